@@ -1,0 +1,122 @@
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    ConfigError, Limiter, Observer,
+    clock::Clock,
+    limiter::Shared,
+    policy::{check_name, in_range},
+    recovery,
+    redis::Redis,
+    report::Reporter,
+};
+
+/// Sets up a [`Limiter`]. Not `Debug`, since the Redis URL may hold a password.
+#[must_use]
+pub struct Builder {
+    redis: Option<String>,
+    timeout: Duration,
+    namespace: String,
+    instance: String,
+    max_local_keys: usize,
+    observer: Option<Box<dyn Observer>>,
+    pub(crate) system_time: SystemTime,
+}
+
+impl Builder {
+    pub(crate) fn new() -> Self {
+        Self {
+            redis: None,
+            timeout: Duration::from_millis(250),
+            namespace: "limiter".into(),
+            instance: format!("pid-{}", std::process::id()),
+            max_local_keys: 100_000,
+            observer: None,
+            system_time: SystemTime::now(),
+        }
+    }
+
+    /// Shares the counts through Redis 7 or later, or Valkey. Without this they stay in memory.
+    ///
+    /// | Deployment | URL |
+    /// |---|---|
+    /// | one server | `redis://user:password@host:6379/0` |
+    /// | Sentinel | `redis-sentinel://:password@s1:26379/0?node=s2:26379&sentinelServiceName=main&sentinelPassword=secret` |
+    /// | Cluster | `redis-cluster://n1:7000?node=n2:7001` |
+    ///
+    /// Write `rediss` for TLS, which trusts the system's certificates or `SSL_CERT_FILE`.
+    pub fn redis(mut self, url: impl Into<String>) -> Self {
+        self.redis = Some(url.into());
+        self
+    }
+
+    /// The longest that a decision waits for Redis. The default is 250 ms.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// What every Redis key starts with. The default is `limiter`.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.namespace = namespace.into();
+        self
+    }
+
+    /// What events call this process. The default is its process id.
+    pub fn instance(mut self, name: impl Into<String>) -> Self {
+        self.instance = name.into();
+        self
+    }
+
+    /// How many keys each policy keeps in memory. The default is 100,000.
+    ///
+    /// Live counts are never evicted. Beyond the cap, new keys of a quota that allows in an outage
+    /// go unmetered, and those of any other policy share 1,024 overflow counters.
+    pub fn max_local_keys(mut self, keys: usize) -> Self {
+        self.max_local_keys = keys;
+        self
+    }
+
+    /// Hears of events, decisions and calls to Redis. Events are logged either way.
+    pub fn observer(mut self, observer: impl Observer) -> Self {
+        self.observer = Some(Box::new(observer));
+        self
+    }
+
+    /// Starts the limiter on the current Tokio runtime. It never waits for Redis: one that is
+    /// absent now is an outage like any other.
+    pub fn start(self) -> Result<Limiter, ConfigError> {
+        check_name(&self.namespace)?;
+        let timeout = in_range(self.timeout)?;
+        let runtime = Handle::try_current().map_err(|e| ConfigError::Runtime(e.to_string()))?;
+
+        let stop = CancellationToken::new();
+        let clock = Arc::new(Clock::starting_at(self.system_time));
+        let reporter = Arc::new(Reporter::new(self.instance, self.observer));
+        let redis = self.redis.map(|url| {
+            let (clock, reporter) = (Arc::clone(&clock), Arc::clone(&reporter));
+            Redis::start(&url, self.namespace, timeout, clock, reporter, &stop)
+        });
+        let shared = Arc::new(Shared {
+            redis: redis.transpose()?,
+            clock,
+            reporter: Arc::clone(&reporter),
+            max_local_keys: self.max_local_keys,
+            counters: Arc::default(),
+            _stop: stop.clone().drop_guard(),
+        });
+
+        if let Some(redis) = shared.redis.clone() {
+            let counters = Arc::clone(&shared.counters);
+            let recover = recovery::run(redis, counters, Arc::clone(&reporter));
+            runtime.spawn(stop.clone().run_until_cancelled_owned(recover));
+        }
+        runtime.spawn(stop.run_until_cancelled_owned(reporter.run()));
+        Ok(Limiter(shared))
+    }
+}

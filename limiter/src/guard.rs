@@ -1,0 +1,145 @@
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep_until};
+
+use crate::{
+    Key, Ladder, Lock, Policy, Source, Standing, StoreError,
+    counter::{Answer, Counter},
+    per_request,
+    rules::{HoldId, Op, Verdict},
+};
+
+/// How long a caller waits for a point that attempts under way are holding.
+const WAIT_FOR_A_POINT: Duration = Duration::from_secs(10);
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
+/// Counts failures, and locks a key that has too many. Made by
+/// [`Limiter::guard`](crate::Limiter::guard), and cheap to clone.
+///
+/// A point is reserved *before* the work, so a burst of guesses gets no more than the limit, and
+/// only failures keep theirs, so a burst of right answers is never locked.
+#[derive(Clone, Debug)]
+pub struct Guard {
+    pub(crate) counter: Arc<Counter>,
+    pub(crate) ladder: Ladder,
+}
+
+/// The answer to [`Guard::reserve`].
+#[derive(Debug)]
+#[must_use = "an attempt must be released or failed"]
+pub enum Reserve {
+    /// Go ahead, then settle the attempt.
+    Granted(Attempt),
+    /// The key is locked.
+    Locked(Lock),
+    /// Attempts under way held every point for ten seconds. This is no lock: ask for a retry.
+    Busy,
+}
+
+impl Guard {
+    /// Reserves a point for one attempt, waiting up to ten seconds if others hold them all.
+    pub async fn reserve(&self, key: &Key) -> Reserve {
+        let hold = HoldId::random();
+        let answer = per_request(self.wait_for_a_point(key, hold)).await;
+        self.counter.report(key, answer);
+        match answer.reading.verdict {
+            Verdict::Allowed => Reserve::Granted(Attempt {
+                counter: Arc::clone(&self.counter),
+                key: key.clone(),
+                hold,
+                source: answer.source,
+            }),
+            Verdict::Refused | Verdict::JustLocked => Reserve::Locked(Lock(answer)),
+            Verdict::Busy => Reserve::Busy,
+        }
+    }
+
+    async fn wait_for_a_point(&self, key: &Key, hold: HoldId) -> Answer {
+        let deadline = Instant::now() + WAIT_FOR_A_POINT;
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let answer = self.counter.decide(key, Op::Reserve(hold)).await;
+            if answer.reading.verdict != Verdict::Busy || Instant::now() >= deadline {
+                return answer;
+            }
+            // Polled, because the point may be freed on another instance.
+            sleep_until(deadline.min(Instant::now() + pause)).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    /// Counts a failure that reserved nothing here, such as one that another guard admitted.
+    pub async fn add_failure(&self, key: &Key) -> Standing {
+        Standing(self.counter.decide(key, Op::Fail(HoldId::random())).await)
+    }
+
+    /// Where the key stands. Spends nothing.
+    pub async fn peek(&self, key: &Key) -> Standing {
+        Standing(self.counter.decide(key, Op::Look).await)
+    }
+
+    /// Like [`peek`](Self::peek), but fails rather than use the outage mode.
+    pub async fn show(&self, key: &Key) -> Result<Standing, StoreError> {
+        self.counter.administer(key, Op::Look).await.map(Standing)
+    }
+
+    /// Clears the key's failures, its lock and its place on the ladder.
+    pub async fn unlock(&self, key: &Key) -> Result<(), StoreError> {
+        self.counter.unlock(key).await
+    }
+
+    /// Locks the key for `length`, up to ten years. It shortens no lock, and climbs no step.
+    pub async fn block(&self, key: &Key, length: Duration) -> Result<(), StoreError> {
+        self.counter.block(key, length).await
+    }
+
+    /// The policy that it enforces.
+    pub fn policy(&self) -> &Policy {
+        &self.counter.policy
+    }
+
+    /// How long its locks last.
+    pub fn ladder(&self) -> &Ladder {
+        &self.ladder
+    }
+}
+
+/// A reserved point. Dropped unsettled, it counts as no failure and lapses after 30 seconds, so
+/// settle it in a task that a client cannot cancel by hanging up.
+#[derive(Debug)]
+#[must_use = "an attempt must be released or failed"]
+pub struct Attempt {
+    counter: Arc<Counter>,
+    key: Key,
+    hold: HoldId,
+    source: Source,
+}
+
+impl Attempt {
+    /// Gives the point back. Earlier failures stay.
+    pub async fn release(self) {
+        self.settle(Op::Release(self.hold)).await;
+    }
+
+    /// Counts a failure. The one that reaches the limit starts the lock.
+    pub async fn fail(self) -> Standing {
+        let answer = self.settle(Op::Fail(self.hold)).await;
+        if answer.reading.is_refusal() {
+            self.counter.report_violation(&self.key, answer);
+        }
+        Standing(answer)
+    }
+
+    /// Where the point was reserved.
+    pub fn source(&self) -> Source {
+        self.source
+    }
+
+    async fn settle(&self, op: Op) -> Answer {
+        match self.source {
+            Source::Redis => self.counter.decide(&self.key, op).await,
+            _ => self.counter.without_redis(&self.key, op),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+use std::{
+    fmt,
+    net::{IpAddr, Ipv6Addr},
+};
+
+use compact_str::{CompactString, ToCompactString, format_compact};
+use sha2::{Digest, Sha256};
+
+/// Longer keys are hashed, so a cap on the number of keys is a cap on memory.
+const LONGEST_ID: usize = 64;
+
+/// Whom a limit is counted for. It displays as the subject that events name.
+#[derive(Clone, Debug)]
+pub struct Key {
+    id: CompactString,
+    label: Option<CompactString>,
+}
+
+impl Key {
+    /// A key that may appear in Redis and in logs as it is, such as a user id.
+    pub fn new(id: impl AsRef<str>) -> Self {
+        match id.as_ref() {
+            id if id.len() <= LONGEST_ID => Self::plain(id.into()),
+            id => Self::plain(digest(id)),
+        }
+    }
+
+    /// A key for personal data: Redis gets a hash of `value`, and events get `label`.
+    pub fn hashed(value: &str, label: &str) -> Self {
+        Self { id: digest(value), label: Some(label.into()) }
+    }
+
+    /// A client address. IPv6 is keyed by its /64, since one subscriber holds all of it.
+    pub fn ip(address: IpAddr) -> Self {
+        Self::plain(match address.to_canonical() {
+            IpAddr::V4(address) => address.to_compact_string(),
+            IpAddr::V6(address) => {
+                let network = Ipv6Addr::from_bits(address.to_bits() >> 64 << 64);
+                format_compact!("{network}/64")
+            }
+        })
+    }
+
+    fn plain(id: CompactString) -> Self {
+        Self { id, label: None }
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(crate) fn subject(&self) -> &str {
+        self.label.as_ref().unwrap_or(&self.id)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.subject())
+    }
+}
+
+fn digest(value: &str) -> CompactString {
+    hex::encode(&Sha256::digest(value)[..16]).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_of_one_subscriber_share_a_key() {
+        let id = |address: &str| Key::ip(address.parse().unwrap()).id;
+        assert_eq!(id("2001:db8:1:2:a:b:c:d"), "2001:db8:1:2::/64");
+        assert_eq!(id("::ffff:203.0.113.7"), "203.0.113.7");
+    }
+
+    #[test]
+    fn long_and_personal_values_are_stored_as_hashes() {
+        assert_eq!(Key::new("x".repeat(10_000)).id().len(), 32);
+        let key = Key::hashed("abc", "a***");
+        assert_eq!(key.id(), "ba7816bf8f01cfea414140de5dae2223");
+        assert_eq!(key.to_string(), "a***");
+    }
+}

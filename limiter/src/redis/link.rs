@@ -1,0 +1,89 @@
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, sleep_until},
+};
+
+use super::{connection::Connection, target::Target, within};
+use crate::StoreError;
+
+/// No backoff: however long the outage, Redis is found again at once.
+const DIAL_AT_MOST_EVERY: Duration = Duration::from_millis(100);
+
+/// A connection that replaces itself.
+///
+/// The client's own reconnection is off. It would replay queued commands, and count them late.
+#[derive(Debug)]
+pub(super) struct Link {
+    /// `None` while a connection is expected shortly, so that callers wait for it.
+    state: watch::Sender<Option<Result<Arc<Connection>, StoreError>>>,
+    renew: Notify,
+    timeout: Duration,
+}
+
+impl Link {
+    pub fn new(timeout: Duration) -> Self {
+        Self { state: watch::Sender::new(None), renew: Notify::new(), timeout }
+    }
+
+    /// Runs `work` on the connection, within the timeout.
+    pub async fn call<T>(
+        &self,
+        work: impl AsyncFnOnce(&Connection) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let mut used = None;
+        let result =
+            within(self.timeout, async { work(used.insert(self.connection().await?)).await }).await;
+        if let Some(connection) = used {
+            connection.note(result.as_ref().err());
+        }
+        result
+    }
+
+    pub async fn connection(&self) -> Result<Arc<Connection>, StoreError> {
+        let mut changes = self.state.subscribe();
+        loop {
+            if let Some(state) = changes.borrow_and_update().clone() {
+                return state;
+            }
+            // Cannot fail: `self` holds the sender.
+            let _ = changes.changed().await;
+        }
+    }
+
+    /// Drops the connection, or the attempt under way, and dials again.
+    pub fn renew(&self) {
+        self.state.send_replace(None);
+        self.renew.notify_one();
+    }
+
+    pub async fn keep(&self, mut target: Target) {
+        for number in 0.. {
+            let next_dial = Instant::now() + DIAL_AT_MOST_EVERY;
+            let serve = async {
+                let failure = self.serve(&mut target, number).await.err();
+                self.state.send_replace(failure.map(Err));
+                sleep_until(next_dial).await;
+            };
+            tokio::select! {
+                biased;
+                () = self.renew.notified() => drop(self.state.send_replace(None)),
+                () = serve => {}
+            }
+        }
+    }
+
+    /// Offers one connection until it is of no more use.
+    async fn serve(&self, target: &mut Target, number: u64) -> Result<(), StoreError> {
+        let (connection, ended) = target.dial(number).await?;
+        let connection = Arc::new(connection);
+        self.state.send_replace(Some(Ok(Arc::clone(&connection))));
+        tokio::select! {
+            _ = ended => {}
+            () = connection.broken() => {}
+            () = target.moved() => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,166 @@
+use std::{
+    net::IpAddr,
+    time::{Duration, SystemTime},
+};
+
+use humantime::format_rfc3339_millis as rfc3339;
+use tracing::Level;
+
+use crate::{Outage, Policy, StoreError, clock::millis};
+
+/// Something that an operator should know.
+///
+/// Each is logged through `tracing` with the target `limiter::event`, its [name](Self::name) in
+/// the field `event`, and the process in `instance`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// The breaker opened. Alternates strictly with [`StoreUp`](Self::StoreUp).
+    #[non_exhaustive]
+    StoreDown {
+        /// What the probe ran into.
+        cause: StoreError,
+        /// Every policy; each is now in its outage mode.
+        policies: Vec<Policy>,
+    },
+    /// The breaker closed, and local records are back in Redis.
+    #[non_exhaustive]
+    StoreUp {
+        /// The time since `StoreDown`.
+        down_for: Duration,
+        /// How many records were written back.
+        written_back: usize,
+        /// What was decided without Redis in that time.
+        fallbacks: Vec<Fallbacks>,
+    },
+    /// Decisions were made without the store, whether or not the breaker opened. At most one
+    /// every 30 seconds.
+    #[non_exhaustive]
+    StoreDegraded {
+        /// The latest failure.
+        cause: StoreError,
+        /// What was decided that way since the last such event.
+        fallbacks: Vec<Fallbacks>,
+    },
+    /// Redis may drop counters and locks when it is short of memory. Checked once.
+    #[non_exhaustive]
+    StoreEvicts {
+        /// Its `maxmemory-policy`.
+        policy: String,
+    },
+    /// One subject's refusals, gathered for up to five seconds.
+    #[non_exhaustive]
+    Violation {
+        /// The policy that refused.
+        policy: String,
+        /// The key, or `(others)` for all beyond the first 200 in those seconds.
+        subject: String,
+        /// How many refusals.
+        count: u64,
+        /// When the first was.
+        first: SystemTime,
+        /// When the last was.
+        last: SystemTime,
+    },
+    /// Support cleared a key.
+    #[non_exhaustive]
+    Unlocked {
+        /// The policy that it was cleared in.
+        policy: String,
+        /// The key.
+        subject: String,
+    },
+    /// `X-Forwarded-For` came from a private address that is not a trusted proxy, so all its
+    /// visitors share one counter. At most one a minute.
+    #[non_exhaustive]
+    ProxyUntrusted {
+        /// The likely proxy.
+        peer: IpAddr,
+        /// What the application calls its list of trusted proxies.
+        setting: &'static str,
+    },
+}
+
+/// How many decisions one policy made in its outage mode.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Fallbacks {
+    /// Its outage mode says whether they went unmetered or were limited locally.
+    pub policy: Policy,
+    /// How many.
+    pub requests: u64,
+}
+
+impl Event {
+    /// The name in the log, such as `store_down`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::StoreDown { .. } => "store_down",
+            Self::StoreUp { .. } => "store_up",
+            Self::StoreDegraded { .. } => "store_degraded",
+            Self::StoreEvicts { .. } => "store_evicts",
+            Self::Violation { .. } => "violation",
+            Self::Unlocked { .. } => "unlocked",
+            Self::ProxyUntrusted { .. } => "proxy_untrusted",
+        }
+    }
+
+    pub(super) fn log(&self, instance: &str) {
+        macro_rules! log {
+            ($level:ident, $($fields:tt)*) => {
+                tracing::event!(
+                    target: "limiter::event", Level::$level,
+                    event = self.name(), instance, $($fields)*
+                )
+            };
+        }
+        match self {
+            Self::StoreDown { cause, policies } => log!(
+                ERROR,
+                cause = cause.to_string(),
+                policies = list(policies.iter().map(|p| (p, p.outage()))),
+                "Redis is down; every policy is in its outage mode"
+            ),
+            Self::StoreUp { down_for, written_back, fallbacks } => log!(
+                INFO,
+                duration_ms = millis(*down_for),
+                written_back,
+                unmetered = counts(fallbacks, Outage::Allow),
+                local = counts(fallbacks, Outage::LimitLocally),
+                "Redis is back; limits are exact again"
+            ),
+            Self::StoreDegraded { cause, fallbacks } => log!(
+                WARN,
+                cause = cause.to_string(),
+                unmetered = counts(fallbacks, Outage::Allow),
+                local = counts(fallbacks, Outage::LimitLocally),
+                "requests were decided without the store"
+            ),
+            Self::StoreEvicts { policy } => log!(
+                WARN,
+                maxmemory_policy = policy,
+                "Redis may evict counters and locks; set maxmemory-policy to noeviction"
+            ),
+            Self::Violation { policy, subject, count, first, last } => log!(
+                WARN, policy, subject, count, first = %rfc3339(*first), last = %rfc3339(*last),
+                "requests were refused"
+            ),
+            Self::Unlocked { policy, subject } => log!(INFO, policy, subject, "a key was unlocked"),
+            Self::ProxyUntrusted { peer, setting } => log!(
+                WARN, %peer, setting,
+                "X-Forwarded-For was ignored; if this peer is your proxy, add it to {setting}"
+            ),
+        }
+    }
+}
+
+fn counts(fallbacks: &[Fallbacks], outage: Outage) -> String {
+    let in_mode = fallbacks.iter().filter(|f| f.policy.outage() == outage);
+    list(in_mode.map(|f| (&f.policy, f.requests)))
+}
+
+/// As in `api=12 email=3`.
+fn list<'a>(values: impl Iterator<Item = (&'a Policy, impl std::fmt::Display)>) -> String {
+    let pairs = values.map(|(policy, value)| format!("{}={value}", policy.name()));
+    pairs.collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,40 @@
+use std::{fmt, time::Duration};
+
+use crate::{Event, Policy, Source};
+
+/// Hears what a limiter does, for alerts and metrics.
+///
+/// It is called in the middle of the limiter's work, so it must not block.
+#[allow(unused_variables)]
+pub trait Observer: Send + Sync + 'static {
+    /// Something that an operator should know.
+    fn event(&self, event: &Event) {}
+
+    /// A quota was consumed, or a guard was asked for a point.
+    fn decision(&self, policy: &Policy, outcome: Outcome, source: Source) {}
+
+    /// A call to Redis, which may have carried many decisions, was answered or given up.
+    fn store_call(&self, took: Duration) {}
+}
+
+/// How a decision went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The caller went ahead.
+    Allowed,
+    /// Over the quota, or locked.
+    Refused,
+    /// See [`Reserve::Busy`](crate::Reserve::Busy).
+    Busy,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Allowed => "allowed",
+            Self::Refused => "refused",
+            Self::Busy => "busy",
+        })
+    }
+}

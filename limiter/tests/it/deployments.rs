@@ -1,0 +1,148 @@
+//! Sentinel, Cluster, ACL users and Valkey, each on real servers.
+
+use chaos::{Cluster, Redis, Sentinel, Setup, until};
+use futures_util::future::join_all;
+use limiter::{Event, Key, Source};
+
+use crate::support::{HOUR, Instance, admitted, ana};
+
+/// The rules that the guide gives.
+const ACL: &str = "user app on >p@ss ~limiter:* \
+                   +eval +evalsha +time +get +set +del +incr +pexpiretime +info";
+
+/// Every operation, on many keys at once, with the results that any deployment must give.
+async fn every_operation(url: &str) {
+    let instance = Instance::on(url);
+    join_all((0..20).map(async |n| {
+        let key = Key::new(format!("key-{n}"));
+        for quota in [&instance.calls, &instance.links] {
+            let limit = quota.policy().rate().limit();
+            assert_eq!(admitted(quota, &key, limit + 2).await, limit);
+            quota.unlock(&key).await.unwrap();
+            assert_eq!(quota.show(&key).await.unwrap().remaining(), Some(limit));
+            quota.block(&key, HOUR).await.unwrap();
+            assert_eq!(admitted(quota, &key, 1).await, 0);
+        }
+        instance.attempt(&key).await.release().await;
+        assert_eq!(instance.guesses(&key).await, 10);
+        assert!(instance.logins.show(&key).await.unwrap().lock().is_some());
+        instance.logins.unlock(&key).await.unwrap();
+        instance.fail(&key, 1).await;
+        assert_eq!(instance.logins.show(&key).await.unwrap().remaining(), Some(9));
+        instance.logins.block(&key, HOUR).await.unwrap();
+        assert_eq!(instance.guesses(&key).await, 0);
+    }))
+    .await;
+    instance.limiter.flush_events();
+    assert!(instance.events("store_degraded").is_empty());
+}
+
+#[tokio::test]
+async fn one_server() {
+    every_operation(&Redis::start().await.unwrap().url()).await;
+}
+
+#[tokio::test]
+async fn valkey() {
+    let valkey = Setup::default().program("valkey-server").start().await;
+    every_operation(&valkey.expect("`./dev test` installs Valkey").url()).await;
+}
+
+#[tokio::test]
+async fn a_cluster_of_three_shards() {
+    let cluster = Cluster::start().await.unwrap();
+    every_operation(&cluster.url()).await;
+    for shard in &cluster.shards {
+        assert!(shard.says(&["KEYS", "*"], "logins").await);
+    }
+}
+
+#[tokio::test]
+async fn an_acl_user_with_only_the_documented_commands() {
+    let setup = Setup::default().config(ACL).config("user default off");
+    let redis = setup.start().await.unwrap();
+    every_operation(&format!("redis://app:p%40ss@{}", redis.address())).await;
+
+    let stranger = Instance::on(&format!("redis://app:wrong@{}", redis.address()));
+    stranger.wait_for("store_down").await;
+    let Event::StoreDown { cause, .. } = &stranger.events("store_down")[0] else { unreachable!() };
+    assert!(cause.to_string().contains("WRONGPASS"), "{cause}");
+}
+
+#[tokio::test]
+async fn an_acl_user_on_a_cluster() {
+    let cluster = Cluster::start().await.unwrap();
+    let rules = format!("acl set{ACL} +cluster|slots +cluster|info");
+    for shard in &cluster.shards {
+        shard.expect_ok(&rules.split(' ').collect::<Vec<_>>()).await.unwrap();
+    }
+    every_operation(&cluster.url().replace("//", "//app:p%40ss@")).await;
+}
+
+#[tokio::test]
+async fn any_lost_shard_is_an_outage() {
+    let mut cluster = Cluster::start().await.unwrap();
+    for lost in 0..3 {
+        let instance = Instance::impatient(&cluster.url());
+        instance.connected().await;
+        cluster.shards[lost].freeze().unwrap();
+        instance.wait_for("store_down").await;
+        cluster.shards[lost].thaw().unwrap();
+        instance.wait_for("store_up").await;
+    }
+}
+
+#[tokio::test]
+async fn sentinel_with_two_passwords_and_its_first_node_dead() {
+    let mut deployment = Sentinel::start().await.unwrap();
+    every_operation(&deployment.url()).await;
+
+    // Whichever end of the list is asked first, one of these rounds freezes it.
+    for dead in [0, 2] {
+        deployment.sentinels[dead].freeze().unwrap();
+        Instance::impatient(&deployment.url()).connected().await;
+        deployment.sentinels[dead].thaw().unwrap();
+    }
+}
+
+async fn wait_until_writes_reach(primary: &Redis, instance: &Instance) {
+    let mut keys = (0..).map(|n| format!("after-{n}"));
+    let written = async || {
+        let key = keys.next().unwrap();
+        instance.calls.consume(&Key::new(&key)).await.source() == Source::Redis
+            && primary.says(&["GET", &format!("limiter:w1:calls:{key}")], "1").await
+    };
+    until("writes reach the new primary", written).await.unwrap();
+}
+
+#[tokio::test]
+async fn writes_follow_a_primary_that_was_demoted_by_hand() {
+    let deployment = Sentinel::start().await.unwrap();
+    let instance = Instance::on(&deployment.url());
+    instance.fail(&ana(), 7).await;
+
+    let port = deployment.second.address().port().to_string();
+    deployment.first.expect_ok(&["FAILOVER", "TO", "127.0.0.1", &port]).await.unwrap();
+    deployment.failed_over().await.unwrap();
+
+    wait_until_writes_reach(&deployment.second, &instance).await;
+    assert_eq!(instance.guesses(&ana()).await, 3);
+}
+
+#[tokio::test]
+async fn writes_leave_an_old_primary_that_still_takes_them() {
+    let deployment = Sentinel::start().await.unwrap();
+    let instance = Instance::on(&deployment.url());
+    instance.connected().await;
+
+    // The old primary stays writable: it is kept from ever hearing of its demotion.
+    let deaf = ["ACL", "SETUSER", "default", "-slaveof", "-replicaof"];
+    deployment.first.expect_ok(&deaf).await.unwrap();
+    let forced =
+        async || deployment.sentinels[0].says(&["SENTINEL", "FAILOVER", "main"], "OK").await;
+    until("Sentinel starts a failover", forced).await.unwrap();
+    deployment.failed_over().await.unwrap();
+
+    wait_until_writes_reach(&deployment.second, &instance).await;
+    assert!(deployment.first.says(&["ROLE"], "master").await);
+}

@@ -1,0 +1,11 @@
+//! The limiter through its public interface, on a fake clock or a real Redis.
+#![allow(clippy::unwrap_used)]
+
+mod deployments;
+mod events;
+mod guard;
+mod http;
+mod outage;
+mod quota;
+mod redis;
+mod support;

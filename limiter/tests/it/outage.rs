@@ -1,0 +1,216 @@
+//! One Redis, broken in many ways.
+
+use chaos::{Link, PATIENCE, Proxy, Redis, until};
+use futures_util::FutureExt;
+use limiter::{Event, Health, Key, Limiter, Source, StoreError, per_request};
+use tokio::time::timeout;
+
+use crate::support::{Instance, admitted, ana};
+
+async fn behind_proxy() -> (Redis, Proxy, String) {
+    let redis = Redis::start().await.unwrap();
+    let proxy = Proxy::start(redis.address()).await.unwrap();
+    let url = format!("redis://{}", proxy.address());
+    (redis, proxy, url)
+}
+
+#[tokio::test]
+async fn it_starts_without_redis_and_finds_it_later() {
+    let mut redis = Redis::start().await.unwrap();
+    redis.kill();
+    let instance = Instance::on(&redis.url());
+
+    assert_eq!(instance.calls.consume(&ana()).await.source(), Source::Unmetered);
+    assert_eq!(instance.guesses(&ana()).await, 10);
+    assert!(matches!(instance.logins.unlock(&ana()).await, Err(StoreError::Unreachable(_))));
+    instance.wait_for("store_down").await;
+
+    redis.restart_empty().await.unwrap();
+    instance.wait_for("store_up").await;
+    assert_eq!(admitted(&instance.calls, &ana(), 105).await, 100);
+    assert_eq!(Instance::on(&redis.url()).guesses(&ana()).await, 0);
+}
+
+#[tokio::test]
+async fn local_limits_go_on_from_what_was_last_known() {
+    let mut redis = Redis::start().await.unwrap();
+    let (here, elsewhere) = (Instance::on(&redis.url()), Instance::on(&redis.url()));
+    let [locked, failing] = ["locked", "failing"].map(Key::new);
+    elsewhere.fail(&locked, 10).await;
+    assert!(here.locked_for(&locked).await.is_some());
+    elsewhere.fail(&failing, 6).await;
+    here.fail(&failing, 1).await;
+    assert_eq!(admitted(&here.links, &ana(), 9).await, 9);
+    assert_eq!(admitted(&here.calls, &ana(), 101).await, 100);
+
+    redis.kill();
+    here.wait_for("store_down").await;
+
+    assert_eq!(here.guesses(&locked).await, 0);
+    assert_eq!(here.guesses(&failing).await, 3);
+    assert!(here.links.consume(&ana()).await.is_allowed());
+    assert!(!here.links.consume(&ana()).await.is_allowed());
+    assert!(here.calls.consume(&ana()).await.is_allowed(), "even over its limit");
+}
+
+#[tokio::test]
+async fn a_flushed_redis_frees_nobody() {
+    let redis = Redis::start().await.unwrap();
+    let instance = Instance::on(&redis.url());
+    instance.fail(&ana(), 7).await;
+    redis.expect_ok(&["FLUSHALL"]).await.unwrap();
+    assert_eq!(instance.guesses(&ana()).await, 3);
+}
+
+#[tokio::test]
+async fn a_write_back_does_not_undo_an_unlock() {
+    let (redis, proxy, url) = behind_proxy().await;
+    let instance = Instance::on(&url);
+    instance.fail(&ana(), 10).await;
+    proxy.set(Link::Cut);
+    instance.wait_for("store_down").await;
+
+    Instance::on(&redis.url()).logins.unlock(&ana()).await.unwrap();
+    proxy.set(Link::Open);
+    instance.wait_for("store_up").await;
+
+    assert_eq!(instance.guesses(&ana()).await, 10);
+}
+
+#[tokio::test]
+async fn calls_made_during_an_outage_never_reach_redis_late() {
+    let (_redis, proxy, url) = behind_proxy().await;
+    let instance = Instance::on(&url);
+    assert_eq!(admitted(&instance.calls, &ana(), 1).await, 1);
+    proxy.set(Link::Cut);
+    instance.wait_for("store_down").await;
+
+    for _ in 0..50 {
+        assert!(instance.calls.consume(&ana()).await.is_allowed());
+    }
+    proxy.set(Link::Open);
+    instance.wait_for("store_up").await;
+
+    assert_eq!(instance.calls.show(&ana()).await.unwrap().remaining(), Some(99));
+    let Event::StoreUp { fallbacks, .. } = &instance.events("store_up")[0] else { unreachable!() };
+    assert_eq!((fallbacks[0].policy.name(), fallbacks[0].requests), ("calls", 50));
+}
+
+#[tokio::test]
+async fn a_silent_link_times_out_and_is_replaced() {
+    let (_redis, proxy, url) = behind_proxy().await;
+    let instance = Instance::impatient(&url);
+    instance.connected().await;
+
+    proxy.set(Link::Swallow);
+    let decision = timeout(PATIENCE, instance.calls.consume(&ana())).await.unwrap();
+    assert_eq!(decision.source(), Source::Unmetered);
+    instance.wait_for("store_down").await;
+
+    proxy.set(Link::Open);
+    instance.connected().await;
+}
+
+/// The clock stops once Redis is frozen, so these waits are exact.
+#[tokio::test]
+async fn a_request_waits_for_one_timeout_however_many_limits_it_meets() {
+    let mut redis = Redis::start().await.unwrap();
+    let instance = Instance::on(&redis.url());
+    instance.connected().await;
+    redis.freeze().unwrap();
+
+    tokio::time::pause();
+    let start = tokio::time::Instant::now();
+    per_request(async {
+        let _ = instance.calls.consume(&ana()).await;
+        instance.fail(&ana(), 3).await;
+        let links = instance.links.clone();
+        let spawned = tokio::spawn(per_request(async move { links.consume(&ana()).await }));
+        assert_eq!(spawned.await.unwrap().source(), Source::Local);
+    })
+    .await;
+    assert_eq!(start.elapsed().as_secs(), PATIENCE.as_secs());
+    assert_eq!(instance.limiter.health(), Health::Up, "requests never move the breaker");
+}
+
+#[tokio::test]
+async fn nobody_waits_while_the_breaker_is_open() {
+
+    let mut redis = Redis::start().await.unwrap();
+    let instance = Instance::impatient(&redis.url());
+    redis.freeze().unwrap();
+    instance.wait_for("store_down").await;
+
+    assert!(instance.calls.consume(&ana()).now_or_never().is_some());
+    assert!(instance.fail(&ana(), 10).now_or_never().is_some());
+}
+
+#[tokio::test]
+async fn points_held_when_the_link_broke_are_given_back() {
+    let (redis, proxy, url) = behind_proxy().await;
+    let instance = Instance::on(&url);
+    let attempt = instance.attempt(&ana()).await;
+    let record = ["GET", "limiter:r1:logins:ana"];
+    assert!(redis.says(&record, "holds").await);
+
+    proxy.set(Link::Cut);
+    instance.wait_for("store_down").await;
+    attempt.fail().await;
+    proxy.set(Link::Open);
+    instance.wait_for("store_up").await;
+
+    assert!(redis.says(&record, r#""count":1"#).await);
+    assert!(!redis.says(&record, "holds").await);
+}
+
+#[tokio::test]
+async fn redis_is_found_again_after_hundreds_of_attempts() {
+    let (_redis, proxy, url) = behind_proxy().await;
+    proxy.set(Link::Cut);
+    let instance = Instance::on(&url);
+    until("200 attempts failed", async || proxy.accepted() >= 200).await.unwrap();
+
+    proxy.set(Link::Open);
+    println!("found again after {:?}", instance.connected().await);
+    instance.wait_for("store_up").await;
+    assert_eq!(instance.events("store_down").len(), 1);
+}
+
+#[tokio::test]
+async fn a_full_redis_is_down_without_flapping_though_it_answers_ping() {
+    let redis = Redis::start().await.unwrap();
+    let instance = Instance::on(&redis.url());
+    redis.set_memory_full(true).await.unwrap();
+    instance.wait_for("store_down").await;
+    assert!(redis.says(&["PING"], "PONG").await);
+
+    redis.expect_ok(&["CONFIG", "RESETSTAT"]).await.unwrap();
+    let probed = async || redis.script_calls().await.unwrap() >= 8;
+    until("eight more probes have failed", probed).await.unwrap();
+    assert_eq!(instance.limiter.health(), Health::Down);
+    assert!(instance.events("store_up").is_empty());
+
+    redis.set_memory_full(false).await.unwrap();
+    instance.wait_for("store_up").await;
+    assert_eq!(instance.events("store_down").len(), 1);
+}
+
+#[tokio::test]
+async fn keys_beyond_the_cap_are_limited_but_never_written_back() {
+    let mut redis = Redis::start().await.unwrap();
+    let builder = Limiter::builder().redis(redis.url()).timeout(PATIENCE);
+    let instance = Instance::new(builder.max_local_keys(50));
+    instance.fail(&ana(), 10).await;
+    redis.kill();
+    instance.wait_for("store_down").await;
+
+    for key in (0..500).map(|n| Key::new(n.to_string())) {
+        assert!(instance.guesses(&key).await <= 10);
+    }
+    assert_eq!(instance.guesses(&ana()).await, 0);
+
+    redis.restart_empty().await.unwrap();
+    instance.wait_for("store_up").await;
+    let keys = redis.cli(&["KEYS", "limiter:r1:*"]).await.unwrap();
+    assert_eq!(keys.lines().count(), 50);
+}

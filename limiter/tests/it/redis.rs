@@ -1,0 +1,141 @@
+//! Exact counts on a healthy Redis.
+
+use std::{sync::Arc, time::Duration};
+
+use chaos::{Redis, until};
+use futures_util::future::join_all;
+use limiter::{Key, Limiter, Reserve, Source, StoreError};
+
+use crate::support::{HOUR, Instance, admitted, ana, is_exact};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_crowd_on_two_instances_gets_exactly_the_limit() {
+    let redis = Redis::start().await.unwrap();
+    let instances = [(); 2].map(|()| Instance::on(&redis.url()));
+
+    let callers = instances.iter().cycle().take(1000).map(|instance| {
+        let calls = instance.calls.clone();
+        tokio::spawn(async move { admitted(&calls, &ana(), 1).await })
+    });
+    let admitted: u32 = join_all(callers).await.into_iter().map(Result::unwrap).sum();
+    assert_eq!(admitted, 100);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_crowd_of_guesses_on_two_instances_gets_exactly_ten_tries() {
+    let redis = Redis::start().await.unwrap();
+    let instances = [(); 2].map(|()| Arc::new(Instance::on(&redis.url())));
+
+    let guesses = instances.iter().cycle().take(200).cloned().map(|instance| {
+        tokio::spawn(async move {
+            match instance.logins.reserve(&ana()).await {
+                Reserve::Granted(attempt) => (1, attempt.fail().await.source()),
+                Reserve::Locked(lock) => (0, lock.source()),
+                Reserve::Busy => panic!("busy"),
+            }
+        })
+    });
+    let guesses: Vec<_> = join_all(guesses).await.into_iter().map(Result::unwrap).collect();
+    assert!(guesses.iter().all(|(_, source)| is_exact(*source)));
+    assert_eq!(guesses.iter().map(|(tried, _)| tried).sum::<u32>(), 10);
+}
+
+#[tokio::test]
+async fn waiting_decisions_share_script_calls() {
+    let redis = Redis::start().await.unwrap();
+    let instance = Instance::on(&redis.url());
+    let keys: Vec<_> = (0..2000).map(|n| Key::new(n.to_string())).collect();
+
+    let decisions = join_all(keys.iter().map(|key| instance.calls.consume(key))).await;
+
+    assert!(decisions.iter().all(|d| d.remaining() == Some(99)));
+    assert!(redis.script_calls().await.unwrap() < 200);
+}
+
+#[tokio::test]
+async fn a_bad_key_fails_only_its_own_decision() {
+    let redis = Redis::start().await.unwrap();
+    redis.cli(&["LPUSH", "limiter:w1:calls:bad", "x"]).await.unwrap();
+    redis.cli(&["EXPIRE", "limiter:w1:calls:bad", "3600"]).await.unwrap();
+    redis.cli(&["SET", "limiter:r1:links:bad", "not json"]).await.unwrap();
+    let instance = Instance::on(&redis.url());
+    let keys = ["a", "bad", "b"].map(Key::new);
+
+    for (quota, fallback) in
+        [(&instance.calls, Source::Unmetered), (&instance.links, Source::Local)]
+    {
+        let decisions = join_all(keys.iter().map(|key| quota.consume(key))).await;
+        let sources: Vec<_> = decisions.iter().map(|decision| decision.source()).collect();
+        assert_eq!(sources, [Source::Redis, fallback, Source::Redis]);
+        assert!(matches!(quota.show(&keys[1]).await, Err(StoreError::BadKey(_))));
+    }
+}
+
+#[tokio::test]
+async fn a_flood_on_a_refused_key_is_answered_locally_until_an_unlock_is_noticed() {
+    let redis = Redis::start().await.unwrap();
+    let (instance, support) = (Instance::on(&redis.url()), Instance::on(&redis.url()));
+
+    assert_eq!(admitted(&instance.calls, &ana(), 20_100).await, 100);
+    let counted = redis.cli(&["GET", "limiter:w1:calls:ana"]).await.unwrap();
+    assert!(counted.parse::<u32>().unwrap() < 300, "{counted} reached Redis");
+
+    support.calls.unlock(&ana()).await.unwrap();
+    let allowed = async || instance.calls.consume(&ana()).await.is_allowed();
+    until("the unlock is noticed", allowed).await.unwrap();
+}
+
+#[tokio::test]
+async fn consuming_does_not_change_when_a_block_ends() {
+    let redis = Redis::start().await.unwrap();
+    let instance = Instance::on(&redis.url());
+    instance.calls.block(&ana(), 24 * HOUR).await.unwrap();
+    let expiry = async || redis.cli(&["PEXPIRETIME", "limiter:w1:calls:ana"]).await.unwrap();
+    let before = expiry().await;
+
+    let wait = instance.calls.consume(&ana()).await.retry_after().unwrap();
+
+    assert!((23 * HOUR..=24 * HOUR).contains(&wait));
+    assert_eq!(expiry().await, before);
+}
+
+/// What is in Redis outlives a deployment. These values must stay readable.
+#[tokio::test]
+async fn records_in_the_first_format_are_read_whole() {
+    let redis = Redis::start().await.unwrap();
+    let locked = r#"{"locks":[{"began":1700000000000,"ends":4000000000000,"step":2}],
+        "unlock":{"at":1600000000000,"expires":4000000000000}}"#;
+    let failing = r#"{"tallies":[{"began":4000000000000,"count":7}],
+        "holds":[{"id":12345678901234,"lapses":4000000000000}]}"#;
+    for (key, value) in
+        [("r1:logins:ana", locked), ("r1:logins:bea", failing), ("w1:calls:ana", "42")]
+    {
+        let key = format!("limiter:{key}");
+        redis.expect_ok(&["SET", &key, value, "EX", "3600"]).await.unwrap();
+    }
+    let instance = Instance::on(&redis.url());
+
+    let lock = instance.logins.show(&ana()).await.unwrap().lock().unwrap();
+    assert_eq!(lock.next_lock(), 2 * HOUR);
+    assert_eq!(instance.logins.show(&Key::new("bea")).await.unwrap().remaining(), Some(3));
+    assert_eq!(instance.calls.show(&ana()).await.unwrap().remaining(), Some(58));
+}
+
+#[tokio::test]
+async fn dropping_the_limiter_closes_its_connections() {
+    let redis = Redis::start().await.unwrap();
+    let instance = Instance::on(&redis.url());
+    instance.connected().await;
+    drop(instance);
+    let alone = async || redis.says(&["INFO", "clients"], "connected_clients:1\r").await;
+    until("only redis-cli is connected", alone).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_bad_url_is_refused_without_repeating_it() {
+    for url in ["http://:hunter2@localhost", "redis://:hunter2@localhost:port", "hunter2"] {
+        let builder = Limiter::builder().redis(url).timeout(Duration::from_secs(1));
+        let error = builder.start().unwrap_err().to_string();
+        assert!(error.contains("Redis URL") && !error.contains("hunter2"), "{error}");
+    }
+}

@@ -1,0 +1,132 @@
+use std::{sync::Arc, time::Duration};
+
+use limiter::{
+    Attempt, Builder, Event, Guard, Health, Key, Limiter, Observer, Outage, Policy, Quota, Reserve,
+    Source,
+};
+use parking_lot::Mutex;
+
+pub const MINUTE: Duration = Duration::from_secs(60);
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+/// For tests that wait for timeouts: short, yet long enough for a busy machine.
+pub const SHORT_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// One process's limiter, with a policy of each kind.
+pub struct Instance {
+    pub limiter: Limiter,
+    /// 100 an hour; allows in an outage.
+    pub calls: Quota,
+    /// 10 an hour; limits locally in an outage.
+    pub links: Quota,
+    /// 10 in 15 minutes, then 30m, 1h, 2h, 4h; limits locally in an outage.
+    pub logins: Guard,
+    events: Events,
+}
+
+#[derive(Clone, Default)]
+struct Events(Arc<Mutex<Vec<Event>>>);
+
+impl Observer for Events {
+    fn event(&self, event: &Event) {
+        self.0.lock().push(event.clone());
+    }
+}
+
+impl Instance {
+    pub fn in_memory() -> Self {
+        Self::new(Limiter::builder())
+    }
+
+    /// Never times out, so counts are exact.
+    pub fn on(url: &str) -> Self {
+        Self::new(Limiter::builder().redis(url).timeout(chaos::PATIENCE))
+    }
+
+    pub fn impatient(url: &str) -> Self {
+        Self::new(Limiter::builder().redis(url).timeout(SHORT_TIMEOUT))
+    }
+
+    pub fn new(builder: Builder) -> Self {
+        let events = Events::default();
+        let limiter = builder.observer(events.clone()).start().unwrap();
+        let policy = |name, rate: &str, outage| Policy::new(name, rate.parse().unwrap(), outage);
+        let logins = policy("logins", "10/15m", Outage::LimitLocally);
+        Self {
+            calls: limiter.quota(policy("calls", "100/1h", Outage::Allow)).unwrap(),
+            links: limiter.quota(policy("links", "10/1h", Outage::LimitLocally)).unwrap(),
+            logins: limiter.guard(logins, "30m,1h,2h,4h".parse().unwrap()).unwrap(),
+            limiter,
+            events,
+        }
+    }
+
+    pub async fn attempt(&self, key: &Key) -> Attempt {
+        match self.logins.reserve(key).await {
+            Reserve::Granted(attempt) => attempt,
+            other => panic!("expected a point, got {other:?}"),
+        }
+    }
+
+    pub async fn fail(&self, key: &Key, times: u32) {
+        for _ in 0..times {
+            self.attempt(key).await.fail().await;
+        }
+    }
+
+    /// Guesses until locked, and returns how many guesses that was.
+    pub async fn guesses(&self, key: &Key) -> u32 {
+        for guesses in 0..100 {
+            match self.logins.reserve(key).await {
+                Reserve::Granted(attempt) => drop(attempt.fail().await),
+                Reserve::Locked(_) => return guesses,
+                Reserve::Busy => panic!("busy after {guesses} guesses"),
+            }
+        }
+        panic!("never locked");
+    }
+
+    /// Seconds until the key's lock ends.
+    pub async fn locked_for(&self, key: &Key) -> Option<u64> {
+        let lock = self.logins.peek(key).await.lock();
+        lock.map(|lock| lock.retry_after().as_secs())
+    }
+
+    pub fn events(&self, name: &str) -> Vec<Event> {
+        let events = self.events.0.lock();
+        events.iter().filter(|e| e.name() == name).cloned().collect()
+    }
+
+    pub async fn wait_for(&self, name: &str) {
+        let seen = async || !self.events(name).is_empty();
+        chaos::until(name, seen).await.unwrap();
+    }
+
+    /// Waits until decisions come from Redis, and returns how long that took.
+    pub async fn connected(&self) -> Duration {
+        let in_use = async || {
+            self.limiter.health() == Health::Up
+                && self.calls.peek(&Key::new("-")).await.source() == Source::Redis
+        };
+        chaos::until("Redis is in use", in_use).await.unwrap()
+    }
+}
+
+pub fn ana() -> Key {
+    Key::new("ana")
+}
+
+pub fn is_exact(source: Source) -> bool {
+    matches!(source, Source::Redis | Source::Cache)
+}
+
+/// How many of `tries` calls are allowed. None may fall back.
+pub async fn admitted(quota: &Quota, key: &Key, tries: u32) -> u32 {
+    let mut admitted = 0;
+    for _ in 0..tries {
+        let decision = quota.consume(key).await;
+        assert!(is_exact(decision.source()), "{decision:?}");
+        admitted += u32::from(decision.is_allowed());
+    }
+    admitted
+}
