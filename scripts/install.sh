@@ -1,0 +1,81 @@
+# shellcheck shell=bash
+# Finds or installs the tools that ./dev needs: from apt where we may, else from conda-forge into
+# the user's cache folder, which needs no privileges.
+
+CACHE="${XDG_CACHE_HOME:-$HOME/.cache}/catraca"
+WASM=wasm32-unknown-unknown
+CONDA_RUST=1.96.0
+
+say() { echo "dev: $*" >&2; }
+die() { say "$*"; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+# Last on the PATH, so the machine's own programs win. Debian keeps PostgreSQL off the PATH.
+add_cached_programs() {
+  local folder
+  for folder in /usr/lib/postgresql/*/bin "$CACHE"/programs/*/bin; do
+    if [[ -d $folder && :$PATH: != *":$folder:"* ]]; then PATH="$PATH:$folder"; fi
+  done
+}
+
+apt_install() {
+  local as_root=(env DEBIAN_FRONTEND=noninteractive)
+  have apt-get || return 1
+  if ((EUID != 0)); then
+    have sudo && { [[ -t 0 ]] || sudo -n true 2>/dev/null; } || return 1
+    as_root=(sudo "${as_root[@]}")
+  fi
+  say "installing $* with apt"
+  "${as_root[@]}" apt-get update -qq >&2 &&
+    "${as_root[@]}" apt-get install -qq -y --no-install-recommends "$@" >/dev/null
+}
+
+# conda_install FOLDER PACKAGE...
+conda_install() {
+  have micromamba || return 1
+  say "installing ${*:2} from conda-forge into $1"
+  micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
+}
+
+# need_program PROGRAM APT_PACKAGE [CONDA_PACKAGE]
+need_program() {
+  add_cached_programs
+  have "$1" && return
+  apt_install "$2" || { [[ -n ${3:-} ]] && conda_install "$CACHE/programs/$3" "$3"; } || true
+  add_cached_programs
+  have "$1" || die "$1 is missing: install the package \"$2\" and run this again"
+}
+
+need_redis() { need_program redis-server redis-server redis-server; }
+
+# Debian has no Valkey before release 13, so conda-forge comes first.
+need_valkey() {
+  add_cached_programs
+  have valkey-server || conda_install "$CACHE/programs/valkey-server" valkey-server || true
+  need_program valkey-server valkey-server
+}
+
+# need_packages FOLDER: the npm packages of that folder's lockfile.
+need_packages() {
+  need_program npm npm nodejs
+  [[ $1/node_modules/.package-lock.json -nt $1/package-lock.json ]] && return
+  say "installing the npm packages of $1"
+  (cd "$1" && npm ci --no-audit --no-fund --ignore-scripts >&2)
+}
+
+has_wasm() { have "$1" && [[ -d $("$1" --print target-libdir --target "$WASM" 2>/dev/null) ]]; }
+
+# A toolchain that can build the islands.
+need_rust() {
+  export CARGO_TARGET_DIR="$PWD/target"
+  has_wasm rustc && return
+  if has_wasm "$CACHE/rust/bin/rustc" ||
+    conda_install "$CACHE/rust" "rust=$CONDA_RUST" "rust-std-$WASM=$CONDA_RUST"; then
+    PATH="$CACHE/rust/bin:$PATH"
+  elif have rustup; then
+    say "installing the $WASM target with rustup"
+    rustup target add "$WASM"
+  else
+    die "Rust with the $WASM target is missing: install the package \"rustup\" and run this again"
+  fi
+}
