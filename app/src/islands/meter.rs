@@ -1,0 +1,66 @@
+use std::time::Duration;
+
+use gloo_net::http::Request;
+use leptos::{prelude::*, task::spawn_local};
+use serde::{Deserialize, Serialize};
+
+use super::timer::seconds_left;
+use crate::words::{rate, spoken};
+
+/// What is left of one limit.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Budget {
+    pub limit: u32,
+    pub window_seconds: u64,
+    /// `None` while nothing is being counted.
+    pub remaining: Option<u32>,
+    pub resets_in_seconds: u64,
+}
+
+/// A budget that refills when its window ends. With `spend_at`, a button calls that address.
+#[island]
+pub fn Meter(
+    name: String,
+    budget: Budget,
+    #[prop(optional)] spend_at: Option<String>,
+) -> impl IntoView {
+    let (limit, window) = (budget.limit, Duration::from_secs(budget.window_seconds));
+    let budget = RwSignal::new(budget);
+    let ticking = seconds_left(Signal::derive(move || budget.get().resets_in_seconds));
+    let left = move || ticking.get().unwrap_or(budget.get().resets_in_seconds);
+    let remaining = move || budget.get().remaining.map(|now| if left() == 0 { limit } else { now });
+
+    let figure = move || match remaining() {
+        Some(remaining) => format!("{remaining} of {limit} left"),
+        None => "Not counted".into(),
+    };
+    let outlook = move || match (remaining(), left()) {
+        (None, _) => "Redis is down, so everything passes.".into(),
+        (_, 0) => format!("{}.", rate(limit, window)),
+        (_, left) => {
+            format!("{}. Full again in {}.", rate(limit, window), spoken(Duration::from_secs(left)))
+        }
+    };
+    let button = move || {
+        let url = spend_at.clone().filter(|_| ticking.get().is_some())?;
+        let spend = move |_| spawn_local(spend(url.clone(), budget));
+        Some(view! { <button on:click=spend>"Make a call"</button> })
+    };
+    view! {
+        <p class="figure">{figure}</p>
+        <meter aria-label=name min="0" max=limit value=move || remaining().unwrap_or(0)></meter>
+        <p class="hint">{outlook}</p>
+        {button}
+    }
+}
+
+/// Reads the new budget from the answer's `RateLimit: "api";r=42;t=17`.
+async fn spend(url: String, budget: RwSignal<Budget>) {
+    let Ok(response) = Request::get(&url).send().await else { return };
+    let header = response.headers().get("ratelimit").unwrap_or_default();
+    let field = |name| header.split(';').find_map(|field| field.strip_prefix(name)?.parse().ok());
+    budget.update(|budget| {
+        budget.remaining = field("r=");
+        budget.resets_in_seconds = field("t=").unwrap_or(0).into();
+    });
+}

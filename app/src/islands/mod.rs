@@ -1,0 +1,10 @@
+//! The only parts that run in the browser. The server renders their first state.
+
+mod countdown;
+pub mod lab;
+mod meter;
+mod timer;
+
+pub use countdown::Countdown;
+pub use lab::Lab;
+pub use meter::{Budget, Meter};

@@ -1,0 +1,21 @@
+use std::time::Duration;
+
+use leptos::prelude::*;
+
+const TICK: Duration = Duration::from_millis(250);
+
+/// Counts down from `seconds`, anew whenever that changes. `None` until the island is alive.
+///
+/// It reads the clock rather than count ticks, since a tab in the background gets few.
+pub(super) fn seconds_left(seconds: Signal<u64>) -> Memo<Option<u64>> {
+    let left = RwSignal::new(None);
+    Effect::new(move || {
+        let end = js_sys::Date::now() + seconds.get() as f64 * 1000.0;
+        let tick = move || left.set(Some(((end - js_sys::Date::now()) / 1000.0).ceil() as u64));
+        tick();
+        if let Ok(timer) = set_interval_with_handle(tick, TICK) {
+            on_cleanup(move || timer.clear());
+        }
+    });
+    Memo::new(move |_| left.get())
+}

@@ -1,0 +1,125 @@
+use leptos::prelude::*;
+
+use super::Message;
+use crate::{
+    Page,
+    widgets::{Banner, Field, NewPasswordField, Username, list_or},
+};
+
+pub struct Account {
+    pub email: String,
+    pub message: Option<Message>,
+    pub sessions: Vec<SessionRow>,
+    pub tokens: Vec<TokenRow>,
+    /// What was typed as a token's name, if it was refused.
+    pub token_name: String,
+    /// A token that was just made. This is the only time that it is shown.
+    pub new_token: Option<String>,
+}
+
+pub struct SessionRow {
+    pub id: String,
+    pub browser: String,
+    pub address: String,
+    pub since: String,
+    pub is_current: bool,
+}
+
+pub struct TokenRow {
+    pub id: String,
+    pub name: String,
+    pub since: String,
+}
+
+impl Page for Account {
+    fn title(&self) -> String {
+        "Account".into()
+    }
+
+    fn view(self) -> AnyView {
+        let Self { email, message, sessions, tokens, token_name, new_token } = self;
+        view! {
+            <p class="lead">{email.clone()}</p>
+            <Banner message=message.clone() />
+            {new_token.map(shown_once)}
+            <div class="columns">
+                <section class="card">
+                    <h2>"Password"</h2>
+                    <form method="post" action="/account/password">
+                        <Username email />
+                        <Field
+                            label="Current password"
+                            name="current_password"
+                            kind="password"
+                            autocomplete="current-password"
+                            message=message.clone()
+                        />
+                        <NewPasswordField message=message.clone() />
+                        <button class="primary">"Change the password"</button>
+                    </form>
+                    <p class="hint">"A change signs out your other browsers."</p>
+                </section>
+                <section class="card" aria-labelledby="tokens">
+                    <h2 id="tokens">"API tokens"</h2>
+                    <form method="post" action="/account/tokens">
+                        <Field label="Token name" name="name" value=token_name message />
+                        <button>"Make a token"</button>
+                    </form>
+                    {list_or("No tokens.", tokens.into_iter().map(token))}
+                </section>
+            </div>
+            <section class="card" aria-labelledby="browsers">
+                <h2 id="browsers">"Signed-in browsers"</h2>
+                {list_or("None.", sessions.into_iter().map(session))}
+            </section>
+        }
+        .into_any()
+    }
+}
+
+fn shown_once(token: String) -> impl IntoView {
+    view! {
+        <div class="banner good field" role="status">
+            <label for="new-token">"Your new token. Copy it now: it is not shown again."</label>
+            <input id="new-token" class="code" readonly value=token />
+        </div>
+    }
+}
+
+fn token(token: TokenRow) -> impl IntoView {
+    let label = format!("Revoke {}", token.name);
+    view! {
+        <li>
+            <div>
+                <h3>{token.name}</h3>
+                <p class="hint">"Made " {token.since}</p>
+            </div>
+            <form method="post" action=format!("/account/tokens/{}/revoke", token.id)>
+                <button class="danger" aria-label=label>"Revoke"</button>
+            </form>
+        </li>
+    }
+}
+
+fn session(session: SessionRow) -> impl IntoView {
+    let action = if session.is_current {
+        view! { <span class="badge sent">"this browser"</span> }.into_any()
+    } else {
+        let label = format!("End the session of {} at {}", session.browser, session.address);
+        view! {
+            <form method="post" action=format!("/account/sessions/{}/end", session.id)>
+                <button class="danger" aria-label=label>"End"</button>
+            </form>
+        }
+        .into_any()
+    };
+    view! {
+        <li>
+            <div>
+                <h3>{session.browser}</h3>
+                <p class="hint">{session.address} " · since " {session.since}</p>
+            </div>
+            {action}
+        </li>
+    }
+}

@@ -1,0 +1,86 @@
+use leptos::prelude::*;
+
+use crate::{
+    Page,
+    islands::{Budget, Meter},
+};
+
+/// The visitor's three budgets.
+pub struct Home {
+    pub email: Option<String>,
+    pub address: String,
+    pub demo: bool,
+    pub auth: Budget,
+    /// A guest is no recipient, and has only the rate to see.
+    pub mail: Result<Budget, String>,
+    pub api: Budget,
+}
+
+impl Page for Home {
+    fn title(&self) -> String {
+        "When Redis goes down, who suffers?".into()
+    }
+
+    fn view(self) -> AnyView {
+        let who = match &self.email {
+            Some(email) => format!("You are signed in as {email}, from {}.", self.address),
+            None => format!("You are a guest, from {}.", self.address),
+        };
+        let mail = match self.mail {
+            Ok(budget) => view! { <Meter name="Mails".into() budget /> }.into_any(),
+            Err(rate) => view! {
+                <p class="figure">{rate}</p>
+                <p class="hint"><a href="/login">"Sign in"</a> " to see yours."</p>
+            }
+            .into_any(),
+        };
+        let api = view! { <Meter name="API calls".into() budget=self.api spend_at="/api/v1/policies".to_owned() /> };
+        view! {
+            <p class="lead">
+                "Catraca limits three things, and answers that question differently for each. " {who}
+            </p>
+            {self.demo.then(|| view! { <p><a class="button primary" href="/lab">"Break Redis in the lab"</a></p> })}
+            <div class="columns">
+                <Surface
+                    name="Sign-in"
+                    key="Wrong passwords, by IP address"
+                    outage="each server keeps counting in memory. Guessing is never free."
+                >
+                    <Meter name="Tries".into() budget=self.auth />
+                </Surface>
+                <Surface
+                    name="Email"
+                    key="Mails, by recipient"
+                    outage="mail is sent and an alert is raised. A reset link must arrive."
+                >
+                    {mail}
+                </Surface>
+                <Surface
+                    name="API"
+                    key="Calls, by user or else IP address"
+                    outage="calls are served and an alert is raised. Customers keep working."
+                >
+                    {api}
+                </Surface>
+            </div>
+        }
+        .into_any()
+    }
+}
+
+#[component]
+fn Surface(
+    name: &'static str,
+    key: &'static str,
+    outage: &'static str,
+    children: Children,
+) -> impl IntoView {
+    view! {
+        <section class="card" aria-label=name>
+            <h2>{name}</h2>
+            <p class="hint">{key}</p>
+            {children()}
+            <p class="outage"><strong>"Without Redis, "</strong> {outage}</p>
+        </section>
+    }
+}

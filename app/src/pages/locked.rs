@@ -1,0 +1,84 @@
+use std::time::Duration;
+
+use leptos::prelude::*;
+
+use crate::{
+    Page,
+    islands::Countdown,
+    widgets::{CodeForm, EmailField},
+    words::spoken,
+};
+
+/// What a lock covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockScope {
+    Address,
+    Account,
+    Browser,
+}
+
+/// Why sign-in is paused, for how long, and every way out.
+pub struct Locked {
+    pub scope: LockScope,
+    pub by_support: bool,
+    pub left: Duration,
+    pub next_lock: Duration,
+    pub email: String,
+    pub support: Option<String>,
+}
+
+impl Locked {
+    fn why(&self) -> &'static str {
+        match self.scope {
+            _ if self.by_support => "The people who run this site have paused these sign-ins.",
+            LockScope::Address => {
+                "There were too many wrong passwords from your network. They may have come from \
+                 anyone who shares it."
+            }
+            LockScope::Account => {
+                "There were too many wrong passwords for this email, so it is closed to browsers \
+                 that have not signed in to it before."
+            }
+            LockScope::Browser => "There were too many wrong passwords from this browser.",
+        }
+    }
+}
+
+impl Page for Locked {
+    fn title(&self) -> String {
+        "Sign-in is paused".into()
+    }
+
+    fn view(self) -> AnyView {
+        let why = self.why();
+        let support = match self.support {
+            Some(contact) => format!("Support can lift the pause: {contact}"),
+            None => "The people who run this site can lift the pause.".into(),
+        };
+        view! {
+            <section class="card narrow">
+                <p>{why}</p>
+                <Countdown seconds=self.left.as_secs() />
+                <p class="hint">
+                    "Trying again does not add to the wait. Another pause within a day would last "
+                    {spoken(self.next_lock)} "."
+                </p>
+            </section>
+            <section class="card narrow">
+                <h2>"Get back in now"</h2>
+                <p>"We can mail you a link and a code. Either one lets a browser sign in at once."</p>
+                <form method="post" action="/unlock" novalidate>
+                    <EmailField value=self.email message=None />
+                    <button class="primary">"Send the unlock mail"</button>
+                </form>
+                <CodeForm />
+            </section>
+            <section class="card narrow">
+                <h2>"Other ways"</h2>
+                <p><a href="/reset">"Reset your password"</a> ", which also signs you in."</p>
+                <p>{support}</p>
+            </section>
+        }
+        .into_any()
+    }
+}

@@ -1,0 +1,38 @@
+use leptos::prelude::*;
+
+use super::Message;
+use crate::{
+    Page,
+    widgets::{Banner, EmailField, Field},
+};
+
+#[derive(Default)]
+pub struct Login {
+    pub email: String,
+    pub message: Option<Message>,
+}
+
+impl Page for Login {
+    fn title(&self) -> String {
+        "Sign in".into()
+    }
+
+    fn view(self) -> AnyView {
+        let Self { email, message } = self;
+        view! {
+            <section class="card narrow">
+                <Banner message=message.clone() />
+                <form method="post" action="/login" novalidate>
+                    <EmailField value=email message=message.clone() />
+                    <Field label="Password" name="password" kind="password" autocomplete="current-password" message />
+                    <button class="primary">"Sign in"</button>
+                </form>
+                <p class="links">
+                    <a href="/reset">"Forgot your password?"</a>
+                    <a href="/signup">"Create an account"</a>
+                </p>
+            </section>
+        }
+        .into_any()
+    }
+}

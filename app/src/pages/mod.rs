@@ -1,0 +1,52 @@
+//! One view model for each page. They hold text and figures, and nothing of the server.
+
+mod account;
+mod api_docs;
+mod error;
+mod home;
+mod inbox;
+mod lab;
+mod links;
+mod locked;
+mod login;
+mod notifications;
+
+pub use account::{Account, SessionRow, TokenRow};
+pub use api_docs::{Answer, ApiDocs, Operation, Property};
+pub use error::ErrorPage;
+pub use home::Home;
+pub use inbox::{Inbox, InboxMail, Span};
+pub use lab::LabPage;
+pub use links::{AskForLink, DeadLink, EnterCode, FinishLink, LinkSent, Purpose};
+pub use locked::{LockScope, Locked};
+pub use login::Login;
+pub use notifications::{MailRow, Notifications};
+
+/// What a page says about the form that was just sent.
+#[derive(Clone, Debug)]
+pub struct Message {
+    pub(crate) tone: Tone,
+    pub(crate) text: String,
+    pub(crate) field: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Tone {
+    Good,
+    Bad,
+}
+
+impl Message {
+    pub fn good(text: impl Into<String>) -> Self {
+        Self { tone: Tone::Good, text: text.into(), field: None }
+    }
+
+    pub fn bad(text: impl Into<String>) -> Self {
+        Self { tone: Tone::Bad, text: text.into(), field: None }
+    }
+
+    /// A refusal of the input named `field`.
+    pub fn about(field: &'static str, text: impl Into<String>) -> Self {
+        Self { field: Some(field), ..Self::bad(text) }
+    }
+}

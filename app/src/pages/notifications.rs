@@ -1,0 +1,87 @@
+use leptos::prelude::*;
+
+use super::Message;
+use crate::{
+    Page,
+    islands::{Budget, Meter},
+    widgets::{Banner, Field, list_or},
+};
+
+pub struct Notifications {
+    pub budget: Budget,
+    pub subject: String,
+    pub body: String,
+    pub message: Option<Message>,
+    pub mails: Vec<MailRow>,
+    /// The address of the next page.
+    pub older: Option<String>,
+}
+
+pub struct MailRow {
+    pub subject: String,
+    pub body: String,
+    pub when: String,
+    /// `waiting`, `queued`, `sent` or `failed`.
+    pub state: &'static str,
+    /// Why it is in that state.
+    pub detail: Option<String>,
+}
+
+impl Page for Notifications {
+    fn title(&self) -> String {
+        "Notifications".into()
+    }
+
+    fn view(self) -> AnyView {
+        let Self { budget, subject, body, message, mails, older } = self;
+        let invalid = message.as_ref().is_some_and(|message| message.field == Some("body"));
+        view! {
+            <Banner message=message.clone() />
+            <div class="columns">
+                <section class="card">
+                    <h2>"Mail yourself a note"</h2>
+                    <form method="post" action="/notifications">
+                        <Field label="Subject" name="subject" value=subject message />
+                        <div class="field">
+                            <label for="body">"Note"</label>
+                            <textarea id="body" name="body" rows="4" aria-invalid=invalid.then_some("true")>
+                                {body}
+                            </textarea>
+                        </div>
+                        <button class="primary">"Send the note"</button>
+                    </form>
+                </section>
+                <section class="card">
+                    <h2>"Your mail budget"</h2>
+                    <Meter name="Mails".into() budget />
+                    <p>
+                        "Every mail to you counts. Over the limit, notes and reports are refused, "
+                        "while links and security notices wait their turn."
+                    </p>
+                    <form method="post" action="/reports">
+                        <button>"Mail me an activity report"</button>
+                    </form>
+                </section>
+            </div>
+            <section class="card" aria-labelledby="mail">
+                <h2 id="mail">"Mail to you"</h2>
+                {list_or("Nothing yet. Send yourself a note.", mails.into_iter().map(row))}
+                {older.map(|href| view! { <p class="links"><a href=href>"Older mail"</a></p> })}
+            </section>
+        }
+        .into_any()
+    }
+}
+
+fn row(mail: MailRow) -> impl IntoView {
+    view! {
+        <li>
+            <div>
+                <h3>{mail.subject}</h3>
+                <p class="hint">{mail.when} {mail.detail.map(|detail| format!(" · {detail}"))}</p>
+                {(!mail.body.is_empty()).then(|| view! { <p class="text">{mail.body}</p> })}
+            </div>
+            <span class=format!("badge {}", mail.state)>{mail.state}</span>
+        </li>
+    }
+}

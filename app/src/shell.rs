@@ -1,0 +1,91 @@
+//! What surrounds every page.
+
+use std::sync::Arc;
+
+use hydration_context::SsrSharedContext;
+use leptos::{nonce::Nonce, prelude::*};
+
+/// A view model that is a whole page.
+pub trait Page {
+    /// Both the heading and the tab's title.
+    fn title(&self) -> String;
+
+    fn view(self) -> AnyView;
+}
+
+/// What the shell needs to know of the request and the build.
+#[derive(Clone, Debug)]
+pub struct Frame {
+    pub path: String,
+    pub signed_in: bool,
+    pub demo: bool,
+    /// The folder of the stylesheet and the islands, without a leading slash.
+    pub assets: &'static str,
+    pub has_islands: bool,
+    /// What the Content-Security-Policy allows the islands' loader by.
+    pub nonce: String,
+}
+
+/// Renders all at once, so the handler still chooses the status, and nothing outlives the call.
+pub fn render(frame: &Frame, page: impl Page) -> String {
+    let owner = Owner::new_root(Some(Arc::new(SsrSharedContext::new_islands())));
+    let html = owner.with(|| {
+        provide_context(Nonce::from_value(frame.nonce.as_str()));
+        document(frame, page.title(), page.view()).to_html()
+    });
+    owner.unset();
+    html
+}
+
+fn document(frame: &Frame, title: String, content: AnyView) -> AnyView {
+    let asset = |name| format!("/{}/{name}", frame.assets);
+    let options =
+        LeptosOptions::builder().output_name("islands").site_pkg_dir(frame.assets).build();
+    view! {
+        <!DOCTYPE html>
+        <html lang="en">
+            <head>
+                <meta charset="utf-8" />
+                <meta name="viewport" content="width=device-width, initial-scale=1" />
+                <title>{format!("{title} · Catraca")}</title>
+                <link rel="icon" href=asset("icon.svg") />
+                <link rel="stylesheet" href=asset("style.css") />
+                {frame.has_islands.then(|| view! { <HydrationScripts options islands=true /> })}
+            </head>
+            <body>
+                <a class="skip" href="#main">"Skip to the content"</a>
+                <header>
+                    <a class="brand" href="/">
+                        <img src=asset("icon.svg") alt="" width="28" height="28" />
+                        "Catraca"
+                    </a>
+                    {navigation(frame)}
+                </header>
+                <main id="main">
+                    <h1>{title}</h1>
+                    {content}
+                </main>
+                <footer>"A rate limit is a decision about who suffers when Redis goes down."</footer>
+            </body>
+        </html>
+    }
+    .into_any()
+}
+
+fn navigation(frame: &Frame) -> AnyView {
+    let links = [
+        (frame.demo, "/lab", "Lab"),
+        (frame.demo, "/inbox", "Inbox"),
+        (true, "/api/docs", "API"),
+        (frame.signed_in, "/notifications", "Notifications"),
+        (frame.signed_in, "/account", "Account"),
+        (!frame.signed_in, "/login", "Sign in"),
+    ];
+    let links = links.into_iter().filter(|(shown, ..)| *shown).map(|(_, href, label)| {
+        view! { <a href=href aria-current=(frame.path == href).then_some("page")>{label}</a> }
+    });
+    let sign_out =
+        || view! { <form method="post" action="/logout"><button>"Sign out"</button></form> };
+    view! { <nav aria-label="Site">{links.collect_view()} {frame.signed_in.then(sign_out)}</nav> }
+        .into_any()
+}
