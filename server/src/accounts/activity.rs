@@ -1,0 +1,50 @@
+//! What was done with an account. Wrong passwords are left out: a write that only real accounts
+//! cause would show in the time taken.
+
+use std::time::Duration;
+
+use super::{User, Visitor};
+use crate::db::{Connection, Db, Id, Time};
+
+const KEPT_FOR: Duration = Duration::from_secs(90 * 24 * 3600);
+
+#[derive(sqlx::FromRow)]
+pub struct Entry {
+    pub what: String,
+    pub address: String,
+    pub created_at: Time,
+}
+
+pub(super) async fn record(
+    db: &mut Connection,
+    user: &User,
+    visitor: &Visitor,
+    what: &'static str,
+) -> sqlx::Result<()> {
+    sqlx::query(
+        "INSERT INTO activity (id, user_id, what, address, created_at) VALUES ($1, $2, $3, $4, $5)",
+    )
+    .bind(Id::generate())
+    .bind(&user.id)
+    .bind(what)
+    .bind(visitor.ip.0.to_string())
+    .bind(Time::now())
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+/// The newest fifty.
+pub async fn recent(db: &Db, user: &User) -> sqlx::Result<Vec<Entry>> {
+    sqlx::query_as(
+        "SELECT what, address, created_at FROM activity WHERE user_id = $1 ORDER BY id DESC LIMIT 50",
+    )
+    .bind(&user.id)
+    .fetch_all(db)
+    .await
+}
+
+pub(super) async fn clean_up(db: &Db) -> sqlx::Result<()> {
+    let delete = sqlx::query("DELETE FROM activity WHERE created_at < $1");
+    delete.bind(Time::now() - KEPT_FOR).execute(db).await.map(drop)
+}

@@ -1,0 +1,116 @@
+//! Known browsers: each has proved itself to one account, and guesses at it on a counter of its own.
+
+use std::time::Duration;
+
+use limiter::Key;
+
+use super::{EmailAddress, Secret, User};
+use crate::db::{Connection, Db, Id, Time};
+
+/// Counted from the last sign-in.
+pub const LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
+
+const MOST_ACCOUNTS: usize = 5;
+
+/// One secret for each account that a browser is known to, newest first.
+#[derive(Clone, Default)]
+pub struct BrowserCookie(Vec<Secret>);
+
+impl BrowserCookie {
+    pub fn parse(value: &str) -> Self {
+        Self(value.split('.').filter_map(Secret::parse).take(MOST_ACCOUNTS).collect())
+    }
+
+    pub fn expose(&self) -> String {
+        self.0.iter().map(Secret::expose).collect::<Vec<_>>().join(".")
+    }
+
+    /// `secret` first, then those of `known` that belong to other accounts.
+    fn of(secret: Secret, user: &User, known: &[KnownBrowser]) -> Self {
+        let others = known.iter().filter(|browser| browser.email != user.email);
+        let secrets = [secret].into_iter().chain(others.map(|browser| browser.secret.clone()));
+        Self(secrets.take(MOST_ACCOUNTS).collect())
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct KnownBrowser {
+    pub id: Id,
+    pub email: EmailAddress,
+    secret: Secret,
+}
+
+/// For the `browser` limit.
+pub fn key(id: &Id) -> Key {
+    Key::new(id.as_str())
+}
+
+/// The accounts that the cookie is good for.
+pub(super) async fn recognise(db: &Db, cookie: &BrowserCookie) -> sqlx::Result<Vec<KnownBrowser>> {
+    let mut known = Vec::new();
+    for secret in &cookie.0 {
+        let row = sqlx::query_as(
+            "SELECT b.id, u.email FROM known_browsers b JOIN users u ON u.id = b.user_id
+             WHERE b.secret_hash = $1 AND b.expires_at > $2",
+        );
+        let row = row.bind(secret.hash()).bind(Time::now()).fetch_optional(db).await?;
+        known.extend(row.map(|(id, email)| KnownBrowser { id, email, secret: secret.clone() }));
+    }
+    Ok(known)
+}
+
+/// Keeps a known browser known for another year.
+pub(super) async fn renew(
+    db: &mut Connection,
+    user: &User,
+    browser: &KnownBrowser,
+    known: &[KnownBrowser],
+) -> sqlx::Result<(Id, BrowserCookie)> {
+    let update = sqlx::query("UPDATE known_browsers SET expires_at = $2 WHERE id = $1");
+    update.bind(&browser.id).bind(Time::now() + LIFETIME).execute(db).await?;
+    Ok((browser.id.clone(), BrowserCookie::of(browser.secret.clone(), user, known)))
+}
+
+/// Gives the browser a fresh identity, and so a fresh counter. Copies of its old one stop working.
+pub(super) async fn introduce(
+    db: &mut Connection,
+    user: &User,
+    known: &[KnownBrowser],
+) -> sqlx::Result<(Id, BrowserCookie)> {
+    for old in known.iter().filter(|browser| browser.email == user.email) {
+        forget(db, user, &old.id).await?;
+    }
+    let (id, secret) = (Id::generate(), Secret::generate());
+    sqlx::query(
+        "INSERT INTO known_browsers (id, user_id, secret_hash, expires_at) VALUES ($1, $2, $3, $4)",
+    )
+    .bind(&id)
+    .bind(&user.id)
+    .bind(secret.hash())
+    .bind(Time::now() + LIFETIME)
+    .execute(db)
+    .await?;
+    Ok((id, BrowserCookie::of(secret, user, known)))
+}
+
+/// Ends its session too. Returns whether it was known.
+pub(super) async fn forget(db: &mut Connection, user: &User, id: &Id) -> sqlx::Result<bool> {
+    let delete = sqlx::query("DELETE FROM known_browsers WHERE user_id = $1 AND id = $2");
+    Ok(delete.bind(&user.id).bind(id).execute(db).await?.rows_affected() == 1)
+}
+
+pub(super) async fn forget_all(db: &mut Connection, user: &User) -> sqlx::Result<()> {
+    let delete = sqlx::query("DELETE FROM known_browsers WHERE user_id = $1");
+    delete.bind(&user.id).execute(db).await.map(drop)
+}
+
+pub async fn of_account(db: &Db, email: &EmailAddress) -> sqlx::Result<Vec<Id>> {
+    sqlx::query_scalar(
+        "SELECT b.id FROM known_browsers b JOIN users u ON u.id = b.user_id
+         WHERE u.email = $1 AND b.expires_at > $2 ORDER BY b.id",
+    )
+    .bind(email)
+    .bind(Time::now())
+    .fetch_all(db)
+    .await
+}

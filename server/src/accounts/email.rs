@@ -1,0 +1,115 @@
+use std::{fmt, str::FromStr};
+
+use limiter::Key;
+use unicode_normalization::UnicodeNormalization;
+
+use crate::error::Invalid;
+
+const MOST_BYTES: usize = 254;
+
+/// An address as accounts know it: trimmed, in lower case, with its domain in punycode.
+#[derive(Clone, Debug, PartialEq, Eq, sqlx::Type)]
+#[sqlx(transparent)]
+pub struct EmailAddress(String);
+
+impl FromStr for EmailAddress {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let invalid = |message| Invalid::new("email", message);
+        let too_long = || invalid("The email is over 254 bytes.");
+        let malformed = || invalid("Enter an email address, such as name@example.com.");
+        let text = text.trim();
+        if text.len() > MOST_BYTES {
+            return Err(too_long());
+        }
+        if text.contains(char::is_control) {
+            return Err(invalid("The email cannot hold a NUL or another control character."));
+        }
+        let (user, domain) = text.split_once('@').ok_or_else(malformed)?;
+        let user: String = user.to_lowercase().nfc().collect();
+        let domain = idna::domain_to_ascii_strict(domain.strip_suffix('.').unwrap_or(domain));
+        let address = lettre::Address::new(&user, domain.map_err(|_| malformed())?);
+        match address.map_err(|_| malformed())?.to_string() {
+            // Quoting would give one mailbox endless spellings, each with a limit of its own.
+            _ if user.contains(|c: char| c == '"' || c.is_whitespace()) => Err(malformed()),
+            address if address.len() > MOST_BYTES => Err(too_long()),
+            address => Ok(Self(address)),
+        }
+    }
+}
+
+impl EmailAddress {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The inbox that it leads to, whatever tag or Gmail dots it has.
+    pub fn mailbox(&self) -> String {
+        let (user, domain) = self.parts();
+        let user = user.split_once('+').map_or(user, |(user, _tag)| user);
+        match domain {
+            "gmail.com" | "googlemail.com" => format!("{}@gmail.com", user.replace('.', "")),
+            _ => format!("{user}@{domain}"),
+        }
+    }
+
+    /// For the `email` limit.
+    pub fn mailbox_key(&self) -> Key {
+        Key::hashed(&self.mailbox(), &self.masked())
+    }
+
+    /// For the `account` limit.
+    pub fn account_key(&self) -> Key {
+        Key::hashed(&self.0, &self.masked())
+    }
+
+    /// For logs.
+    pub fn masked(&self) -> String {
+        let (user, domain) = self.parts();
+        format!("{user:.1}***@{domain}")
+    }
+
+    fn parts(&self) -> (&str, &str) {
+        self.0.split_once('@').unwrap_or_default()
+    }
+}
+
+impl fmt::Display for EmailAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> EmailAddress {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn identity_folds_case_space_and_the_form_of_the_domain() {
+        assert_eq!(parse(" Ana+X@Example.COM.\n").as_str(), "ana+x@example.com");
+        assert_eq!(parse("JOSE\u{301}@São.example").as_str(), "josé@xn--so-sia.example");
+    }
+
+    #[test]
+    fn a_mailbox_also_folds_tags_and_gmails_dots() {
+        assert_eq!(parse("A.na+x@googlemail.com").mailbox(), "ana@gmail.com");
+        assert_eq!(parse("a.na+x+y@example.com").mailbox(), "a.na@example.com");
+    }
+
+    #[test]
+    fn what_is_not_one_plain_address_is_refused() {
+        for text in
+            ["", "ana", "@a.example", "a@", "a@b@c.example", "\"a\"@a.example", "a b@a.example"]
+        {
+            assert!(text.parse::<EmailAddress>().is_err(), "{text}");
+        }
+        for text in ["a@[127.0.0.1]", "a@a.example\r\nBcc: b", "a@a.example, b", "<a@a.example>"] {
+            assert!(text.parse::<EmailAddress>().is_err(), "{text}");
+        }
+    }
+}

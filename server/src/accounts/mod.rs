@@ -1,0 +1,50 @@
+//! Users, their passwords and credentials, and the ways in and back in.
+
+pub mod activity;
+pub mod browsers;
+mod check;
+mod email;
+mod hasher;
+pub mod links;
+mod password;
+pub mod recovery;
+mod secret;
+pub mod sessions;
+mod sign_in;
+pub mod tokens;
+pub mod users;
+
+use limiter::http::ClientIp;
+
+pub use self::{
+    browsers::BrowserCookie,
+    check::{Lockout, Refusal, running_lock},
+    email::EmailAddress,
+    hasher::Hasher,
+    password::{NewPassword, Password},
+    secret::Secret,
+    sign_in::{SignedIn, change_password, sign_in, token_for_password},
+    users::User,
+};
+use crate::db::{Db, Time};
+
+/// Where a request comes from, whoever it claims to be.
+#[derive(Clone)]
+pub struct Visitor {
+    pub ip: ClientIp,
+    /// As in `Firefox on Linux`. Never the header's own text.
+    pub agent: String,
+    pub known_as: BrowserCookie,
+}
+
+/// Deletes what has expired. No query trusts an expired row, so this is only tidiness.
+pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
+    for expired in [
+        "DELETE FROM sessions WHERE expires_at <= $1",
+        "DELETE FROM known_browsers WHERE expires_at <= $1",
+        "DELETE FROM links WHERE expires_at <= $1",
+    ] {
+        sqlx::query(expired).bind(Time::now()).execute(db).await?;
+    }
+    activity::clean_up(db).await
+}

@@ -1,0 +1,87 @@
+use std::time::Duration;
+
+use super::{Secret, User, Visitor, activity, browsers};
+use crate::db::{Connection, Db, Id, Time};
+
+pub const LIFETIME: Duration = Duration::from_secs(14 * 24 * 3600);
+
+#[derive(Clone, sqlx::FromRow)]
+pub struct Session {
+    pub browser_id: Id,
+    #[sqlx(flatten)]
+    pub user: User,
+}
+
+#[derive(sqlx::FromRow)]
+pub struct Summary {
+    pub browser_id: Id,
+    pub agent: String,
+    pub address: String,
+    pub created_at: Time,
+}
+
+/// Replaces the session that the browser had with this account.
+pub(super) async fn start(
+    db: &mut Connection,
+    user: &User,
+    browser: &Id,
+    visitor: &Visitor,
+) -> sqlx::Result<Secret> {
+    let (secret, now) = (Secret::generate(), Time::now());
+    sqlx::query("DELETE FROM sessions WHERE browser_id = $1")
+        .bind(browser)
+        .execute(&mut *db)
+        .await?;
+    sqlx::query(
+        "INSERT INTO sessions (browser_id, user_id, secret_hash, agent, address, created_at, expires_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7)",
+    )
+    .bind(browser)
+    .bind(&user.id)
+    .bind(secret.hash())
+    .bind(&visitor.agent)
+    .bind(visitor.ip.0.to_string())
+    .bind(now)
+    .bind(now + LIFETIME)
+    .execute(db)
+    .await?;
+    Ok(secret)
+}
+
+pub async fn find(db: &Db, secret: &Secret) -> sqlx::Result<Option<Session>> {
+    sqlx::query_as(
+        "SELECT s.browser_id, u.id, u.email FROM sessions s JOIN users u ON u.id = s.user_id
+         WHERE s.secret_hash = $1 AND s.expires_at > $2",
+    )
+    .bind(secret.hash())
+    .bind(Time::now())
+    .fetch_optional(db)
+    .await
+}
+
+/// The newest hundred.
+pub async fn list(db: &Db, user: &User) -> sqlx::Result<Vec<Summary>> {
+    sqlx::query_as(
+        "SELECT browser_id, agent, address, created_at FROM sessions
+         WHERE user_id = $1 AND expires_at > $2 ORDER BY created_at DESC LIMIT 100",
+    )
+    .bind(&user.id)
+    .bind(Time::now())
+    .fetch_all(db)
+    .await
+}
+
+/// The browser stays known.
+pub async fn sign_out(db: &Db, session: &Session) -> sqlx::Result<()> {
+    let delete = sqlx::query("DELETE FROM sessions WHERE browser_id = $1");
+    delete.bind(&session.browser_id).execute(db).await.map(drop)
+}
+
+/// Ends the session of another browser, which is no longer trusted and so no longer known.
+pub async fn end(db: &Db, user: &User, browser: &Id, visitor: &Visitor) -> sqlx::Result<()> {
+    let mut tx = db.begin().await?;
+    if browsers::forget(&mut tx, user, browser).await? {
+        activity::record(&mut tx, user, visitor, "Signed another browser out").await?;
+    }
+    tx.commit().await
+}

@@ -1,0 +1,78 @@
+use limiter::Key;
+
+use super::{EmailAddress, hasher::PasswordHash};
+use crate::db::{Connection, Db, Id, Time};
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct User {
+    pub id: Id,
+    pub email: EmailAddress,
+}
+
+impl User {
+    /// For the `api` limit.
+    pub fn api_key(&self) -> Key {
+        Key::new(self.id.as_str())
+    }
+}
+
+#[derive(sqlx::FromRow)]
+pub(super) struct Credentials {
+    #[sqlx(flatten)]
+    pub user: User,
+    pub password_hash: PasswordHash,
+}
+
+/// `None` if the address has an account already.
+pub async fn create(
+    db: &mut Connection,
+    email: &EmailAddress,
+    hash: &PasswordHash,
+) -> sqlx::Result<Option<User>> {
+    let insert = sqlx::query_as(
+        "INSERT INTO users (id, email, password_hash, created_at) VALUES ($1, $2, $3, $4)
+         ON CONFLICT (email) DO NOTHING RETURNING id, email",
+    );
+    Ok(insert
+        .bind(Id::generate())
+        .bind(email)
+        .bind(hash)
+        .bind(Time::now())
+        .fetch_all(db)
+        .await?
+        .pop())
+}
+
+pub async fn find(db: &Db, email: &EmailAddress) -> sqlx::Result<Option<User>> {
+    Ok(credentials(db, email).await?.map(|credentials| credentials.user))
+}
+
+pub(super) async fn credentials(
+    db: &Db,
+    email: &EmailAddress,
+) -> sqlx::Result<Option<Credentials>> {
+    sqlx::query_as("SELECT id, email, password_hash FROM users WHERE email = $1")
+        .bind(email)
+        .fetch_optional(db)
+        .await
+}
+
+pub(super) async fn set_password(
+    db: &mut Connection,
+    user: &User,
+    hash: &PasswordHash,
+) -> sqlx::Result<()> {
+    let update = sqlx::query("UPDATE users SET password_hash = $2 WHERE id = $1");
+    update.bind(&user.id).bind(hash).execute(db).await.map(drop)
+}
+
+/// Whether the password is still the same. If so, it stays so until the transaction ends.
+pub(super) async fn pin_password(
+    db: &mut Connection,
+    credentials: &Credentials,
+) -> sqlx::Result<bool> {
+    let update =
+        sqlx::query("UPDATE users SET password_hash = $2 WHERE id = $1 AND password_hash = $2");
+    let done = update.bind(&credentials.user.id).bind(&credentials.password_hash).execute(db);
+    Ok(done.await?.rows_affected() == 1)
+}

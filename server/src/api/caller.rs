@@ -1,0 +1,57 @@
+//! Who is calling. It is settled before the limit is asked, because it chooses the key.
+
+use axum::{
+    extract::{FromRequestParts, Request, State},
+    http::{HeaderMap, StatusCode, request::Parts},
+    middleware::Next,
+    response::Response,
+};
+use axum_extra::headers::{Authorization, HeaderMapExt, authorization::Bearer};
+
+use crate::{
+    accounts::{Secret, User, sessions, tokens},
+    http::{Problem, cookies},
+    services::App,
+};
+
+/// The user behind a valid token or session. Anyone else gets a 401.
+#[derive(Clone)]
+pub struct Caller(pub User);
+
+/// With no credential or a bad one, it leaves no key, and the limit uses the client's address.
+pub async fn identify(State(app): State<App>, mut request: Request, next: Next) -> Response {
+    match user(&app, request.headers()).await {
+        Ok(None) => {}
+        Ok(Some(user)) => {
+            request.extensions_mut().insert(user.api_key());
+            request.extensions_mut().insert(Caller(user));
+        }
+        // The call is still counted, and fails only if it needs a caller.
+        Err(error) => drop(request.extensions_mut().insert(Problem::from(error))),
+    }
+    next.run(request).await
+}
+
+/// One query at most, and none without a credential.
+async fn user(app: &App, headers: &HeaderMap) -> sqlx::Result<Option<User>> {
+    if let Some(bearer) = headers.typed_get::<Authorization<Bearer>>() {
+        let Some(token) = Secret::parse(bearer.token()) else { return Ok(None) };
+        return tokens::owner(&app.db, &token).await;
+    }
+    let Some(secret) = cookies::session(&app.site, headers) else { return Ok(None) };
+    Ok(sessions::find(&app.db, &secret).await?.map(|session| session.user))
+}
+
+impl FromRequestParts<App> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, Problem> {
+        let detail = "Send a valid token as `Authorization: Bearer TOKEN`.";
+        parts.extensions.remove().ok_or_else(|| {
+            parts
+                .extensions
+                .remove()
+                .unwrap_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, detail))
+        })
+    }
+}

@@ -1,0 +1,156 @@
+use app::words::spoken;
+use axum::{extract::State, http::StatusCode};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::caller::Caller;
+use crate::{
+    db::Id,
+    error::Invalid,
+    http::{Json, Problem, Query},
+    mail::{self, Accepted, Mail, SendError},
+    notifications::{self, Note},
+    services::App,
+};
+
+type Answer = Result<(StatusCode, axum::Json<Receipt>), Problem>;
+
+#[derive(Deserialize, ToSchema)]
+#[schema(examples(json!({ "subject": "Hello", "body": "A note to myself." })))]
+pub(super) struct NewNote {
+    /// One line, of up to 200 characters.
+    #[schema(min_length = 1, max_length = 200, pattern = r"^[^\x00-\x08\x0A-\x1F\x7F-\x9F]*$")]
+    subject: String,
+    /// Plain text, of up to 10,000 characters.
+    #[schema(max_length = 10_000, pattern = r"^[^\x00]*$")]
+    body: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Paging {
+    /// The `next` of the page before.
+    #[param(value_type = Option<String>, format = "uuid", nullable = false)]
+    before: Option<Id>,
+    /// From 1 to 100; 20 if left out.
+    #[param(minimum = 1, maximum = 100, nullable = false)]
+    limit: Option<u8>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Notification {
+    /// Ids sort by age.
+    #[schema(format = "uuid")]
+    id: String,
+    /// `note`, `report`, `signup`, `reset`, `unlock`, `new_browser`, `password_changed` or `locked`.
+    kind: &'static str,
+    /// As in the mail.
+    subject: String,
+    /// Empty for a link.
+    body: String,
+    /// `waiting` for the limit, `queued`, `sent` or `failed`.
+    state: &'static str,
+    /// Why the last delivery failed, if it did.
+    reason: Option<String>,
+    /// In RFC 3339.
+    #[schema(format = DateTime)]
+    created_at: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Receipt {
+    #[serde(flatten)]
+    notification: Notification,
+    /// What is left of the `email` limit. Null while Redis is down.
+    mails_left: Option<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Notifications {
+    /// Newest first.
+    notifications: Vec<Notification>,
+    /// Pass it as `before` for the next page. Null on the last.
+    next: Option<String>,
+}
+
+/// Lists the mail to the caller, with its state.
+#[utoipa::path(
+    get, path = "/api/v1/notifications", operation_id = "listNotifications",
+    security(("token" = [])), params(Paging),
+    responses(
+        (status = OK, description = "One page.", body = Notifications),
+        (status = BAD_REQUEST, description = "A parameter cannot be read."),
+        (status = UNPROCESSABLE_ENTITY, description = "`limit` is out of range."),
+    ),
+)]
+pub(super) async fn list(
+    State(app): State<App>,
+    Caller(user): Caller,
+    Query(paging): Query<Paging>,
+) -> Result<axum::Json<Notifications>, Problem> {
+    let limit @ 1..=100 = paging.limit.unwrap_or(20) else {
+        return Err(Invalid::new("limit", "The limit must be from 1 to 100.").into());
+    };
+    let (mails, next) = mail::history(&app.db, &user.email, paging.before, limit).await?;
+    let notifications = mails.iter().map(Notification::from).collect();
+    Ok(axum::Json(Notifications { notifications, next: next.map(|id| id.to_string()) }))
+}
+
+/// Mails the caller a note.
+#[utoipa::path(
+    post, path = "/api/v1/notifications", operation_id = "sendNote",
+    security(("token" = [])), request_body = NewNote,
+    responses(
+        (status = ACCEPTED, description = "The mail is in the outbox.", body = Receipt),
+        (status = TOO_MANY_REQUESTS, description = "Over the `email` or the `api` limit. Nothing was stored."),
+    ),
+)]
+pub(super) async fn send_note(
+    State(app): State<App>,
+    Caller(user): Caller,
+    Json(sent): Json<NewNote>,
+) -> Answer {
+    let note = Note::parse(&sent.subject, &sent.body)?;
+    answer(notifications::send_note(&app, &user, note).await)
+}
+
+/// Mails the caller a report of recent account activity.
+#[utoipa::path(
+    post, path = "/api/v1/reports", operation_id = "sendReport", security(("token" = [])),
+    responses(
+        (status = ACCEPTED, description = "The mail is in the outbox.", body = Receipt),
+        (status = TOO_MANY_REQUESTS, description = "Over the `email` or the `api` limit. Nothing was stored."),
+    ),
+)]
+pub(super) async fn send_report(State(app): State<App>, Caller(user): Caller) -> Answer {
+    answer(notifications::send_report(&app, &user).await)
+}
+
+fn answer(sent: Result<Accepted, SendError>) -> Answer {
+    match sent {
+        Ok(Accepted { mail, remaining }) => {
+            let receipt = Receipt { notification: (&mail).into(), mails_left: remaining };
+            Ok((StatusCode::ACCEPTED, axum::Json(receipt)))
+        }
+        Err(SendError::OverLimit(wait)) => {
+            let detail =
+                format!("You have had all the mail allowed. Try again in {}.", spoken(wait));
+            Err(Problem::too_many("email", wait, detail))
+        }
+        Err(SendError::Database(error)) => Err(error.into()),
+    }
+}
+
+impl From<&Mail> for Notification {
+    fn from(mail: &Mail) -> Self {
+        Self {
+            id: mail.id.to_string(),
+            kind: mail.kind.name(),
+            subject: mail.subject().into(),
+            body: mail.text(),
+            state: mail.state.name(),
+            reason: Some(mail.reason.clone()).filter(|reason| !reason.is_empty()),
+            created_at: mail.created_at.rfc3339(),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! From the OpenAPI document to the view model of its page.
+
+use app::pages::{Answer, ApiDocs, Operation, Property};
+use serde_json::Value;
+
+use crate::services::Site;
+
+pub(super) fn page(document: &Value, site: &Site) -> ApiDocs {
+    let operations = entries(&document["paths"]).flat_map(|(path, methods)| {
+        entries(methods).map(move |(method, spec)| operation(document, site, method, path, spec))
+    });
+    let headers = entries(&document["components"]["headers"]);
+    ApiDocs {
+        description: text(&document["info"]["description"]),
+        operations: operations.collect(),
+        headers: headers.map(|(name, header)| property(name, header, &header["schema"])).collect(),
+    }
+}
+
+fn operation(document: &Value, site: &Site, method: &str, path: &str, spec: &Value) -> Operation {
+    let body = schema_of(document, &spec["requestBody"]);
+    let mut curl = format!("curl -i -X {} {}", method.to_uppercase(), site.link(path));
+    if spec.get("security").is_some() {
+        curl += " \\\n  -H \"Authorization: Bearer $TOKEN\"";
+    }
+    if let Some(example) = body["examples"].get(0) {
+        curl += &format!(" \\\n  --json '{example}'");
+    }
+    let parameters =
+        items(&spec["parameters"]).map(|p| property(&text(&p["name"]), p, &p["schema"]));
+    let answers = entries(&spec["responses"]).map(|(status, answer)| Answer {
+        status: status.clone(),
+        description: text(&answer["description"]),
+        properties: properties(document, schema_of(document, answer), ""),
+    });
+    Operation {
+        id: text(&spec["operationId"]),
+        method: method.to_uppercase(),
+        path: path.into(),
+        summary: text(&spec["summary"]),
+        description: text(&spec["description"]),
+        curl,
+        takes: parameters.chain(properties(document, body, "")).collect(),
+        answers: answers.collect(),
+    }
+}
+
+/// The fields of `schema`, with those of the objects in its lists named `list[].field`.
+fn properties(document: &Value, schema: &Value, prefix: &str) -> Vec<Property> {
+    let schema = resolve(document, schema);
+    let mut all: Vec<_> =
+        items(&schema["allOf"]).flat_map(|part| properties(document, part, prefix)).collect();
+    for (name, field) in entries(&schema["properties"]) {
+        all.push(property(&format!("{prefix}{name}"), field, field));
+        all.extend(properties(document, &field["items"], &format!("{prefix}{name}[].")));
+    }
+    all
+}
+
+fn property(name: &str, described: &Value, schema: &Value) -> Property {
+    let kind = match &schema["type"] {
+        Value::Array(kinds) => kinds.iter().map(text).collect::<Vec<_>>().join(" or "),
+        kind => text(kind),
+    };
+    Property { name: name.into(), kind, description: text(&described["description"]) }
+}
+
+/// The schema of a request's or an answer's only media type.
+fn schema_of<'a>(document: &'a Value, message: &'a Value) -> &'a Value {
+    let media = entries(&message["content"]).next();
+    media.map_or(&Value::Null, |(_, media)| resolve(document, &media["schema"]))
+}
+
+fn resolve<'a>(document: &'a Value, schema: &'a Value) -> &'a Value {
+    let target = schema["$ref"].as_str().and_then(|path| document.pointer(path.strip_prefix('#')?));
+    target.unwrap_or(schema)
+}
+
+fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
+}
+
+fn items(array: &Value) -> impl Iterator<Item = &Value> {
+    array.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().replace('`', "")
+}

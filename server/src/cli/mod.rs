@@ -1,0 +1,53 @@
+mod limits;
+mod user;
+
+use axum::Router;
+use clap::Parser;
+
+use crate::{
+    config::ServeSettings,
+    demo::{self, DemoSettings},
+    server::Server,
+    telemetry::Telemetry,
+};
+
+/// A reference web application about rate limiting, and who suffers when Redis goes down
+#[derive(Parser)]
+#[command(name = "catraca", version)]
+pub enum Command {
+    /// Run everything on loopback, with its own Redis and inbox, and a lab to break them in
+    Demo(Box<DemoSettings>),
+    /// Run in production
+    Serve(Box<ServeSettings>),
+    /// Manage accounts
+    #[command(subcommand)]
+    User(user::Command),
+    /// Show, lift or impose a lock, on every instance
+    #[command(subcommand)]
+    Limits(Box<limits::Command>),
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<()> {
+        // Fails only if there is one already.
+        #[allow(deprecated, reason = "ring is what fred, lettre and sqlx are built with")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        match self {
+            Self::Demo(demo) => {
+                Telemetry::during(&demo.site.telemetry, async |t| demo::run(&demo, t).await).await
+            }
+            Self::Serve(settings) => {
+                Telemetry::during(&settings.site.telemetry, async |_| serve(&settings).await).await
+            }
+            Self::Limits(command) => {
+                Telemetry::during(&command.settings().telemetry, async |_| command.run().await)
+                    .await
+            }
+            Self::User(command) => command.run().await,
+        }
+    }
+}
+
+async fn serve(settings: &ServeSettings) -> anyhow::Result<()> {
+    Server::prepare(settings.clone(), false).await?.run(Router::new(), |routes| routes).await
+}

@@ -1,0 +1,47 @@
+use std::io::{IsTerminal, Read, stdin};
+
+use anyhow::Context;
+use clap::Subcommand;
+
+use crate::{
+    accounts::{EmailAddress, Hasher, users},
+    config::DatabaseSettings,
+    db,
+    telemetry::HashMetrics,
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Create a ready account. The password comes from a prompt, or from standard input
+    Add {
+        email: EmailAddress,
+        #[command(flatten)]
+        database: DatabaseSettings,
+    },
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let Self::Add { email, database } = self;
+        let hasher = Hasher::new(HashMetrics::default());
+        let password = read_password().context("cannot read the password")?;
+        let hash = hasher.hash(hasher.vet(&password, &email).await??).await?;
+
+        let db = db::prepare(&database.database_url).await?;
+        let user = users::create(&mut *db.acquire().await?, &email, &hash).await?;
+        db.close().await;
+        println!(
+            "Created {}",
+            user.with_context(|| format!("{email} has an account already"))?.email
+        );
+        Ok(())
+    }
+}
+
+fn read_password() -> std::io::Result<String> {
+    if stdin().is_terminal() {
+        return rpassword::prompt_password("Password: ");
+    }
+    let input = std::io::read_to_string(stdin().take(4096))?;
+    Ok(input.lines().next().unwrap_or_default().into())
+}

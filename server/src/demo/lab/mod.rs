@@ -1,0 +1,196 @@
+//! The lab's server side: what its buttons do, and the state that its page shows.
+
+mod board;
+mod tour;
+mod traffic;
+mod view;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+use app::{islands::lab::RedisState, pages::LabPage};
+use axum::{
+    Extension, Json, Router,
+    http::StatusCode,
+    response::Redirect,
+    routing::{get, post},
+};
+use chaos::Redis;
+use limiter::Health;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use sink::Sink;
+use tokio::{
+    sync::{Mutex as AsyncMutex, broadcast},
+    time::{MissedTickBehavior, interval, sleep, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::{
+    board::{Board, Surface},
+    traffic::Traffic,
+};
+use crate::{
+    accounts::{EmailAddress, Visitor, users},
+    http::{Path, Problem},
+    services::App,
+    support::{self, Counter},
+    telemetry::Event,
+    web::Screen,
+};
+
+/// How long a button waits for the breaker to follow what it did.
+const BREAKER_PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Action {
+    Guess,
+    GuessElsewhere,
+    Mail,
+    Api,
+    Kill,
+    Freeze,
+    Thaw,
+    Restart,
+}
+
+pub struct Lab {
+    app: App,
+    traffic: Traffic,
+    redis: AsyncMutex<Option<Redis>>,
+    sink: Arc<Sink>,
+    board: Arc<Mutex<Board>>,
+    touring: AsyncMutex<()>,
+    _recorder: AbortOnDropHandle<()>,
+}
+
+pub(super) fn routes(lab: Lab) -> Router<App> {
+    type Shared = Extension<Arc<Lab>>;
+    let page = async |lab: Shared, screen: Screen| screen.show(LabPage(lab.state()));
+    let state = async |lab: Shared| Json(lab.state());
+    let act = async |lab: Shared, Path(action)| back(lab.act(action).await);
+    let tour = async |lab: Shared, Path(step)| back(lab.take_step(step).await);
+    let reset = async |lab: Shared, visitor: Visitor| back(lab.reset(&visitor).await);
+    Router::new()
+        .route("/lab", get(page))
+        .route("/lab/state", get(state))
+        .route("/lab/reset", post(reset))
+        .route("/lab/tour/{step}", post(tour))
+        .route("/lab/{action}", post(act))
+        .layer(Extension(Arc::new(lab)))
+}
+
+fn back(done: anyhow::Result<()>) -> Result<Redirect, Problem> {
+    done.map(|()| Redirect::to("/lab"))
+        .map_err(|error| Problem::new(StatusCode::CONFLICT, format!("{error:#}")))
+}
+
+impl Lab {
+    pub async fn start(
+        app: App,
+        redis: Option<Redis>,
+        sink: Arc<Sink>,
+        events: broadcast::Receiver<Event>,
+    ) -> anyhow::Result<Self> {
+        let state = if redis.is_some() { RedisState::Running } else { RedisState::Missing };
+        let board = Arc::new(Mutex::new(Board::new(state)));
+        let recorder = tokio::spawn(record(Arc::clone(&app), Arc::clone(&board), events));
+        Ok(Self {
+            traffic: Traffic::new(Arc::clone(&app)).await?,
+            app,
+            redis: redis.into(),
+            sink,
+            board,
+            touring: AsyncMutex::default(),
+            _recorder: AbortOnDropHandle::new(recorder),
+        })
+    }
+
+    async fn act(&self, action: Action) -> anyhow::Result<()> {
+        let surface = match action {
+            Action::Guess => Surface::Auth,
+            Action::GuessElsewhere => {
+                self.traffic.move_the_guesser();
+                Surface::Auth
+            }
+            Action::Mail => Surface::Email,
+            Action::Api => Surface::Api,
+            fault => return self.strike(fault).await,
+        };
+        self.traffic.burst(surface, |answer| self.board.lock().count(surface, answer)).await
+    }
+
+    async fn strike(&self, fault: Action) -> anyhow::Result<()> {
+        let mut redis = self.redis.lock().await;
+        let redis = redis.as_mut().context("The demo has no Redis: install redis-server.")?;
+        let before = self.board.lock().redis;
+        let after = match (fault, before) {
+            (Action::Kill, _) => {
+                redis.kill();
+                RedisState::Killed
+            }
+            (Action::Freeze, RedisState::Running) => redis.freeze().map(|()| RedisState::Frozen)?,
+            (Action::Thaw, RedisState::Frozen) => redis.thaw().map(|()| RedisState::Running)?,
+            (Action::Restart, _) => redis.restart_empty().await.map(|()| RedisState::Running)?,
+            _ => before,
+        };
+        self.board.lock().redis = after;
+
+        let expected = if after == RedisState::Running { Health::Up } else { Health::Down };
+        let followed = async {
+            while self.app.limiter.health() != expected {
+                sleep(Duration::from_millis(50)).await;
+            }
+        };
+        timeout(BREAKER_PATIENCE, followed).await.context("The breaker did not follow.")
+    }
+
+    /// A step is taken once, however often its button is pressed.
+    async fn take_step(&self, step: usize) -> anyhow::Result<()> {
+        let _one_at_a_time = self.touring.lock().await;
+        let next = tour::steps(self.board.lock().redis).get(step);
+        let Some(next) = next.filter(|_| self.board.lock().tour_step == step) else {
+            return Ok(());
+        };
+        self.act(next.action).await?;
+        self.board.lock().tour_step = step + 1;
+        Ok(())
+    }
+
+    /// An empty Redis frees nobody, so the lab takes new identities and the visitor is unlocked.
+    async fn reset(&self, visitor: &Visitor) -> anyhow::Result<()> {
+        let _no_step_under_way = self.touring.lock().await;
+        if matches!(self.board.lock().redis, RedisState::Frozen | RedisState::Killed) {
+            self.strike(Action::Restart).await?;
+        }
+        let (limits, db) = (&self.app.limits, &self.app.db);
+        let mut counters = support::of_ip(limits, visitor.ip.0);
+        for email in super::ACCOUNTS {
+            let email: EmailAddress = email.parse()?;
+            counters.extend(support::of_account(limits, db, &email).await?);
+            counters.push(Counter::Quota(&limits.email, email.mailbox_key()));
+            let user = users::find(db, &email).await?;
+            counters.extend(user.map(|user| Counter::Quota(&limits.api, user.api_key())));
+        }
+        for counter in counters {
+            counter.unlock().await?;
+        }
+        self.traffic.start_afresh().await?;
+        self.sink.clear();
+        self.board.lock().clear();
+        Ok(())
+    }
+}
+
+/// Moves the charts on each second, and keeps the latest events.
+async fn record(app: App, board: Arc<Mutex<Board>>, mut events: broadcast::Receiver<Event>) {
+    let mut seconds = interval(Duration::from_secs(1));
+    seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            _ = seconds.tick() => board.lock().next_second(app.limiter.health() == Health::Down),
+            Ok(event) = events.recv() => board.lock().add_event(&event),
+        }
+    }
+}

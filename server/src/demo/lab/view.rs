@@ -1,0 +1,61 @@
+use app::{
+    islands::lab::{Control, LabState, Lane},
+    words,
+};
+use limiter::{Health, Outage};
+
+use super::{
+    Lab,
+    board::{Board, Surface},
+    tour,
+};
+
+impl Lab {
+    pub(super) fn state(&self) -> LabState {
+        let board = self.board.lock();
+        LabState {
+            redis: board.redis,
+            breaker_open: self.app.limiter.health() == Health::Down,
+            lanes: [Surface::Auth, Surface::Email, Surface::Api]
+                .map(|s| self.lane(&board, s))
+                .into(),
+            events: board.events.iter().cloned().collect(),
+            tour: tour::after(board.tour_step, board.redis),
+        }
+    }
+
+    fn lane(&self, board: &Board, surface: Surface) -> Lane {
+        let (policy, size) = (self.traffic.policy(surface), self.traffic.burst_size(surface));
+        let control = |label: String, action| Control { label, action: format!("/lab/{action}") };
+        let (name, key, controls) = match surface {
+            Surface::Auth => {
+                let elsewhere = control("From a new address".into(), "guess-elsewhere");
+                (
+                    "Auth",
+                    "by IP, then a lock",
+                    vec![control(format!("Guess {size} times"), "guess"), elsewhere],
+                )
+            }
+            Surface::Email => {
+                ("Email", "by recipient", vec![control(format!("Send {size} mails"), "mail")])
+            }
+            Surface::Api => {
+                ("API", "by user or IP", vec![control(format!("Make {size} calls"), "api")])
+            }
+        };
+        let outage =
+            if policy.outage() == Outage::Allow { "allow, and alert" } else { "limit in memory" };
+        let figures = board.figures(surface);
+        Lane {
+            name: name.into(),
+            policy: format!(
+                "{}, {key}",
+                words::rate(policy.rate().limit(), policy.rate().window())
+            ),
+            outage: outage.into(),
+            controls,
+            total: figures.total,
+            history: figures.history.iter().copied().collect(),
+        }
+    }
+}

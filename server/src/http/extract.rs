@@ -1,0 +1,64 @@
+//! axum's extractors, refusing with a [`Problem`], and the [`Visitor`].
+
+use axum::{
+    extract::{
+        FromRequest, FromRequestParts,
+        rejection::{FormRejection, JsonRejection, PathRejection, QueryRejection},
+    },
+    http::{StatusCode, header::USER_AGENT, request::Parts},
+};
+use woothee::{parser::Parser, woothee::VALUE_UNKNOWN};
+
+use super::{Problem, cookies};
+use crate::{accounts::Visitor, services::App};
+
+#[derive(FromRequest)]
+#[from_request(via(axum::Form), rejection(Problem))]
+pub struct Form<T>(pub T);
+
+#[derive(FromRequest)]
+#[from_request(via(axum::Json), rejection(Problem))]
+pub struct Json<T>(pub T);
+
+#[derive(FromRequestParts)]
+#[from_request(via(axum::extract::Query), rejection(Problem))]
+pub struct Query<T>(pub T);
+
+#[derive(FromRequestParts)]
+#[from_request(via(axum::extract::Path), rejection(Problem))]
+pub struct Path<T>(pub T);
+
+macro_rules! problem_from {
+    ($($rejection:ty),*) => {$(
+        impl From<$rejection> for Problem {
+            fn from(rejection: $rejection) -> Self {
+                Self::new(rejection.status(), rejection.body_text())
+            }
+        }
+    )*};
+}
+problem_from!(FormRejection, JsonRejection, QueryRejection, PathRejection);
+
+impl FromRequestParts<App> for Visitor {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        let no_address =
+            || Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "There is no client address.");
+        let agent = parts.headers.get(USER_AGENT).and_then(|value| value.to_str().ok());
+        Ok(Self {
+            ip: *parts.extensions.get().ok_or_else(no_address)?,
+            agent: describe(agent.unwrap_or_default()),
+            known_as: cookies::browser(&app.site, &parts.headers),
+        })
+    }
+}
+
+/// Only names from the parser's own list, since a stranger's text would reach the owner's mail.
+fn describe(agent: &str) -> String {
+    match Parser::new().parse(agent).filter(|found| found.name != VALUE_UNKNOWN) {
+        Some(found) if found.os == VALUE_UNKNOWN => found.name.into(),
+        Some(found) => format!("{} on {}", found.name, found.os),
+        None => "an unknown browser".into(),
+    }
+}

@@ -1,0 +1,123 @@
+use std::time::Duration;
+
+use axum::{
+    Extension, Json,
+    http::{
+        StatusCode,
+        header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE},
+    },
+    response::{IntoResponse, Response},
+};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::error::{Fault, Invalid};
+
+/// An error, as in RFC 9457.
+//
+// On a page's route, `web::show_problems` turns it into an error page.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Problem {
+    /// The kind of problem, as a URI.
+    r#type: &'static str,
+    /// The name of the HTTP status.
+    title: &'static str,
+    /// The HTTP status.
+    pub status: u16,
+    /// What went wrong, and what to do.
+    pub detail: Box<str>,
+    /// The input that was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<&'static str>,
+    /// After a wrong password: how many more start a lock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempts_left: Option<u32>,
+    /// On a 429: the policy that refused.
+    #[serde(rename = "violated-policies", skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    violated_policies: Vec<String>,
+    /// Seconds to wait, as in `Retry-After`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after: Option<u32>,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, detail: impl Into<Box<str>>) -> Self {
+        Self {
+            r#type: "about:blank",
+            title: status.canonical_reason().unwrap_or_default(),
+            status: status.as_u16(),
+            detail: detail.into(),
+            field: None,
+            attempts_left: None,
+            violated_policies: Vec::new(),
+            retry_after: None,
+        }
+    }
+
+    pub fn too_many(policy: &str, wait: Duration, detail: String) -> Self {
+        Self {
+            r#type: "https://iana.org/assignments/http-problem-types#quota-exceeded",
+            violated_policies: vec![policy.into()],
+            retry_after: wait.as_secs().try_into().ok(),
+            ..Self::new(StatusCode::TOO_MANY_REQUESTS, detail)
+        }
+    }
+
+    pub fn with_attempts_left(self, attempts: u32) -> Self {
+        Self { attempts_left: Some(attempts), ..self }
+    }
+
+    pub async fn not_found() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "There is nothing at this address.")
+    }
+
+    pub async fn wrong_method() -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "This address does not take that method.")
+    }
+}
+
+impl From<Invalid> for Problem {
+    fn from(Invalid { field, message }: Invalid) -> Self {
+        Self { field: Some(field), ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, message) }
+    }
+}
+
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        let unavailable = |detail| Self {
+            retry_after: Some(5),
+            ..Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+        };
+        // A flood is not worth a line for each request.
+        if !matches!(fault, Fault::Busy) {
+            tracing::error!(%fault, "a request failed");
+        }
+        match fault {
+            Fault::Busy => unavailable("The server is busy. Try again in a few seconds."),
+            Fault::Database(_) => unavailable("The database is unavailable. Try again shortly."),
+            Fault::Hash(_) | Fault::Task(_) => Self::new(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "The fault is ours, and has been logged.",
+            ),
+        }
+    }
+}
+
+impl From<sqlx::Error> for Problem {
+    fn from(error: sqlx::Error) -> Self {
+        Fault::Database(error).into()
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let retry_after = self.retry_after.map(|seconds| [(RETRY_AFTER, seconds)]);
+        let challenge =
+            (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+        let content_type = [(CONTENT_TYPE, "application/problem+json")];
+        let for_pages = Extension(self.clone());
+        (status, content_type, retry_after, challenge, for_pages, Json(self)).into_response()
+    }
+}

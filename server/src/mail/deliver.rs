@@ -1,0 +1,92 @@
+//! Hands queued mail to SMTP, at least once. The limit was paid on the way in, so retries are free.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::{
+    Mail, State, Transport, letters,
+    outbox::LEASE,
+    transport::{DeliveryError, Permanence},
+};
+use crate::{
+    db::{Db, Time},
+    services::App,
+};
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(5 * 60);
+const GIVE_UP_AFTER: Duration = Duration::from_secs(3 * 24 * 3600);
+
+/// Delivers one mail that is due. Returns whether there was one.
+pub(super) async fn step(app: &App, transport: &Transport) -> sqlx::Result<bool> {
+    let due = sqlx::query_scalar(
+        "SELECT id FROM outbox WHERE state = 'queued' AND due_at <= $1 AND leased_until <= $1
+         ORDER BY due_at LIMIT 1",
+    );
+    let Some(id) = due.bind(Time::now()).fetch_optional(&app.db).await? else { return Ok(false) };
+    // Another worker may have been quicker.
+    let Some(mail) = lease(&app.db, id).await? else { return Ok(true) };
+
+    let letter = letters::compose(app, &mail).await?;
+    let result = tokio::select! {
+        result = transport.send(&mail, &letter) => result,
+        never = keep_leased(&app.db, &mail) => match never {},
+    };
+    match result {
+        Ok(()) => settle(&app.db, &mail, State::Sent, "").await?,
+        Err(error) => settle(&app.db, &mail, after_failure(&mail, &error), &error.reason).await?,
+    }
+    Ok(true)
+}
+
+fn after_failure(mail: &Mail, error: &DeliveryError) -> State {
+    let is_hopeless = error.permanence == Permanence::Permanent
+        || Time::now().since(mail.queued_at) > GIVE_UP_AFTER;
+    tracing::warn!(
+        mail = %mail.id,
+        attempts = mail.attempts,
+        reason = masked_reason(mail, &error.reason),
+        will_retry = !is_hopeless,
+        "a mail was not delivered",
+    );
+    if is_hopeless { State::Failed } else { State::Queued }
+}
+
+/// Servers like to repeat the address that they refuse.
+pub(super) fn masked_reason(mail: &Mail, reason: &str) -> String {
+    reason.replace(mail.recipient.as_str(), &mail.recipient.masked())
+}
+
+async fn lease(db: &Db, id: String) -> sqlx::Result<Option<Mail>> {
+    let now = Time::now();
+    let lease = sqlx::query_as(
+        "UPDATE outbox SET leased_until = $3, attempts = attempts + 1
+         WHERE id = $1 AND state = 'queued' AND due_at <= $2 AND leased_until <= $2 RETURNING *",
+    );
+    Ok(lease.bind(id).bind(now).bind(now + LEASE).fetch_all(db).await?.pop())
+}
+
+/// A slow server keeps its mail for as long as this process lives, and no longer.
+async fn keep_leased(db: &Db, mail: &Mail) -> std::convert::Infallible {
+    loop {
+        sleep(LEASE / 3).await;
+        let extend = sqlx::query("UPDATE outbox SET leased_until = $2 WHERE id = $1");
+        // At worst the lease lapses, and the mail is sent twice.
+        let _ = extend.bind(&mail.id).bind(Time::now() + LEASE).execute(db).await;
+    }
+}
+
+async fn settle(db: &Db, mail: &Mail, state: State, reason: &str) -> sqlx::Result<()> {
+    let pause = Duration::from_secs(1 << (mail.attempts - 1).clamp(0, 16)).min(LONGEST_PAUSE);
+    sqlx::query(
+        "UPDATE outbox SET state = $2, reason = $3, due_at = $4, leased_until = 0
+         WHERE id = $1 AND state = 'queued'",
+    )
+    .bind(&mail.id)
+    .bind(<&str>::from(state))
+    .bind(reason)
+    .bind(Time::now() + pause)
+    .execute(db)
+    .await
+    .map(drop)
+}

@@ -1,0 +1,85 @@
+use app::pages::Purpose;
+use strum::{EnumString, IntoStaticStr, ParseError};
+
+/// In the order in which waiting mail gets its turn: first what lets a person back in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Kind {
+    Reset,
+    Unlock,
+    PasswordChanged,
+    NewBrowser,
+    Locked,
+    Signup,
+    Note,
+    Report,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Notice {
+    PasswordChanged,
+    NewBrowser,
+    Locked,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum State {
+    /// The limit has not been asked yet.
+    New,
+    /// Over the limit.
+    Waiting,
+    /// Paid for, and being delivered.
+    Queued,
+    Sent,
+    Failed,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+impl State {
+    /// What users are shown. `New` lasts a moment, and is none of their concern.
+    pub fn name(self) -> &'static str {
+        if self == Self::New { Self::Queued.into() } else { self.into() }
+    }
+}
+
+impl From<Purpose> for Kind {
+    fn from(purpose: Purpose) -> Self {
+        match purpose {
+            Purpose::Signup => Self::Signup,
+            Purpose::Reset => Self::Reset,
+            Purpose::Unlock => Self::Unlock,
+        }
+    }
+}
+
+impl From<Notice> for Kind {
+    fn from(notice: Notice) -> Self {
+        match notice {
+            Notice::PasswordChanged => Self::PasswordChanged,
+            Notice::NewBrowser => Self::NewBrowser,
+            Notice::Locked => Self::Locked,
+        }
+    }
+}
+
+impl TryFrom<String> for Kind {
+    type Error = ParseError;
+
+    fn try_from(column: String) -> Result<Self, ParseError> {
+        column.parse()
+    }
+}
+
+impl TryFrom<String> for State {
+    type Error = ParseError;
+
+    fn try_from(column: String) -> Result<Self, ParseError> {
+        column.parse()
+    }
+}

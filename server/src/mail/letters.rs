@@ -1,0 +1,98 @@
+//! What each kind of mail says.
+
+use app::{pages::Purpose, words::counted};
+
+use super::{
+    Kind, Mail,
+    admit::MOST_EVENTS_LISTED,
+    layout::{Block, Letter},
+};
+use crate::{
+    accounts::{
+        Secret,
+        links::{Code, Proof},
+    },
+    services::App,
+};
+
+const ONCE: &str =
+    "It works once, for 2 hours. If you did not ask for it, you can ignore this mail.";
+
+impl Mail {
+    pub fn subject(&self) -> &str {
+        match self.kind {
+            Kind::Reset => "Reset your Catraca password",
+            Kind::Unlock => "Unlock sign-in to Catraca",
+            Kind::PasswordChanged => "Your Catraca password was changed",
+            Kind::NewBrowser => "A new browser signed in to Catraca",
+            Kind::Locked => "Sign-in to your Catraca account was paused",
+            Kind::Signup => "Create your Catraca account",
+            Kind::Report => "Your Catraca activity report",
+            Kind::Note => &self.subject,
+        }
+    }
+
+    /// The note, the report or the list of events. Never a link, which is not stored.
+    pub fn text(&self) -> String {
+        match self.events - MOST_EVENTS_LISTED {
+            more @ 1.. if !self.body.is_empty() => {
+                format!("{}And {} like these.", self.body, counted(more as u64, "later event"))
+            }
+            _ if self.kind == Kind::Note => self.body.clone(),
+            _ => self.body.trim_end().into(),
+        }
+    }
+}
+
+/// Makes the links now, so that their two hours start at delivery and the outbox holds no secret.
+pub(super) async fn compose(app: &App, mail: &Mail) -> sqlx::Result<Letter> {
+    let text = |text: &str| Block::Text(text.into());
+    let reset = || Block::Button("Reset your password", app.site.link("/reset"));
+    let blocks = match mail.kind {
+        Kind::Signup => vec![
+            text("Open this link to choose a password and create your account."),
+            Block::Button("Create your account", link(app, mail, Purpose::Signup).await?),
+            text(ONCE),
+        ],
+        Kind::Reset => vec![
+            text("This address has an account. Open this link to choose a new password for it."),
+            Block::Button("Choose a new password", link(app, mail, Purpose::Reset).await?),
+            text(ONCE),
+        ],
+        Kind::Unlock => {
+            let code = Code::generate();
+            Proof::code(&code).issue(&app.db, &mail.recipient).await?;
+            vec![
+                text("Open this link in the browser where you want to sign in."),
+                Block::Button("Unlock this browser", link(app, mail, Purpose::Unlock).await?),
+                text("Or paste this code on the page that says sign-in is paused:"),
+                Block::Code(code.to_string()),
+                text("Each works once, for 2 hours. If you did not ask, you can ignore this mail."),
+            ]
+        }
+        Kind::PasswordChanged | Kind::NewBrowser => vec![
+            Block::Text(mail.text()),
+            text("If that was you, all is well. If not, a reset shuts everyone else out."),
+            reset(),
+        ],
+        Kind::Locked => vec![
+            text("There were too many wrong passwords for your account."),
+            Block::Text(mail.text()),
+            text(
+                "Your other browsers can still sign in. To let one more in, ask for an unlock mail.",
+            ),
+            Block::Button("Get an unlock mail", app.site.link("/unlock")),
+        ],
+        Kind::Report => {
+            vec![Block::Text(mail.text()), text("If any of that was not you, act now."), reset()]
+        }
+        Kind::Note => vec![Block::Text(mail.text())],
+    };
+    Ok(Letter { subject: mail.subject().into(), blocks })
+}
+
+async fn link(app: &App, mail: &Mail, purpose: Purpose) -> sqlx::Result<String> {
+    let secret = Secret::generate();
+    Proof::link(purpose, &secret).issue(&app.db, &mail.recipient).await?;
+    Ok(app.site.link(&format!("{}/{}", purpose.path(), secret.expose())))
+}

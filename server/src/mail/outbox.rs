@@ -1,0 +1,106 @@
+//! The outbox's rows: adding, listing and removing them. `admit` and `deliver` move them along.
+
+use std::time::Duration;
+
+use sqlx::{Any, Executor};
+use uuid::Uuid;
+
+use super::{Kind, State};
+use crate::{
+    accounts::EmailAddress,
+    db::{Db, Id, Time},
+};
+
+/// How long a row is left to the worker that took it. After a crash, another takes over then.
+pub(super) const LEASE: Duration = Duration::from_secs(15);
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Debug, sqlx::FromRow)]
+pub struct Mail {
+    pub id: Id,
+    #[sqlx(try_from = "String")]
+    pub kind: Kind,
+    #[sqlx(try_from = "String")]
+    pub state: State,
+    pub reason: String,
+    pub created_at: Time,
+    pub due_at: Time,
+    pub(super) recipient: EmailAddress,
+    pub(super) subject: String,
+    pub(super) body: String,
+    pub(super) events: i64,
+    pub(super) attempts: i64,
+    pub(super) queued_at: Time,
+}
+
+pub(super) struct Draft<'a> {
+    pub kind: Kind,
+    pub recipient: &'a EmailAddress,
+    pub subject: &'a str,
+    pub body: &'a str,
+    pub state: State,
+}
+
+pub(super) async fn insert(
+    db: impl Executor<'_, Database = Any>,
+    draft: Draft<'_>,
+) -> sqlx::Result<Mail> {
+    // Not `fetch_one`: SQLite commits only once the statement has been read to its end.
+    let mut rows = sqlx::query_as(
+        "INSERT INTO outbox (id, kind, recipient, mailbox, subject, body, state, created_at, queued_at, due_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8, $8) RETURNING *",
+    )
+    .bind(Id::generate())
+    .bind(draft.kind.name())
+    .bind(draft.recipient)
+    .bind(draft.recipient.mailbox())
+    .bind(draft.subject)
+    .bind(draft.body)
+    .bind(<&str>::from(draft.state))
+    .bind(Time::now())
+    .fetch_all(db)
+    .await?;
+    rows.pop().ok_or(sqlx::Error::RowNotFound)
+}
+
+/// A page of the mail to `recipient`, newest first, and the `before` of the next page.
+pub async fn history(
+    db: &Db,
+    recipient: &EmailAddress,
+    before: Option<Id>,
+    limit: u8,
+) -> sqlx::Result<(Vec<Mail>, Option<Id>)> {
+    let mut mails: Vec<Mail> = sqlx::query_as(
+        "SELECT * FROM outbox WHERE recipient = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
+    )
+    .bind(recipient)
+    .bind(before.unwrap_or(Uuid::max().into()))
+    .bind(i64::from(limit) + 1)
+    .fetch_all(db)
+    .await?;
+    let has_more = mails.len() > limit.into();
+    mails.truncate(limit.into());
+    let next = mails.last().filter(|_| has_more).map(|last| last.id.clone());
+    Ok((mails, next))
+}
+
+/// How many mails are in `state`.
+pub async fn depth(db: &Db, state: State) -> sqlx::Result<i64> {
+    let count = sqlx::query_scalar("SELECT COUNT(*) FROM outbox WHERE state = $1");
+    count.bind(<&str>::from(state)).fetch_one(db).await
+}
+
+/// Notes are the user's, and stay. Sign-ups are all that a stranger can pile up, so they go first.
+pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
+    sqlx::query(
+        "DELETE FROM outbox
+         WHERE (state IN ('sent', 'failed') AND kind <> 'note' AND created_at < $1)
+            OR (state = 'waiting' AND kind = 'signup' AND created_at < $2)",
+    )
+    .bind(Time::now() - 90 * DAY)
+    .bind(Time::now() - DAY)
+    .execute(db)
+    .await
+    .map(drop)
+}

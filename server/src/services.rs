@@ -1,0 +1,39 @@
+use std::sync::Arc;
+
+use limiter::Limiter;
+use tokio_util::task::TaskTracker;
+use url::Url;
+
+use crate::{accounts::Hasher, db::Db, policies::Limits};
+
+/// What every use case is given.
+pub type App = Arc<Services>;
+
+pub struct Services {
+    pub db: Db,
+    pub limiter: Limiter,
+    pub limits: Limits,
+    pub hasher: Hasher,
+    /// Work that goes on when its client hangs up. Shutdown waits for it.
+    pub tasks: TaskTracker,
+    pub site: Site,
+}
+
+pub struct Site {
+    pub url: Url,
+    pub support: Option<String>,
+    pub is_demo: bool,
+    /// What events call this process.
+    pub instance: String,
+}
+
+impl Site {
+    pub fn is_https(&self) -> bool {
+        self.url.scheme() == "https"
+    }
+
+    /// The public address of `path`, which is empty or starts with a slash.
+    pub fn link(&self, path: &str) -> String {
+        format!("{}{path}", self.url.origin().ascii_serialization())
+    }
+}

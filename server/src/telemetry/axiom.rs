@@ -1,0 +1,149 @@
+//! Ships events to Axiom's ingest API in batches, from a task of its own.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+use reqwest::{Client, Response, StatusCode, header::HeaderValue};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::{
+    sync::broadcast::{Receiver, error::TryRecvError},
+    task::JoinHandle,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use super::Event;
+
+const MOST_IN_A_BATCH: usize = 1000;
+const PERIOD: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+const LONGEST_RESET: Duration = Duration::from_secs(15 * 60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub(super) struct Axiom {
+    stop: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+impl Axiom {
+    pub fn start(url: &str, token: &str, events: Receiver<Event>) -> anyhow::Result<Self> {
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.context("AXIOM_URL must be the full https:// ingest URL")?;
+        HeaderValue::from_str(token).context("AXIOM_TOKEN")?;
+        let client = Client::builder().timeout(REQUEST_TIMEOUT).build().context("AXIOM_URL")?;
+        let shipper = Shipper { client, url, token: token.into(), events, batch: Vec::new() };
+        let stop = CancellationToken::new();
+        Ok(Self { task: tokio::spawn(shipper.run(stop.clone())), stop })
+    }
+
+    pub async fn flush(self) {
+        self.stop.cancel();
+        let _ = timeout(FLUSH_TIMEOUT, self.task).await;
+    }
+}
+
+struct Shipper {
+    client: Client,
+    url: Url,
+    token: String,
+    events: Receiver<Event>,
+    /// Kept until Axiom has taken or rejected it.
+    batch: Vec<Event>,
+}
+
+/// A batch that should be sent again, after the wait that Axiom asked for, if it did.
+struct TryAgain(Option<Duration>);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Receipt {
+    failed: u64,
+    failures: Vec<Value>,
+}
+
+impl Shipper {
+    async fn run(mut self, stop: CancellationToken) {
+        let (mut pause, mut backoff) = (PERIOD, PERIOD);
+        while stop.run_until_cancelled(sleep(pause)).await.is_some() {
+            (pause, backoff) = match self.ship_all().await {
+                Ok(()) => (PERIOD, PERIOD),
+                Err(TryAgain(asked)) => {
+                    let pause = asked.unwrap_or(backoff).clamp(PERIOD, LONGEST_RESET);
+                    (pause, LONGEST_BACKOFF.min(backoff * 2))
+                }
+            };
+        }
+        let _ = self.ship_all().await;
+    }
+
+    async fn ship_all(&mut self) -> Result<(), TryAgain> {
+        loop {
+            self.fill_batch();
+            if self.batch.is_empty() {
+                return Ok(());
+            }
+            self.ship().await?;
+            self.batch.clear();
+        }
+    }
+
+    fn fill_batch(&mut self) {
+        while self.batch.len() < MOST_IN_A_BATCH {
+            match self.events.try_recv() {
+                Ok(event) => self.batch.push(event),
+                Err(TryRecvError::Lagged(dropped)) => {
+                    tracing::warn!(
+                        dropped,
+                        "Axiom's queue overflowed; those events are only in the log"
+                    );
+                }
+                Err(TryRecvError::Empty | TryRecvError::Closed) => return,
+            }
+        }
+    }
+
+    async fn ship(&self) -> Result<(), TryAgain> {
+        let batch: Vec<&Value> = self.batch.iter().map(AsRef::as_ref).collect();
+        let request = self.client.post(self.url.clone()).bearer_auth(&self.token).json(&batch);
+        let response = request.send().await.map_err(|error| {
+            tracing::warn!(error = %error.without_url(), "Axiom cannot be reached");
+            TryAgain(None)
+        })?;
+        match response.status() {
+            status if status.is_success() => {
+                // Axiom does not say which ones, and would only reject them again.
+                let Receipt { failed, failures } = response.json().await.unwrap_or_default();
+                if failed > 0 {
+                    let reason = failures.first().and_then(|failure| failure["error"].as_str());
+                    tracing::warn!(failed, reason, "Axiom rejected some events");
+                }
+                Ok(())
+            }
+            status @ (StatusCode::BAD_REQUEST
+            | StatusCode::PAYLOAD_TOO_LARGE
+            | StatusCode::UNPROCESSABLE_ENTITY) => {
+                tracing::warn!(
+                    status = status.as_u16(),
+                    failed = batch.len(),
+                    "Axiom rejected a batch"
+                );
+                Ok(())
+            }
+            status => {
+                tracing::warn!(status = status.as_u16(), "Axiom did not take a batch");
+                Err(TryAgain(
+                    time_to_reset(&response).filter(|_| matches!(status.as_u16(), 429 | 430)),
+                ))
+            }
+        }
+    }
+}
+
+/// Axiom sends epoch seconds in this header, and no `Retry-After`.
+fn time_to_reset(response: &Response) -> Option<Duration> {
+    let reset = response.headers().get("x-ratelimit-reset")?.to_str().ok()?.parse().ok()?;
+    Duration::from_secs(reset).checked_sub(SystemTime::UNIX_EPOCH.elapsed().ok()?)
+}

@@ -1,0 +1,77 @@
+//! The log, the events that are picked out of it, and the metrics.
+
+mod axiom;
+mod events;
+mod metrics;
+
+use std::io::{IsTerminal, stderr};
+
+use anyhow::bail;
+use tokio::sync::broadcast;
+use tracing::Level;
+use tracing_subscriber::{
+    EnvFilter,
+    filter::{FilterExt, Targets},
+    fmt,
+    prelude::*,
+};
+
+use self::{axiom::Axiom, events::Tap};
+pub use self::{
+    events::Event,
+    metrics::{HashMetrics, Metrics, Raised},
+};
+use crate::config::{LogFormat, TelemetrySettings, given};
+
+/// The target of the application's own events.
+pub const EVENTS: &str = "catraca::event";
+const LIMITER_EVENTS: &str = "limiter::event";
+
+pub struct Telemetry {
+    tap: Tap,
+    axiom: Option<Axiom>,
+}
+
+impl Telemetry {
+    /// Logs while `work` runs, and then gives Axiom a last chance at what is queued.
+    pub async fn during(
+        settings: &TelemetrySettings,
+        work: impl AsyncFnOnce(&Self) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let telemetry = Self::start(settings)?;
+        let result = work(&telemetry).await;
+        if let Some(axiom) = telemetry.axiom {
+            axiom.flush().await;
+        }
+        result
+    }
+
+    fn start(settings: &TelemetrySettings) -> anyhow::Result<Self> {
+        let tap = Tap::default();
+        let axiom = match (given(&settings.axiom_url), given(&settings.axiom_token)) {
+            (Some(url), Some(token)) => Some(Axiom::start(url, token, tap.subscribe())?),
+            (None, None) => None,
+            _ => bail!("AXIOM_URL and AXIOM_TOKEN must be set together"),
+        };
+
+        // `RUST_LOG` can quieten anything but the events.
+        let events =
+            Targets::new().with_targets([(EVENTS, Level::INFO), (LIMITER_EVENTS, Level::INFO)]);
+        let wanted = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,sqlx=warn".into());
+        let log = fmt::layer().with_writer(stderr).with_ansi(stderr().is_terminal());
+        let log = match settings.log_format {
+            LogFormat::Text => log.boxed(),
+            LogFormat::Json => log.json().flatten_event(true).boxed(),
+        };
+        tracing_subscriber::registry()
+            .with(log.with_filter(wanted.or(events.clone())))
+            .with(tap.clone().with_filter(events))
+            .try_init()?;
+        Ok(Self { tap, axiom })
+    }
+
+    /// Every event from now on.
+    pub fn subscribe(&self) -> broadcast::Receiver<Event> {
+        self.tap.subscribe()
+    }
+}

@@ -1,0 +1,114 @@
+//! From a view model to a response.
+
+use std::time::Duration;
+
+use app::{Frame, Page, pages::ErrorPage};
+use axum::{
+    extract::{FromRequestParts, Request, State},
+    http::{HeaderMap, StatusCode, Uri, header, request::Parts},
+    middleware::Next,
+    response::{Html, IntoResponse, Redirect, Response},
+};
+
+use super::assets;
+use crate::{
+    accounts::sessions::{self, Session},
+    http::{Problem, cookies},
+    services::{App, Site},
+};
+
+/// Shows pages to whoever sent the request.
+pub struct Screen {
+    frame: Frame,
+    pub session: Option<Session>,
+}
+
+/// A [`Screen`] for someone signed in. Anyone else is sent to sign in.
+pub struct Member {
+    pub screen: Screen,
+    pub session: Session,
+}
+
+impl Screen {
+    fn new(site: &Site, uri: &Uri, signed_in: bool, session: Option<Session>) -> Self {
+        let frame = Frame {
+            path: uri.path().into(),
+            signed_in,
+            demo: site.is_demo,
+            assets: assets::FOLDER,
+            has_islands: assets::HAS_ISLANDS,
+            nonce: hex::encode(rand::random::<[u8; 16]>()),
+        };
+        Self { frame, session }
+    }
+
+    pub fn show(&self, page: impl Page) -> Response {
+        (self.headers(), Html(app::render(&self.frame, page))).into_response()
+    }
+
+    pub fn refuse(&self, status: StatusCode, page: impl Page) -> Response {
+        (status, self.show(page)).into_response()
+    }
+
+    pub fn too_many(&self, wait: Duration, page: impl Page) -> Response {
+        let retry_after = [(header::RETRY_AFTER, wait.as_secs())];
+        (StatusCode::TOO_MANY_REQUESTS, retry_after, self.show(page)).into_response()
+    }
+
+    fn headers(&self) -> [(&'static str, String); 5] {
+        let policy = format!(
+            "default-src 'none'; script-src 'self' 'nonce-{}' 'wasm-unsafe-eval'; style-src 'self'; \
+             img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; \
+             frame-ancestors 'none'",
+            self.frame.nonce
+        );
+        [
+            ("content-security-policy", policy),
+            // No path, which may hold a link's secret. `no-referrer` would blank a form's Origin.
+            ("referrer-policy", "strict-origin".into()),
+            ("x-frame-options", "DENY".into()),
+            ("cross-origin-opener-policy", "same-origin".into()),
+            ("permissions-policy", "camera=(), geolocation=(), microphone=()".into()),
+        ]
+    }
+}
+
+impl FromRequestParts<App> for Screen {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        let session = match cookies::session(&app.site, &parts.headers) {
+            Some(secret) => sessions::find(&app.db, &secret).await?,
+            None => None,
+        };
+        Ok(Self::new(&app.site, &parts.uri, session.is_some(), session))
+    }
+}
+
+impl FromRequestParts<App> for Member {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Response> {
+        let screen =
+            Screen::from_request_parts(parts, app).await.map_err(Problem::into_response)?;
+        let session =
+            screen.session.clone().ok_or_else(|| Redirect::to("/login").into_response())?;
+        Ok(Self { screen, session })
+    }
+}
+
+/// Turns a [`Problem`] into an error page. It asks the database nothing, as that may be the problem.
+pub async fn show_problems(State(app): State<App>, request: Request, next: Next) -> Response {
+    let has_cookie = cookies::session(&app.site, request.headers()).is_some();
+    let uri = request.uri().clone();
+    let mut response = next.run(request).await;
+    let Some(Problem { status, detail, .. }) = response.extensions_mut().remove() else {
+        return response;
+    };
+    let mut headers: HeaderMap = std::mem::take(response.headers_mut());
+    headers.remove(header::CONTENT_TYPE);
+    headers.remove(header::CONTENT_LENGTH);
+    let page = ErrorPage { status, detail: detail.into() };
+    (headers, Screen::new(&app.site, &uri, has_cookie, None).refuse(response.status(), page))
+        .into_response()
+}
