@@ -12,6 +12,7 @@ stop_postgres() {
 }
 
 start_postgres() {
+  [[ -n ${TEST_POSTGRES:-} ]] && return
   need_program pg_ctl postgresql postgresql
   POSTGRES_DATA="$(mktemp -d)"
   trap stop_postgres EXIT

@@ -35,6 +35,8 @@ impl Page for Notifications {
     fn view(self) -> AnyView {
         let Self { budget, subject, body, message, mails, older } = self;
         let invalid = message.as_ref().is_some_and(|message| message.field == Some("body"));
+        // Leptos does not escape a textarea's text, and browsers drop its first line break.
+        let body = format!("\n{}", html_escape::encode_text(&body));
         view! {
             <Banner message=message.clone() />
             <div class="columns">
@@ -44,9 +46,13 @@ impl Page for Notifications {
                         <Field label="Subject" name="subject" value=subject message />
                         <div class="field">
                             <label for="body">"Note"</label>
-                            <textarea id="body" name="body" rows="4" aria-invalid=invalid.then_some("true")>
-                                {body}
-                            </textarea>
+                            <textarea
+                                id="body"
+                                name="body"
+                                rows="4"
+                                aria-invalid=invalid.then_some("true")
+                                inner_html=body
+                            ></textarea>
                         </div>
                         <button class="primary">"Send the note"</button>
                     </form>

@@ -135,7 +135,6 @@ async fn a_request_waits_for_one_timeout_however_many_limits_it_meets() {
 
 #[tokio::test]
 async fn nobody_waits_while_the_breaker_is_open() {
-
     let mut redis = Redis::start().await.unwrap();
     let instance = Instance::impatient(&redis.url());
     redis.freeze().unwrap();

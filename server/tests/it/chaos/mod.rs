@@ -1,0 +1,9 @@
+//! Two servers on one PostgreSQL and one Redis, with traffic on all three surfaces, while
+//! something breaks and then heals. Run it with `./dev test chaos`.
+
+mod database;
+mod faults;
+mod fleet;
+mod random;
+mod tls;
+mod traffic;

@@ -1,0 +1,20 @@
+//! The real binary, tested from outside, with real Redis, SMTP and database.
+//!
+//! The database is PostgreSQL if `TEST_POSTGRES` is set, as `./dev test` does, and else SQLite.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod account;
+mod api;
+mod auth;
+mod chaos;
+mod cli;
+mod demo;
+mod events;
+mod input;
+mod known_browsers;
+mod links;
+mod mail;
+mod pages;
+mod support;
+mod waiting_mail;

@@ -1,0 +1,115 @@
+use reqwest::Method;
+use tokio::{io::AsyncWriteExt, net::TcpStream};
+
+use crate::support::*;
+
+#[tokio::test]
+async fn posts_from_other_sites_are_refused() {
+    let (_world, server) = World::with_server(&[]).await;
+    let ana = server.client(HOME).signed_in(ANA).await;
+    for path in ["/logout", "/api/v1/reports"] {
+        for (name, value) in [
+            ("origin", "https://other.example"),
+            ("origin", "null"),
+            ("sec-fetch-site", "cross-site"),
+            ("sec-fetch-site", "same-site"),
+        ] {
+            Reply::to(ana.request(Method::POST, path).header(name, value))
+                .await
+                .assert(403, "another site");
+        }
+    }
+    let own = ana.request(Method::POST, "/logout").header("origin", ana.url(""));
+    assert_eq!(Reply::to(own).await.status, 303);
+}
+
+#[tokio::test]
+async fn an_https_public_url_turns_on_secure_cookies_and_hsts() {
+    let (world, plain) = World::with_server(&[]).await;
+    let secure = world.serve(&[("PUBLIC_URL", "https://catraca.example")]).await;
+    for (server, is_secure) in [(plain, false), (secure, true)] {
+        let reply = server.stranger().try_password(ANA, PASSWORD).await;
+        let cookies: Vec<_> =
+            reply.headers.get_all("set-cookie").iter().map(|c| c.to_str().unwrap()).collect();
+        assert_eq!(cookies.len(), 2);
+        for cookie in cookies {
+            assert!(cookie.contains("HttpOnly") && cookie.contains("SameSite=Lax"));
+            assert_eq!(
+                (cookie.contains("Secure"), cookie.starts_with("__Host-")),
+                (is_secure, is_secure)
+            );
+        }
+        assert_eq!(reply.header("strict-transport-security").is_some(), is_secure);
+    }
+}
+
+#[tokio::test]
+async fn pages_and_error_pages_carry_a_strict_policy() {
+    let (_world, server) = World::with_server(&[]).await;
+    for (path, status) in [("/", 200), ("/no/such/page", 404), ("/logout", 405)] {
+        let reply = server.stranger().get(path).await;
+        let policy = reply.assert(status, "<h1>").header("content-security-policy").unwrap();
+        assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe-inline"));
+        assert_eq!(reply.header("content-type"), Some("text/html; charset=utf-8"));
+        assert_eq!(reply.header("x-content-type-options"), Some("nosniff"));
+        assert_eq!(reply.header("cache-control"), Some("no-store"));
+    }
+}
+
+#[tokio::test]
+async fn the_islands_are_compressed_cached_by_hash_and_under_200_kb() {
+    let (_world, server) = World::with_server(&[]).await;
+    let client = server.stranger();
+    let hash = client.get("/").await.between("/assets/", "/").to_owned();
+    let mut size = 0;
+    for file in ["islands.js", "islands_bg.wasm"] {
+        let request = client.request(Method::GET, &format!("/assets/{hash}/{file}"));
+        let response = request.header("accept-encoding", "gzip").send().await.unwrap();
+        assert_eq!(response.headers()["content-encoding"], "gzip");
+        assert_eq!(response.headers()["cache-control"], "public, max-age=31536000, immutable");
+        size += response.bytes().await.unwrap().len();
+    }
+    println!("the islands are {size} bytes gzipped");
+    assert!((10_000..200_000).contains(&size));
+}
+
+#[tokio::test]
+async fn serve_has_no_demo_routes() {
+    let (_world, server) = World::with_server(&[]).await;
+    for path in ["/lab", "/lab/state", "/inbox", "/inbox/1"] {
+        assert_eq!(server.stranger().get(path).await.status, 404);
+    }
+    assert_eq!(server.stranger().post("/lab/kill", &[]).await.status, 404);
+}
+
+#[tokio::test]
+async fn past_1024_requests_in_flight_the_limiter_is_not_even_asked() {
+    rlimit::increase_nofile_limit(4096).unwrap();
+    let (world, server) = World::with_server(&[("API_LIMIT", "5000/1h")]).await;
+    let mut redis = world.redis;
+    assert_eq!(server.stranger().call_api().await.status, 200);
+    // With this server's long timeout, requests now pile up.
+    redis.freeze().unwrap();
+    let mut held = Vec::new();
+    let mut answers = tokio::task::JoinSet::new();
+    for _ in 0..1025 {
+        let (mut reader, mut writer) =
+            TcpStream::connect(server.address()).await.unwrap().into_split();
+        writer
+            .write_all(b"GET /api/v1/policies HTTP/1.1\r\nhost: localhost\r\n\r\n")
+            .await
+            .unwrap();
+        held.push(writer);
+        answers.spawn(async move {
+            let mut line = [0; 12];
+            tokio::io::AsyncReadExt::read_exact(&mut reader, &mut line).await.map(|_| line).unwrap()
+        });
+    }
+    assert_eq!(&answers.join_next().await.unwrap().unwrap(), b"HTTP/1.1 503");
+    assert!(server.stranger().get("/login").await.assert(503, "busy").retry_after() > 0);
+    assert_eq!(server.stranger().get("/healthz").await.status, 200);
+
+    redis.thaw().unwrap();
+    assert!(answers.join_all().await.iter().all(|line| line == b"HTTP/1.1 200"));
+    assert_eq!(server.metric("decisions_total", &[]).await, 1 + 1024);
+}

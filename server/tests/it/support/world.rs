@@ -1,0 +1,95 @@
+use std::process::{Output, Stdio};
+
+use chaos::Redis;
+use sink::{Mail, Sink};
+use tokio::{io::AsyncWriteExt, process::Command};
+
+use super::{ANA, Database, PASSWORD, Server, Settings, catraca, until};
+
+/// All that servers share. Ana has an account.
+pub struct World {
+    pub db: Database,
+    pub redis: Redis,
+    pub smtp: Sink,
+}
+
+impl World {
+    pub async fn new() -> Self {
+        let (redis, smtp) = (Redis::start().await.unwrap(), Sink::start().await.unwrap());
+        let world = Self { db: Database::create().await, redis, smtp };
+        world.add_user(ANA).await;
+        world
+    }
+
+    /// A new world, and one server in it.
+    pub async fn with_server(settings: Settings<'_>) -> (Self, Server) {
+        let world = Self::new().await;
+        let server = world.serve(settings).await;
+        (world, server)
+    }
+
+    /// Unless `settings` say otherwise, it never gives up on Redis, so its counts are exact.
+    pub async fn serve(&self, settings: Settings<'_>) -> Server {
+        let mut command = self.command(&["serve"]);
+        command.envs([
+            ("REDIS_TIMEOUT", "60s"),
+            ("TRUSTED_PROXIES", "127.0.0.1"),
+            ("API_LIMIT", "100/1h"),
+        ]);
+        command.env("SMTP_URL", format!("smtp://{}", self.smtp.address()));
+        command.envs(settings.iter().copied());
+        Server::start(command).await
+    }
+
+    pub async fn add_user(&self, email: &str) {
+        let output = self.run(&["user", "add", email], &[], PASSWORD).await;
+        assert!(output.status.success(), "{output:?}");
+    }
+
+    /// Runs the binary to its end.
+    pub async fn run(&self, arguments: &[&str], settings: Settings<'_>, input: &str) -> Output {
+        let mut command = Command::from(self.command(arguments));
+        command.envs(settings.iter().copied()).kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        // It may have ended already, without reading.
+        let _ = child.stdin.take().unwrap().write_all(input.as_bytes()).await;
+        tokio::time::timeout(chaos::PATIENCE, child.wait_with_output()).await.unwrap().unwrap()
+    }
+
+    fn command(&self, arguments: &[&str]) -> std::process::Command {
+        let mut command = catraca(arguments);
+        command.env("DATABASE_URL", &self.db.url).env("REDIS_URL", self.redis.url());
+        command
+    }
+
+    /// The accepted mails whose subject contains `subject`.
+    pub fn mails(&self, subject: &str) -> Vec<Mail> {
+        self.smtp
+            .mails()
+            .into_iter()
+            .filter(|m| m.accepted && m.subject.contains(subject))
+            .collect()
+    }
+
+    /// Waits for the `nth` such mail, counting from one.
+    pub async fn mail(&self, subject: &str, nth: usize) -> Mail {
+        until(&format!("mail {nth} about {subject} arrives"), async || {
+            self.mails(subject).len() >= nth
+        })
+        .await;
+        self.mails(subject).remove(nth - 1)
+    }
+
+    /// Waits until the worker has done all that it can.
+    pub async fn outbox_settles(&self) {
+        let settled = async || self.db.count("outbox WHERE state IN ('new', 'queued')").await == 0;
+        until("the outbox settles", settled).await;
+    }
+}
+
+/// The path of the link in a mail.
+pub fn link_in(mail: &Mail) -> String {
+    let link = mail.text.lines().find(|line| line.starts_with("http")).unwrap();
+    url::Url::parse(link).unwrap().path().into()
+}
