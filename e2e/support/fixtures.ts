@@ -1,0 +1,65 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, test as base, type BrowserContext } from "@playwright/test";
+import { Person } from "./person";
+import { CATRACA, Program, type Settings } from "./program";
+import { Site } from "./site";
+
+interface Fixtures {
+  settings: Settings;
+  folder: string;
+  site: Site;
+  /** The URL of a running `catraca demo`. */
+  demo: string;
+  /** Opens a new browser on `url`, at the address `ip`. */
+  visit: (url: string, ip?: string) => Promise<Person>;
+}
+
+export const test = base.extend<Fixtures>({
+  settings: [{}, { option: true }],
+
+  // eslint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from the pattern
+  folder: async ({}, use) => {
+    const folder = await mkdtemp(join(tmpdir(), "catraca-e2e-"));
+    await use(folder);
+    await rm(folder, { recursive: true });
+  },
+
+  site: async ({ folder, settings }, use, info) => {
+    const site = await Site.start(folder, settings);
+    await use(site);
+    await site.stop();
+    await info.attach("server log", { body: site.log });
+  },
+
+  demo: async ({ folder }, use) => {
+    const demo = new Program(CATRACA, ["demo"], { LISTEN: "127.0.0.1:0", REDIS_TIMEOUT: "1s" }, folder);
+    await use(await demo.prints(/running at (\S+)/));
+    await demo.end("SIGINT");
+  },
+
+  visit: async ({ browser }, use) => {
+    const contexts: BrowserContext[] = [];
+    const complaints: string[] = [];
+    await use(async (baseURL, ip) => {
+      const context = await browser.newContext({ baseURL, extraHTTPHeaders: ip ? { "x-forwarded-for": ip } : {} });
+      contexts.push(context);
+      context.on("weberror", (error) => complaints.push(error.error().message));
+      context.on("console", (message) => {
+        if (/Content.Security.Policy|WASM function/i.test(message.text())) complaints.push(message.text());
+      });
+      context.on("request", (request) => {
+        if (!request.url().startsWith("http://127.0.0.1:")) complaints.push(request.url());
+      });
+      return new Person(await context.newPage());
+    });
+    await Promise.all(contexts.map((context) => context.close()));
+    expect(complaints, "script errors, CSP violations and requests to other hosts").toEqual([]);
+  },
+});
+
+export { expect };
+export { codeIn, linkIn } from "./mailbox";
+export { repeat, type Person } from "./person";
+export * from "./site";

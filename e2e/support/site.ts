@@ -1,0 +1,64 @@
+import { execFileSync } from "node:child_process";
+import { expect } from "@playwright/test";
+import { Mailbox } from "./mailbox";
+import { CATRACA, Program, type Settings } from "./program";
+import { Redis } from "./redis";
+
+export const ANA = "ana@example.com";
+export const BRUNO = "bruno@example.com";
+export const PASSWORD = "turnstile at the old harbour";
+export const NEW_PASSWORD = "seven herons cross the weir";
+export const OFFICE = "203.0.113.7";
+export const HOME = "198.51.100.1";
+
+/** `catraca serve` on SQLite, with a Redis and a mailbox. Ana and Bruno have accounts. */
+export class Site {
+  readonly mailbox = new Mailbox();
+  private readonly servers: Program[] = [];
+  private settings: Settings = {};
+  url = "";
+
+  private constructor(
+    readonly redis: Redis,
+    private readonly folder: string,
+  ) {}
+
+  static async start(folder: string, settings: Settings): Promise<Site> {
+    for (const email of [ANA, BRUNO]) {
+      execFileSync(CATRACA, ["user", "add", email], { cwd: folder, env: {}, input: PASSWORD });
+    }
+    const site = new Site(await Redis.start(folder), folder);
+    site.settings = {
+      LISTEN: "127.0.0.1:0",
+      REDIS_URL: site.redis.url,
+      REDIS_TIMEOUT: "30s",
+      SMTP_URL: await site.mailbox.open(),
+      TRUSTED_PROXIES: "127.0.0.1",
+      SUPPORT_CONTACT: "help@example.com",
+      API_LIMIT: "100/1h",
+      ...settings,
+    };
+    site.url = await site.addInstance();
+    return site;
+  }
+
+  /** Returns its URL. */
+  addInstance(): Promise<string> {
+    const server = new Program(CATRACA, ["serve"], this.settings, this.folder);
+    this.servers.push(server);
+    return server.prints(/listening.* url="(.+)"/);
+  }
+
+  get log(): string {
+    return this.servers.map((server) => server.output).join("");
+  }
+
+  async logs(event: string): Promise<void> {
+    await expect.poll(() => this.log).toContain(`event="${event}"`);
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all(this.servers.map((server) => server.end("SIGKILL")));
+    await Promise.all([this.redis.kill(), this.mailbox.close()]);
+  }
+}

@@ -1,0 +1,78 @@
+import AxeBuilder from "@axe-core/playwright";
+import { ANA, BRUNO, NEW_PASSWORD, OFFICE, expect, test, type Person } from "../support/fixtures";
+
+const WCAG_22_AA = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"];
+const SCREENS = { phone: { width: 360, height: 740 }, desktop: { width: 1280, height: 800 } };
+
+/** Takes the visitor to every page of the demo, in each of its states. */
+async function* everyPage(visitor: Person, elsewhere: Person): AsyncGenerator<string> {
+  const { page } = visitor;
+  const openLink = async (path: string) => {
+    await expect(async () => {
+      await page.goto("/inbox");
+      await page.locator(`a[href*="${path}/"]`).first().click({ timeout: 500 });
+    }).toPass();
+  };
+
+  for (const path of ["", "login", "signup", "reset", "unlock", "unlock/code", "inbox", "api/docs", "reset/x", "nowhere"]) {
+    await page.goto(`/${path}`);
+    yield path.replace("/", "-") || "home";
+  }
+  await visitor.guess(ANA, 8);
+  yield "login-refused";
+  await visitor.guess(ANA, 2);
+  await expect(page.getByRole("timer")).toBeVisible();
+  yield "locked";
+  await visitor.submit("Send the unlock mail");
+  yield "link-sent";
+  await openLink("/unlock");
+  yield "unlock-link";
+  await page.goto("/inbox");
+  yield "inbox-full";
+  await page.getByRole("link", { name: "HTML version" }).click();
+  yield "mail";
+
+  await page.goto("/reset");
+  await visitor.submit("Send the link", { Email: BRUNO });
+  await openLink("/reset");
+  await visitor.submit("Set the password", { "New password": "short" });
+  yield "reset-link";
+  await visitor.submit("Set the password", { "New password": NEW_PASSWORD });
+  yield "home-member";
+  for (const subject of ["Buy a second Redis", "A".repeat(90), "Third", "One too many"]) await visitor.sendNote(subject);
+  await elsewhere.signIn(BRUNO, NEW_PASSWORD);
+  await visitor.sendNote("Refused");
+  yield "notifications";
+  await page.goto("/account");
+  await visitor.submit("Make a token", { "Token name": "laptop" });
+  yield "account";
+  await page.goto("/lab");
+  for (const [done, button] of ["Guess passwords", "Flood a mailbox"].entries()) {
+    await page.getByRole("button", { name: button }).click();
+    await expect(visitor.region("Tour")).toContainText(`${done + 1} of`);
+  }
+  yield "lab";
+}
+
+for (const [screen, viewport] of Object.entries(SCREENS)) {
+  for (const colorScheme of ["light", "dark"] as const) {
+    test.describe(`${colorScheme}, on a ${screen}`, () => {
+      test.use({ viewport, colorScheme });
+
+      test("every page fits and meets WCAG 2.2 AA", async ({ demo, visit }) => {
+        const visitor = await visit(demo, OFFICE);
+        const { page } = visitor;
+        for await (const name of everyPage(visitor, await visit(demo))) {
+          await expect(visitor.heading).toBeVisible();
+          const { violations } = await new AxeBuilder({ page }).setLegacyMode().withTags(WCAG_22_AA).analyze();
+          const found = violations.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html}`));
+          expect.soft(found, name).toEqual([]);
+          expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), name).toBe(viewport.width);
+          if (process.env.SCREENSHOTS) {
+            await page.screenshot({ path: `${process.env.SCREENSHOTS}/${screen}-${colorScheme}-${name}.png`, fullPage: true });
+          }
+        }
+      });
+    });
+  }
+}
