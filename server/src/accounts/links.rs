@@ -13,7 +13,7 @@ use crate::{
 /// Counted from delivery, since a link is made as its mail is sent.
 const LIFETIME: Duration = Duration::from_secs(2 * 3600);
 
-/// Crockford's Base32, which has no letters that look like digits.
+/// Crockford's Base32, which leaves out I, L and O for looking like digits.
 const ALPHABET: &[u8] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
 const CODE_LENGTH: usize = 12;
 

@@ -1,13 +1,16 @@
+use std::time::Duration;
+
 use axum::{
-    Json,
+    body::Bytes,
     extract::State,
-    response::{IntoResponse, Response},
+    http::{HeaderValue, header::CONTENT_TYPE},
+    response::IntoResponse,
 };
-use limiter::{Ladder, Outage};
+use limiter::Ladder;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::services::App;
+use crate::policies::Limits;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Policies<'a> {
@@ -26,7 +29,7 @@ struct Policy<'a> {
     /// What it is counted by.
     key: &'static str,
     /// `allow` or `limit_locally`.
-    redis_down: &'static str,
+    redis_down: String,
     /// How long the first lock lasts, the second, and so on. Empty if it never locks.
     lock_seconds: Vec<u64>,
 }
@@ -38,15 +41,20 @@ struct Policy<'a> {
     get, path = "/api/v1/policies", operation_id = "listPolicies",
     responses((status = OK, description = "The limits.", body = Policies)),
 )]
-pub(super) async fn list(State(app): State<App>) -> Response {
-    let seconds = |length: &std::time::Duration| length.as_secs_f64().ceil() as u64;
-    let policies = app.limits.list().into_iter().map(|(policy, key, ladder)| Policy {
+pub(super) async fn list(State(json): State<Bytes>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], json)
+}
+
+/// The answer never changes, so it is written once.
+pub(super) fn json(limits: &Limits) -> Bytes {
+    let seconds = |length: &Duration| length.as_secs_f64().ceil() as u64;
+    let policies = limits.list().into_iter().map(|(policy, key, ladder)| Policy {
         name: policy.name(),
         limit: policy.rate().limit(),
         window_seconds: seconds(&policy.rate().window()),
         key,
-        redis_down: if policy.outage() == Outage::Allow { "allow" } else { "limit_locally" },
+        redis_down: policy.outage().to_string(),
         lock_seconds: ladder.into_iter().flat_map(Ladder::steps).map(seconds).collect(),
     });
-    Json(Policies { policies: policies.collect() }).into_response()
+    serde_json::json!(Policies { policies: policies.collect() }).to_string().into()
 }

@@ -9,10 +9,13 @@ pub(super) fn page(document: &Value, site: &Site) -> ApiDocs {
     let operations = entries(&document["paths"]).flat_map(|(path, methods)| {
         entries(methods).map(move |(method, spec)| operation(document, site, method, path, spec))
     });
+    let mut operations: Vec<_> = operations.collect();
+    // A newcomer first needs what takes no token.
+    operations.sort_by_key(|operation| operation.curl.contains("Bearer"));
     let headers = entries(&document["components"]["headers"]);
     ApiDocs {
         description: text(&document["info"]["description"]),
-        operations: operations.collect(),
+        operations,
         headers: headers.map(|(name, header)| property(name, header, &header["schema"])).collect(),
     }
 }

@@ -30,7 +30,10 @@ pub(super) async fn read_within_limits(request: Request, next: Next) -> Result<R
         Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large(body)),
         Ok(Err(_)) => return Err(Problem::new(StatusCode::BAD_REQUEST, "The body was cut short.")),
         Err(_) => {
-            return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "The body took over 10 seconds."));
+            return Err(Problem::new(
+                StatusCode::REQUEST_TIMEOUT,
+                "The body took over 10 seconds.",
+            ));
         }
     };
     Ok(next.run(Request::from_parts(parts, bytes.into())).await)

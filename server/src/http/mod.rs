@@ -44,7 +44,7 @@ pub fn routes(
                 .into_response()
         });
 
-    let api = api::routes().layer(
+    let api = api::routes(app).layer(
         ServiceBuilder::new()
             .layer(envelope.clone())
             .layer(client_ip.clone())
@@ -53,7 +53,7 @@ pub fn routes(
             .layer(same_origin.clone())
             .layer(from_fn(body::read_within_limits)),
     );
-    let pages = web::routes().merge(api::documentation()).merge(more_pages);
+    let pages = web::routes().merge(api::documentation(app)).merge(more_pages);
     let pages =
         pages.fallback(Problem::not_found).method_not_allowed_fallback(Problem::wrong_method);
     let pages = pages.layer(

@@ -3,7 +3,7 @@ use std::time::Duration;
 use axum::{
     Extension, Json,
     http::{
-        StatusCode,
+        HeaderName, StatusCode,
         header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE},
     },
     response::{IntoResponse, Response},
@@ -68,6 +68,14 @@ impl Problem {
         Self { attempts_left: Some(attempts), ..self }
     }
 
+    pub fn status_code(&self) -> StatusCode {
+        StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+    }
+
+    pub fn retry_after_header(&self) -> Option<[(HeaderName, u32); 1]> {
+        self.retry_after.map(|seconds| [(RETRY_AFTER, seconds)])
+    }
+
     pub async fn not_found() -> Self {
         Self::new(StatusCode::NOT_FOUND, "There is nothing at this address.")
     }
@@ -112,8 +120,7 @@ impl From<sqlx::Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let retry_after = self.retry_after.map(|seconds| [(RETRY_AFTER, seconds)]);
+        let (status, retry_after) = (self.status_code(), self.retry_after_header());
         let challenge =
             (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
         let content_type = [(CONTENT_TYPE, "application/problem+json")];

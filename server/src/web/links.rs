@@ -46,13 +46,13 @@ pub(super) async fn request(
     visitor: Visitor,
     Extension(purpose): Extension<Purpose>,
     Form(Fields { email, .. }): Form<Fields>,
-) -> Result<Response, Problem> {
+) -> Response {
     let asked = match email.parse() {
         Ok(address) => recovery::ask_for_link(&app, &visitor, purpose, &address).await,
         Err(invalid) => Err(RecoveryError::Invalid(invalid)),
     };
     match asked {
-        Ok(()) => Ok(screen.show(LinkSent { purpose, email: email.trim().into() })),
+        Ok(()) => screen.show(LinkSent { purpose, email: email.trim().into() }),
         Err(error) => refuse(&screen, error, |message| AskForLink { purpose, email, message }),
     }
 }
@@ -100,7 +100,7 @@ pub(super) async fn finish(
                 .holder(&app.db)
                 .await?
                 .map_or("your account".into(), |email| email.to_string());
-            refuse(&screen, error, |message| FinishLink { purpose, email, message })
+            Ok(refuse(&screen, error, |message| FinishLink { purpose, email, message }))
         }
     }
 }
@@ -114,13 +114,13 @@ pub(super) async fn submit_code(
     screen: Screen,
     visitor: Visitor,
     Form(Fields { code, .. }): Form<Fields>,
-) -> Result<Response, Problem> {
+) -> Response {
     let tried = match Code::parse(&code) {
         Ok(code) => recovery::unlock(&app, &visitor, &Proof::code(&code)).await,
         Err(invalid) => Err(RecoveryError::Invalid(invalid)),
     };
     match tried {
-        Ok(known_as) => Ok(unlocked(&app, &known_as)),
+        Ok(known_as) => unlocked(&app, &known_as),
         Err(error) => refuse(&screen, error, |message| EnterCode { code, message }),
     }
 }
@@ -139,8 +139,8 @@ fn refuse<P: Page>(
     screen: &Screen,
     error: RecoveryError,
     form: impl FnOnce(Option<Message>) -> P,
-) -> Result<Response, Problem> {
-    Ok(match error {
+) -> Response {
+    match error {
         RecoveryError::Invalid(invalid) => {
             screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, form(Some(invalid.into())))
         }
@@ -155,6 +155,6 @@ fn refuse<P: Page>(
             );
             screen.too_many(wait, form(Some(Message::bad(text))))
         }
-        RecoveryError::Fault(fault) => return Err(fault.into()),
-    })
+        RecoveryError::Fault(fault) => screen.excuse(fault, form),
+    }
 }

@@ -12,7 +12,6 @@ use serde::Deserialize;
 use super::{Done, Screen};
 use crate::{
     accounts::{self, Lockout, Password, Refusal, Visitor, sessions},
-    error::Invalid,
     http::{Form, Problem, Query, cookies},
     services::App,
 };
@@ -44,27 +43,26 @@ pub(super) async fn submit(
     screen: Screen,
     visitor: Visitor,
     Form(form): Form<Credentials>,
-) -> Result<Response, Problem> {
-    let again = |status, message| {
-        screen.refuse(status, Login { email: form.email.clone(), message: Some(message) })
+) -> Response {
+    let again = |message| Login { email: form.email.clone(), message };
+    let (email, password) = match (form.email.parse(), Password::parse("password", &form.password))
+    {
+        (Ok(email), Ok(password)) => (email, password),
+        (Err(invalid), _) | (_, Err(invalid)) => {
+            return screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, again(Some(invalid.into())));
+        }
     };
-    let parse =
-        || Ok::<_, Invalid>((form.email.parse()?, Password::parse("password", &form.password)?));
-    let (email, password) = match parse() {
-        Ok(credentials) => credentials,
-        Err(invalid) => return Ok(again(StatusCode::UNPROCESSABLE_ENTITY, invalid.into())),
-    };
-    Ok(match accounts::sign_in(&app, &visitor, &email, password).await {
+    match accounts::sign_in(&app, &visitor, &email, password).await {
         Ok(signed_in) => {
             (cookies::sign_in(&app.site, signed_in), Redirect::to("/")).into_response()
         }
         Err(Refusal::Locked(lockout)) => lock_page(&app, &screen, lockout, form.email.clone()),
-        Err(Refusal::Fault(fault)) => return Err(fault.into()),
+        Err(Refusal::Fault(fault)) => screen.excuse(fault, again),
         Err(wrong) => {
             let text = format!("The email or the password is not right.{}", warning(&wrong));
-            again(StatusCode::UNAUTHORIZED, Message::bad(text))
+            screen.refuse(StatusCode::UNAUTHORIZED, again(Some(Message::bad(text))))
         }
-    })
+    }
 }
 
 pub(super) async fn sign_out(State(app): State<App>, screen: Screen) -> Result<Response, Problem> {

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use app::{Frame, Page, pages::ErrorPage};
+use app::{
+    Frame, Page,
+    pages::{ErrorPage, Message},
+};
 use axum::{
     extract::{FromRequestParts, Request, State},
     http::{HeaderMap, StatusCode, Uri, header, request::Parts},
@@ -13,6 +16,7 @@ use axum::{
 use super::assets;
 use crate::{
     accounts::sessions::{self, Session},
+    error::Fault,
     http::{Problem, cookies},
     services::{App, Site},
 };
@@ -53,6 +57,17 @@ impl Screen {
     pub fn too_many(&self, wait: Duration, page: impl Page) -> Response {
         let retry_after = [(header::RETRY_AFTER, wait.as_secs())];
         (StatusCode::TOO_MANY_REQUESTS, retry_after, self.show(page)).into_response()
+    }
+
+    /// Shows a form again under the news of a fault, so that what was typed is not lost.
+    pub fn excuse<P: Page>(
+        &self,
+        fault: Fault,
+        form: impl FnOnce(Option<Message>) -> P,
+    ) -> Response {
+        let problem = Problem::from(fault);
+        let page = form(Some(Message::bad(problem.detail.clone())));
+        (problem.status_code(), problem.retry_after_header(), self.show(page)).into_response()
     }
 
     fn headers(&self) -> [(&'static str, String); 5] {

@@ -154,5 +154,6 @@ async fn beyond_the_hashers_queue_sign_ins_get_a_503_and_spend_nothing() {
     assert_eq!(server.metric("hashes_running", &[]).await, cores as u64);
     assert_eq!(server.metric("hashes_waiting", &[]).await, 64);
     assert!(refused.iter().all(|(reply, _)| reply.status == 503 && reply.retry_after() > 0));
+    refused[0].0.assert(503, ANA);
     refused[0].1.get("/").await.assert(200, "10 of 10 left");
 }

@@ -31,7 +31,7 @@ pub fn fresh_ip() -> String {
 }
 
 pub async fn until(what: &str, condition: impl AsyncFnMut() -> bool) -> std::time::Duration {
-    ::chaos::until(what, condition).await.unwrap()
+    chaos::until(what, condition).await.unwrap()
 }
 
 /// How many of `statuses` are `status`.

@@ -1,0 +1,72 @@
+//! Runs each contender in turn on one Redis, round after round, so that only ratios from one run
+//! are compared. Start it with `./dev bench`.
+
+mod chart;
+mod decisions;
+mod http;
+mod in_memory;
+mod report;
+mod servers;
+mod tools;
+
+use std::{fs, path::PathBuf, time::Duration};
+
+use anyhow::Result;
+use chaos::Redis;
+use clap::{Parser, ValueEnum};
+
+use crate::report::Samples;
+
+#[derive(Parser)]
+struct Options {
+    #[arg(long, default_value_t = 5)]
+    rounds: u32,
+    /// How long each measurement lasts
+    #[arg(long, default_value_t = 3)]
+    seconds: u64,
+    /// Run one part only
+    #[arg(long)]
+    only: Option<Part>,
+    /// Write a chart of the results to this SVG file
+    #[arg(long)]
+    chart: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Decisions,
+    OneCaller,
+    InMemory,
+    Http,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    #[allow(deprecated, reason = "as in the server")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let (length, wanted) =
+        (Duration::from_secs(options.seconds), |part| options.only.is_none_or(|only| only == part));
+
+    let (mut redis, mut samples) = (Redis::start().await?, Samples::default());
+    for round in 1..=options.rounds {
+        eprintln!("round {round} of {}", options.rounds);
+        if wanted(Part::Decisions) {
+            decisions::many_callers(&redis, length, &mut samples).await?;
+        }
+        if wanted(Part::OneCaller) {
+            decisions::one_caller(&redis, length, &mut samples).await?;
+        }
+        if wanted(Part::InMemory) {
+            in_memory::round(&mut samples).await?;
+        }
+        if wanted(Part::Http) {
+            http::round(&mut redis, length, &mut samples).await?;
+        }
+    }
+    samples.print();
+    if let Some(path) = options.chart {
+        fs::write(path, chart::svg(&samples))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,94 @@
+use std::{
+    env,
+    fs::{self, File},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use chaos::{Port, Process, Redis};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::tools::{PEERS, last_line};
+
+/// `catraca serve` or its Express twin.
+pub struct Server {
+    process: Process,
+    port: Port,
+    folder: TempDir,
+}
+
+impl Server {
+    /// The release build beside this program, with default logging, on SQLite.
+    pub async fn catraca(redis: &Redis, api_limit: &str) -> Result<Self> {
+        let mut command = catraca("serve")?;
+        command.envs([("API_LIMIT", api_limit), ("TRUSTED_PROXIES", "127.0.0.1")]);
+        Self::start(&mut command, redis).await
+    }
+
+    /// It answers every allowed call with `body`.
+    pub async fn express(redis: &Redis, body: &str, processes: usize) -> Result<Self> {
+        let mut command = Command::new("node");
+        command.env("PROCESSES", processes.to_string());
+        command
+            .arg(format!("{PEERS}/express.js"))
+            .envs([("NODE_ENV", "production"), ("BODY", body)]);
+        Self::start(&mut command, redis).await
+    }
+
+    async fn start(command: &mut Command, redis: &Redis) -> Result<Self> {
+        let (port, folder) = (Port::claim()?, TempDir::new()?);
+        let log = File::create(folder.path().join("log"))?;
+        command.env("LISTEN", port.address().to_string()).env("REDIS_URL", redis.url());
+        command.current_dir(&folder).stdout(log.try_clone()?).stderr(log);
+        let server = Self { process: Process::spawn(command)?, port, folder };
+        chaos::until("the server listens", async || server.has_logged("listening")).await?;
+        Ok(server)
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.port.address())
+    }
+
+    pub fn has_logged(&self, text: &str) -> bool {
+        fs::read_to_string(self.folder.path().join("log")).is_ok_and(|log| log.contains(text))
+    }
+
+    pub async fn megabytes(&self) -> Result<f64> {
+        let mut ps = tokio::process::Command::new("ps");
+        let kilobytes =
+            last_line(ps.args(["-o", "rss=", "-p", &self.process.id().to_string()])).await?;
+        Ok(kilobytes.trim().parse::<f64>()? * 1024.0 / 1e6)
+    }
+
+    pub async fn policies(&self) -> Result<String> {
+        Ok(client()?.get(self.url("/api/v1/policies")).send().await?.text().await?)
+    }
+
+    pub async fn new_token(&self) -> Result<String> {
+        let (email, password) = ("ana@example.com", "turnstile at the old harbour");
+        let input = self.folder.path().join("password");
+        fs::write(&input, password)?;
+        let mut add = catraca("user")?;
+        let added = add
+            .args(["add", email])
+            .current_dir(&self.folder)
+            .stdin(File::open(input)?)
+            .output()?;
+        ensure!(added.status.success(), "{added:?}");
+
+        let request = client()?.post(self.url("/api/v1/tokens"));
+        let answer = request.json(&json!({ "email": email, "password": password })).send().await?;
+        Ok(answer.json::<Value>().await?["token"].as_str().context("no token")?.into())
+    }
+}
+
+fn catraca(subcommand: &str) -> Result<Command> {
+    let mut command = Command::new(env::current_exe()?.with_file_name("catraca"));
+    command.arg(subcommand).env_clear();
+    Ok(command)
+}
+
+fn client() -> reqwest::Result<reqwest::Client> {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build()
+}
