@@ -61,7 +61,6 @@ impl Queue {
 async fn drive(redis: Arc<Redis>, script: Script, mut waiting: mpsc::Receiver<Job>) {
     let mut in_flight = FuturesUnordered::new();
     let mut batch = Vec::new();
-    let mut had_company = false;
     loop {
         let has_room = in_flight.len() < MOST_CALLS_IN_FLIGHT;
         tokio::select! {
@@ -71,15 +70,11 @@ async fn drive(redis: Arc<Redis>, script: Script, mut waiting: mpsc::Receiver<Jo
                 if received == 0 {
                     return;
                 }
-                // The runtime wakes us ahead of callers that are ready too. If there is a sign
-                // of any, let them join.
-                if had_company || !in_flight.is_empty() {
-                    yield_now().await;
-                }
+                // The runtime wakes us ahead of callers that are ready too. Let them join.
+                yield_now().await;
                 while batch.len() < MOST_KEYS_A_CALL && let Ok(job) = waiting.try_recv() {
                     batch.push(job);
                 }
-                had_company = batch.len() > 1;
                 in_flight.push(send(&redis, &script, mem::take(&mut batch)));
             }
         }
