@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Finds or installs the tools that ./dev needs: from apt where we may, else from conda-forge into
-# the user's cache folder, which needs no privileges.
+# Finds or installs the tools that ./dev needs: with apt where we may, else into the user's cache
+# folder, which needs no privileges.
 
 CACHE="${XDG_CACHE_HOME:-$HOME/.cache}/catraca"
 WASM=wasm32-unknown-unknown
@@ -37,11 +37,33 @@ conda_install() {
   micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
 }
 
+# apt_unpack PROGRAM PACKAGE: for a user who may not install. Unpacks the package, and the libraries
+# that the machine lacks, into the cache folder.
+apt_unpack() {
+  have apt-get || return 1
+  local folder="$CACHE/programs/$2" package program
+  local apt=(apt-get -qq -o Debug::NoLocking=1 -o "Dir::State::Lists=$folder/apt" -o "Dir::Cache=$folder/apt")
+  say "unpacking $2 from apt into $folder"
+  mkdir -p "$folder/apt/archives/partial" "$folder/apt/partial" "$folder/bin"
+  "${apt[@]}" update >&2 && "${apt[@]}" install -y --download-only --no-install-recommends "$2" >&2 || return 1
+  for package in "$folder"/apt/archives/*.deb; do dpkg --extract "$package" "$folder/root"; done
+  rm -r "${folder:?}/apt"
+  # Chromium's launcher in usr/bin works only where it was meant to be installed.
+  for program in "$folder/root/usr/lib/$1/$1" "$folder/root/usr/bin/$1"; do
+    [[ -x $program ]] || continue
+    local libraries=("$folder"/root/{,usr/}lib/*-linux-gnu{,/pulseaudio})
+    (IFS=:; printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" exec "%s" "$@"\n' "${libraries[*]}" "$program") >"$folder/bin/$1"
+    chmod +x "$folder/bin/$1"
+    return
+  done
+}
+
 # need_program PROGRAM APT_PACKAGE [CONDA_PACKAGE]
 need_program() {
   add_cached_programs
   have "$1" && return
-  apt_install "$2" || { [[ -n ${3:-} ]] && conda_install "$CACHE/programs/$3" "$3"; } || true
+  apt_install "$2" || { [[ -n ${3:-} ]] && conda_install "$CACHE/programs/$3" "$3"; } ||
+    apt_unpack "$1" "$2" || true
   add_cached_programs
   have "$1" || die "$1 is missing: install the package \"$2\" and run this again"
 }
