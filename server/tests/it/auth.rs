@@ -151,7 +151,9 @@ async fn beyond_the_hashers_queue_sign_ins_get_a_503_and_spend_nothing() {
     while refused.len() < 200 - 64 {
         refused.push(attempts.join_next().await.unwrap().unwrap());
     }
-    let gauges = async || [server.metric("hashes_running", &[]).await, server.metric("hashes_waiting", &[]).await];
+    let gauges = async || {
+        [server.metric("hashes_running", &[]).await, server.metric("hashes_waiting", &[]).await]
+    };
     until("each core hashes and 64 wait", async || gauges().await == [cores as u64, 64]).await;
     assert!(refused.iter().all(|(reply, _)| reply.status == 503 && reply.retry_after() > 0));
     refused[0].0.assert(503, ANA);

@@ -1,6 +1,7 @@
 //! The lab's server side: what its buttons do, and the state that its page shows.
 
 mod board;
+mod routes;
 mod tour;
 mod traffic;
 mod view;
@@ -8,13 +9,7 @@ mod view;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
-use app::{islands::lab::RedisState, pages::LabPage};
-use axum::{
-    Extension, Json, Router,
-    http::StatusCode,
-    response::Redirect,
-    routing::{get, post},
-};
+use app::islands::lab::RedisState;
 use chaos::Redis;
 use limiter::Health;
 use parking_lot::Mutex;
@@ -26,17 +21,16 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
+pub(super) use self::routes::routes;
 use self::{
     board::{Board, Surface},
     traffic::Traffic,
 };
 use crate::{
     accounts::{EmailAddress, Visitor, users},
-    http::{Path, Problem},
     services::App,
     support::{self, Counter},
     telemetry::Event,
-    web::Screen,
 };
 
 /// How long a button waits for the breaker to follow what it did.
@@ -63,27 +57,6 @@ pub struct Lab {
     board: Arc<Mutex<Board>>,
     touring: AsyncMutex<()>,
     _recorder: AbortOnDropHandle<()>,
-}
-
-pub(super) fn routes(lab: Lab) -> Router<App> {
-    type Shared = Extension<Arc<Lab>>;
-    let page = async |lab: Shared, screen: Screen| screen.show(LabPage(lab.state()));
-    let state = async |lab: Shared| Json(lab.state());
-    let act = async |lab: Shared, Path(action)| back(lab.act(action).await);
-    let tour = async |lab: Shared, Path(step)| back(lab.take_step(step).await);
-    let reset = async |lab: Shared, visitor: Visitor| back(lab.reset(&visitor).await);
-    Router::new()
-        .route("/lab", get(page))
-        .route("/lab/state", get(state))
-        .route("/lab/reset", post(reset))
-        .route("/lab/tour/{step}", post(tour))
-        .route("/lab/{action}", post(act))
-        .layer(Extension(Arc::new(lab)))
-}
-
-fn back(done: anyhow::Result<()>) -> Result<Redirect, Problem> {
-    done.map(|()| Redirect::to("/lab"))
-        .map_err(|error| Problem::new(StatusCode::CONFLICT, format!("{error:#}")))
 }
 
 impl Lab {
