@@ -42,9 +42,9 @@ conda_install() {
 apt_unpack() {
   have apt-get || return 1
   local folder="$CACHE/programs/$2" package program
-  local apt=(apt-get -qq -o Debug::NoLocking=1 -o "Dir::State::Lists=$folder/apt" -o "Dir::Cache=$folder/apt")
+  local apt=(apt-get -qq -o Debug::NoLocking=1 -o "Dir::State::Lists=$folder/apt/lists" -o "Dir::Cache=$folder/apt")
   say "unpacking $2 from apt into $folder"
-  mkdir -p "$folder/apt/archives/partial" "$folder/apt/partial" "$folder/bin"
+  mkdir -p "$folder"/apt/{archives,lists}/partial "$folder/bin"
   "${apt[@]}" update >&2 && "${apt[@]}" install -y --download-only --no-install-recommends "$2" >&2 || return 1
   for package in "$folder"/apt/archives/*.deb; do dpkg --extract "$package" "$folder/root"; done
   rm -r "${folder:?}/apt"
