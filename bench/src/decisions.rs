@@ -45,8 +45,12 @@ enum Contender {
 
 const PLAIN_PEER: Contender = Contender::Peer { auto_pipelining: false };
 
-pub async fn many_callers(redis: &Redis, length: Duration, samples: &mut Samples) -> Result<()> {
-    let run = async |contender, keys| checked(redis, contender, CALLERS, keys, length).await;
+pub async fn many_callers(
+    redis: &mut Redis,
+    length: Duration,
+    samples: &mut Samples,
+) -> Result<()> {
+    let mut run = async |contender, keys| checked(redis, contender, CALLERS, keys, length).await;
     let ours = run(Contender::Ours, KEYS).await?;
     let million = run(Contender::Ours, 10 * KEYS).await?;
     // Which suits the peer depends on the machine, so it gets the better of the two.
@@ -64,7 +68,7 @@ pub async fn many_callers(redis: &Redis, length: Duration, samples: &mut Samples
     Ok(())
 }
 
-pub async fn one_caller(redis: &Redis, length: Duration, samples: &mut Samples) -> Result<()> {
+pub async fn one_caller(redis: &mut Redis, length: Duration, samples: &mut Samples) -> Result<()> {
     for (who, contender) in [(Who::Ours, Contender::Ours), (Who::Peer, PLAIN_PEER)] {
         let (run, _) = checked(redis, contender, 1, KEYS / 10, length).await?;
         samples.add(Figure::OneCaller, who, run.median_us);
@@ -76,13 +80,14 @@ pub async fn one_caller(redis: &Redis, length: Duration, samples: &mut Samples) 
 
 /// Also returns how many bytes Redis grew by.
 async fn checked(
-    redis: &Redis,
+    redis: &mut Redis,
     who: Contender,
     callers: usize,
     keys: u64,
     length: Duration,
 ) -> Result<(Run, f64)> {
-    empty(redis).await?;
+    // A flush would leave the garbage of earlier scripts, which Redis counts as used memory.
+    redis.restart_empty().await?;
     let before = used_memory(redis).await?;
     let (run, prefix) = match who {
         Contender::Ours => (ours(redis.url(), callers, keys, length).await?, OUR_KEYS),

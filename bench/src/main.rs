@@ -52,10 +52,10 @@ async fn main() -> Result<()> {
     for round in 1..=options.rounds {
         eprintln!("round {round} of {}", options.rounds);
         if wanted(Part::Decisions) {
-            decisions::many_callers(&redis, length, &mut samples).await?;
+            decisions::many_callers(&mut redis, length, &mut samples).await?;
         }
         if wanted(Part::OneCaller) {
-            decisions::one_caller(&redis, length, &mut samples).await?;
+            decisions::one_caller(&mut redis, length, &mut samples).await?;
         }
         if wanted(Part::InMemory) {
             in_memory::round(&mut samples).await?;
