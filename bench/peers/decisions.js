@@ -1,4 +1,4 @@
-// The twin of ../src/decisions.rs. Arguments: the Redis URL, callers, keys, seconds, and 1 to
+// The twin of ../src/callers.rs. Arguments: the Redis URL, callers, keys, seconds, and 1 to
 // turn on auto-pipelining.
 import { connect } from "./limiter.js";
 

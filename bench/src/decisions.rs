@@ -1,41 +1,20 @@
 //! Decisions on Redis, with no HTTP.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::{Duration, Instant},
-};
+use std::{slice, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use chaos::Redis;
-use limiter::{Key, Limiter, Outage, Policy, Quota, Source};
-use serde::Deserialize;
-use tokio::{process::Command, task::JoinSet};
+use chaos::{Cluster, Redis};
+use futures_util::future::try_join_all;
+use tokio::process::Command;
 
 use crate::{
+    callers::{Run, ours},
     report::{Figure, Samples, Who},
-    tools::{
-        NO_LIMIT, OUR_KEYS, PEER_KEYS, PEERS, address, counted, empty, last_line, used_memory,
-    },
+    tools::{OUR_KEYS, PEER_KEYS, PEERS, counted, empty, info, last_line},
 };
 
 const CALLERS: usize = 256;
 const KEYS: u64 = 100_000;
-
-/// One decision in this many is timed, so that the clock is not what is measured.
-const TIME_EVERY: u64 = 16;
-
-/// What `peers/decisions.js` prints too.
-#[derive(Deserialize)]
-struct Run {
-    /// With the warm-up, which is one pass over the keys.
-    decisions: u64,
-    per_second: f64,
-    median_us: f64,
-    p99_us: f64,
-}
 
 #[derive(Clone, Copy)]
 enum Contender {
@@ -45,125 +24,104 @@ enum Contender {
 
 const PLAIN_PEER: Contender = Contender::Peer { auto_pipelining: false };
 
+/// What a run cost Redis.
+struct Cost {
+    bytes: f64,
+    cpu_us_a_decision: f64,
+}
+
 pub async fn many_callers(
     redis: &mut Redis,
     length: Duration,
     samples: &mut Samples,
 ) -> Result<()> {
-    let mut run = async |contender, keys| checked(redis, contender, CALLERS, keys, length).await;
+    let mut run = async |contender, keys| fresh_run(redis, contender, CALLERS, keys, length).await;
     let ours = run(Contender::Ours, KEYS).await?;
-    let million = run(Contender::Ours, 10 * KEYS).await?;
+    let (million, _) = run(Contender::Ours, 10 * KEYS).await?;
     // Which suits the peer depends on the machine, so it gets the better of the two.
-    let peers =
-        (run(PLAIN_PEER, KEYS).await?, run(Contender::Peer { auto_pipelining: true }, KEYS).await?);
-    let peer = if peers.0.0.per_second > peers.1.0.per_second { peers.0 } else { peers.1 };
-    for (who, (run, bytes)) in [(Who::Ours, ours), (Who::Peer, peer)] {
+    let plain = run(PLAIN_PEER, KEYS).await?;
+    let pipelined = run(Contender::Peer { auto_pipelining: true }, KEYS).await?;
+    let peer = if plain.0.per_second > pipelined.0.per_second { plain } else { pipelined };
+    for (who, (run, cost)) in [(Who::Ours, ours), (Who::Peer, peer)] {
         samples.add(Figure::Decisions, who, run.per_second);
         samples.add(Figure::DecisionP99, who, run.p99_us);
-        samples.add(Figure::BytesPerKey, who, bytes / KEYS as f64);
+        samples.add(Figure::RedisCpu, who, cost.cpu_us_a_decision);
+        samples.add(Figure::BytesPerKey, who, cost.bytes / KEYS as f64);
     }
-    samples.add(Figure::MillionKeys, Who::Ours, million.0.per_second);
+    samples.add(Figure::MillionKeys, Who::Ours, million.per_second);
     let [per_second, _] = bare_incr(redis, ["-c", "2", "-P", "128", "-n", "3000000"]).await?;
     samples.add(Figure::Ceiling, Who::Peer, per_second);
     Ok(())
 }
 
+/// The shards share the same cores, so this shows what Cluster costs, and not what it adds.
+pub async fn on_cluster(length: Duration, samples: &mut Samples) -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let run = ours(cluster.url(), CALLERS, KEYS, length);
+    let (run, cost) = checked(&cluster.shards, OUR_KEYS, run).await?;
+    samples.add(Figure::Cluster, Who::Ours, run.per_second);
+    samples.add(Figure::ClusterCpu, Who::Ours, cost.cpu_us_a_decision);
+    Ok(())
+}
+
 pub async fn one_caller(redis: &mut Redis, length: Duration, samples: &mut Samples) -> Result<()> {
     for (who, contender) in [(Who::Ours, Contender::Ours), (Who::Peer, PLAIN_PEER)] {
-        let (run, _) = checked(redis, contender, 1, KEYS / 10, length).await?;
+        let (run, cost) = fresh_run(redis, contender, 1, KEYS / 10, length).await?;
         samples.add(Figure::OneCaller, who, run.median_us);
+        samples.add(Figure::OneCallerCpu, who, cost.cpu_us_a_decision);
     }
     let [_, median_ms] = bare_incr(redis, ["-c", "1", "-P", "1", "-n", "20000"]).await?;
     samples.add(Figure::RoundTrip, Who::Peer, median_ms * 1000.0);
     Ok(())
 }
 
-/// Also returns how many bytes Redis grew by.
-async fn checked(
+async fn fresh_run(
     redis: &mut Redis,
     who: Contender,
     callers: usize,
     keys: u64,
     length: Duration,
-) -> Result<(Run, f64)> {
+) -> Result<(Run, Cost)> {
     // A flush would leave the garbage of earlier scripts, which Redis counts as used memory.
     redis.restart_empty().await?;
-    let before = used_memory(redis).await?;
-    let (run, prefix) = match who {
-        Contender::Ours => (ours(redis.url(), callers, keys, length).await?, OUR_KEYS),
+    let (url, servers) = (redis.url(), slice::from_ref(redis));
+    match who {
+        Contender::Ours => checked(servers, OUR_KEYS, ours(url, callers, keys, length)).await,
         Contender::Peer { auto_pipelining } => {
+            let numbers = [callers as u64, keys, length.as_secs(), auto_pipelining.into()];
             let mut node = Command::new("node");
-            node.current_dir(PEERS).arg("decisions.js").arg(redis.url());
-            node.args(
-                [callers as u64, keys, length.as_secs(), auto_pipelining.into()]
-                    .map(|number| number.to_string()),
-            );
-            (serde_json::from_str(&last_line(&mut node).await?)?, PEER_KEYS)
+            node.current_dir(PEERS).arg("decisions.js").arg(url);
+            node.args(numbers.map(|number| number.to_string()));
+            let run = async { Ok(serde_json::from_str(&last_line(&mut node).await?)?) };
+            checked(servers, PEER_KEYS, run).await
         }
-    };
-    let grown = used_memory(redis).await? - before;
-    let counted = counted(redis, prefix).await?;
-    ensure!(counted == run.decisions, "{} decisions, but Redis counted {counted}", run.decisions);
-    Ok((run, grown))
-}
-
-/// On one thread, like its peer, which leaves Redis a core.
-async fn ours(url: String, callers: usize, keys: u64, length: Duration) -> Result<Run> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let run = async move {
-        let limiter = Limiter::builder()
-            .redis(url)
-            .namespace("catraca")
-            .timeout(Duration::from_secs(5))
-            .start()?;
-        let quota = limiter.quota(Policy::new("api", NO_LIMIT.parse()?, Outage::Allow))?;
-        let (warm_up, _) = call(&quota, callers, keys, move |n| n >= keys).await?;
-
-        let start = Instant::now();
-        let is_over = move |_| start.elapsed() >= length;
-        let (decisions, mut times) = call(&quota, callers, keys, is_over).await?;
-        let per_second = decisions as f64 / start.elapsed().as_secs_f64();
-        times.sort_unstable();
-        let percentile = |percent: usize| times[times.len() * percent / 100].as_secs_f64() * 1e6;
-        Ok(Run {
-            decisions: warm_up + decisions,
-            per_second,
-            median_us: percentile(50),
-            p99_us: percentile(99),
-        })
-    };
-    tokio::task::spawn_blocking(move || runtime.block_on(run)).await?
-}
-
-/// Returns how many decisions were made, and the times of some.
-async fn call(
-    quota: &Quota,
-    callers: usize,
-    keys: u64,
-    is_over: impl Fn(u64) -> bool + Copy + Send + 'static,
-) -> Result<(u64, Vec<Duration>)> {
-    let (next, mut tasks) = (Arc::new(AtomicU64::new(0)), JoinSet::new());
-    for _ in 0..callers {
-        let (quota, next) = (quota.clone(), Arc::clone(&next));
-        tasks.spawn(async move {
-            let mut times = Vec::new();
-            while !is_over(next.load(Relaxed)) {
-                for turn in 0..TIME_EVERY {
-                    let key = Key::ip(address(next.fetch_add(1, Relaxed), keys).into());
-                    let start = (turn == TIME_EVERY / 2).then(Instant::now);
-                    let decision = quota.consume(&key).await;
-                    times.extend(start.map(|start| start.elapsed()));
-                    ensure!(
-                        decision.is_allowed() && decision.source() == Source::Redis,
-                        "a decision fell back"
-                    );
-                }
-            }
-            Ok(times)
-        });
     }
-    let times = tasks.join_all().await.into_iter().collect::<Result<Vec<_>>>()?;
-    Ok((next.load(Relaxed), times.concat()))
+}
+
+/// Fails unless `servers` counted every decision of the run, under keys that start with `prefix`.
+async fn checked(
+    servers: &[Redis],
+    prefix: &str,
+    run: impl Future<Output = Result<Run>>,
+) -> Result<(Run, Cost)> {
+    let (bytes_before, cpu_before) = usage(servers).await?;
+    let run = run.await?;
+    let (bytes, cpu) = usage(servers).await?;
+    let counts = try_join_all(servers.iter().map(|redis| counted(redis, prefix))).await?;
+    let counted: u64 = counts.into_iter().sum();
+    ensure!(counted == run.decisions, "{} decisions, but Redis counted {counted}", run.decisions);
+    let cpu_us_a_decision = (cpu - cpu_before) * 1e6 / counted as f64;
+    Ok((run, Cost { bytes: bytes - bytes_before, cpu_us_a_decision }))
+}
+
+/// The bytes that `servers` hold, and the seconds of CPU that they have used.
+async fn usage(servers: &[Redis]) -> Result<(f64, f64)> {
+    let (mut bytes, mut cpu) = (0.0, 0.0);
+    for redis in servers {
+        bytes += info(redis, "used_memory").await?;
+        cpu += info(redis, "used_cpu_user").await? + info(redis, "used_cpu_sys").await?;
+    }
+    Ok((bytes, cpu))
 }
 
 /// What no limiter can beat: the rate of a bare `INCR`, and its median in milliseconds.

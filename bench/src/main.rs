@@ -1,6 +1,7 @@
 //! Runs each contender in turn on one Redis, round after round, so that only ratios from one run
 //! are compared. Start it with `./dev bench`.
 
+mod callers;
 mod chart;
 mod decisions;
 mod http;
@@ -53,6 +54,7 @@ async fn main() -> Result<()> {
         eprintln!("round {round} of {}", options.rounds);
         if wanted(Part::Decisions) {
             decisions::many_callers(&mut redis, length, &mut samples).await?;
+            decisions::on_cluster(length, &mut samples).await?;
         }
         if wanted(Part::OneCaller) {
             decisions::one_caller(&mut redis, length, &mut samples).await?;

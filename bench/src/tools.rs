@@ -40,11 +40,9 @@ pub async fn counted(redis: &Redis, prefix: &str) -> Result<u64> {
     Ok(redis.cli(&["EVAL", SUM, "0", prefix]).await?.parse()?)
 }
 
-pub async fn used_memory(redis: &Redis) -> Result<f64> {
-    let info = redis.cli(&["INFO", "memory"]).await?;
-    Ok(info
-        .lines()
-        .find_map(|line| line.strip_prefix("used_memory:"))
-        .context("no used_memory")?
-        .parse()?)
+/// A number from `INFO`.
+pub async fn info(redis: &Redis, field: &str) -> Result<f64> {
+    let info = redis.cli(&["INFO"]).await?;
+    let value = info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    Ok(value.with_context(|| format!("INFO has no {field}"))?.parse()?)
 }
