@@ -6,7 +6,6 @@ use crate::{
     widgets::{Banner, EmailField, Field},
 };
 
-#[derive(Default)]
 pub struct Login {
     pub email: String,
     pub message: Option<Message>,

@@ -91,17 +91,29 @@ impl Records {
 
     /// Takes in Redis's answer to `op`.
     pub fn learn(&mut self, id: &str, op: Op, verdict: Verdict, theirs: &Record, now: Millis) {
-        self.update(id, now, |entry, rules| {
-            let record = &mut entry.record;
-            record.history.merge(&theirs.history, rules, now);
-            match op {
-                Op::Reserve(hold) if verdict == Verdict::Allowed => {
-                    record.holds.push(Hold::new(hold, rules, now));
-                }
-                Op::Release(hold) | Op::Fail(hold) => record.release(hold),
-                _ => {}
+        let rules = &self.rules;
+        let mut new = Entry::default();
+        let entry = self.table.get_mut(id);
+        let is_new = entry.is_none();
+        let entry = entry.unwrap_or(&mut new);
+        entry.abandoned.retain(|hold| hold.lapses > now);
+
+        let record = &mut entry.record;
+        record.holds.retain(|hold| hold.lapses > now);
+        record.history.merge(&theirs.history, rules, now);
+        match op {
+            Op::Reserve(hold) if verdict == Verdict::Allowed => {
+                record.holds.push(Hold::new(hold, rules, now));
             }
-        });
+            Op::Release(hold) | Op::Fail(hold) => record.release(hold),
+            _ => {}
+        }
+
+        if entry.expires(rules) <= now {
+            self.table.remove(id);
+        } else if is_new {
+            self.table.insert(id, new, now, |e| e.expires(rules));
+        }
     }
 
     /// Notes a reservation that Redis may hold, so that later calls release it there.
@@ -126,23 +138,6 @@ impl Records {
 
     pub fn take_unsynced(&mut self) -> Vec<CompactString> {
         std::mem::take(&mut self.unsynced).into_iter().collect()
-    }
-
-    fn update(&mut self, id: &str, now: Millis, change: impl FnOnce(&mut Entry, &Rules)) {
-        let rules = &self.rules;
-        let mut new = Entry::default();
-        let entry = self.table.get_mut(id);
-        let is_new = entry.is_none();
-        let entry = entry.unwrap_or(&mut new);
-        entry.record.holds.retain(|hold| hold.lapses > now);
-        entry.abandoned.retain(|hold| hold.lapses > now);
-        change(entry, rules);
-
-        if entry.expires(rules) <= now {
-            self.table.remove(id);
-        } else if is_new {
-            self.table.insert(id, new, now, |e| e.expires(rules));
-        }
     }
 }
 

@@ -9,8 +9,8 @@ use axum::{
 use axum_extra::headers::{Authorization, HeaderMapExt, authorization::Bearer};
 
 use crate::{
-    accounts::{Secret, User, sessions, tokens},
-    http::{Problem, cookies},
+    accounts::{Secret, User, tokens},
+    http::{Problem, current_session},
     services::App,
 };
 
@@ -38,8 +38,7 @@ async fn user(app: &App, headers: &HeaderMap) -> sqlx::Result<Option<User>> {
         let Some(token) = Secret::parse(bearer.token()) else { return Ok(None) };
         return tokens::owner(&app.db, &token).await;
     }
-    let Some(secret) = cookies::session(&app.site, headers) else { return Ok(None) };
-    Ok(sessions::find(&app.db, &secret).await?.map(|session| session.user))
+    Ok(current_session(app, headers).await?.map(|session| session.user))
 }
 
 impl FromRequestParts<App> for Caller {

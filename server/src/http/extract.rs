@@ -1,16 +1,22 @@
-//! axum's extractors, refusing with a [`Problem`], and the [`Visitor`].
+//! axum's extractors, refusing with a [`Problem`], and who a request comes from.
 
 use axum::{
     extract::{
         FromRequest, FromRequestParts,
         rejection::{FormRejection, JsonRejection, PathRejection, QueryRejection},
     },
-    http::{StatusCode, header::USER_AGENT, request::Parts},
+    http::{HeaderMap, StatusCode, header::USER_AGENT, request::Parts},
 };
 use woothee::{parser::Parser, woothee::VALUE_UNKNOWN};
 
 use super::{Problem, cookies};
-use crate::{accounts::Visitor, services::App};
+use crate::{
+    accounts::{
+        Visitor,
+        sessions::{self, Session},
+    },
+    services::App,
+};
 
 #[derive(FromRequest)]
 #[from_request(via(axum::Form), rejection(Problem))]
@@ -38,6 +44,12 @@ macro_rules! problem_from {
     )*};
 }
 problem_from!(FormRejection, JsonRejection, QueryRejection, PathRejection);
+
+/// The session that the cookie names. Without a cookie, the database is not asked.
+pub async fn current_session(app: &App, headers: &HeaderMap) -> sqlx::Result<Option<Session>> {
+    let Some(secret) = cookies::session(&app.site, headers) else { return Ok(None) };
+    sessions::find(&app.db, &secret).await
+}
 
 impl FromRequestParts<App> for Visitor {
     type Rejection = Problem;

@@ -23,7 +23,7 @@ use tower_http::csrf::CsrfLayer;
 
 use self::envelope::Envelope;
 pub use self::{
-    extract::{Form, Json, Path, Query},
+    extract::{Form, Json, Path, Query, current_session},
     listen::{bind, serve},
     problem::Problem,
 };

@@ -15,9 +15,9 @@ use axum::{
 
 use super::assets;
 use crate::{
-    accounts::sessions::{self, Session},
+    accounts::sessions::Session,
     error::Fault,
-    http::{Problem, cookies},
+    http::{Problem, cookies, current_session},
     services::{App, Site},
 };
 
@@ -92,10 +92,7 @@ impl FromRequestParts<App> for Screen {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
-        let session = match cookies::session(&app.site, &parts.headers) {
-            Some(secret) => sessions::find(&app.db, &secret).await?,
-            None => None,
-        };
+        let session = current_session(app, &parts.headers).await?;
         Ok(Self::new(&app.site, &parts.uri, session.is_some(), session))
     }
 }

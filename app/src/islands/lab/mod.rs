@@ -58,13 +58,10 @@ fn button(state: RwSignal<LabState>, class: &'static str, control: Signal<Contro
     .into_any()
 }
 
-fn control(label: &str, action: &str) -> Control {
-    Control { label: label.into(), action: format!("/lab/{action}") }
-}
-
 fn tour(state: RwSignal<LabState>) -> AnyView {
     let tour = Memo::new(move |_| state.read().tour.clone());
-    let next = Signal::derive(move || tour.get().next.unwrap_or(control("Start again", "reset")));
+    let next =
+        Signal::derive(move || tour.get().next.unwrap_or(Control::new("Start again", "reset")));
     let who_pays =
         move || tour.get().who_pays.map(|who| view! { <p><strong>"Who pays: "</strong> {who}</p> });
     view! {
@@ -98,14 +95,15 @@ fn store(state: RwSignal<LabState>) -> AnyView {
     };
     let faults =
         [("Kill", "kill"), ("Freeze", "freeze"), ("Thaw", "thaw"), ("Restart empty", "restart")];
-    let faults = (status.get_untracked().0 != RedisState::Missing)
-        .then(|| faults.map(|(label, action)| button(state, "", control(label, action).into())));
+    let faults = (status.get_untracked().0 != RedisState::Missing).then(|| {
+        faults.map(|(label, action)| button(state, "", Control::new(label, action).into()))
+    });
     view! {
         <section class="card" aria-label="Redis">
             <h2>"Redis " <span class=move || badge().0>{move || badge().1}</span></h2>
             <p role="status">{meaning}</p>
             <div class="controls">{faults.map(Vec::from)}</div>
-            <div class="controls">{button(state, "danger", control("Reset the demo", "reset").into())}</div>
+            <div class="controls">{button(state, "danger", Control::new("Reset the demo", "reset").into())}</div>
         </section>
     }
     .into_any()

@@ -68,6 +68,12 @@ pub struct Control {
     pub action: String,
 }
 
+impl Control {
+    pub fn new(label: impl Into<String>, action: &str) -> Self {
+        Self { label: label.into(), action: format!("/lab/{action}") }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LabEvent {
     pub time: String,

@@ -95,7 +95,6 @@ pub(super) fn after(done: usize, redis: RedisState) -> Tour {
         steps: steps.len(),
         lesson: last.map_or(INTRODUCTION, |step| step.lesson).into(),
         who_pays: last.map(|step| step.who_pays.into()),
-        next: next
-            .map(|step| Control { label: step.button.into(), action: format!("/lab/tour/{done}") }),
+        next: next.map(|step| Control::new(step.button, &format!("tour/{done}"))),
     }
 }

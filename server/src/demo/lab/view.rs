@@ -26,21 +26,20 @@ impl Lab {
 
     fn lane(&self, board: &Board, surface: Surface) -> Lane {
         let (policy, size) = (self.traffic.policy(surface), self.traffic.burst_size(surface));
-        let control = |label: String, action| Control { label, action: format!("/lab/{action}") };
         let (name, key, controls) = match surface {
             Surface::Auth => {
-                let elsewhere = control("From a new address".into(), "guess-elsewhere");
+                let elsewhere = Control::new("From a new address", "guess-elsewhere");
                 (
                     "Auth",
                     "by IP, then a lock",
-                    vec![control(format!("Guess {size} times"), "guess"), elsewhere],
+                    vec![Control::new(format!("Guess {size} times"), "guess"), elsewhere],
                 )
             }
             Surface::Email => {
-                ("Email", "by recipient", vec![control(format!("Send {size} mails"), "mail")])
+                ("Email", "by recipient", vec![Control::new(format!("Send {size} mails"), "mail")])
             }
             Surface::Api => {
-                ("API", "by user or IP", vec![control(format!("Make {size} calls"), "api")])
+                ("API", "by user or IP", vec![Control::new(format!("Make {size} calls"), "api")])
             }
         };
         let outage =
