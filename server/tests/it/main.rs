@@ -16,5 +16,6 @@ mod known_browsers;
 mod links;
 mod mail;
 mod pages;
+mod released;
 mod support;
 mod waiting_mail;

@@ -63,8 +63,11 @@ impl Client {
     }
 
     pub fn copy_cookie(&self, name: &str, from: &Self) {
-        let cookie = format!("{name}={}", from.cookie(name).unwrap());
-        self.jar.add_cookie_str(&cookie, &self.url("/").parse().unwrap());
+        self.set_cookie(name, &from.cookie(name).unwrap());
+    }
+
+    pub fn set_cookie(&self, name: &str, value: &str) {
+        self.jar.add_cookie_str(&format!("{name}={value}"), &self.url("/").parse().unwrap());
     }
 
     pub fn url(&self, path: &str) -> String {

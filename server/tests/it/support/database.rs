@@ -23,7 +23,7 @@ impl Database {
                 .await;
                 format!("postgres://catraca@{address}/{name}")
             }
-            Err(_) => format!("sqlite://{}/test.db", folder.path().display()),
+            Err(_) => format!("sqlite://{}/test.db?mode=rwc", folder.path().display()),
         };
         Self { url, _folder: folder }
     }
