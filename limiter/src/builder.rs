@@ -1,4 +1,5 @@
 use std::{
+    num::NonZeroU32,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -7,13 +8,8 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    ConfigError, Limiter, Observer,
-    clock::Clock,
-    limiter::Shared,
-    policy::{check_name, in_range},
-    recovery,
-    redis::Redis,
-    report::Reporter,
+    ConfigError, Limiter, Observer, clock::Clock, policy::check_name, rate::in_range, redis::Redis,
+    report::Reporter, shared::Shared, write_back,
 };
 
 /// Sets up a [`Limiter`]. Not `Debug`, since the Redis URL may hold a password.
@@ -23,24 +19,29 @@ pub struct Builder {
     timeout: Duration,
     namespace: String,
     instance: String,
+    instances: Option<NonZeroU32>,
     max_local_keys: usize,
     observer: Option<Box<dyn Observer>>,
     pub(crate) system_time: SystemTime,
 }
 
-impl Builder {
-    pub(crate) fn new() -> Self {
-        Self {
+impl Limiter {
+    /// Starts with no Redis, and the defaults that [`Builder`] lists.
+    pub fn builder() -> Builder {
+        Builder {
             redis: None,
             timeout: Duration::from_millis(250),
             namespace: "limiter".into(),
             instance: format!("pid-{}", std::process::id()),
+            instances: None,
             max_local_keys: 100_000,
             observer: None,
             system_time: SystemTime::now(),
         }
     }
+}
 
+impl Builder {
     /// Shares the counts through Redis 7 or later, or Valkey. Without this they stay in memory.
     ///
     /// | Deployment | URL |
@@ -55,7 +56,8 @@ impl Builder {
         self
     }
 
-    /// The longest that a decision waits for Redis. The default is 250 ms.
+    /// The longest that Redis may take over a call. The default is 250 ms. Time in which this process
+    /// was too busy to run, or was paused, does not count.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
@@ -73,10 +75,16 @@ impl Builder {
         self
     }
 
-    /// How many keys each policy keeps in memory. The default is 100,000.
+    /// How many processes share the limits, for [`Outage::Share`](crate::Outage::Share).
+    pub fn instances(mut self, instances: NonZeroU32) -> Self {
+        self.instances = Some(instances);
+        self
+    }
+
+    /// How many keys each policy keeps in memory, for each kind of rate. The default is 100,000.
     ///
-    /// Live counts are never evicted. Beyond the cap, new keys of a quota that allows in an outage
-    /// go unmetered, and those of any other policy share 1,024 overflow counters.
+    /// Live counts are never evicted. Beyond the cap, new keys of a quota that allows or refuses in
+    /// an outage get that treatment, and those of any other policy share 1,024 overflow counters.
     pub fn max_local_keys(mut self, keys: usize) -> Self {
         self.max_local_keys = keys;
         self
@@ -107,16 +115,16 @@ impl Builder {
             clock,
             reporter: Arc::clone(&reporter),
             max_local_keys: self.max_local_keys,
-            counters: Arc::default(),
+            instances: self.instances,
             _stop: stop.clone().drop_guard(),
         });
 
+        let stores = Arc::default();
         if let Some(redis) = shared.redis.clone() {
-            let counters = Arc::clone(&shared.counters);
-            let recover = recovery::run(redis, counters, Arc::clone(&reporter));
-            runtime.spawn(stop.clone().run_until_cancelled_owned(recover));
+            let write_back = write_back::run(redis, Arc::clone(&stores), Arc::clone(&reporter));
+            runtime.spawn(stop.clone().run_until_cancelled_owned(write_back));
         }
         runtime.spawn(stop.run_until_cancelled_owned(reporter.run()));
-        Ok(Limiter(shared))
+        Ok(Limiter { shared, stores, counters: Arc::default() })
     }
 }

@@ -1,37 +1,9 @@
 //! What callers are told. Every wait is rounded up to whole seconds, so that whoever waits that
 //! long is not refused again.
 
-use std::{
-    fmt,
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
-use crate::{counter::Answer, rules::Verdict};
-
-/// Where an answer came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Source {
-    /// From Redis: exact across instances.
-    Redis,
-    /// A refusal that Redis gave less than a second ago, repeated without asking again.
-    Cache,
-    /// From this process's memory, because Redis is down or there is none.
-    Local,
-    /// From nowhere: the store failed, and the policy allows.
-    Unmetered,
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Redis => "redis",
-            Self::Cache => "cache",
-            Self::Local => "local",
-            Self::Unmetered => "unmetered",
-        })
-    }
-}
+use crate::{Source, answer::Answer, clock::Moment, rules::Verdict};
 
 /// A [`Quota`](crate::Quota)'s answer.
 #[derive(Clone, Copy, Debug)]
@@ -41,27 +13,28 @@ pub struct Decision(pub(crate) Answer);
 impl Decision {
     /// Whether to go ahead.
     pub fn is_allowed(&self) -> bool {
-        !self.0.reading.is_refusal()
+        self.0.is_allowed()
     }
 
-    /// How long to wait, if refused.
+    /// How long to wait, if refused. The [source](Self::source) tells a caller who is over the limit
+    /// from one who is refused because the store is down.
     pub fn retry_after(&self) -> Option<Duration> {
-        self.0.reading.is_refusal().then(|| self.0.wait())
+        self.0.wait().map(whole_seconds)
     }
 
-    /// How many are left in this window. `None` if unmetered.
+    /// How many points are left. `None` if nothing is being counted.
     pub fn remaining(&self) -> Option<u32> {
         self.0.if_metered(self.0.reading.remaining)
     }
 
-    /// How long until the window ends; zero if none has begun. `None` if unmetered.
+    /// How long until all points are back; zero if none is spent. `None` if nothing is being counted.
     pub fn resets_in(&self) -> Option<Duration> {
-        self.0.if_metered(self.0.wait())
+        resets_in(&self.0)
     }
 
-    /// When the window ends, by the store's clock. `None` if unmetered.
+    /// When all points are back, by the store's clock. `None` if nothing is being counted.
     pub fn resets_at(&self) -> Option<SystemTime> {
-        let since_epoch = whole_seconds(self.0.reading.resets_at);
+        let since_epoch = whole_seconds(self.0.reading.resets_at.since(Moment::default()));
         self.0.if_metered(SystemTime::UNIX_EPOCH + since_epoch)
     }
 
@@ -78,22 +51,22 @@ pub struct Standing(pub(crate) Answer);
 impl Standing {
     /// The lock that is running, if any.
     pub fn lock(&self) -> Option<Lock> {
-        self.0.reading.is_refusal().then_some(Lock(self.0))
+        (self.0.reading.is_refusal() && !self.0.log_only).then_some(Lock(self.0))
     }
 
-    /// How many more failures it takes to start a lock. `None` if unmetered.
+    /// How many more failures it takes to start a lock. `None` if nothing is being counted.
     pub fn remaining(&self) -> Option<u32> {
         self.0.if_metered(self.0.reading.remaining)
     }
 
-    /// How long until the lock ends, or else the window of failures. `None` if unmetered.
+    /// How long until the lock ends, or else the window of failures. `None` if nothing is being counted.
     pub fn resets_in(&self) -> Option<Duration> {
-        self.0.if_metered(self.0.wait())
+        resets_in(&self.0)
     }
 
     /// How long the next lock would last.
     pub fn next_lock(&self) -> Duration {
-        whole_seconds(self.0.reading.next_lock)
+        whole_seconds(Duration::from_millis(self.0.reading.next_lock))
     }
 
     /// Where the answer came from.
@@ -109,12 +82,12 @@ pub struct Lock(pub(crate) Answer);
 impl Lock {
     /// How long until it ends.
     pub fn retry_after(&self) -> Duration {
-        self.0.wait()
+        whole_seconds(self.0.wait().unwrap_or_default())
     }
 
     /// How long the lock after this one would last.
     pub fn next_lock(&self) -> Duration {
-        whole_seconds(self.0.reading.next_lock)
+        whole_seconds(Duration::from_millis(self.0.reading.next_lock))
     }
 
     /// Whether the failure just reported started it: the moment to tell the owner.
@@ -124,7 +97,7 @@ impl Lock {
 
     /// Whether it comes from [`Guard::block`](crate::Guard::block), not from failures.
     pub fn is_block(&self) -> bool {
-        self.0.reading.blocked
+        self.0.reading.lock_step == Some(0)
     }
 
     /// Where the answer came from.
@@ -133,16 +106,10 @@ impl Lock {
     }
 }
 
-impl Answer {
-    fn wait(&self) -> Duration {
-        whole_seconds(self.reading.resets_at.saturating_sub(self.reading.now))
-    }
-
-    fn if_metered<T>(&self, figure: T) -> Option<T> {
-        (self.source != Source::Unmetered).then_some(figure)
-    }
+fn resets_in(answer: &Answer) -> Option<Duration> {
+    answer.if_metered(whole_seconds(answer.reading.resets_at.since(answer.reading.now)))
 }
 
-fn whole_seconds(millis: u64) -> Duration {
-    Duration::from_secs(millis.div_ceil(1000))
+pub(crate) fn whole_seconds(wait: Duration) -> Duration {
+    Duration::from_secs(wait.as_secs() + u64::from(wait.subsec_nanos() > 0))
 }

@@ -28,6 +28,19 @@ pub enum ConfigError {
     /// There is no Tokio runtime, or the system refused a thread.
     #[error("cannot start the limiter's background work: {0}")]
     Runtime(String),
+    /// A burst that is zero, no number, or too large for its rate.
+    #[error("expected a burst above zero that comes back within 10 years, as in 50/1s burst 10")]
+    Burst,
+    /// A guard was given a smooth rate.
+    #[error("the guard {0:?} counts failures up to a lock, so its rate cannot have a burst")]
+    GuardWithBurst(String),
+    /// Not the name of an outage mode.
+    #[error("expected allow, limit_locally, share or refuse")]
+    Outage,
+    /// A policy has [`Outage::Share`](crate::Outage::Share), but the limiter was not told its
+    /// [instances](crate::Builder::instances).
+    #[error("the policy {0:?} shares its limit in an outage, which needs the number of instances")]
+    Instances(String),
 }
 
 /// Why the store gave no good answer.
@@ -49,7 +62,7 @@ pub enum StoreError {
     /// Redis works, but not for this key, which may hold something else.
     #[error("Redis could not update one key: {0}")]
     BadKey(String),
-    /// The limiter runs without Redis, and has no room for another key.
+    /// This process has no room for another key.
     #[error("the limiter's memory is full")]
     MemoryFull,
 }

@@ -4,13 +4,16 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::{
     Key, Ladder, Lock, Policy, Source, Standing, StoreError,
-    counter::{Answer, Counter},
+    answer::Answer,
+    counter::Counter,
     per_request,
     rules::{HoldId, Op, Verdict},
 };
 
 /// How long a caller waits for a point that attempts under way are holding.
 const WAIT_FOR_A_POINT: Duration = Duration::from_secs(10);
+/// So that a crowd on one key cannot take all of a server's room for requests.
+const MOST_WAITING_ON_A_KEY: usize = 256;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
@@ -33,34 +36,39 @@ pub enum Reserve {
     Granted(Attempt),
     /// The key is locked.
     Locked(Lock),
-    /// Attempts under way held every point for ten seconds. This is no lock: ask for a retry.
+    /// No lock, so ask for a retry. Attempts under way held every point for ten seconds, or too many
+    /// callers are waiting for one, or the store is down and the policy
+    /// [refuses](crate::Outage::Refuse).
     Busy,
 }
 
 impl Guard {
-    /// Reserves a point for one attempt, waiting up to ten seconds if others hold them all.
+    /// Reserves a point for one attempt. If others hold them all, up to 256 callers in this process
+    /// wait for one, for up to ten seconds.
     pub async fn reserve(&self, key: &Key) -> Reserve {
         let hold = HoldId::random();
         let answer = per_request(self.wait_for_a_point(key, hold)).await;
-        self.counter.report(key, answer);
-        match answer.reading.verdict {
-            Verdict::Allowed => Reserve::Granted(Attempt {
-                counter: Arc::clone(&self.counter),
-                key: key.clone(),
-                hold,
-                source: answer.source,
-            }),
-            Verdict::Refused | Verdict::JustLocked => Reserve::Locked(Lock(answer)),
-            Verdict::Busy => Reserve::Busy,
+        self.counter.report(key, &answer);
+        if answer.is_allowed() {
+            let (counter, key) = (Arc::clone(&self.counter), key.clone());
+            return Reserve::Granted(Attempt { counter, key, hold, source: answer.source });
         }
+        Standing(answer).lock().map_or(Reserve::Busy, Reserve::Locked)
     }
 
     async fn wait_for_a_point(&self, key: &Key, hold: HoldId) -> Answer {
         let deadline = Instant::now() + WAIT_FOR_A_POINT;
-        let mut pause = FIRST_PAUSE;
+        let (mut pause, mut place) = (FIRST_PAUSE, None);
         loop {
-            let answer = self.counter.decide(key, Op::Reserve(hold)).await;
-            if answer.reading.verdict != Verdict::Busy || Instant::now() >= deadline {
+            let answer = self.counter.decide(key, self.counter.call(Op::Reserve(hold))).await;
+            let points_are_held = answer.reading.verdict == Verdict::Busy
+                && answer.source != Source::Unavailable
+                && !answer.log_only;
+            if !points_are_held || Instant::now() >= deadline {
+                return answer;
+            }
+            place = place.or_else(|| self.counter.lines.join(key.id(), MOST_WAITING_ON_A_KEY));
+            if place.is_none() {
                 return answer;
             }
             // Polled, because the point may be freed on another instance.
@@ -71,17 +79,19 @@ impl Guard {
 
     /// Counts a failure that reserved nothing here, such as one that another guard admitted.
     pub async fn add_failure(&self, key: &Key) -> Standing {
-        Standing(self.counter.decide(key, Op::Fail(HoldId::random())).await)
+        let answer = self.counter.decide(key, self.counter.call(Op::Fail(HoldId::random()))).await;
+        self.counter.report_failure(key, &answer, false);
+        Standing(answer)
     }
 
     /// Where the key stands. Spends nothing.
     pub async fn peek(&self, key: &Key) -> Standing {
-        Standing(self.counter.decide(key, Op::Look).await)
+        Standing(self.counter.decide(key, self.counter.call(Op::Look(1))).await)
     }
 
     /// Like [`peek`](Self::peek), but fails rather than use the outage mode.
     pub async fn show(&self, key: &Key) -> Result<Standing, StoreError> {
-        self.counter.administer(key, Op::Look).await.map(Standing)
+        self.counter.show(key).await.map(Standing)
     }
 
     /// Clears the key's failures, its lock and its place on the ladder.
@@ -89,7 +99,8 @@ impl Guard {
         self.counter.unlock(key).await
     }
 
-    /// Locks the key for `length`, up to ten years. It shortens no lock, and climbs no step.
+    /// Locks the key for `length`, up to ten years. It shortens no lock, climbs no step and
+    /// forgives no failure.
     pub async fn block(&self, key: &Key, length: Duration) -> Result<(), StoreError> {
         self.counter.block(key, length).await
     }
@@ -125,9 +136,7 @@ impl Attempt {
     /// Counts a failure. The one that reaches the limit starts the lock.
     pub async fn fail(self) -> Standing {
         let answer = self.settle(Op::Fail(self.hold)).await;
-        if answer.reading.is_refusal() {
-            self.counter.report_violation(&self.key, answer);
-        }
+        self.counter.report_failure(&self.key, &answer, true);
         Standing(answer)
     }
 
@@ -137,9 +146,10 @@ impl Attempt {
     }
 
     async fn settle(&self, op: Op) -> Answer {
+        let call = self.counter.call(op);
         match self.source {
-            Source::Redis => self.counter.decide(&self.key, op).await,
-            _ => self.counter.without_redis(&self.key, op),
+            Source::Redis => self.counter.decide(&self.key, call).await,
+            _ => self.counter.without_redis(&self.key, call),
         }
     }
 }

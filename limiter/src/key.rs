@@ -45,7 +45,12 @@ impl Key {
         Self { id, label: None }
     }
 
-    pub(crate) fn id(&self) -> &str {
+    pub(crate) fn from_parts(id: CompactString, subject: CompactString) -> Self {
+        Self { id, label: Some(subject) }
+    }
+
+    /// What it is stored under: the last part of its Redis key.
+    pub fn id(&self) -> &str {
         &self.id
     }
 

@@ -1,7 +1,10 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
 
+mod algorithms;
+mod answer;
 mod builder;
+mod claim;
 mod clock;
 mod counter;
 mod decision;
@@ -11,24 +14,32 @@ mod guard;
 pub mod http;
 mod key;
 mod limiter;
+mod lock_record;
 mod memory;
 mod policy;
 mod quota;
-mod recovery;
+mod rate;
 mod redis;
 mod report;
 mod request;
 mod rules;
+mod shared;
+mod store;
 #[cfg(test)]
 mod tests;
+mod write_back;
 
+pub use answer::Source;
 pub use builder::Builder;
-pub use decision::{Decision, Lock, Source, Standing};
+pub use claim::{Charge, Claim, Reason, Refusal};
+pub use decision::{Decision, Lock, Standing};
 pub use error::{ConfigError, StoreError};
 pub use guard::{Attempt, Guard, Reserve};
 pub use key::Key;
 pub use limiter::{Health, Limiter};
-pub use policy::{Ladder, Outage, Policy, Rate};
+pub use lock_record::{LockPeriod, LockRecord};
+pub use policy::{Outage, Policy};
 pub use quota::Quota;
+pub use rate::{Ladder, Rate};
 pub use report::{Event, Fallbacks, Observer, Outcome};
 pub use request::per_request;

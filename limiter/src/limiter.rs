@@ -1,29 +1,23 @@
-use std::sync::{Arc, Weak};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
 
 use parking_lot::Mutex;
-use tokio_util::sync::DropGuard;
 
 use crate::{
-    Builder, ConfigError, Guard, Ladder, Policy, Quota, clock::Clock, counter::Counter,
-    policy::check_name, redis::Redis, report::Reporter, rules::Rules,
+    ConfigError, Guard, Key, Ladder, LockRecord, Policy, Quota, StoreError, counter::Counter,
+    shared::Shared, write_back::Stores,
 };
 
 /// One store, shared by any number of policies. Cheap to clone.
 ///
 /// Its background work ends when it and all its quotas and guards are dropped.
 #[derive(Clone, Debug)]
-pub struct Limiter(pub(crate) Arc<Shared>);
-
-pub(crate) type Counters = Mutex<Vec<Weak<Counter>>>;
-
-#[derive(Debug)]
-pub(crate) struct Shared {
-    pub redis: Option<Arc<Redis>>,
-    pub clock: Arc<Clock>,
-    pub reporter: Arc<Reporter>,
-    pub max_local_keys: usize,
-    pub counters: Arc<Counters>,
-    pub _stop: DropGuard,
+pub struct Limiter {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) stores: Arc<Stores>,
+    pub(crate) counters: Arc<Mutex<HashMap<String, Weak<Counter>>>>,
 }
 
 /// The state of a limiter's store.
@@ -39,46 +33,61 @@ pub enum Health {
 }
 
 impl Limiter {
-    /// Starts with no Redis, and the defaults that [`Builder`] lists.
-    pub fn builder() -> Builder {
-        Builder::new()
-    }
-
-    /// A limit on how often something is done. Fails if the policy's name is bad or taken.
+    /// A limit on how often something is done. Fails if the policy's name is bad, or is that of a
+    /// quota or guard which has not been dropped.
     pub fn quota(&self, policy: Policy) -> Result<Quota, ConfigError> {
-        self.counter(policy, None).map(Quota)
+        self.add(policy, None).map(Quota)
     }
 
-    /// A limit on how often something fails. Fails if the policy's name is bad or taken.
+    /// A limit on how often something fails. Fails as [`quota`](Self::quota) does, and for a rate
+    /// with a burst.
     pub fn guard(&self, policy: Policy, ladder: Ladder) -> Result<Guard, ConfigError> {
-        let counter = self.counter(policy, Some(&ladder))?;
+        let counter = self.add(policy, Some(&ladder))?;
         Ok(Guard { counter, ladder })
     }
 
     /// Whether Redis is in use, as of the last probe.
     pub fn health(&self) -> Health {
-        match &self.0.redis {
+        match &self.shared.redis {
             None => Health::Memory,
             Some(redis) if redis.breaker.is_open() => Health::Down,
             Some(_) => Health::Up,
         }
     }
 
-    /// Reports now what is being held back to be coalesced. Call it before the process ends.
-    pub fn flush_events(&self) {
-        self.0.reporter.flush();
+    /// What this process knows of the key's locks under the policy of that name, if anything. It
+    /// asks nobody. Call it after a new lock, a block or an unlock, and store the record.
+    pub fn export(&self, policy: &str, key: &Key) -> Option<LockRecord> {
+        self.counter(policy)?.export(key)
     }
 
-    fn counter(
-        &self,
-        policy: Policy,
-        ladder: Option<&Ladder>,
-    ) -> Result<Arc<Counter>, ConfigError> {
-        check_name(policy.name())?;
-        let report = self.0.reporter.register(&policy)?;
-        let rules = Rules::new(policy.rate(), ladder);
-        let counter = Arc::new(Counter::new(policy, rules, report, Arc::clone(&self.0)));
-        self.0.counters.lock().push(Arc::downgrade(&counter));
+    /// Takes in a record that any process exported. It holds here at once, in every outage mode,
+    /// and is passed on to Redis as soon as that is up. A record of a policy that this limiter does
+    /// not have is ignored.
+    ///
+    /// Fails only if memory is full: beside its [other keys](crate::Builder::max_local_keys), a
+    /// policy has room for ten times as many with locks.
+    pub fn import(&self, record: &LockRecord) -> Result<(), StoreError> {
+        self.counter(record.policy()).map_or(Ok(()), |counter| counter.import(record))
+    }
+
+    /// Reports now what is being held back to be coalesced. Call it before the process ends.
+    pub fn flush_events(&self) {
+        self.shared.reporter.flush();
+    }
+
+    fn counter(&self, policy: &str) -> Option<Arc<Counter>> {
+        self.counters.lock().get(policy)?.upgrade()
+    }
+
+    fn add(&self, policy: Policy, ladder: Option<&Ladder>) -> Result<Arc<Counter>, ConfigError> {
+        let counter = Arc::new(Counter::new(policy, ladder, Arc::clone(&self.shared))?);
+        let mut counters = self.counters.lock();
+        counters.retain(|_, counter| counter.strong_count() > 0);
+        counters.insert(counter.policy.name().into(), Arc::downgrade(&counter));
+        let mut stores = self.stores.lock();
+        stores.retain(|store| store.strong_count() > 0);
+        stores.extend(counter.stores.iter().map(Arc::downgrade));
         Ok(counter)
     }
 }

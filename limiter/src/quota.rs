@@ -1,36 +1,43 @@
 use std::{sync::Arc, time::Duration};
 
-use crate::{Decision, Key, Policy, StoreError, counter::Counter, rules::Op};
+use crate::{Claim, Decision, Key, Policy, StoreError, counter::Counter, rules::Op};
 
-/// So many per window, for each key. Made by [`Limiter::quota`](crate::Limiter::quota), and cheap
-/// to clone.
+/// So many points in so much time, for each key. Made by [`Limiter::quota`](crate::Limiter::quota),
+/// and cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Quota(pub(crate) Arc<Counter>);
 
 impl Quota {
-    /// Spends one, if one is left.
+    /// Spends one point, if one is left.
     pub async fn consume(&self, key: &Key) -> Decision {
-        let answer = self.0.decide(key, Op::Hit).await;
-        self.0.report(key, answer);
+        let answer = self.0.decide(key, self.0.call(Op::Spend(1))).await;
+        self.0.report(key, &answer);
         Decision(answer)
     }
 
-    /// Says whether one is left, and spends nothing.
+    /// Asks for more than [`consume`](Self::consume) can: a cost, another rate, several limits at
+    /// once, a charge to settle later, or a wait for a turn.
+    pub fn claim(&self, key: &Key) -> Claim {
+        Claim::new(Arc::clone(&self.0), key.clone())
+    }
+
+    /// Says whether one point is left, and spends nothing.
     pub async fn peek(&self, key: &Key) -> Decision {
-        Decision(self.0.decide(key, Op::Look).await)
+        Decision(self.0.decide(key, self.0.call(Op::Look(1))).await)
     }
 
     /// Like [`peek`](Self::peek), but fails rather than use the outage mode.
     pub async fn show(&self, key: &Key) -> Result<Decision, StoreError> {
-        self.0.administer(key, Op::Look).await.map(Decision)
+        self.0.show(key).await.map(Decision)
     }
 
-    /// Gives the key its whole quota back, and lifts a block.
+    /// Gives the key all its points back, and lifts a block.
     pub async fn unlock(&self, key: &Key) -> Result<(), StoreError> {
         self.0.unlock(key).await
     }
 
-    /// Refuses the key for `length`, up to ten years.
+    /// Refuses the key for `length`, up to ten years, at any rate. It shortens no block, and gives
+    /// no point back.
     pub async fn block(&self, key: &Key, length: Duration) -> Result<(), StoreError> {
         self.0.block(key, length).await
     }

@@ -38,6 +38,29 @@ impl Cluster {
         format!("redis-cluster://{}", self.shards[0].address())
     }
 
+    /// Moves the slot of `key`, with its data, to the next shard, as a resharding does.
+    pub async fn move_slot_of(&self, key: &str) -> io::Result<()> {
+        let slot = self.shards[0].cli(&["CLUSTER", "KEYSLOT", key]).await?;
+        let mut owner = 0;
+        while self.shards[owner].says(&["EXISTS", key], "MOVED").await {
+            owner += 1;
+        }
+        let [from, to, other] = [0, 1, 2].map(|n| &self.shards[(owner + n) % 3]);
+        let from_id = from.cli(&["CLUSTER", "MYID"]).await?;
+        let to_id = to.cli(&["CLUSTER", "MYID"]).await?;
+
+        to.expect_ok(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", &from_id]).await?;
+        from.expect_ok(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &to_id]).await?;
+        let port = to.address().port().to_string();
+        for key in from.cli(&["CLUSTER", "GETKEYSINSLOT", &slot, "1000"]).await?.lines() {
+            from.expect_ok(&["MIGRATE", "127.0.0.1", &port, key, "0", "10000"]).await?;
+        }
+        for shard in [to, from, other] {
+            shard.expect_ok(&["CLUSTER", "SETSLOT", &slot, "NODE", &to_id]).await?;
+        }
+        Ok(())
+    }
+
     /// Waits until every shard accepts writes.
     pub async fn whole(&self) -> io::Result<()> {
         for shard in &self.shards {

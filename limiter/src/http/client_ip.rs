@@ -1,16 +1,19 @@
 use std::{
-    net::IpAddr,
+    net::{IpAddr, SocketAddr},
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
-use axum::http::Request;
+use axum::{
+    extract::{ConnectInfo, connect_info::MockConnectInfo},
+    http::{Extensions, Request, request::Parts},
+};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tower::{Layer, Service};
 
-use super::{TrustedProxies, peer, proxies::X_FORWARDED_FOR};
+use super::{TrustedProxies, proxies::X_FORWARDED_FOR};
 use crate::{Event, Key, Limiter, report::Reporter};
 
 const WARN_AT_MOST_EVERY: Duration = Duration::from_secs(60);
@@ -24,6 +27,19 @@ impl ClientIp {
     pub fn key(self) -> Key {
         Key::ip(self.0)
     }
+}
+
+/// The [`Key`] that an outer layer left in the request's extensions, such as a user's id; else that
+/// of the [`ClientIp`]; else that of the peer's address.
+pub fn client_key(Parts { extensions, .. }: &Parts) -> Option<Key> {
+    let address = || extensions.get().map(|ClientIp(ip)| *ip).or_else(|| peer(extensions));
+    extensions.get().cloned().or_else(|| address().map(Key::ip))
+}
+
+fn peer(extensions: &Extensions) -> Option<IpAddr> {
+    let real = extensions.get().map(|ConnectInfo::<SocketAddr>(address)| address);
+    let address = real.or_else(|| extensions.get().map(|MockConnectInfo(address)| address))?;
+    Some(address.ip().to_canonical())
 }
 
 /// Finds each request's [`ClientIp`], and warns of a proxy that was left off the list.
@@ -45,7 +61,7 @@ impl ClientIpLayer {
     pub fn new(limiter: &Limiter, proxies: TrustedProxies) -> Self {
         let shared = Arc::new(Shared {
             proxies,
-            reporter: Arc::clone(&limiter.0.reporter),
+            reporter: Arc::clone(&limiter.shared.reporter),
             last_warning: Mutex::default(),
         });
         let setting = "the trusted proxies";

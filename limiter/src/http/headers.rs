@@ -1,8 +1,8 @@
 //! The fields of the IETF's RateLimit draft 10, and the older `X-RateLimit` ones.
 
-use std::time::SystemTime;
+use std::{cmp::Reverse, time::SystemTime};
 
-use axum::http::{HeaderMap, HeaderName, HeaderValue};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, header::RETRY_AFTER};
 
 use crate::{Decision, Policy, clock::millis};
 
@@ -12,43 +12,77 @@ const LIMIT: HeaderName = HeaderName::from_static("x-ratelimit-limit");
 const REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining");
 const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 
-/// One policy's headers, with the parts that never change formatted once.
-#[derive(Debug)]
-pub(super) struct Headers {
-    name: String,
-    policy: Option<HeaderValue>,
-    limit: HeaderValue,
-}
-
-impl Headers {
-    pub fn new(policy: &Policy) -> Self {
-        let (name, limit) = (policy.name(), policy.rate().limit());
-        let window = millis(policy.rate().window()).div_ceil(1000);
-        Self {
-            name: name.into(),
-            policy: format!(r#""{name}";q={limit};w={window}"#).try_into().ok(),
-            limit: limit.into(),
+/// Adds the rate-limit headers for the `decisions` of a [`Charge`](crate::Charge::decisions) or a
+/// [`Refusal`](crate::Refusal::decisions), to any that are there already.
+///
+/// ```text
+/// RateLimit-Policy: "second";q=10;w=1;catraca-burst=20, "day";q=1000;w=86400
+/// RateLimit: "second";r=19;t=1, "day";r=3;t=4200
+/// X-RateLimit-Limit: 1000
+/// X-RateLimit-Remaining: 3
+/// X-RateLimit-Reset: 1800004200
+/// ```
+///
+/// The first two list every limit. The `X-` fields show the nearest: the one that refused for the
+/// longest, or else the one with the fewest points left. A limit that is not being counted gets
+/// only `RateLimit-Policy` and `X-RateLimit-Limit`, and a log-only one gets nothing.
+pub fn write_headers(
+    decisions: impl IntoIterator<Item = (Policy, Decision)>,
+    headers: &mut HeaderMap,
+) {
+    let mut nearest: Option<(Policy, Decision)> = None;
+    let nearness = |d: &Decision| (d.retry_after(), d.remaining().map(Reverse), d.resets_in());
+    for (policy, decision) in decisions.into_iter().filter(|(policy, _)| !policy.is_log_only()) {
+        add_to_list(headers, POLICY, describe(&policy));
+        // No figures are invented for what was not counted.
+        if let (Some(remaining), Some(resets_in)) = (decision.remaining(), decision.resets_in()) {
+            let (name, wait) = (policy.name(), decision.retry_after().filter(|w| !w.is_zero()));
+            let seconds = wait.unwrap_or(resets_in).as_secs();
+            add_to_list(headers, STATE, format!(r#""{name}";r={remaining};t={seconds}"#));
+        }
+        if nearest.as_ref().is_none_or(|(_, nearest)| nearness(&decision) > nearness(nearest)) {
+            nearest = Some((policy, decision));
         }
     }
-
-    pub fn write(&self, decision: &Decision, headers: &mut HeaderMap) {
-        if let Some(policy) = &self.policy {
-            headers.append(POLICY, policy.clone());
+    if let Some((policy, decision)) = nearest.filter(|(_, new)| is_nearer_than_shown(new, headers))
+    {
+        headers.insert(LIMIT, policy.rate().capacity().into());
+        if let (Some(remaining), Some(resets_at)) = (decision.remaining(), decision.resets_at()) {
+            let since_epoch = resets_at.duration_since(SystemTime::UNIX_EPOCH);
+            headers.insert(REMAINING, remaining.into());
+            headers.insert(RESET, since_epoch.unwrap_or_default().as_secs().into());
         }
-        headers.insert(LIMIT, self.limit.clone());
+    }
+}
 
-        // An unmetered decision has no figures, and none are invented.
-        let (Some(remaining), Some(resets_in), Some(resets_at)) =
-            (decision.remaining(), decision.resets_in(), decision.resets_at())
-        else {
-            return;
-        };
-        let state = format!(r#""{}";r={remaining};t={}"#, self.name, resets_in.as_secs());
-        if let Ok(state) = state.try_into() {
-            headers.append(STATE, state);
-        }
-        headers.insert(REMAINING, remaining.into());
-        let since_epoch = resets_at.duration_since(SystemTime::UNIX_EPOCH);
-        headers.insert(RESET, since_epoch.unwrap_or_default().as_secs().into());
+fn describe(policy: &Policy) -> String {
+    let (name, rate) = (policy.name(), policy.rate());
+    let (limit, window) = (rate.limit(), millis(rate.window()).div_ceil(1000));
+    match rate.burst() {
+        // The draft has no parameter for it, and asks for a vendor's prefix.
+        Some(burst) => format!(r#""{name}";q={limit};w={window};catraca-burst={burst}"#),
+        None => format!(r#""{name}";q={limit};w={window}"#),
+    }
+}
+
+/// An inner layer or the handler may have shown a limit already. If it refused, it stays.
+fn is_nearer_than_shown(decision: &Decision, headers: &HeaderMap) -> bool {
+    let shown = headers.get(REMAINING).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
+    match (shown, decision.remaining()) {
+        (None, _) => true,
+        (Some(shown), Some(remaining)) => remaining < shown && !headers.contains_key(RETRY_AFTER),
+        (Some(_), None) => false,
+    }
+}
+
+/// On one line, since many clients read only the first of a name.
+fn add_to_list(headers: &mut HeaderMap, name: HeaderName, item: String) {
+    let mut list = Vec::new();
+    for earlier in headers.get_all(&name) {
+        list.extend([earlier.as_bytes(), b", "].concat());
+    }
+    let list = if list.is_empty() { item.into() } else { [list, item.into()].concat() };
+    if let Ok(list) = HeaderValue::try_from(list) {
+        headers.insert(name, list);
     }
 }

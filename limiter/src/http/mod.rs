@@ -1,7 +1,8 @@
-//! Limits for an axum application.
+//! Limits for an axum application or a tonic server.
 //!
 //! [`QuotaLayer`] spends from a quota for each request, adds the rate-limit headers, and answers
-//! 429 itself. Behind a reverse proxy, put a [`ClientIpLayer`] outside it.
+//! 429 itself. Behind a reverse proxy, put a [`ClientIpLayer`] outside it. A handler that decides for
+//! itself can return a [`Refusal`](crate::Refusal), and call [`write_headers`].
 //!
 //! Both need the peer's address, so serve the router with
 //! `into_make_service_with_connect_info::<SocketAddr>()`.
@@ -26,20 +27,14 @@
 
 mod client_ip;
 mod headers;
+mod problem;
 mod proxies;
 mod quota_layer;
 
-use std::net::{IpAddr, SocketAddr};
-
-use axum::{extract::ConnectInfo, http::Extensions};
-
 pub use self::{
-    client_ip::{ClientIp, ClientIpLayer, ClientIpService},
+    client_ip::{ClientIp, ClientIpLayer, ClientIpService, client_key},
+    headers::write_headers,
+    problem::too_many_requests,
     proxies::TrustedProxies,
     quota_layer::{QuotaLayer, QuotaService},
 };
-
-fn peer(extensions: &Extensions) -> Option<IpAddr> {
-    let ConnectInfo(address) = extensions.get::<ConnectInfo<SocketAddr>>()?;
-    Some(address.ip().to_canonical())
-}

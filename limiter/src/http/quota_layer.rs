@@ -1,48 +1,92 @@
 use std::{
-    mem,
+    fmt, mem,
     sync::Arc,
     task::{Context, Poll},
-    time::Duration,
 };
 
 use axum::{
-    http::{
-        Extensions, Request, StatusCode,
-        header::{CONTENT_TYPE, RETRY_AFTER},
-    },
+    http::{Request, StatusCode, request::Parts},
     response::{IntoResponse, Response},
 };
 use futures_util::future::BoxFuture;
-use serde_json::json;
 use tower::{Layer, Service};
 
-use super::{ClientIp, headers::Headers, peer};
-use crate::{Key, Policy, Quota, per_request};
+use super::{client_ip::client_key, problem, write_headers};
+use crate::{Claim, Quota, Refusal, per_request};
 
-/// Spends from a quota for each request, and answers 429 once it is spent.
+type Choose = dyn Fn(&Parts) -> Option<Claim> + Send + Sync;
+type Refuse = dyn Fn(&Refusal, &Parts) -> Response + Send + Sync;
+
+/// Spends a claim for each request, adds the [rate-limit headers](write_headers), and answers a
+/// [refusal](Refusal#impl-IntoResponse-for-Refusal) itself. A refused gRPC call gets
+/// `RESOURCE_EXHAUSTED`, or `UNAVAILABLE` if the store is down.
 ///
-/// The key is the [`Key`] that an outer layer left in the request's extensions, such as a user's
-/// id; else the [`ClientIp`]; else the peer's address. The request's [`Decision`](crate::Decision)
-/// shows in these headers, of which an unmetered one gets only the first two:
-///
-/// ```text
-/// RateLimit-Policy: "api";q=100;w=60
-/// X-RateLimit-Limit: 100
-/// RateLimit: "api";r=42;t=17
-/// X-RateLimit-Remaining: 42
-/// X-RateLimit-Reset: 1800000017
-/// ```
-///
-/// A refusal adds `Retry-After`, and is an `application/problem+json` document that names the
-/// policy in `violated-policies`.
-#[derive(Clone, Debug)]
-pub struct QuotaLayer(Arc<(Quota, Headers)>);
+/// It wraps any service that answers with an HTTP response: an axum router, or a tonic server.
+#[derive(Clone)]
+pub struct QuotaLayer {
+    limit: Limit,
+    refuse: Option<Arc<Refuse>>,
+}
+
+#[derive(Clone)]
+enum Limit {
+    ByClient(Quota),
+    Chosen(Arc<Choose>),
+}
 
 impl QuotaLayer {
-    /// Limits everything that the layer wraps by `quota`.
+    /// Spends one point of `quota` for each request, under its [`client_key`]. A request that has
+    /// none is a mistake in the set-up, and gets a 500 that names the fix.
     pub fn new(quota: Quota) -> Self {
-        let headers = Headers::new(quota.policy());
-        Self(Arc::new((quota, headers)))
+        Self { limit: Limit::ByClient(quota), refuse: None }
+    }
+
+    /// Spends whatever `choose` makes of each request: any key, cost, rate or set of limits. For
+    /// `None`, the request passes with no limit.
+    ///
+    /// ```
+    /// # fn layer(calls: limiter::Quota) -> limiter::http::QuotaLayer {
+    /// use limiter::{Key, http::{QuotaLayer, client_key}};
+    ///
+    /// QuotaLayer::from_fn(move |request| {
+    ///     let key = client_key(request).unwrap_or_else(|| Key::new("unknown"));
+    ///     match request.uri.path() {
+    ///         "/healthz" => None,
+    ///         "/export" => Some(calls.claim(&key).cost(40)),
+    ///         _ => Some(calls.claim(&key)),
+    ///     }
+    /// })
+    /// # }
+    /// ```
+    pub fn from_fn(choose: impl Fn(&Parts) -> Option<Claim> + Send + Sync + 'static) -> Self {
+        Self { limit: Limit::Chosen(Arc::new(choose)), refuse: None }
+    }
+
+    /// Answers refusals with whatever `refuse` makes of them. The layer adds the rate-limit
+    /// headers, but the status and `Retry-After` are yours to set.
+    #[must_use]
+    pub fn on_refusal<R: IntoResponse>(
+        self,
+        refuse: impl Fn(&Refusal, &Parts) -> R + Send + Sync + 'static,
+    ) -> Self {
+        let refuse = move |refusal: &_, request: &_| refuse(refusal, request).into_response();
+        Self { refuse: Some(Arc::new(refuse)), ..self }
+    }
+
+    fn refuse(&self, refusal: &Refusal, request: &Parts) -> Response {
+        let mut response = match &self.refuse {
+            Some(refuse) => refuse(refusal, request),
+            None if problem::is_grpc(&request.headers) => problem::grpc_status(refusal),
+            None => problem::document(refusal),
+        };
+        write_headers(refusal.decisions(), response.headers_mut());
+        response
+    }
+}
+
+impl fmt::Debug for QuotaLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("QuotaLayer").finish_non_exhaustive()
     }
 }
 
@@ -64,7 +108,7 @@ pub struct QuotaService<S> {
 
 impl<S, B> Service<Request<B>> for QuotaService<S>
 where
-    S: Service<Request<B>, Response = Response> + Clone + Send + 'static,
+    S: Service<Request<B>, Response: IntoResponse> + Clone + Send + 'static,
     S::Future: Send,
     B: Send + 'static,
 {
@@ -78,49 +122,39 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         // Take the service that was polled ready, and leave its clone.
-        let clone = self.inner.clone();
-        let mut inner = mem::replace(&mut self.inner, clone);
-        let layer = self.layer.clone();
+        let clone = self.clone();
+        let Self { mut inner, layer } = mem::replace(self, clone);
         Box::pin(per_request(async move {
-            let (quota, headers) = &*layer.0;
-            let Some(key) = key(request.extensions()) else {
-                return Ok(no_key());
+            let (head, body) = request.into_parts();
+            let claim = match &layer.limit {
+                Limit::Chosen(choose) => choose(&head),
+                Limit::ByClient(quota) => match client_key(&head) {
+                    Some(key) => Some(quota.claim(&key)),
+                    None => return Ok(no_key()),
+                },
             };
-            let decision = quota.consume(&key).await;
-            let mut response = match decision.retry_after() {
-                None => inner.call(request).await?,
-                Some(wait) => too_many(quota.policy(), wait),
+            let charge = match claim {
+                Some(claim) => match claim.spend().await {
+                    Ok(charge) => Some(charge),
+                    Err(refusal) => return Ok(layer.refuse(&refusal, &head)),
+                },
+                None => None,
             };
-            headers.write(&decision, response.headers_mut());
+            let mut response = inner.call(Request::from_parts(head, body)).await?.into_response();
+            write_headers(
+                charge.iter().flat_map(|charge| charge.decisions()),
+                response.headers_mut(),
+            );
             Ok(response)
         }))
     }
 }
 
-fn key(extensions: &Extensions) -> Option<Key> {
-    let address = || extensions.get().map(|ClientIp(ip)| *ip).or_else(|| peer(extensions));
-    extensions.get().cloned().or_else(|| address().map(Key::ip))
-}
-
-fn too_many(policy: &Policy, wait: Duration) -> Response {
-    let (name, rate, seconds) = (policy.name(), policy.rate(), wait.as_secs());
-    let problem = json!({
-        "type": "https://iana.org/assignments/http-problem-types#quota-exceeded",
-        "title": "Too Many Requests",
-        "status": 429,
-        "detail": format!("The {name} limit of {rate} is spent. Try again in {seconds} s."),
-        "violated-policies": [name],
-        "retry_after": seconds,
-    });
-    let content_type = [(CONTENT_TYPE, "application/problem+json")];
-    let retry_after = [(RETRY_AFTER, seconds)];
-    (StatusCode::TOO_MANY_REQUESTS, content_type, retry_after, problem.to_string()).into_response()
-}
-
 /// A mistake in the set-up, which must not pass for a working limit.
 fn no_key() -> Response {
     let fix = "QuotaLayer found no client address: serve the router with \
-               into_make_service_with_connect_info::<SocketAddr>()";
+               into_make_service_with_connect_info::<SocketAddr>(), or choose the key with \
+               QuotaLayer::from_fn";
     tracing::error!(fix);
     (StatusCode::INTERNAL_SERVER_ERROR, fix).into_response()
 }

@@ -4,195 +4,215 @@ use std::{
 };
 
 use compact_str::CompactString;
+use parking_lot::Mutex;
 
-use super::Table;
+use super::{Memory, Setup, SyncPoint, Table, entry::Entry, wire};
 use crate::{
-    clock::Millis,
-    rules::{Hold, HoldId, Op, Reading, Record, Rules, Verdict, wire::Carried},
+    StoreError,
+    clock::Moment,
+    redis::Reply,
+    rules::{Algorithm, Call, Format, Locks, Op, Reading, Terms},
 };
 
 /// How many counters the keys that do not fit share between them.
 const OVERFLOW_COUNTERS: u64 = 1024;
 
-/// Any more abandoned reservations on one key are left to lapse.
-const MOST_ABANDONED: usize = 64;
+/// The room that is kept for locks, as a multiple of the cap.
+const ROOM_FOR_LOCKS: usize = 10;
 
-/// This instance's copy of one policy's records: what it limits from when Redis is down.
 #[derive(Debug)]
-pub(crate) struct Records {
-    rules: Rules,
-    table: Table<Entry>,
-    /// Keys that Redis has yet to hear about. Never more than the table holds.
+pub(super) struct Records<A> {
+    setup: Setup,
+    tables: Mutex<Tables<A>>,
+}
+
+#[derive(Debug)]
+struct Tables<A> {
+    keys: Table<Entry<A>>,
+    /// Locks that were imported, or found `keys` full. A flood of new keys then crowds out no
+    /// lock, and many locks crowd out no new key.
+    locked: Table<Entry<A>>,
+    /// Keys that Redis has yet to hear about. Only keys of the two tables get in.
     unsynced: HashSet<CompactString>,
-    overflow: HashMap<u64, Record>,
+    overflow: HashMap<u64, Entry<A>>,
     /// Keyed, so that nobody can pick an address that shares a victim's overflow counter.
     overflow_hasher: RandomState,
 }
 
-#[derive(Debug, Default)]
-struct Entry {
-    /// With this instance's reservations only: it would never see another's settled.
-    record: Record,
-    abandoned: Vec<Hold>,
-}
-
-impl Entry {
-    fn expires(&self, rules: &Rules) -> Millis {
-        let abandoned = self.abandoned.iter().map(|hold| hold.lapses);
-        abandoned.fold(self.record.expires(rules), Millis::max)
-    }
-}
-
-impl Records {
-    pub fn new(rules: Rules, cap: usize) -> Self {
-        Self {
-            rules,
-            table: Table::new(cap),
+impl<A: Algorithm> Records<A> {
+    pub fn new(setup: Setup) -> Self {
+        let tables = Tables {
+            keys: Table::new(setup.cap),
+            locked: Table::new(setup.cap.saturating_mul(ROOM_FOR_LOCKS)),
             unsynced: HashSet::new(),
             overflow: HashMap::new(),
             overflow_hasher: RandomState::new(),
-        }
+        };
+        Self { setup, tables: tables.into() }
+    }
+}
+
+impl<A: Algorithm> Tables<A> {
+    fn get_mut(&mut self, id: &str) -> Option<&mut Entry<A>> {
+        self.keys.get_mut(id).or_else(|| self.locked.get_mut(id))
     }
 
-    /// Decides without Redis.
-    pub fn step(&mut self, id: &str, op: Op, now: Millis) -> Reading {
-        let rules = &self.rules;
-        let step = |record: &mut Record| {
-            let verdict = record.step(rules, op, now);
-            record.read(rules, verdict, now)
-        };
-        if let Some(entry) = self.table.get_mut(id) {
-            return step(&mut entry.record);
+    /// Changes the key's entry, or a new one. `None` if there was no room to keep a new one.
+    fn change<T>(
+        &mut self,
+        id: &str,
+        Setup { rules, .. }: &Setup,
+        now: Moment,
+        change: impl FnOnce(&mut Entry<A>) -> T,
+    ) -> Option<T> {
+        if let Some(entry) = self.get_mut(id) {
+            return Some(change(entry));
         }
+        let mut entry = Entry::default();
+        let result = change(&mut entry);
+        if entry.expires(rules) > now.millis() {
+            let expires = |entry: &Entry<A>| entry.expires(rules);
+            if self.keys.has_room(now.millis(), expires) {
+                self.keys.insert(id, entry);
+            } else if !entry.record.locks.is_empty() && self.locked.has_room(now.millis(), expires)
+            {
+                self.locked.insert(id, entry);
+            } else {
+                return None;
+            }
+        }
+        Some(result)
+    }
 
+    fn step(&mut self, id: &str, setup: &Setup, call: Call, now: Moment) -> Option<Reading> {
+        let step = |entry: &mut Entry<A>| entry.step(setup, call, now);
+        if let Some(entry) = self.get_mut(id) {
+            return Some(step(entry));
+        }
+        if !setup.overflows || matches!(call.op, Op::Block(_) | Op::Unlock) {
+            return self.change(id, setup, now, step);
+        }
         // A key stays on an overflow counter that is in use, even once there is room again.
         // Otherwise it could spend that counter, and then start afresh on one of its own.
         let slot = self.overflow_hasher.hash_one(id) % OVERFLOW_COUNTERS;
         let shared = self.overflow.get_mut(&slot);
-        if !shared.is_some_and(|shared| shared.is_in_use(rules, now)) {
-            let mut entry = Entry::default();
-            let reading = step(&mut entry.record);
-            let nothing_to_keep = entry.expires(rules) <= now;
-            if nothing_to_keep || self.table.insert(id, entry, now, |e| e.expires(rules)) {
-                return reading;
-            }
+        if !shared.is_some_and(|shared| shared.is_in_use(&setup.rules, now))
+            && let Some(reading) = self.change(id, setup, now, step)
+        {
+            return Some(reading);
         }
-        step(self.overflow.entry(slot).or_default())
+        Some(step(self.overflow.entry(slot).or_default()))
     }
 
-    /// What to send along with a call to Redis.
-    pub fn carried(&mut self, id: &str) -> Carried {
-        let entry = self.table.get_mut(id);
-        entry.map_or_else(Carried::default, |entry| Carried {
-            known: entry.record.history.clone(),
-            abandoned: entry.abandoned.clone(),
-        })
-    }
-
-    /// Takes in Redis's answer to `op`.
-    pub fn learn(&mut self, id: &str, op: Op, verdict: Verdict, theirs: &Record, now: Millis) {
-        let rules = &self.rules;
-        let mut new = Entry::default();
-        let entry = self.table.get_mut(id);
-        let is_new = entry.is_none();
-        let entry = entry.unwrap_or(&mut new);
-        entry.abandoned.retain(|hold| hold.lapses > now);
-
-        let record = &mut entry.record;
-        record.holds.retain(|hold| hold.lapses > now);
-        record.history.merge(&theirs.history, rules, now);
-        match op {
-            Op::Reserve(hold) if verdict == Verdict::Allowed => {
-                record.holds.push(Hold::new(hold, rules, now));
-            }
-            Op::Release(hold) | Op::Fail(hold) => record.release(hold),
-            _ => {}
-        }
-
-        if entry.expires(rules) <= now {
-            self.table.remove(id);
-        } else if is_new {
-            self.table.insert(id, new, now, |e| e.expires(rules));
-        }
-    }
-
-    /// Notes a reservation that Redis may hold, so that later calls release it there.
-    pub fn abandon(&mut self, id: &str, hold: HoldId, now: Millis) {
-        if let Some(entry) = self.table.get_mut(id) {
-            entry.abandoned.retain(|hold| hold.lapses > now);
-            if entry.abandoned.len() < MOST_ABANDONED {
-                entry.abandoned.push(Hold::new(hold, &self.rules, now));
-            }
-        }
-    }
-
-    pub fn mark_unsynced(&mut self, id: &str) {
-        if self.table.get_mut(id).is_some() && self.unsynced.len() < self.table.cap() {
+    fn mark_unsynced(&mut self, id: &str, setup: &Setup) {
+        // The set may also hold keys that have expired since, so it needs a cap of its own.
+        let has_room = self.unsynced.len() < setup.cap.saturating_mul(1 + ROOM_FOR_LOCKS);
+        if setup.has_redis && has_room && self.get_mut(id).is_some() {
             self.unsynced.insert(id.into());
         }
     }
-
-    pub fn mark_all_unsynced(&mut self) {
-        self.unsynced = self.table.ids().cloned().collect();
-    }
-
-    pub fn take_unsynced(&mut self) -> Vec<CompactString> {
-        std::mem::take(&mut self.unsynced).into_iter().collect()
-    }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const NOW: Millis = 1_000_000;
-
-    fn records(cap: usize) -> Records {
-        let ladder = "30m".parse().unwrap();
-        Records::new(Rules::new("3/15m".parse().unwrap(), Some(&ladder)), cap)
+impl<A: Algorithm> Memory for Records<A> {
+    fn format(&self) -> Format {
+        A::format(self.setup.keeps_counts)
     }
 
-    /// Guesses until refused, and returns how many guesses there were.
-    fn guesses(records: &mut Records, id: &str, now: Millis) -> usize {
-        let guess = |_: &usize| {
-            let hold = HoldId::random();
-            let granted = records.step(id, Op::Reserve(hold), now).verdict == Verdict::Allowed;
-            granted && records.step(id, Op::Fail(hold), now).verdict != Verdict::Refused
-        };
-        (0..100).take_while(guess).count()
+    fn serves(&self, terms: Terms) -> bool {
+        A::serves(terms)
     }
 
-    #[test]
-    fn ten_times_the_cap_in_new_keys_evicts_nothing_and_frees_nobody() {
-        let mut records = records(500);
-        assert_eq!(guesses(&mut records, "locked", NOW), 3);
+    fn step(&self, id: &str, call: Call, now: Moment) -> Result<Reading, StoreError> {
+        let mut tables = self.tables.lock();
+        let reading = tables.step(id, &self.setup, call, now);
+        tables.mark_unsynced(id, &self.setup);
+        reading.ok_or(StoreError::MemoryFull)
+    }
 
-        for n in 0..5000 {
-            assert!(guesses(&mut records, &format!("new-{n}"), NOW + n) <= 3);
+    fn known_lock(&self, id: &str, call: Call, now: Moment) -> Option<Reading> {
+        let mut tables = self.tables.lock();
+        let entry = tables.get_mut(id)?;
+        let look = Call { op: Op::Look(call.op.cost()), ..call };
+        Some(entry.step(&self.setup, look, now)).filter(|reading| reading.lock_step.is_some())
+    }
+
+    fn command(&self, id: &str, call: Call, connection: u32) -> (Option<String>, SyncPoint) {
+        let (rules, mut tables) = (&self.setup.rules, self.tables.lock());
+        let entry = tables.get_mut(id).map(|entry| &*entry);
+        let sent = SyncPoint { connection, local_steps: entry.map_or(0, |e| e.local_steps) };
+        let diverged = entry.is_some_and(|entry| {
+            A::REFUNDS && entry.synced != sent && entry.record.count.expires(rules) > 0
+        });
+        (wire::command(rules, call, entry.map(|entry| &entry.record), diverged), sent)
+    }
+
+    fn learn(
+        &self,
+        id: &str,
+        call: Call,
+        sent: SyncPoint,
+        reply: Reply,
+    ) -> Result<Reading, StoreError> {
+        let (Setup { rules, keeps_counts, .. }, now) = (&self.setup, reply.now);
+        let (verdict, theirs) = wire::read::<A>(rules, &reply)?;
+        let reading = theirs.read(rules, call, verdict, now);
+        if !keeps_counts && theirs.locks.is_empty() {
+            return Ok(reading);
         }
-
-        assert_eq!(records.table.ids().count(), 500);
-        assert!(records.overflow.len() <= 1024);
-        assert_eq!(guesses(&mut records, "locked", NOW + 5000), 0);
-        records.mark_all_unsynced();
-        assert_eq!(records.take_unsynced().len(), 500, "overflow stays local");
+        self.tables.lock().change(id, &self.setup, now, |entry| {
+            let record = &mut entry.record;
+            if !keeps_counts {
+                return record.locks.merge(&theirs.locks, rules, now.millis());
+            }
+            match entry.local_steps == sent.local_steps {
+                true => record.merge(theirs, rules, now),
+                false => record.reconcile(theirs, rules, now),
+            }
+            record.count.answered(rules, call.op, verdict, now);
+            entry.synced = sent;
+        });
+        Ok(reading)
     }
 
-    #[test]
-    fn room_in_the_table_gives_a_key_on_overflow_no_fresh_start() {
-        let mut records = records(1);
-        records.step("tenant", Op::Reserve(HoldId::random()), NOW);
-        assert_eq!(guesses(&mut records, "late", NOW), 3);
-
-        let tenant_has_lapsed = NOW + 60_000;
-        assert_eq!(guesses(&mut records, "late", tenant_has_lapsed), 0);
+    fn unanswered(&self, id: &str, op: Op, now: Moment) {
+        let rules = &self.setup.rules;
+        self.tables.lock().change(id, &self.setup, now, |entry| {
+            entry.record.tidy(rules, now);
+            entry.record.count.unanswered(rules, op, now);
+        });
     }
 
-    #[test]
-    fn expired_entries_make_room() {
-        let mut records = records(1);
-        guesses(&mut records, "old", NOW);
-        guesses(&mut records, "new", NOW + 48 * 3_600_000);
-        assert_eq!(records.table.ids().collect::<Vec<_>>(), ["new"]);
+    fn export(&self, id: &str) -> Locks {
+        self.tables.lock().get_mut(id).map(|entry| entry.record.locks.clone()).unwrap_or_default()
+    }
+
+    fn import(&self, id: &str, locks: &Locks, now: Moment) -> Result<(), StoreError> {
+        let (rules, mut tables) = (&self.setup.rules, self.tables.lock());
+        if tables.get_mut(id).is_none() {
+            if !tables.locked.has_room(now.millis(), |entry| entry.expires(rules)) {
+                return Err(StoreError::MemoryFull);
+            }
+            tables.locked.insert(id, Entry::default());
+        }
+        tables.change(id, &self.setup, now, |entry| {
+            entry.record.locks.merge(locks, rules, now.millis());
+            entry.record.tidy(rules, now);
+        });
+        tables.mark_unsynced(id, &self.setup);
+        Ok(())
+    }
+
+    fn take_unsynced(&self, all: bool) -> Vec<CompactString> {
+        let mut tables = self.tables.lock();
+        let unsynced = std::mem::take(&mut tables.unsynced);
+        match all {
+            true => tables.keys.ids().chain(tables.locked.ids()).cloned().collect(),
+            false => unsynced.into_iter().collect(),
+        }
+    }
+
+    fn mark_unsynced(&self, ids: &[CompactString]) {
+        let mut tables = self.tables.lock();
+        ids.iter().for_each(|id| tables.mark_unsynced(id, &self.setup));
     }
 }

@@ -20,32 +20,23 @@ impl<V> Table<V> {
         Self { entries: HashMap::new(), cap, last_sweep: 0 }
     }
 
-    pub fn cap(&self) -> usize {
-        self.cap
-    }
-
     pub fn get_mut(&mut self, id: &str) -> Option<&mut V> {
         self.entries.get_mut(id)
     }
 
-    /// Adds a new key, unless the table is full of entries that `expire` after `now`.
-    pub fn insert(
-        &mut self,
-        id: &str,
-        value: V,
-        now: Millis,
-        expires: impl Fn(&V) -> Millis,
-    ) -> bool {
+    /// Whether a new key fits, once the entries that `expire` by `now` are gone.
+    pub fn has_room(&mut self, now: Millis, expires: impl Fn(&V) -> Millis) -> bool {
         let crowded = self.entries.len() >= self.cap.min(self.entries.capacity());
         if crowded && now.abs_diff(self.last_sweep) >= SWEEP_AT_MOST_EVERY {
             self.entries.retain(|_, value| expires(value) > now);
             self.last_sweep = now;
         }
-        let fits = self.entries.len() < self.cap;
-        if fits {
-            self.entries.insert(id.into(), value);
-        }
-        fits
+        self.entries.len() < self.cap
+    }
+
+    /// Ask [`has_room`](Self::has_room) first.
+    pub fn insert(&mut self, id: &str, value: V) {
+        self.entries.insert(id.into(), value);
     }
 
     pub fn remove(&mut self, id: &str) {

@@ -13,9 +13,9 @@ use fred::{
     util::redis_keyslot,
 };
 use tokio::sync::Notify;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::within;
+use super::deadline::within;
 use crate::StoreError;
 
 /// After this many timeouts in a row, the socket is presumed dead.
@@ -28,17 +28,14 @@ pub(super) type ClientTask = AbortOnDropHandle<Result<(), Error>>;
 #[derive(Debug)]
 pub(super) struct Connection {
     client: Client,
-    number: u64,
     timeouts: AtomicU32,
     broken: Notify,
+    /// Cancelled once it is given up. The client may never answer the calls that are under way then.
+    pub closed: CancellationToken,
 }
 
 impl Connection {
-    pub async fn open(
-        config: Config,
-        number: u64,
-        timeout: Duration,
-    ) -> Result<(Self, ClientTask), StoreError> {
+    pub async fn open(config: Config, timeout: Duration) -> Result<(Self, ClientTask), StoreError> {
         let mut settings = ConnectionConfig {
             // A second attempt at a command that did run would count twice.
             max_command_attempts: 1,
@@ -57,13 +54,17 @@ impl Connection {
             within(timeout, async { connected.await.map_err(unreachable) }).await?;
             task
         };
-        let connection =
-            Self { client, number, timeouts: AtomicU32::new(0), broken: Notify::new() };
+        let connection = Self {
+            client,
+            timeouts: AtomicU32::new(0),
+            broken: Notify::new(),
+            closed: CancellationToken::new(),
+        };
         Ok((connection, task))
     }
 
-    pub fn number(&self) -> u64 {
-        self.number
+    pub fn is_clustered(&self) -> bool {
+        self.client.is_clustered()
     }
 
     /// Sends one command, to the shard that holds `slot`.
@@ -74,7 +75,11 @@ impl Connection {
         arguments: Vec<Value>,
     ) -> Result<R, StoreError> {
         let command = CustomCommand::new_static(command, ClusterHash::Custom(slot), false);
-        let answer = self.client.custom(command, arguments).await;
+        let answer = tokio::select! {
+            biased;
+            answer = self.client.custom(command, arguments) => answer,
+            () = self.closed.cancelled() => Err(Error::new(ErrorKind::IO, "the connection was lost")),
+        };
         answer.map_err(|error| match error.kind() {
             // Behind the same address there may be a primary again, but not behind this socket.
             _ if error.details().starts_with("READONLY") => {
@@ -110,7 +115,7 @@ impl Connection {
 
     /// Keys of one slot can share a script call. Outside a cluster, all keys can.
     pub fn slot(&self, key: &[u8]) -> u16 {
-        if self.client.is_clustered() { redis_keyslot(key) } else { 0 }
+        if self.is_clustered() { redis_keyslot(key) } else { 0 }
     }
 
     /// The primaries of a cluster; none otherwise.

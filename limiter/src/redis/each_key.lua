@@ -1,6 +1,6 @@
 -- Runs `step` on each key. The reply is the time, then two values a key.
 
-local replies = { now }
+local replies = { micros }
 for i, key in ipairs(KEYS) do
   -- One bad key must not fail the decisions that share its call.
   local ok, number, payload = pcall(step, key, ARGV[i + 1])

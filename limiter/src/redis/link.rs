@@ -1,11 +1,17 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep_until},
 };
 
-use super::{connection::Connection, target::Target, within};
+use super::{connection::Connection, deadline::within, target::Target};
 use crate::StoreError;
 
 /// No backoff: however long the outage, Redis is found again at once.
@@ -18,13 +24,23 @@ const DIAL_AT_MOST_EVERY: Duration = Duration::from_millis(100);
 pub(super) struct Link {
     /// `None` while a connection is expected shortly, so that callers wait for it.
     state: watch::Sender<Option<Result<Arc<Connection>, StoreError>>>,
+    /// How often a connection was lost, or could not be made.
+    number: AtomicU32,
     renew: Notify,
     timeout: Duration,
 }
 
 impl Link {
     pub fn new(timeout: Duration) -> Self {
-        Self { state: watch::Sender::new(None), renew: Notify::new(), timeout }
+        Self { state: watch::Sender::new(None), number: 0.into(), renew: Notify::new(), timeout }
+    }
+
+    pub fn is_connected(&self) -> bool {
+        matches!(*self.state.borrow(), Some(Ok(_)))
+    }
+
+    pub fn number(&self) -> u32 {
+        self.number.load(Relaxed)
     }
 
     /// Runs `work` on the connection, within the timeout.
@@ -54,30 +70,35 @@ impl Link {
 
     /// Drops the connection, or the attempt under way, and dials again.
     pub fn renew(&self) {
-        self.state.send_replace(None);
+        self.disconnect(None);
         self.renew.notify_one();
     }
 
     pub async fn keep(&self, mut target: Target) {
-        for number in 0.. {
+        loop {
             let next_dial = Instant::now() + DIAL_AT_MOST_EVERY;
             let serve = async {
-                let failure = self.serve(&mut target, number).await.err();
-                self.state.send_replace(failure.map(Err));
+                self.disconnect(self.serve(&mut target).await.err());
                 sleep_until(next_dial).await;
             };
             tokio::select! {
                 biased;
-                () = self.renew.notified() => drop(self.state.send_replace(None)),
+                () = self.renew.notified() => self.disconnect(None),
                 () = serve => {}
             }
         }
     }
 
+    /// With a `failure`, callers fail at once. Without, they wait for the next connection.
+    fn disconnect(&self, failure: Option<StoreError>) {
+        self.number.fetch_add(1, Relaxed);
+        self.state.send_replace(failure.map(Err));
+    }
+
     /// Offers one connection until it is of no more use.
-    async fn serve(&self, target: &mut Target, number: u64) -> Result<(), StoreError> {
-        let (connection, ended) = target.dial(number).await?;
-        let connection = Arc::new(connection);
+    async fn serve(&self, target: &mut Target) -> Result<(), StoreError> {
+        let (connection, ended) = target.dial().await?;
+        let (_close, connection) = (connection.closed.clone().drop_guard(), Arc::new(connection));
         self.state.send_replace(Some(Ok(Arc::clone(&connection))));
         tokio::select! {
             _ = ended => {}

@@ -2,10 +2,15 @@
 //!
 //! A call goes through a [`Queue`], which shares one script call between those waiting; then a
 //! `Link`, which keeps a connection alive; then the `Connection`, which is the client itself.
-//! Beside them, a `probe` on a thread of its own moves the [`Breaker`].
+//! Beside them, a `probe` with a link of its own moves the [`Breaker`].
+//!
+//! Everything past the queue runs on the limiter's own thread. However busy or blocked the
+//! application's threads are, a call then times out only if Redis is slow.
 
+mod batch;
 mod breaker;
 mod connection;
+mod deadline;
 mod link;
 mod probe;
 mod queue;
@@ -13,9 +18,18 @@ mod script;
 mod sentinel;
 mod target;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread,
+    time::Duration,
+};
 
-use tokio::runtime::Handle;
+use futures_util::future::OptionFuture;
+use tokio::runtime::{self, Handle};
 use tokio_util::sync::CancellationToken;
 
 #[cfg(test)]
@@ -25,8 +39,8 @@ pub(crate) use self::{
     queue::Queue,
     script::{Payload, Reply},
 };
-use self::{link::Link, target::Target};
-use crate::{ConfigError, StoreError, clock::Clock, report::Reporter};
+use self::{link::Link, sentinel::Sentinels, target::Target};
+use crate::{ConfigError, clock::Clock, report::Reporter};
 
 /// One Redis deployment, as one limiter sees it.
 #[derive(Debug)]
@@ -35,9 +49,20 @@ pub(crate) struct Redis {
     link: Link,
     namespace: String,
     timeout: Duration,
+    /// How often the whole deployment has been seen to work.
+    signs_of_life: AtomicU64,
     clock: Arc<Clock>,
     reporter: Arc<Reporter>,
-    runtime: Handle,
+    application: Handle,
+    own_thread: Handle,
+}
+
+/// Changes whenever a Redis is seen to work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct SignOfLife {
+    /// Tells one limiter's from another's.
+    pub redis: usize,
+    number: u64,
 }
 
 impl Redis {
@@ -50,36 +75,49 @@ impl Redis {
         reporter: Arc<Reporter>,
         stop: &CancellationToken,
     ) -> Result<Arc<Self>, ConfigError> {
+        let no_thread = |error: io::Error| ConfigError::Runtime(error.to_string());
         let (target, sentinels) = Target::parse(url, timeout)?;
+        let runtime =
+            runtime::Builder::new_current_thread().enable_all().build().map_err(no_thread)?;
         let redis = Arc::new(Self {
             breaker: Breaker::default(),
             link: Link::new(timeout),
             namespace,
             timeout,
+            signs_of_life: AtomicU64::new(0),
             clock,
             reporter,
-            runtime: Handle::current(),
+            application: Handle::current(),
+            own_thread: runtime.handle().clone(),
         });
-        probe::spawn(Arc::clone(&redis), target.clone(), sentinels, stop.clone())
-            .map_err(|error| ConfigError::Runtime(error.to_string()))?;
-
-        let keeper = Arc::clone(&redis);
-        let keep = async move { keeper.link.keep(target).await };
-        tokio::spawn(stop.clone().run_until_cancelled_owned(keep));
+        // Boxed, since the client's futures are large enough to overflow a stack in a debug build.
+        let work = Box::pin(Arc::clone(&redis).run(target, sentinels));
+        let work = stop.clone().run_until_cancelled_owned(work);
+        let thread = thread::Builder::new().name("limiter-redis".into());
+        thread.spawn(move || runtime.block_on(work)).map_err(no_thread)?;
         Ok(redis)
     }
 
-    /// A number that changes with each new connection, behind which may be an empty Redis.
-    pub async fn connection_number(&self) -> Result<u64, StoreError> {
-        let connection = within(self.timeout, self.link.connection()).await?;
-        Ok(connection.number())
+    async fn run(self: Arc<Self>, target: Target, sentinels: Option<Sentinels>) {
+        let sentinels = OptionFuture::from(sentinels.map(Sentinels::follow));
+        tokio::join!(self.link.keep(target.clone()), probe::run(&self, target), sentinels);
     }
-}
 
-async fn within<T>(
-    timeout: Duration,
-    work: impl Future<Output = Result<T, StoreError>>,
-) -> Result<T, StoreError> {
-    let result = tokio::time::timeout(timeout, work).await;
-    result.unwrap_or(Err(StoreError::Timeout(timeout)))
+    pub fn is_connected(&self) -> bool {
+        self.link.is_connected()
+    }
+
+    /// Changes whenever a connection is lost, since behind the next may be an empty Redis.
+    pub fn connection_number(&self) -> u32 {
+        self.link.number()
+    }
+
+    pub fn last_sign_of_life(&self) -> SignOfLife {
+        let redis = std::ptr::from_ref(self).addr();
+        SignOfLife { redis, number: self.signs_of_life.load(Relaxed) }
+    }
+
+    fn note_sign_of_life(&self) {
+        self.signs_of_life.fetch_add(1, Relaxed);
+    }
 }

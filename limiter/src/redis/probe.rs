@@ -1,12 +1,11 @@
 //! Finds out whether Redis takes writes. `PING` would not do: a full or read-only Redis answers it.
 
-use std::{io, sync::Arc, thread, time::Duration};
+use std::time::Duration;
 
-use futures_util::future::{OptionFuture, try_join_all};
+use futures_util::future::try_join_all;
 use tokio::time::{MissedTickBehavior, interval};
-use tokio_util::sync::CancellationToken;
 
-use super::{Redis, link::Link, script::Script, sentinel::Sentinels, target::Target, within};
+use super::{Redis, deadline::within, link::Link, script::Script, target::Target};
 use crate::{Event, StoreError};
 
 const PERIOD: Duration = Duration::from_millis(250);
@@ -19,23 +18,10 @@ local function step(key)
   return 0, 0
 end";
 
-/// The probe has a thread and a connection to itself, so it measures Redis and not our own load.
-pub(super) fn spawn(
-    redis: Arc<Redis>,
-    target: Target,
-    sentinels: Option<Sentinels>,
-    stop: CancellationToken,
-) -> io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let work = async move {
-        let link = Link::new(redis.timeout);
-        let sentinels = OptionFuture::from(sentinels.map(Sentinels::follow));
-        tokio::join!(link.keep(target), sentinels, watch(&redis, &link));
-    };
-    thread::Builder::new()
-        .name("limiter-probe".into())
-        .spawn(move || runtime.block_on(stop.run_until_cancelled(work)))
-        .map(drop)
+/// The probe has a connection to itself, so it never waits behind decisions.
+pub(super) async fn run(redis: &Redis, target: Target) {
+    let link = Link::new(redis.timeout);
+    tokio::join!(link.keep(target), watch(redis, &link));
 }
 
 async fn watch(redis: &Redis, link: &Link) {
@@ -49,6 +35,7 @@ async fn watch(redis: &Redis, link: &Link) {
         match probe(redis, link, &script).await {
             Ok(()) => {
                 (failures, successes) = (0, successes.saturating_add(1));
+                redis.note_sign_of_life();
                 if redis.breaker.is_open() && successes >= SUCCESSES_TO_CLOSE {
                     // Nothing has used that connection during the outage; it may be dead.
                     redis.link.renew();

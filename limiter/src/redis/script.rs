@@ -2,16 +2,20 @@ use bytes::Bytes;
 use fred::{prelude::Value, util::sha1_hash};
 
 use super::connection::Connection;
-use crate::{StoreError, clock::Millis};
+use crate::{StoreError, clock::Moment};
 
 const REDIS_CLOCK: &str = "
 local time = redis.call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)";
+local micros = time[1] * 1e6 + time[2]";
+
+const PRELUDE: &str = "
+local now = math.floor(micros / 1000)
+local rules = cjson.decode(ARGV[1])";
 
 /// The answer for one key: the two values that its `step` returned.
 #[derive(Debug)]
 pub(crate) struct Reply {
-    pub now: Millis,
+    pub now: Moment,
     pub number: u64,
     pub payload: Payload,
 }
@@ -31,15 +35,15 @@ pub(super) struct Script {
 }
 
 impl Script {
-    /// `step` may read `now`, and `rules`, which is given here as JSON.
+    /// `step` may read the time as `now` in milliseconds and as `micros`, and `rules`, which is given
+    /// here as JSON.
     pub fn new(step: &str, rules: String) -> Self {
         Self::with_clock(REDIS_CLOCK, step, rules)
     }
 
     fn with_clock(clock: &str, step: &str, rules: String) -> Self {
         // With the first line, a full or read-only Redis refuses the script before it starts.
-        let rules_line = "local rules = cjson.decode(ARGV[1])";
-        let source = ["#!lua", clock, rules_line, step, include_str!("each_key.lua")].join("\n");
+        let source = ["#!lua", clock, PRELUDE, step, include_str!("each_key.lua")].join("\n");
         Self { sha: sha1_hash(&source).into(), source: source.into(), rules: rules.into() }
     }
 
@@ -73,7 +77,7 @@ impl Script {
 
 fn read(answer: Value, keys: usize) -> Option<Vec<Result<Reply, StoreError>>> {
     let mut values = answer.into_array().into_iter();
-    let now = values.next()?.as_u64()?;
+    let now = Moment { micros: values.next()?.as_u64()? };
     let mut replies = Vec::with_capacity(keys);
     for _ in 0..keys {
         let number = values.next()?.as_u64();
@@ -106,7 +110,7 @@ pub(super) mod tests {
     impl TimeMachine {
         pub async fn connect(url: &str) -> Self {
             let (mut target, _) = Target::parse(url, Duration::from_secs(30)).unwrap();
-            let (connection, _task) = target.dial(0).await.unwrap();
+            let (connection, _task) = target.dial().await.unwrap();
             Self { connection, _task }
         }
 
@@ -116,10 +120,10 @@ pub(super) mod tests {
             (step, rules): (&str, String),
             key: &str,
             command: Option<String>,
-            now: Millis,
+            now: Moment,
         ) -> (Reply, i64) {
-            let clock = "local now = cjson.decode(ARGV[1]).now";
-            let rules = rules.replacen('{', &format!(r#"{{"now":{now},"#), 1);
+            let clock = "local micros = cjson.decode(ARGV[1]).micros";
+            let rules = rules.replacen('{', &format!(r#"{{"micros":{},"#, now.micros), 1);
             let script = Script::with_clock(clock, step, rules);
             let keys = vec![key.to_owned().into()];
             let replies = script.run(&self.connection, keys, Vec::from_iter(command));

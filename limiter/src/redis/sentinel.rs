@@ -11,7 +11,7 @@ use fred::{
 };
 use tokio::{sync::watch, time::sleep};
 
-use super::{connection::Connection, within};
+use super::{connection::Connection, deadline::within};
 use crate::StoreError;
 
 const ASK_EVERY: Duration = Duration::from_secs(1);
@@ -68,7 +68,7 @@ impl Sentinels {
     }
 
     async fn listen_to(&self, config: &Config) -> Result<Infallible, StoreError> {
-        let (sentinel, _task) = Connection::open(config.clone(), 0, self.connect_timeout).await?;
+        let (sentinel, _task) = Connection::open(config.clone(), self.connect_timeout).await?;
         loop {
             let question = vec!["GET-MASTER-ADDR-BY-NAME".into(), self.service.as_str().into()];
             let address: Option<(String, u16)> =

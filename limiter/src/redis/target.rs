@@ -4,8 +4,8 @@ use fred::prelude::{Config, ServerConfig};
 
 use super::{
     connection::{ClientTask, Connection},
+    deadline::within,
     sentinel::{Primary, Sentinels},
-    within,
 };
 use crate::{ConfigError, StoreError};
 
@@ -37,7 +37,7 @@ impl Target {
         Ok((target, sentinels))
     }
 
-    pub async fn dial(&mut self, number: u64) -> Result<(Connection, ClientTask), StoreError> {
+    pub async fn dial(&mut self) -> Result<(Connection, ClientTask), StoreError> {
         if let Some(primary) = &mut self.primary {
             let server = within(self.connect_timeout, primary.current()).await?;
             self.config.server = ServerConfig::Centralized { server };
@@ -48,7 +48,7 @@ impl Target {
             hosts.rotate_left(1);
         }
 
-        let (connection, task) = Connection::open(config, number, self.connect_timeout).await?;
+        let (connection, task) = Connection::open(config, self.connect_timeout).await?;
 
         if let ServerConfig::Clustered { hosts, .. } = &mut self.config.server {
             // The seed in the URL may be the one node that never comes back.

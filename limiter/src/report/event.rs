@@ -79,13 +79,40 @@ pub enum Event {
         /// What the application calls its list of trusted proxies.
         setting: &'static str,
     },
+    /// A lock started, or support blocked a key. Only the process that caused it tells.
+    #[non_exhaustive]
+    Locked {
+        /// The policy that it is locked in.
+        policy: String,
+        /// The key.
+        subject: String,
+        /// Its step on the ladder, from 1; or 0 for a block.
+        step: u32,
+        /// When it ends.
+        ends: SystemTime,
+    },
+    /// As [`Violation`](Self::Violation), for a [log-only](Policy::log_only) policy. Nobody was
+    /// refused.
+    #[non_exhaustive]
+    WouldRefuse {
+        /// The policy that would have refused.
+        policy: String,
+        /// The key, or `(others)`.
+        subject: String,
+        /// How many times.
+        count: u64,
+        /// When the first was.
+        first: SystemTime,
+        /// When the last was.
+        last: SystemTime,
+    },
 }
 
 /// How many decisions one policy made in its outage mode.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Fallbacks {
-    /// Its outage mode says whether they went unmetered or were limited locally.
+    /// Its outage mode says whether they went unmetered, were limited locally or were refused.
     pub policy: Policy,
     /// How many.
     pub requests: u64,
@@ -102,6 +129,8 @@ impl Event {
             Self::Violation { .. } => "violation",
             Self::Unlocked { .. } => "unlocked",
             Self::ProxyUntrusted { .. } => "proxy_untrusted",
+            Self::Locked { .. } => "locked",
+            Self::WouldRefuse { .. } => "would_refuse",
         }
     }
 
@@ -125,15 +154,17 @@ impl Event {
                 INFO,
                 duration_ms = millis(*down_for),
                 written_back,
-                unmetered = counts(fallbacks, Outage::Allow),
-                local = counts(fallbacks, Outage::LimitLocally),
+                unmetered = counts(fallbacks, &[Outage::Allow]),
+                local = counts(fallbacks, &[Outage::LimitLocally, Outage::Share]),
+                refused = counts(fallbacks, &[Outage::Refuse]),
                 "Redis is back; limits are exact again"
             ),
             Self::StoreDegraded { cause, fallbacks } => log!(
                 WARN,
                 cause = cause.to_string(),
-                unmetered = counts(fallbacks, Outage::Allow),
-                local = counts(fallbacks, Outage::LimitLocally),
+                unmetered = counts(fallbacks, &[Outage::Allow]),
+                local = counts(fallbacks, &[Outage::LimitLocally, Outage::Share]),
+                refused = counts(fallbacks, &[Outage::Refuse]),
                 "requests were decided without the store"
             ),
             Self::StoreEvicts { policy } => log!(
@@ -145,6 +176,13 @@ impl Event {
                 WARN, policy, subject, count, first = %rfc3339(*first), last = %rfc3339(*last),
                 "requests were refused"
             ),
+            Self::WouldRefuse { policy, subject, count, first, last } => log!(
+                INFO, policy, subject, count, first = %rfc3339(*first), last = %rfc3339(*last),
+                "requests were let through that this log-only policy would refuse"
+            ),
+            Self::Locked { policy, subject, step, ends } => {
+                log!(WARN, policy, subject, step, end = %rfc3339(*ends), "a key was locked");
+            }
             Self::Unlocked { policy, subject } => log!(INFO, policy, subject, "a key was unlocked"),
             Self::ProxyUntrusted { peer, setting } => log!(
                 WARN, %peer, setting,
@@ -154,8 +192,8 @@ impl Event {
     }
 }
 
-fn counts(fallbacks: &[Fallbacks], outage: Outage) -> String {
-    let in_mode = fallbacks.iter().filter(|f| f.policy.outage() == outage);
+fn counts(fallbacks: &[Fallbacks], modes: &[Outage]) -> String {
+    let in_mode = fallbacks.iter().filter(|f| modes.contains(&f.policy.outage()));
     list(in_mode.map(|f| (&f.policy, f.requests)))
 }
 

@@ -25,8 +25,11 @@ pub enum Outcome {
     Allowed,
     /// Over the quota, or locked.
     Refused,
-    /// See [`Reserve::Busy`](crate::Reserve::Busy).
+    /// Refused, but over no limit: see [`Reserve::Busy`](crate::Reserve::Busy) and
+    /// [`Source::Unavailable`].
     Busy,
+    /// The caller went ahead only because the policy is [log-only](Policy::log_only).
+    WouldRefuse,
 }
 
 impl fmt::Display for Outcome {
@@ -35,6 +38,7 @@ impl fmt::Display for Outcome {
             Self::Allowed => "allowed",
             Self::Refused => "refused",
             Self::Busy => "busy",
+            Self::WouldRefuse => "would_refuse",
         })
     }
 }

@@ -1,11 +1,12 @@
-use std::{
-    collections::HashMap,
-    time::{Duration, SystemTime},
-};
+use std::collections::HashMap;
 
 use compact_str::CompactString;
 
-use crate::{Event, Key, clock::Millis};
+use super::Event;
+use crate::{
+    Key, Policy,
+    clock::{Millis, system_time},
+};
 
 /// Beyond this many subjects in one report, the rest are counted together.
 const MOST_SUBJECTS: usize = 200;
@@ -40,15 +41,18 @@ impl Violations {
         streak.last = streak.last.max(now);
     }
 
-    pub fn into_events(self, policy: &str) -> impl Iterator<Item = Event> {
-        let time = |millis| SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
+    pub fn is_empty(&self) -> bool {
+        self.by_key.is_empty()
+    }
+
+    pub fn into_events(self, of: &Policy) -> impl Iterator<Item = Event> {
         let streaks = self.by_key.into_values().chain(self.others);
-        streaks.map(move |streak| Event::Violation {
-            policy: policy.into(),
-            subject: streak.subject,
-            count: streak.count,
-            first: time(streak.first),
-            last: time(streak.last),
+        streaks.map(|Streak { subject, count, first, last }| {
+            let (policy, first, last) = (of.name().into(), system_time(first), system_time(last));
+            match of.is_log_only() {
+                true => Event::WouldRefuse { policy, subject, count, first, last },
+                false => Event::Violation { policy, subject, count, first, last },
+            }
         })
     }
 }

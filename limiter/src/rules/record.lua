@@ -1,69 +1,91 @@
--- The twin of record.rs. A key's value is its record, as JSON.
+-- The twin of record.rs. The algorithm before it has defined `count`.
 
-local ALLOWED, REFUSED, JUST_LOCKED, BUSY = 0, 1, 2, 3
+local NO_REVISION = { number = 0, reconciled = 0, expires = 0 }
 
-local function release(record, id)
-  record.holds = filter(record.holds, function(hold) return hold.id ~= id end)
+local function revision(record)
+  return record.revision or NO_REVISION
 end
 
-local function is_refusing(record)
-  return paid_until(record) > now or (#rules.ladder == 0 and spent(record) >= rules.limit)
+local function revise(record, expires)
+  local old = revision(record)
+  record.revision = {
+    number = math.max(now, old.number + 1),
+    reconciled = old.reconciled,
+    expires = math.max(old.expires, expires),
+  }
+  return record.revision
 end
 
-local function decide(record, op, arg)
+local function tidy(record)
+  tidy_locks(record)
+  count.tidy(record)
+  if revision(record).expires <= now then record.revision = nil end
+end
+
+-- Takes in the caller's copy, so that a Redis that lost its data frees nobody. A copy of a later
+-- revision than ours shows such a loss, and is reconciled like one that has diverged.
+local function take_in(record, known, diverged)
+  tidy_locks(known)
+  merge_locks(record, known)
+  tidy(record)
+  known.locks, known.unlock = record.locks, record.unlock
+  tidy(known)
+  local ours, theirs = revision(record), revision(known)
+  local expires = math.max(count.expires(record), count.expires(known), theirs.expires)
+  if diverged or theirs.number >= ours.number then count.merge(record, known) end
+  if diverged or theirs.number > ours.number then
+    ours = revise(record, expires)
+    ours.number = math.max(ours.number, theirs.number + 1)
+    ours.reconciled = ours.number
+  end
+  tidy(record)
+end
+
+local function decide(record, op, arg, terms)
+  local expires = count.expires(record)
   if op == 'unlock' then
-    lift(record)
+    lift(record, count.began(record), expires)
   elseif op == 'block' then
-    lock(record, arg, 0)
+    start_lock(record, arg, 0)
+  elseif op == 'spend' and is_locked(record) then
     return REFUSED
-  elseif is_refusing(record) then
-    return REFUSED
-  elseif op == 'hit' then
-    spend(record)
-  elseif op == 'reserve' then
-    if #record.holds >= math.max(rules.limit - spent(record), 1) then return BUSY end
-    table.insert(record.holds, { id = arg, lapses = now + rules.hold_for })
-  elseif op == 'fail' then
-    spend(record)
-    if spent(record) >= rules.limit then
-      local step = highest(record.locks, 'step', 0) + 1
-      lock(record, rules.ladder[math.min(step, #rules.ladder)], step)
-      return JUST_LOCKED
-    end
+  elseif op ~= 'look' and not (op == 'refund' and arg.revision < revision(record).reconciled) then
+    if op == 'refund' or (op == 'spend' and count.adopt(record, terms)) then revise(record, expires) end
+    return count.step(record, op, arg, terms)
   end
   return ALLOWED
 end
 
-local function encode(record)
-  -- cjson would write an empty list as an object.
-  local function unless_empty(list) return list[1] and list end
-  return cjson.encode({
-    tallies = unless_empty(record.tallies),
-    locks = unless_empty(record.locks),
-    unlock = record.unlock,
-    holds = unless_empty(record.holds),
-  })
+-- No command means the most common one: to spend one point at the policy's rate.
+local function read_command(command)
+  return command and cjson.decode(command) or { op = 'spend', arg = 1 }
 end
 
--- Returns the verdict and the new record.
-local function step(key, command)
-  command = cjson.decode(command)
-  local stored = redis.call('GET', key) or '{}'
-  local record = cjson.decode(stored)
+-- Returns the key's value, and the record that `decode` makes of it. A value that is no record is
+-- an error, except to an unlock, which replaces it.
+local function fetch(key, command, decode)
+  local stored = redis.pcall('GET', key)
+  local ok, record = false, stored
+  if type(stored) ~= 'table' then ok, record = pcall(decode, stored or '{}') end
+  if not ok and command.op ~= 'unlock' then error(record, 0) end
+  return stored, ok and record or {}
+end
 
-  -- The caller's copy comes first, so a Redis that lost its data frees nobody.
-  merge(record, command.known or {})
-  record.holds = filter(record.holds or {}, function(hold) return hold.lapses > now end)
-  for _, hold in ipairs(command.abandoned or {}) do release(record, hold.id) end
-  if command.op == 'release' or command.op == 'fail' then release(record, command.arg) end
-
-  local verdict = decide(record, command.op, command.arg)
+-- Changes the record. Returns the verdict, the record as JSON, and when it expires.
+local function apply(record, command)
   tidy(record)
+  if command.known then take_in(record, command.known, command.diverged) end
+  local verdict = decide(record, command.op, command.arg, command.terms or rules.terms)
+  tidy(record)
+  local shared = { locks = unless_empty(record.locks), unlock = record.unlock, revision = record.revision }
+  local expires = math.max(locks_expire(record), count.expires(record), revision(record).expires)
+  return verdict, count.encode(record, shared), expires
+end
 
-  local encoded = encode(record)
-  if encoded ~= stored then
-    local expiry = highest(record.holds, 'lapses', expires(record))
-    if expiry > now then redis.call('SET', key, encoded, 'PXAT', expiry) else redis.call('DEL', key) end
+local function store(key, stored, value, expires)
+  if expires > now then
+    redis.call('SET', key, value, 'PXAT', expires)
+  elseif stored then
+    redis.call('DEL', key)
   end
-  return verdict, encoded
 end

@@ -1,109 +1,159 @@
+use std::cmp::Ordering;
+
 use serde::{Deserialize, Serialize};
 
-use super::{History, HoldId, Op, Reading, Rules, Verdict};
-use crate::clock::Millis;
+use super::{Algorithm, Call, Locks, Op, Reading, Rules, Verdict};
+use crate::clock::{Millis, Moment};
 
-/// The whole state of a guarded key. In Redis, one JSON value.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-pub(crate) struct Record {
+/// The whole state of one key.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Record<A> {
     #[serde(flatten)]
-    pub history: History,
-    /// Kept apart from failures, so attempts under way can delay a caller but never lock one.
-    #[serde(default)]
-    pub holds: Vec<Hold>,
+    pub locks: Locks,
+    #[serde(flatten)]
+    pub count: A,
+    /// Boxed, since few records have one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    revision: Option<Box<Revision>>,
 }
 
-/// A point reserved for an attempt under way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Hold {
-    pub id: HoldId,
-    pub lapses: Millis,
+/// Marks a count that was lowered on purpose.
+///
+/// A merge keeps the higher count, so any instance's older copy would undo a refund. A refund
+/// therefore makes a new revision, and copies of earlier ones are ignored.
+///
+/// Only a copy that was counted on in an outage must not be ignored. It is *reconciled*: the higher
+/// count stands, and earlier spends can no longer be refunded, since nobody knows any more whose
+/// points the count holds. So an outage may lose a refund, but never frees another's points.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Revision {
+    /// At least the time of the revision, so that it also grows across an expiry.
+    number: u64,
+    /// The number of the last reconciliation.
+    reconciled: u64,
+    /// When the last copy of an earlier revision has expired.
+    expires: Millis,
 }
 
-impl Hold {
-    pub fn new(id: HoldId, rules: &Rules, now: Millis) -> Self {
-        let lapses = now + rules.hold_for;
-        Self { id, lapses }
+impl<A: Algorithm> Record<A> {
+    pub fn of(count: A) -> Self {
+        Self { count, ..Self::default() }
     }
-}
 
-impl Record {
-    pub fn step(&mut self, rules: &Rules, op: Op, now: Millis) -> Verdict {
-        self.history.tidy(rules, now);
-        self.holds.retain(|hold| hold.lapses > now);
-        if let Op::Release(id) | Op::Fail(id) = op {
-            self.release(id);
-        }
-        let verdict = self.decide(rules, op, now);
-        self.history.tidy(rules, now);
+    pub fn step(&mut self, rules: &Rules, call: Call, now: Moment) -> Verdict {
+        self.tidy(rules, now);
+        let verdict = self.decide(rules, call, now);
+        self.tidy(rules, now);
         verdict
     }
 
-    fn decide(&mut self, rules: &Rules, op: Op, now: Millis) -> Verdict {
-        let refusing = self.is_refusing(rules, now);
-        let history = &mut self.history;
-        match op {
-            Op::Unlock => history.lift(rules, now),
-            Op::Block(length) => {
-                history.lock(length, 0, now);
-                return Verdict::Refused;
-            }
-            // Before anything is counted, so retries never extend a lock.
-            _ if refusing => return Verdict::Refused,
-            Op::Look | Op::Release(_) => {}
-            Op::Hit => history.spend(now),
-            Op::Reserve(id) => {
-                // At least one, in case the limit was lowered under a running count.
-                let points = rules.limit.saturating_sub(history.spent()).max(1);
-                if self.holds.len() >= points as usize {
-                    return Verdict::Busy;
+    fn decide(&mut self, rules: &Rules, call: Call, now: Moment) -> Verdict {
+        let expires = self.count.expires(rules);
+        match call.op {
+            Op::Look(_) => {}
+            Op::Unlock => self.locks.lift(rules, self.count.began(), expires, now.millis()),
+            Op::Block(length) => self.locks.start(length, 0, now.millis()),
+            Op::Spend(_) if self.locks.running(now.millis()).is_some() => return Verdict::Refused,
+            Op::Refund(refund) if refund.revision < self.revision().reconciled => {}
+            op => {
+                let lowered = match op {
+                    Op::Spend(_) => self.count.adopt(rules, call.terms, now),
+                    op => matches!(op, Op::Refund(_)),
+                };
+                if lowered {
+                    self.revise(expires, now);
                 }
-                self.holds.push(Hold::new(id, rules, now));
-            }
-            Op::Fail(_) => {
-                history.spend(now);
-                if history.spent() >= rules.limit {
-                    let step = history.step();
-                    history.lock(rules.lock_after(step), step + 1, now);
-                    return Verdict::JustLocked;
-                }
+                return self.count.step(&mut self.locks, rules, call, now);
             }
         }
         Verdict::Allowed
     }
 
-    pub fn release(&mut self, id: HoldId) {
-        self.holds.retain(|hold| hold.id != id);
-    }
-
-    /// Reads the record that a step left behind.
-    pub fn read(&self, rules: &Rules, verdict: Verdict, now: Millis) -> Reading {
-        let history = &self.history;
-        let lock = history.last_lock().filter(|lock| lock.ends > now);
-        let window_ends = history.tally().map_or(now, |t| t.began + rules.window);
+    /// Reads the record that `call` left behind.
+    pub fn read(&self, rules: &Rules, call: Call, verdict: Verdict, now: Moment) -> Reading {
+        let (usage, lock) =
+            (self.count.usage(&self.locks, call, now), self.locks.running(now.millis()));
+        let retry_at = usage.retry_at.max(Moment::from_millis(lock.map_or(0, |lock| lock.ends)));
         Reading {
-            verdict,
-            remaining: lock.map_or(rules.limit.saturating_sub(history.spent()), |_| 0),
+            verdict: match call.op {
+                Op::Spend(_) | Op::Reserve(_) | Op::Fail(_) => verdict,
+                _ if retry_at > now => Verdict::Refused,
+                _ => Verdict::Allowed,
+            },
             now,
-            resets_at: lock.map_or(window_ends, |lock| lock.ends),
-            next_lock: rules.lock_after(history.step()),
-            blocked: lock.is_some_and(|lock| lock.step == 0),
+            remaining: lock.map_or(usage.remaining, |_| 0),
+            retry_at,
+            resets_at: lock.map_or(usage.resets_at, |_| retry_at),
+            lock_step: lock.map(|lock| lock.step),
+            next_lock: rules.lock_after(self.locks.step(rules, now.millis())),
+            receipt: usage.receipt,
+            revision: self.revision().number,
         }
     }
 
+    /// Takes in another copy. The count of the later revision stands, or else the higher one.
+    pub fn merge(&mut self, mut other: Self, rules: &Rules, now: Moment) {
+        self.merge_locks(&mut other, rules, now);
+        match other.revision().number.cmp(&self.revision().number) {
+            Ordering::Less => {}
+            Ordering::Equal => self.count.merge(&other.count, now),
+            Ordering::Greater => (self.count, self.revision) = (other.count, other.revision),
+        }
+        self.tidy(rules, now);
+    }
+
+    /// Takes in a copy when one of the two was counted on without the other's knowledge.
+    pub fn reconcile(&mut self, mut other: Self, rules: &Rules, now: Moment) {
+        self.merge_locks(&mut other, rules, now);
+        let expires = self.count.expires(rules).max(other.count.expires(rules));
+        self.count.merge(&other.count, now);
+        if A::REFUNDS {
+            let ours = self.revise(expires.max(other.revision().expires), now);
+            ours.number = ours.number.max(other.revision().number + 1);
+            ours.reconciled = ours.number;
+        }
+        self.tidy(rules, now);
+    }
+
+    /// Also drops from both counts what the locks void, so that it cannot outweigh the rest.
+    fn merge_locks(&mut self, other: &mut Self, rules: &Rules, now: Moment) {
+        self.locks.merge(&other.locks, rules, now.millis());
+        other.locks.clone_from(&self.locks);
+        other.tidy(rules, now);
+        self.tidy(rules, now);
+    }
+
+    /// What Redis does with the copy that a call carries.
+    #[cfg(test)]
+    pub fn take_in(&mut self, mut known: Self, diverged: bool, rules: &Rules, now: Moment) {
+        self.tidy(rules, now);
+        known.tidy(rules, now);
+        match diverged || known.revision().number > self.revision().number {
+            true => self.reconcile(known, rules, now),
+            false => self.merge(known, rules, now),
+        }
+    }
+
+    /// When nothing of it matters any more.
     pub fn expires(&self, rules: &Rules) -> Millis {
-        let holds = self.holds.iter().map(|hold| hold.lapses);
-        holds.fold(self.history.expires(rules), Millis::max)
+        self.locks.expires(rules).max(self.count.expires(rules)).max(self.revision().expires)
     }
 
-    /// Whether a caller would find anything spent, reserved or locked.
-    pub fn is_in_use(&mut self, rules: &Rules, now: Millis) -> bool {
-        let refusing = self.step(rules, Op::Look, now) == Verdict::Refused;
-        refusing || self.history.spent() > 0 || !self.holds.is_empty()
+    pub fn tidy(&mut self, rules: &Rules, now: Moment) {
+        self.locks.tidy(rules, now.millis());
+        self.count.tidy(&self.locks, rules, now);
+        self.revision.take_if(|revision| revision.expires <= now.millis());
     }
 
-    fn is_refusing(&self, rules: &Rules, now: Millis) -> bool {
-        let locked = self.history.last_lock().is_some_and(|lock| lock.ends > now);
-        locked || (rules.ladder.is_empty() && self.history.spent() >= rules.limit)
+    fn revision(&self) -> Revision {
+        self.revision.as_deref().copied().unwrap_or_default()
+    }
+
+    /// `expires` is that of the count which the new revision replaces.
+    fn revise(&mut self, expires: Millis, now: Moment) -> &mut Revision {
+        let revision = self.revision.get_or_insert_default();
+        revision.number = now.millis().max(revision.number + 1);
+        revision.expires = revision.expires.max(expires);
+        revision
     }
 }

@@ -1,16 +1,21 @@
+//! The merge law of `rules::locks`.
+
 use fastrand::Rng;
 
-use super::{START, random_op, random_pause, random_rules};
+use super::{Random, START, Walk, later};
 use crate::{
-    clock::Millis,
-    rules::{History, Op, Record, Rules, Verdict},
+    algorithms::lockout::Lockout,
+    clock::{Millis, Moment},
+    rules::{HoldId, Op, Rules},
 };
+
+type Record = crate::rules::Record<Lockout>;
 
 /// Three copies of one key that went their own ways, and sometimes met.
 struct Copies {
     rules: Rules,
-    now: Millis,
-    all: [History; 3],
+    now: Moment,
+    all: [Record; 3],
 }
 
 impl Copies {
@@ -22,26 +27,37 @@ impl Copies {
     }
 
     fn random(rng: &mut Rng) -> Self {
-        let rules = random_rules(rng, true);
-        let mut records: [Record; 3] = Default::default();
+        let rules = Lockout::rules(rng);
+        let mut walks: [Walk<Lockout>; 3] = Default::default();
         let mut now = START;
         for _ in 0..rng.usize(..50) {
-            now += random_pause(rng);
-            let met = records[rng.usize(..3)].history.clone();
-            let record = &mut records[rng.usize(..3)];
+            now = later(rng, now);
+            let met = walks[rng.usize(..3)].record.clone();
+            let walk = &mut walks[rng.usize(..3)];
             if rng.u8(..10) == 0 {
-                record.history.merge(&met, &rules, now);
+                walk.record.merge(met, &rules, now);
             }
-            record.step(&rules, random_op(rng, &rules, record), now);
+            walk.random_step(rng, &rules, now);
         }
-        let all = records.map(|record| record.history);
-        Self { rules, now, all }
+        // Reservations stay with their instance.
+        walks.iter_mut().for_each(|walk| walk.record.count.holds.clear());
+        Self { rules, now, all: walks.map(|walk| walk.record) }
     }
 
-    fn merged(&self, a: &History, b: &History) -> History {
+    fn merged(&self, a: &Record, b: &Record) -> Record {
         let mut merged = a.clone();
-        merged.merge(b, &self.rules, self.now);
+        merged.merge(b.clone(), &self.rules, self.now);
         merged
+    }
+
+    /// What a caller would find: the failures, the end of the running lock, and the ladder's step.
+    fn seen(&self, record: &Record, now: Moment) -> (u32, Option<Millis>, u32) {
+        let lock = record.locks.running(now.millis()).map(|lock| lock.ends);
+        (
+            record.count.failures.spent(&record.locks),
+            lock,
+            record.locks.step(&self.rules, now.millis()),
+        )
     }
 }
 
@@ -69,13 +85,10 @@ fn merging_can_be_reordered() {
 fn merging_never_shortens_a_lock_that_support_left_alone() {
     Copies::check(|copies| {
         let [a, b, _] = &copies.all;
-        let merged = copies.merged(a, b);
-        let unlocked_at = merged.unlock.map_or(0, |unlock| unlock.at);
-        for lock in &a.locks {
-            if lock.ends > copies.now && lock.began > unlocked_at {
-                assert!(merged.last_lock().unwrap().ends >= lock.ends);
-                assert!(merged.step() >= lock.step);
-            }
+        let Some(lock) = a.locks.running(copies.now.millis()) else { return };
+        if b.locks.beginning(0) <= lock.began {
+            let (_, ends, step) = copies.seen(&copies.merged(a, b), copies.now);
+            assert!(ends >= Some(lock.ends) && step >= lock.step);
         }
     });
 }
@@ -83,11 +96,10 @@ fn merging_never_shortens_a_lock_that_support_left_alone() {
 #[test]
 fn merging_takes_the_maximum_of_failures_not_their_sum() {
     Copies::check(|copies| {
-        let [a, b, _] = copies.all.clone().map(|history| {
-            let tallies = History { tallies: history.tallies, ..History::default() };
-            copies.merged(&tallies, &History::default())
-        });
-        assert_eq!(copies.merged(&a, &b).spent(), a.spent().max(b.spent()));
+        let failures =
+            |record| copies.seen(&copies.merged(&Record::default(), record), copies.now).0;
+        let [a, b, _] = copies.all.clone().map(|record| Record::of(record.count));
+        assert_eq!(failures(&copies.merged(&a, &b)), failures(&a).max(failures(&b)));
     });
 }
 
@@ -95,15 +107,33 @@ fn merging_takes_the_maximum_of_failures_not_their_sum() {
 fn merging_never_brings_back_what_support_lifted() {
     Copies::check(|copies| {
         let [a, stale, unheard_of] = &copies.all;
-        let (rules, now) = (&copies.rules, copies.now + 10);
-        let mut record = Record { history: copies.merged(a, stale), holds: Vec::new() };
-        record.step(rules, Op::Unlock, now);
+        let (rules, now) = (&copies.rules, copies.now.plus(10));
+        let mut record = copies.merged(a, stale);
+        record.step(rules, rules.call(Op::Unlock), now);
 
-        for later in [now, now + 30, now + 100, now + 1000] {
-            record.history.merge(stale, rules, later);
-            record.history.merge(unheard_of, rules, later);
-            assert_eq!(record.step(rules, Op::Look, later), Verdict::Allowed);
-            assert_eq!((record.history.spent(), record.history.step()), (0, 0));
+        for later in [0, 30, 100, 1000].map(|millis| now.plus(millis)) {
+            record.merge(stale.clone(), rules, later);
+            record.merge(unheard_of.clone(), rules, later);
+            assert_eq!(copies.seen(&record, later), (0, None, 0));
         }
     });
+}
+
+#[test]
+fn failures_that_a_lock_paid_for_never_return() {
+    const DAY: Millis = 24 * 3_600_000;
+    let rules = Rules::new("10/7d".parse().unwrap(), Some(&"30m".parse().unwrap()));
+    let mut record = Record::default();
+    let mut fail = |times| {
+        for _ in 0..times {
+            record.step(&rules, rules.call(Op::Fail(HoldId::random())), START);
+        }
+        record.clone()
+    };
+    let (stale, mut locked, later) = (fail(9), fail(1), START.plus(2 * DAY));
+    locked.merge(stale, &rules, later);
+    assert_eq!(
+        (locked.count.failures.spent(&locked.locks), locked.locks.step(&rules, later.millis())),
+        (0, 0)
+    );
 }

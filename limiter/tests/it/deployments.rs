@@ -1,8 +1,10 @@
 //! Sentinel, Cluster, ACL users and Valkey, each on real servers.
 
+use std::cell::Cell;
+
 use chaos::{Cluster, Redis, Sentinel, Setup, until};
 use futures_util::future::join_all;
-use limiter::{Event, Key, Source};
+use limiter::{Event, Key, Outage, Policy, Source};
 
 use crate::support::{HOUR, Instance, admitted, ana};
 
@@ -22,6 +24,12 @@ async fn every_operation(url: &str) {
             assert_eq!(quota.show(&key).await.unwrap().remaining(), Some(limit));
             quota.block(&key, HOUR).await.unwrap();
             assert_eq!(admitted(quota, &key, 1).await, 0);
+        }
+        for quota in [&instance.calls, &instance.links] {
+            let smooth =
+                quota.claim(&Key::new(format!("smooth-{n}"))).rate("1/1h burst 5".parse().unwrap());
+            smooth.clone().cost(5).spend().await.unwrap().settle(4).await;
+            assert!(smooth.clone().spend().await.is_ok() && smooth.spend().await.is_err());
         }
         instance.attempt(&key).await.release().await;
         assert_eq!(instance.guesses(&key).await, 10);
@@ -145,4 +153,56 @@ async fn writes_leave_an_old_primary_that_still_takes_them() {
 
     wait_until_writes_reach(&deployment.second, &instance).await;
     assert!(deployment.first.says(&["ROLE"], "master").await);
+}
+
+#[tokio::test]
+async fn a_failing_slot_fails_only_its_own_decisions() {
+    let cluster = Cluster::start().await.unwrap();
+    let rules = "acl setuser app on >p ~limiter:probe* ~limiter:w1:calls:good* +@all";
+    for shard in &cluster.shards {
+        shard.expect_ok(&rules.split(' ').collect::<Vec<_>>()).await.unwrap();
+    }
+    let instance = Instance::on(&cluster.url().replace("//", "//app:p@"));
+    let keys = ["good-1", "forbidden", "good-2"].map(Key::new);
+
+    let decisions = join_all(keys.iter().map(|key| instance.calls.consume(key))).await;
+    let sources: Vec<_> = decisions.iter().map(|decision| decision.source()).collect();
+    assert_eq!(sources, [Source::Redis, Source::Unmetered, Source::Redis]);
+}
+
+#[tokio::test]
+async fn slots_that_move_under_load_lose_no_count_and_no_lock() {
+    let cluster = Cluster::start().await.unwrap();
+    let instance = Instance::on(&cluster.url());
+    let policy = Policy::new("load", "1000000/1h".parse().unwrap(), Outage::Allow);
+    let quota = instance.limiter.quota(policy).unwrap();
+    let keys: Vec<_> = (0..6).map(|n| Key::new(n.to_string())).collect();
+    instance.fail(&ana(), 10).await;
+
+    let moving = Cell::new(true);
+    let move_every_key = async {
+        for key in &keys {
+            cluster.move_slot_of(&format!("limiter:w1:load:{key}")).await.unwrap();
+        }
+        cluster.move_slot_of("limiter:r1:logins:ana").await.unwrap();
+        moving.set(false);
+    };
+    let load = keys.iter().map(async |key| {
+        let (mut sent, mut metered) = (0, 0);
+        while moving.get() {
+            sent += 1;
+            metered += u32::from(quota.consume(key).await.source() == Source::Redis);
+            assert_eq!(instance.guesses(&ana()).await, 0);
+            tokio::task::yield_now().await;
+        }
+        metered..=sent
+    });
+    let ((), expected) = tokio::join!(move_every_key, join_all(load));
+
+    for (key, expected) in keys.iter().zip(expected) {
+        until("the key is found", async || quota.show(key).await.is_ok()).await.unwrap();
+        let counted = 1_000_000 - quota.show(key).await.unwrap().remaining().unwrap();
+        assert!(counted > 0 && expected.contains(&counted), "{counted} is not in {expected:?}");
+    }
+    assert_eq!(Instance::on(&cluster.url()).guesses(&ana()).await, 0);
 }

@@ -110,3 +110,19 @@ async fn a_block_shortens_no_lock_and_climbs_no_step() {
     assert_eq!((lock.retry_after(), lock.next_lock()), (24 * HOUR, HOUR));
     assert!(lock.is_block());
 }
+
+#[tokio::test(start_paused = true)]
+async fn beyond_256_waiting_for_one_key_callers_are_busy_at_once() {
+    let instance = Instance::in_memory();
+    let start = Instant::now();
+    let outcomes = join_all((0..300).map(async |_| match instance.logins.reserve(&ana()).await {
+        Reserve::Granted(attempt) => {
+            sleep(Duration::from_millis(10)).await;
+            attempt.release().await;
+            None
+        }
+        _ => Some(start.elapsed()),
+    }));
+    let refused: Vec<_> = outcomes.await.into_iter().flatten().collect();
+    assert_eq!(refused, [Duration::ZERO; 300 - 10 - 256]);
+}

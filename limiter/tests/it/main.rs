@@ -1,13 +1,21 @@
 //! The limiter through its public interface, on a fake clock or a real Redis.
 #![allow(clippy::unwrap_used)]
 
+mod claims;
 mod deployments;
 mod events;
+mod examples;
+mod fleet_model;
 mod guard;
 mod http;
+mod layer;
+mod lock_records;
 mod model;
+mod modes;
 mod outage;
+mod pacing;
 mod quota;
 mod redis;
 mod released_5b2ee46;
+mod smooth;
 mod support;

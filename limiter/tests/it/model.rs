@@ -5,11 +5,15 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use limiter::{Decision, Guard, Key, Limiter, Outage, Policy, Quota, Reserve, Standing};
+use limiter::{Decision, Guard, Key, Limiter, Policy, Quota, Reserve, Standing};
 
-use crate::support::HOUR;
+use tokio::time::sleep;
+
+use crate::support::{HOUR, Instance, MODES};
 
 const LIMIT: u32 = 4;
+
+const BRIEFLY: Duration = Duration::from_millis(2);
 
 /// More than a run takes, and far less than any wrong rule would add.
 const SLACK: Duration = Duration::from_secs(600);
@@ -21,6 +25,8 @@ enum Op {
     /// For a guard, an attempt that succeeds.
     Succeed,
     Block(Duration),
+    /// A block, and the wait for its end.
+    BriefBlock,
     Unlock,
 }
 
@@ -44,12 +50,17 @@ impl Subject {
             let guard = limiter.guard(policy("guard"), "3d,4d".parse().unwrap());
             [Self::Quota(limiter.quota(policy("quota")).unwrap()), Self::Guard(guard.unwrap())]
         };
-        [Outage::Allow, Outage::LimitLocally].into_iter().flat_map(of_mode).collect()
+        MODES.into_iter().flat_map(of_mode).collect()
     }
 
     /// Returns whether the operation was let through.
     async fn apply(&self, key: &Key, op: Op) -> bool {
         match (self, op) {
+            (_, Op::BriefBlock) => {
+                let blocked = Box::pin(self.apply(key, Op::Block(BRIEFLY))).await;
+                sleep(3 * BRIEFLY).await;
+                blocked
+            }
             (Self::Quota(quota), Op::Peek | Op::Succeed) => quota.peek(key).await.is_allowed(),
             (Self::Quota(quota), Op::Spend) => quota.consume(key).await.is_allowed(),
             (Self::Quota(quota), Op::Block(length)) => quota.block(key, length).await.is_ok(),
@@ -97,6 +108,10 @@ impl Subject {
                 assert!(waits.abs_diff(waited.max(length)) < SLACK, "{story}");
                 assert!(after.remaining <= before.remaining, "a block refills nothing: {story}");
             }
+            Op::BriefBlock => {
+                assert_eq!(after.remaining, before.remaining, "a block refills nothing: {story}");
+                assert!(waits <= waited && waited - waits < SLACK, "{story}");
+            }
             Op::Peek | Op::Succeed | Op::Spend => {
                 assert_eq!(passed, before.wait.is_none(), "{story}");
                 let spent = u32::from(op == Op::Spend && passed);
@@ -113,9 +128,10 @@ impl Subject {
 fn random_op(rng: &mut Rng) -> Op {
     match rng.u8(..20) {
         0..2 => Op::Unlock,
-        2 => Op::Block(120 * HOUR),
-        3..5 => Op::Peek,
-        5..8 => Op::Succeed,
+        2 => Op::Block(rng.u32(1..=120) * HOUR),
+        3 => Op::BriefBlock,
+        4..6 => Op::Peek,
+        6..9 => Op::Succeed,
         _ => Op::Spend,
     }
 }
@@ -124,9 +140,8 @@ fn random_op(rng: &mut Rng) -> Op {
 async fn memory_and_redis_give_the_same_answers_and_keep_the_laws() {
     let mut rng = Rng::with_seed(chaos::seed());
     let redis = chaos::Redis::start().await.unwrap();
-    let on_redis = Limiter::builder().redis(redis.url()).timeout(chaos::PATIENCE);
     let [in_memory, on_redis] =
-        [Limiter::builder(), on_redis].map(|builder| Subject::all(&builder.start().unwrap()));
+        [Instance::in_memory(), Instance::on(&redis.url())].map(|one| Subject::all(&one.limiter));
 
     for _ in 0..2000 {
         let (subject, op) = (rng.usize(..in_memory.len()), random_op(&mut rng));

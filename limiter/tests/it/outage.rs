@@ -1,18 +1,13 @@
 //! One Redis, broken in many ways.
 
-use chaos::{Link, PATIENCE, Proxy, Redis, until};
-use futures_util::FutureExt;
+use std::time::Duration;
+
+use chaos::{Link, PATIENCE, Redis, until};
+use futures_util::{FutureExt, future::join_all};
 use limiter::{Event, Health, Key, Limiter, Source, StoreError, per_request};
 use tokio::time::timeout;
 
-use crate::support::{Instance, admitted, ana};
-
-async fn behind_proxy() -> (Redis, Proxy, String) {
-    let redis = Redis::start().await.unwrap();
-    let proxy = Proxy::start(redis.address()).await.unwrap();
-    let url = format!("redis://{}", proxy.address());
-    (redis, proxy, url)
-}
+use crate::support::{Instance, SHORT_TIMEOUT, admitted, ana, behind_proxy};
 
 #[tokio::test]
 async fn it_starts_without_redis_and_finds_it_later() {
@@ -111,26 +106,36 @@ async fn a_silent_link_times_out_and_is_replaced() {
     instance.connected().await;
 }
 
-/// The clock stops once Redis is frozen, so these waits are exact.
 #[tokio::test]
 async fn a_request_waits_for_one_timeout_however_many_limits_it_meets() {
+    let (_redis, proxy, url) = behind_proxy().await;
+    let instance = Instance::impatient(&url);
+    instance.connected().await;
+    proxy.set(Link::Swallow);
+
+    per_request(async {
+        assert_eq!(instance.calls.consume(&ana()).await.source(), Source::Unmetered);
+        assert!(instance.fail(&ana(), 3).now_or_never().is_some());
+        let links = instance.links.clone();
+        let spawned = per_request(async move { links.consume(&ana()).now_or_never() });
+        assert_eq!(tokio::spawn(spawned).await.unwrap().unwrap().source(), Source::Local);
+    })
+    .await;
+    assert_eq!(instance.limiter.health(), Health::Up, "requests never move the breaker");
+}
+
+#[tokio::test]
+async fn a_backlog_behind_a_frozen_redis_waits_for_one_timeout_too() {
     let mut redis = Redis::start().await.unwrap();
-    let instance = Instance::on(&redis.url());
+    let instance = Instance::impatient(&redis.url());
     instance.connected().await;
     redis.freeze().unwrap();
 
-    tokio::time::pause();
-    let start = tokio::time::Instant::now();
-    per_request(async {
-        let _ = instance.calls.consume(&ana()).await;
-        instance.fail(&ana(), 3).await;
-        let links = instance.links.clone();
-        let spawned = tokio::spawn(per_request(async move { links.consume(&ana()).await }));
-        assert_eq!(spawned.await.unwrap().source(), Source::Local);
-    })
-    .await;
-    assert_eq!(start.elapsed().as_secs(), PATIENCE.as_secs());
-    assert_eq!(instance.limiter.health(), Health::Up, "requests never move the breaker");
+    let before = instance.store_calls();
+    let keys: Vec<_> = (0..3000).map(|n| Key::new(n.to_string())).collect();
+    let decisions = join_all(keys.iter().map(|key| instance.calls.consume(key))).await;
+    assert!(decisions.iter().all(|decision| decision.source() == Source::Unmetered));
+    assert!(instance.store_calls() - before <= 4, "only the calls in flight were waited for");
 }
 
 #[tokio::test]
@@ -212,4 +217,50 @@ async fn keys_beyond_the_cap_are_limited_but_never_written_back() {
     instance.wait_for("store_up").await;
     let keys = redis.cli(&["KEYS", "limiter:r1:*"]).await.unwrap();
     assert_eq!(keys.lines().count(), 50);
+}
+
+#[tokio::test]
+async fn a_long_job_is_metered_again_once_redis_is_healthy() {
+    let mut redis = Redis::start().await.unwrap();
+    let instance = Instance::impatient(&redis.url());
+    instance.connected().await;
+    per_request(async {
+        redis.freeze().unwrap();
+        assert_eq!(instance.links.consume(&ana()).await.source(), Source::Local);
+        redis.thaw().unwrap();
+        instance.connected().await;
+        assert_eq!(admitted(&instance.calls, &ana(), 500).await, 100);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_request_that_gave_up_on_one_redis_still_asks_another() {
+    let (mut frozen, healthy) = (Redis::start().await.unwrap(), Redis::start().await.unwrap());
+    let (first, second) = (Instance::impatient(&frozen.url()), Instance::on(&healthy.url()));
+    first.connected().await;
+    frozen.freeze().unwrap();
+    per_request(async {
+        assert_eq!(first.calls.consume(&ana()).await.source(), Source::Unmetered);
+        assert_eq!(second.calls.consume(&ana()).await.source(), Source::Redis);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_runtime_that_is_blocked_for_many_timeouts_leaves_no_decision_unmetered() {
+    let redis = Redis::start().await.unwrap();
+    let instance = Instance::impatient(&redis.url());
+    instance.connected().await;
+
+    let hog = tokio::spawn(async {
+        loop {
+            std::thread::sleep(SHORT_TIMEOUT + Duration::from_millis(100));
+            tokio::task::yield_now().await;
+        }
+    });
+    let decisions = join_all((0..105).map(async |_| admitted(&instance.calls, &ana(), 1).await));
+    assert_eq!(decisions.await.iter().sum::<u32>(), 100);
+    hog.abort();
+    assert!(instance.events("store_down").is_empty());
 }

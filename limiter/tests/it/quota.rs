@@ -69,3 +69,16 @@ async fn two_policies_cannot_share_a_name() {
     let error = Instance::in_memory().limiter.quota(again).unwrap_err();
     assert_eq!(error, ConfigError::DuplicatePolicy("calls".into()));
 }
+
+#[tokio::test]
+async fn a_dropped_quota_frees_its_name_and_its_refusals_are_still_reported() {
+    let instance = Instance::in_memory();
+    let policy = Policy::new("brief", "1/1m".parse().unwrap(), Outage::Allow);
+    for _ in 0..2 {
+        let quota = instance.limiter.quota(policy.clone()).unwrap();
+        assert!(quota.consume(&ana()).await.is_allowed());
+        assert!(!quota.consume(&ana()).await.is_allowed());
+    }
+    instance.limiter.flush_events();
+    assert_eq!(instance.events("violation").len(), 2);
+}

@@ -1,12 +1,15 @@
 //! Exact counts on a healthy Redis.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use chaos::{Redis, until};
 use futures_util::future::join_all;
-use limiter::{Key, Limiter, Reserve, Source, StoreError};
+use limiter::{Key, Limiter, Outage, Policy, Reserve, Source, StoreError, per_request};
 
-use crate::support::{HOUR, Instance, admitted, ana, is_exact};
+use crate::support::{HOUR, Instance, admitted, ana, is_exact, left};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_crowd_on_two_instances_gets_exactly_the_limit() {
@@ -77,8 +80,8 @@ async fn a_flood_on_a_refused_key_is_answered_locally_until_an_unlock_is_noticed
     let (instance, support) = (Instance::on(&redis.url()), Instance::on(&redis.url()));
 
     assert_eq!(admitted(&instance.calls, &ana(), 20_100).await, 100);
-    let counted = redis.cli(&["GET", "limiter:w1:calls:ana"]).await.unwrap();
-    assert!(counted.parse::<u32>().unwrap() < 300, "{counted} reached Redis");
+    let calls = redis.script_calls().await.unwrap();
+    assert!(calls < 300, "{calls} reached Redis");
 
     support.calls.unlock(&ana()).await.unwrap();
     let allowed = async || instance.calls.consume(&ana()).await.is_allowed();
@@ -137,5 +140,95 @@ async fn a_bad_url_is_refused_without_repeating_it() {
         let builder = Limiter::builder().redis(url).timeout(Duration::from_secs(1));
         let error = builder.start().unwrap_err().to_string();
         assert!(error.contains("Redis URL") && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_bad_key_leaves_the_rest_of_its_request_metered() {
+    let redis = Redis::start().await.unwrap();
+    redis.cli(&["LPUSH", "limiter:w1:calls:ana", "x"]).await.unwrap();
+    redis.cli(&["EXPIRE", "limiter:w1:calls:ana", "3600"]).await.unwrap();
+    let instance = Instance::on(&redis.url());
+    per_request(async {
+        assert_eq!(instance.calls.consume(&ana()).await.source(), Source::Unmetered);
+        assert_eq!(admitted(&instance.links, &ana(), 12).await, 10);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_changed_limit_applies_to_running_counts_and_leaves_blocks_alone() {
+    let redis = Redis::start().await.unwrap();
+    let [spent, blocked] = ["spent", "blocked"].map(Key::new);
+    for outage in [Outage::Allow, Outage::LimitLocally] {
+        let restarted_with = |rate: &str| {
+            let policy = Policy::new("changing", rate.parse().unwrap(), outage);
+            Instance::on(&redis.url()).limiter.quota(policy).unwrap()
+        };
+        let daily = restarted_with("5/1d");
+        assert_eq!(admitted(&daily, &spent, 6).await, 5);
+        daily.block(&blocked, 12 * HOUR).await.unwrap();
+
+        let raised = restarted_with("7/1d");
+        assert_eq!(admitted(&raised, &spent, 3).await, 2, "a refusal spent nothing");
+
+        let hourly = restarted_with("5/1h");
+        assert!(hourly.consume(&spent).await.retry_after().unwrap() <= HOUR);
+        assert!(hourly.consume(&blocked).await.retry_after().unwrap() > 11 * HOUR);
+
+        let brief = restarted_with("5/50ms");
+        until("the window ends", async || brief.peek(&spent).await.is_allowed()).await.unwrap();
+    }
+}
+
+/// The hit of commit 5b2ee46, which runs beside ours during an upgrade.
+async fn released_hit(redis: &Redis, key: &str) -> String {
+    redis.cli(&["INCR", &format!("limiter:w1:calls:{key}")]).await.unwrap()
+}
+
+#[tokio::test]
+async fn an_older_instance_shares_plain_counts_and_sees_a_long_block() {
+    let redis = Redis::start().await.unwrap();
+    let calls = Instance::on(&redis.url()).calls;
+    calls.unlock(&ana()).await.unwrap();
+    calls.claim(&ana()).cost(40).spend().await.unwrap().settle(30).await;
+    assert_eq!(released_hit(&redis, "ana").await, "31");
+    assert_eq!(calls.consume(&ana()).await.remaining(), Some(68));
+
+    calls.block(&ana(), 24 * HOUR).await.unwrap();
+    assert!(released_hit(&redis, "ana").await.parse::<u64>().unwrap() >= 1 << 32);
+    assert!(Instance::on(&redis.url()).calls.consume(&ana()).await.retry_after() > Some(23 * HOUR));
+}
+
+#[tokio::test]
+async fn the_later_forms_of_w1_and_r1_are_read_whole() {
+    let redis = Redis::start().await.unwrap();
+    let own_window = r#"{"tallies":[{"began":4000000000000,"count":7,"length":86400000}],
+        "revision":{"number":1,"reconciled":1,"expires":4000000000000}}"#;
+    for (key, value) in [
+        ("w1:calls:ana", own_window),
+        ("r1:links:ana", own_window),
+        ("w1:calls:bea", "1700000004294967296"),
+    ] {
+        redis.expect_ok(&["SET", &format!("limiter:{key}"), value, "EX", "7200"]).await.unwrap();
+    }
+    let instance = Instance::on(&redis.url());
+
+    assert_eq!((left(&instance.calls, &ana()).await, left(&instance.links, &ana()).await), (93, 3));
+    let bea = Key::new("bea");
+    assert!(instance.calls.consume(&bea).await.retry_after() > Some(HOUR));
+    let block = instance.limiter.export("calls", &bea).unwrap().running(SystemTime::now()).unwrap();
+    assert_eq!(block.since, SystemTime::UNIX_EPOCH + Duration::from_secs(1_700_000_000));
+}
+
+#[tokio::test]
+async fn an_unlock_replaces_a_bad_key() {
+    let redis = Redis::start().await.unwrap();
+    redis.cli(&["LPUSH", "limiter:w1:calls:ana", "x"]).await.unwrap();
+    redis.cli(&["SET", "limiter:r1:links:ana", "not json"]).await.unwrap();
+    let instance = Instance::on(&redis.url());
+    for quota in [&instance.calls, &instance.links] {
+        quota.unlock(&ana()).await.unwrap();
+        assert_eq!(admitted(quota, &ana(), 1).await, 1);
     }
 }

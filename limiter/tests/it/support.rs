@@ -1,13 +1,18 @@
 use std::{sync::Arc, time::Duration};
 
 use limiter::{
-    Attempt, Builder, Event, Guard, Health, Key, Limiter, Observer, Outage, Policy, Quota, Reserve,
-    Source,
+    Attempt, Builder, Event, Guard, Health, Key, Limiter, Observer, Outage, Outcome, Policy, Quota,
+    Reserve, Source,
 };
 use parking_lot::Mutex;
 
 pub const MINUTE: Duration = Duration::from_secs(60);
 pub const HOUR: Duration = Duration::from_secs(3600);
+
+/// What every instance is told of the fleet's size.
+pub const INSTANCES: u32 = 2;
+
+pub const MODES: [Outage; 4] = [Outage::Allow, Outage::LimitLocally, Outage::Share, Outage::Refuse];
 
 /// For tests that wait for timeouts: short, yet long enough for a busy machine.
 pub const SHORT_TIMEOUT: Duration = Duration::from_millis(500);
@@ -25,11 +30,23 @@ pub struct Instance {
 }
 
 #[derive(Clone, Default)]
-struct Events(Arc<Mutex<Vec<Event>>>);
+struct Events {
+    all: Arc<Mutex<Vec<Event>>>,
+    outcomes: Arc<Mutex<Vec<Outcome>>>,
+    store_calls: Arc<Mutex<u32>>,
+}
 
 impl Observer for Events {
     fn event(&self, event: &Event) {
-        self.0.lock().push(event.clone());
+        self.all.lock().push(event.clone());
+    }
+
+    fn decision(&self, _: &Policy, outcome: Outcome, _: Source) {
+        self.outcomes.lock().push(outcome);
+    }
+
+    fn store_call(&self, _: Duration) {
+        *self.store_calls.lock() += 1;
     }
 }
 
@@ -49,6 +66,7 @@ impl Instance {
 
     pub fn new(builder: Builder) -> Self {
         let events = Events::default();
+        let builder = builder.instances(INSTANCES.try_into().unwrap());
         let limiter = builder.observer(events.clone()).start().unwrap();
         let policy = |name, rate: &str, outage| Policy::new(name, rate.parse().unwrap(), outage);
         let logins = policy("logins", "10/15m", Outage::LimitLocally);
@@ -74,16 +92,8 @@ impl Instance {
         }
     }
 
-    /// Guesses until locked, and returns how many guesses that was.
     pub async fn guesses(&self, key: &Key) -> u32 {
-        for guesses in 0..100 {
-            match self.logins.reserve(key).await {
-                Reserve::Granted(attempt) => drop(attempt.fail().await),
-                Reserve::Locked(_) => return guesses,
-                Reserve::Busy => panic!("busy after {guesses} guesses"),
-            }
-        }
-        panic!("never locked");
+        guesses(&self.logins, key).await
     }
 
     /// Seconds until the key's lock ends.
@@ -93,8 +103,26 @@ impl Instance {
     }
 
     pub fn events(&self, name: &str) -> Vec<Event> {
-        let events = self.events.0.lock();
+        let events = self.events.all.lock();
         events.iter().filter(|e| e.name() == name).cloned().collect()
+    }
+
+    pub fn outcomes(&self) -> Vec<Outcome> {
+        self.events.outcomes.lock().clone()
+    }
+
+    pub fn store_calls(&self) -> u32 {
+        *self.events.store_calls.lock()
+    }
+
+    pub fn quota(&self, name: &str, rate: &str, outage: Outage) -> Quota {
+        self.limiter.quota(Policy::new(name, rate.parse().unwrap(), outage)).unwrap()
+    }
+
+    /// 10 in 15 minutes, then 30m, 1h.
+    pub fn guard(&self, name: &str, outage: Outage) -> Guard {
+        let policy = Policy::new(name, "10/15m".parse().unwrap(), outage);
+        self.limiter.guard(policy, "30m,1h".parse().unwrap()).unwrap()
     }
 
     pub async fn wait_for(&self, name: &str) {
@@ -129,4 +157,37 @@ pub async fn admitted(quota: &Quota, key: &Key, tries: u32) -> u32 {
         admitted += u32::from(decision.is_allowed());
     }
     admitted
+}
+
+/// Guesses until locked, and returns how many guesses that was.
+pub async fn guesses(guard: &Guard, key: &Key) -> u32 {
+    for guesses in 0..100 {
+        match guard.reserve(key).await {
+            Reserve::Granted(attempt) => drop(attempt.fail().await),
+            Reserve::Locked(_) => return guesses,
+            Reserve::Busy => panic!("busy after {guesses} guesses"),
+        }
+    }
+    panic!("never locked");
+}
+
+/// How many of `tries` calls are allowed, wherever they are decided.
+pub async fn passed(quota: &Quota, key: &Key, tries: u32) -> u32 {
+    let mut passed = 0;
+    for _ in 0..tries {
+        passed += u32::from(quota.consume(key).await.is_allowed());
+    }
+    passed
+}
+
+/// What the store itself has left for the key.
+pub async fn left(quota: &Quota, key: &Key) -> u32 {
+    quota.show(key).await.unwrap().remaining().unwrap()
+}
+
+pub async fn behind_proxy() -> (chaos::Redis, chaos::Proxy, String) {
+    let redis = chaos::Redis::start().await.unwrap();
+    let proxy = chaos::Proxy::start(redis.address()).await.unwrap();
+    let url = format!("redis://{}", proxy.address());
+    (redis, proxy, url)
 }

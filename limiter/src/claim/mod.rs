@@ -1,0 +1,135 @@
+//! Asking quotas for points: a [`Claim`] ends in a [`Charge`] or a [`Refusal`].
+
+mod charge;
+mod part;
+mod refusal;
+
+use std::{sync::Arc, time::Duration};
+
+use smallvec::{SmallVec, smallvec};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use self::part::{Part, Spending};
+pub use self::{
+    charge::Charge,
+    refusal::{Reason, Refusal},
+};
+use crate::{Decision, Key, Policy, Rate, counter::Counter, per_request, rate::LONGEST};
+
+/// How many callers in this process can wait for one key. Any more are refused at once.
+const MOST_WAITING_ON_A_KEY: usize = 10_000;
+
+/// A request for points from one quota or several. Made by [`Quota::claim`](crate::Quota::claim),
+/// for one point at the policy's rate.
+#[derive(Clone, Debug)]
+#[must_use = "a claim does nothing until it is spent"]
+pub struct Claim {
+    /// One for each limit, and never none.
+    parts: SmallVec<[Part; 1]>,
+}
+
+impl Claim {
+    pub(crate) fn new(counter: Arc<Counter>, key: Key) -> Self {
+        Self { parts: smallvec![Part::new(counter, key)] }
+    }
+
+    /// Asks for so many points, of every limit named so far.
+    pub fn cost(mut self, points: u32) -> Self {
+        self.parts.iter_mut().for_each(|part| part.cost = Some(points));
+        self
+    }
+
+    /// Uses this rate in place of the policy's, for every limit named so far.
+    ///
+    /// The key's count carries over from the rate that it had, at once. Only a fixed window and a
+    /// smooth rate count apart.
+    pub fn rate(mut self, rate: Rate) -> Self {
+        self.parts.iter_mut().for_each(|part| part.rate = rate);
+        self
+    }
+
+    /// Adds another claim, so that both are spent or neither. It may be on any key, quota or
+    /// limiter.
+    ///
+    /// The limits are asked in order, and if one refuses, those before it get their points back.
+    /// For that moment, others on those keys may be refused too early. So put first the limit that
+    /// refuses most often.
+    pub fn and(mut self, other: Self) -> Self {
+        self.parts.extend(other.parts);
+        self
+    }
+
+    /// Spends the points if they fit every limit, and else none.
+    pub async fn spend(self) -> Result<Charge, Refusal> {
+        report(self.try_to_spend().await)
+    }
+
+    /// Like [`spend`](Self::spend), but waits for a turn. It gives up as soon as it knows that the
+    /// turn is more than `longest` away.
+    ///
+    /// Callers in one process who wait for the same first key go in the order in which they came.
+    /// Waiting spends nothing. A caller that is cancelled while its call is on the way to Redis may
+    /// have spent that one turn.
+    pub async fn wait(self, longest: Duration) -> Result<Charge, Refusal> {
+        let deadline = Instant::now() + longest.min(LONGEST);
+        let Part { counter, key, .. } = &self.parts[0];
+        // Only the front of the line asks, so a crowd costs Redis no more than one caller does.
+        let place = counter.lines.join(key.id(), MOST_WAITING_ON_A_KEY);
+        let front = match &place {
+            Some(place) => timeout_at(deadline, place.reach_the_front()).await.ok(),
+            None => None,
+        };
+        loop {
+            let outcome = self.try_to_spend().await;
+            match outcome.as_ref().err().and_then(Refusal::retry_after) {
+                Some(wait) if front.is_some() && Instant::now() + wait <= deadline => {
+                    sleep(wait).await;
+                }
+                _ => return report(outcome),
+            }
+        }
+    }
+
+    /// Says whether the points would fit, and spends nothing. Each decision comes with its policy,
+    /// at the rate of this claim.
+    pub async fn peek(self) -> Vec<(Policy, Decision)> {
+        let mut decisions = Vec::new();
+        for part in self.parts {
+            decisions.push(part.look().await.decision());
+        }
+        decisions
+    }
+
+    async fn try_to_spend(&self) -> Result<Charge, Refusal> {
+        match &self.parts[..] {
+            [_] => self.spend_in_turn(false).await,
+            // A refusal that is known beforehand saves spending on the others and handing it back.
+            parts => per_request(self.spend_in_turn(parts.iter().any(Part::is_sure_to_fail))).await,
+        }
+    }
+
+    async fn spend_in_turn(&self, only_look: bool) -> Result<Charge, Refusal> {
+        let mut spending = Spending::default();
+        for part in self.parts.iter().cloned() {
+            // After a refusal the rest are still asked, so that the answer can name them all.
+            let look = only_look || spending.is_refused();
+            spending.push(if look { part.look().await } else { part.spend().await });
+        }
+        if spending.is_refused() {
+            Err(Refusal::new(spending.hand_back().await))
+        } else if only_look {
+            // The refusal ended in the meantime.
+            Box::pin(self.spend_in_turn(false)).await
+        } else {
+            Ok(Charge::new(spending.keep()))
+        }
+    }
+}
+
+fn report(outcome: Result<Charge, Refusal>) -> Result<Charge, Refusal> {
+    match &outcome {
+        Ok(charge) => charge.parts.iter().for_each(|part| part.report()),
+        Err(refusal) => refusal.refusing().for_each(|part| part.report()),
+    }
+    outcome
+}

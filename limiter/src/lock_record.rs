@@ -1,0 +1,79 @@
+use std::time::SystemTime;
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Key,
+    clock::{Millis, millis, system_time},
+    rules::Locks,
+};
+
+/// The locks, blocks and last unlock of one key, as a value to store with serde.
+///
+/// [`Limiter::export`](crate::Limiter::export) hands one out, and
+/// [`Limiter::import`](crate::Limiter::import) takes one in. Records of one key may be imported in
+/// any order and any number of times: the result is the same, and no record undoes an unlock.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LockRecord {
+    /// So that a later format is refused, and not misread.
+    format: Format,
+    policy: CompactString,
+    id: CompactString,
+    subject: CompactString,
+    expires: Millis,
+    #[serde(flatten)]
+    locks: Locks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Format {
+    L1,
+}
+
+/// The lock or block that a [`LockRecord`] holds at some moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LockPeriod {
+    /// When it began.
+    pub since: SystemTime,
+    /// When it ends.
+    pub until: SystemTime,
+    /// Its step on the ladder, from 1; or 0 for a block.
+    pub step: u32,
+}
+
+impl LockRecord {
+    pub(crate) fn new(policy: &str, key: &Key, locks: Locks, expires: Millis) -> Self {
+        let (id, subject) = (key.id().into(), key.subject().into());
+        Self { format: Format::L1, policy: policy.into(), id, subject, expires, locks }
+    }
+
+    /// The name of its policy.
+    pub fn policy(&self) -> &str {
+        &self.policy
+    }
+
+    /// Whom it is about.
+    pub fn key(&self) -> Key {
+        Key::from_parts(self.id.clone(), self.subject.clone())
+    }
+
+    /// When it can be deleted. That is a day or more after a lock ends, since the ladder needs it.
+    pub fn expires_at(&self) -> SystemTime {
+        system_time(self.expires)
+    }
+
+    /// Of the locks and blocks that are still running at `now`, the one that ends last.
+    pub fn running(&self, now: SystemTime) -> Option<LockPeriod> {
+        let now = millis(now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
+        let lock = self.locks.running(now)?;
+        let (since, until) = (system_time(lock.began), system_time(lock.ends));
+        Some(LockPeriod { since, until, step: lock.step })
+    }
+
+    pub(crate) fn locks(&self) -> &Locks {
+        &self.locks
+    }
+}

@@ -1,0 +1,51 @@
+use std::{collections::HashMap, sync::Arc};
+
+use compact_str::CompactString;
+use parking_lot::Mutex;
+use tokio::sync::{Mutex as AsyncMutex, MutexGuard};
+
+/// The callers that are waiting, by key. A line exists only while someone is in it.
+#[derive(Debug, Default)]
+pub(crate) struct Lines(Mutex<HashMap<CompactString, Line>>);
+
+#[derive(Debug, Default)]
+struct Line {
+    length: usize,
+    front: Arc<AsyncMutex<()>>,
+}
+
+/// One caller's place in a line, until it is dropped.
+pub(crate) struct Place<'a> {
+    lines: &'a Lines,
+    id: &'a str,
+    front: Arc<AsyncMutex<()>>,
+}
+
+impl Lines {
+    /// `None` if `most` are waiting for this key already.
+    pub fn join<'a>(&'a self, id: &'a str, most: usize) -> Option<Place<'a>> {
+        let mut lines = self.0.lock();
+        let line = lines.entry(id.into()).or_default();
+        (line.length < most).then(|| {
+            line.length += 1;
+            Place { lines: self, id, front: Arc::clone(&line.front) }
+        })
+    }
+}
+
+impl Place<'_> {
+    /// Waits for those who came earlier.
+    pub async fn reach_the_front(&self) -> MutexGuard<'_, ()> {
+        self.front.lock().await
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let mut lines = self.lines.0.lock();
+        match lines.get_mut(self.id) {
+            Some(line) if line.length > 1 => line.length -= 1,
+            _ => drop(lines.remove(self.id)),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The two settings that are made of durations.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use crate::ConfigError;
+
+/// Keeps every time within the 14 digits that Redis's JSON encoder writes exactly.
+pub(crate) const LONGEST: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
+
+/// So many points in so much time.
+///
+/// | Parses from | Means | At most, in any span `t` |
+/// |---|---|---|
+/// | `"100/1m"` | a fixed window, which starts at its first spend | twice the limit, around a window's end |
+/// | `"50/1s burst 10"` | a smooth rate, by GCRA | `burst + rate × t` |
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rate {
+    limit: u32,
+    window: Duration,
+    burst: Option<u32>,
+}
+
+impl Rate {
+    /// A fixed window. Fails if `limit` is zero, or `window` is under a millisecond or over ten
+    /// years.
+    pub fn new(limit: u32, window: Duration) -> Result<Self, ConfigError> {
+        if limit == 0 {
+            return Err(ConfigError::Rate);
+        }
+        Ok(Self { limit, window: in_range(window)?, burst: None })
+    }
+
+    /// The same rate made smooth: points come back one by one, and at most `burst` can be saved up.
+    /// Fails if `burst` is zero or would take over ten years to come back, or if the window is no
+    /// whole number of milliseconds.
+    pub fn with_burst(self, burst: u32) -> Result<Self, ConfigError> {
+        let refill = self.window.as_micros() * u128::from(burst) / u128::from(self.limit);
+        if burst == 0 || refill > LONGEST.as_micros() {
+            return Err(ConfigError::Burst);
+        }
+        if !self.window.subsec_nanos().is_multiple_of(1_000_000) {
+            return Err(ConfigError::Duration);
+        }
+        Ok(Self { burst: Some(burst), ..self })
+    }
+
+    /// How many points there are for each window.
+    pub fn limit(self) -> u32 {
+        self.limit
+    }
+
+    /// How long a window lasts.
+    pub fn window(self) -> Duration {
+        self.window
+    }
+
+    /// `None` for a fixed window.
+    pub fn burst(self) -> Option<u32> {
+        self.burst
+    }
+
+    /// The most points that can be spent at once: the burst, or else the limit.
+    pub fn capacity(self) -> u32 {
+        self.burst.unwrap_or(self.limit)
+    }
+}
+
+impl FromStr for Rate {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        if let Some((rate, burst)) = text.to_lowercase().split_once("burst") {
+            let rate: Self = rate.trim_end().trim_end_matches(',').parse()?;
+            return rate.with_burst(burst.trim().parse().map_err(|_| ConfigError::Burst)?);
+        }
+        let (limit, window) = text.split_once('/').ok_or(ConfigError::Rate)?;
+        let limit = limit.trim().parse().map_err(|_| ConfigError::Rate)?;
+        Self::new(limit, parse_duration(window)?)
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.limit, humantime::format_duration(self.window))?;
+        self.burst.map_or(Ok(()), |burst| write!(f, " burst {burst}"))
+    }
+}
+
+/// How long each successive lock lasts. Parses from `"30m,1h,2h,4h"`.
+///
+/// The last step repeats. A key is back at the first step 24 hours after its last lock ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ladder(Vec<Duration>);
+
+impl Ladder {
+    /// Fails unless there is a step, each is in range, and none is shorter than the one before.
+    pub fn new(steps: impl IntoIterator<Item = Duration>) -> Result<Self, ConfigError> {
+        let steps: Vec<_> = steps.into_iter().map(in_range).collect::<Result<_, _>>()?;
+        if steps.is_empty() || !steps.is_sorted() {
+            return Err(ConfigError::Ladder);
+        }
+        Ok(Self(steps))
+    }
+
+    /// The length of the first lock, the second, and so on.
+    pub fn steps(&self) -> &[Duration] {
+        &self.0
+    }
+}
+
+impl FromStr for Ladder {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        let steps: Result<Vec<_>, _> = text.split(',').map(parse_duration).collect();
+        Self::new(steps?)
+    }
+}
+
+fn parse_duration(text: &str) -> Result<Duration, ConfigError> {
+    // To humantime `15M` is fifteen months, which nobody means here.
+    humantime::parse_duration(&text.trim().to_lowercase()).map_err(|_| ConfigError::Duration)
+}
+
+pub(crate) fn in_range(duration: Duration) -> Result<Duration, ConfigError> {
+    let range = Duration::from_millis(1)..=LONGEST;
+    (range.contains(&duration).then_some(duration)).ok_or(ConfigError::Duration)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rates_parse_as_people_type_them() {
+        let expected = Rate::new(10, Duration::from_secs(900));
+        for text in ["10/15m", " 10 / 15M ", "10/15 min", "10/900s"] {
+            assert_eq!(text.parse(), expected, "{text}");
+        }
+        assert_eq!(expected.unwrap().to_string(), "10/15m");
+        for text in ["50/1s burst 10", " 50 / 1S,  Burst  10 "] {
+            assert_eq!(text.parse::<Rate>().unwrap().to_string(), "50/1s burst 10");
+        }
+    }
+
+    #[test]
+    fn nonsense_is_refused() {
+        for text in ["", "10", "0/1m", "-1/1m", "10/0s", "10/soon", "1/99years"] {
+            assert!(text.parse::<Rate>().is_err(), "{text}");
+        }
+        for text in ["", "30m,", "1h,30m", "0s"] {
+            assert!(text.parse::<Ladder>().is_err(), "{text}");
+        }
+        for text in
+            ["5/1s burst", "5/1s burst 0", "burst 5", "1/1d burst 9999", "5/1s burst 1 burst 2"]
+        {
+            assert!(text.parse::<Rate>().is_err(), "{text}");
+        }
+    }
+}

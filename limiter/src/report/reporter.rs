@@ -1,0 +1,141 @@
+use std::{
+    fmt, mem,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::{Event, Fallbacks, Observer, violations::Violations};
+use crate::{Policy, StoreError};
+
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+const VIOLATIONS_EVERY: Duration = Duration::from_secs(5);
+const DEGRADED_AT_MOST_EVERY: Duration = Duration::from_secs(30);
+
+pub(crate) struct Reporter {
+    instance: String,
+    pub(super) observer: Option<Box<dyn Observer>>,
+    pub(super) policies: Mutex<Vec<Arc<Unreported>>>,
+    last_error: Mutex<StoreError>,
+}
+
+/// What one policy has yet to report.
+#[derive(Debug)]
+pub(super) struct Unreported {
+    pub policy: Policy,
+    /// Its quota or guard is gone. It stays until the rest is reported.
+    pub dropped: AtomicBool,
+    pub violations: Mutex<Violations>,
+    /// Decisions made without the store since the last `store_degraded`.
+    pub degraded: AtomicU64,
+    /// The same, since the last `store_down`.
+    pub in_this_outage: AtomicU64,
+}
+
+impl Reporter {
+    pub fn new(instance: String, observer: Option<Box<dyn Observer>>) -> Self {
+        let last_error = Mutex::new(StoreError::Unreachable("no answer yet".into()));
+        Self { instance, observer, policies: Mutex::default(), last_error }
+    }
+
+    pub fn emit(&self, event: &Event) {
+        event.log(&self.instance);
+        if let Some(observer) = &self.observer {
+            observer.event(event);
+        }
+    }
+
+    pub fn store_call(&self, took: Duration) {
+        if let Some(observer) = &self.observer {
+            observer.store_call(took);
+        }
+    }
+
+    pub fn store_failed(&self, error: StoreError) {
+        *self.last_error.lock() = error;
+    }
+
+    pub fn store_down(&self, cause: StoreError) {
+        self.take_fallbacks(|policy| &policy.in_this_outage);
+        let mut policies = self.policies.lock().clone();
+        policies.retain(|policy| !policy.dropped.load(Relaxed));
+        let policies = policies.iter().map(|unreported| unreported.policy.clone()).collect();
+        self.emit(&Event::StoreDown { cause, policies });
+    }
+
+    pub fn store_up(&self, down_for: Duration, written_back: usize) {
+        let fallbacks = self.take_fallbacks(|policy| &policy.in_this_outage);
+        self.emit(&Event::StoreUp { down_for, written_back, fallbacks });
+    }
+
+    pub async fn run(self: Arc<Self>) {
+        let mut violations_due = Instant::now() + VIOLATIONS_EVERY;
+        let mut degraded_due = Instant::now();
+        loop {
+            sleep(LOOK_EVERY).await;
+            let now = Instant::now();
+            if now >= violations_due {
+                self.report_violations();
+                violations_due = now + VIOLATIONS_EVERY;
+            }
+            if now >= degraded_due && self.report_fallbacks() {
+                degraded_due = now + DEGRADED_AT_MOST_EVERY;
+            }
+            self.policies.lock().retain(|policy| !policy.is_finished());
+        }
+    }
+
+    pub fn flush(&self) {
+        self.report_violations();
+        self.report_fallbacks();
+    }
+
+    fn report_violations(&self) {
+        let policies = self.policies.lock().clone();
+        for unreported in policies {
+            let violations = mem::take(&mut *unreported.violations.lock());
+            for event in violations.into_events(&unreported.policy) {
+                self.emit(&event);
+            }
+        }
+    }
+
+    /// Returns whether there were any.
+    fn report_fallbacks(&self) -> bool {
+        let fallbacks = self.take_fallbacks(|policy| &policy.degraded);
+        let any = !fallbacks.is_empty();
+        if any {
+            let cause = self.last_error.lock().clone();
+            self.emit(&Event::StoreDegraded { cause, fallbacks });
+        }
+        any
+    }
+
+    fn take_fallbacks(&self, count: fn(&Unreported) -> &AtomicU64) -> Vec<Fallbacks> {
+        let policies = self.policies.lock();
+        let all =
+            policies.iter().map(|unreported| (unreported, count(unreported).swap(0, Relaxed)));
+        all.filter(|(_, requests)| *requests > 0)
+            .map(|(unreported, requests)| Fallbacks { policy: unreported.policy.clone(), requests })
+            .collect()
+    }
+}
+
+impl Unreported {
+    fn is_finished(&self) -> bool {
+        self.dropped.load(Relaxed)
+            && self.degraded.load(Relaxed) == 0
+            && self.violations.lock().is_empty()
+    }
+}
+
+impl fmt::Debug for Reporter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reporter").finish_non_exhaustive()
+    }
+}

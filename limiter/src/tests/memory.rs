@@ -1,0 +1,82 @@
+//! The cap on keys in memory.
+
+use super::START;
+use crate::{
+    algorithms::lockout::Lockout,
+    clock::Millis,
+    memory::{Memory, Setup},
+    rules::{HoldId, Op, Rules, Verdict},
+};
+
+struct Guarded {
+    memory: Box<dyn Memory>,
+    rules: Rules,
+}
+
+impl Guarded {
+    fn with_cap(cap: usize) -> Self {
+        let rules = Rules::new("3/15m".parse().unwrap(), Some(&"30m".parse().unwrap()));
+        let (has_redis, keeps_counts, overflows) = (true, true, true);
+        let setup = Setup { rules, cap, has_redis, keeps_counts, shared_by: None, overflows };
+        Self { memory: setup.memory::<Lockout>(), rules: setup.rules }
+    }
+
+    fn step(&self, id: &str, op: Op, elapsed: Millis) -> Verdict {
+        self.memory.step(id, self.rules.call(op), START.plus(elapsed)).unwrap().verdict
+    }
+
+    /// Guesses until refused, and returns how many guesses there were.
+    fn guesses(&self, id: &str, elapsed: Millis) -> usize {
+        let guess = |_: &usize| {
+            let hold = HoldId::random();
+            self.step(id, Op::Reserve(hold), elapsed) == Verdict::Allowed
+                && self.step(id, Op::Fail(hold), elapsed) != Verdict::Refused
+        };
+        (0..100).take_while(guess).count()
+    }
+}
+
+#[test]
+fn ten_times_the_cap_in_new_keys_evicts_nothing_and_frees_nobody() {
+    let guarded = Guarded::with_cap(500);
+    assert_eq!(guarded.guesses("locked", 0), 3);
+
+    let guesses: Vec<_> = (0..5000).map(|n| guarded.guesses(&format!("new-{n}"), n)).collect();
+
+    assert!(guesses.iter().all(|guesses| *guesses <= 3));
+    assert!(guesses.iter().sum::<usize>() <= 3 * (499 + 1024), "the rest share 1,024 counters");
+    assert_eq!(guarded.guesses("locked", 5000), 0);
+    assert_eq!(guarded.memory.take_unsynced(true).len(), 500, "overflow stays local");
+}
+
+#[test]
+fn room_in_the_table_gives_a_key_on_overflow_no_fresh_start() {
+    let guarded = Guarded::with_cap(1);
+    guarded.step("tenant", Op::Reserve(HoldId::random()), 0);
+    assert_eq!(guarded.guesses("late", 0), 3);
+
+    let tenant_has_lapsed = 60_000;
+    assert_eq!(guarded.guesses("late", tenant_has_lapsed), 0);
+}
+
+#[test]
+fn expired_entries_make_room() {
+    let guarded = Guarded::with_cap(1);
+    guarded.guesses("old", 0);
+    guarded.guesses("new", 48 * 3_600_000);
+    assert_eq!(guarded.memory.take_unsynced(true), ["new"]);
+}
+
+#[test]
+fn imported_locks_and_new_keys_do_not_take_each_others_room() {
+    let (elsewhere, here) = (Guarded::with_cap(1), Guarded::with_cap(1));
+    elsewhere.guesses("locked", 0);
+    let lock = elsewhere.memory.export("locked");
+
+    here.memory.import("first", &lock, START).unwrap();
+    assert_eq!(here.guesses("new", 0), 3);
+    here.memory.import("second", &lock, START).unwrap();
+
+    assert_eq!((here.guesses("first", 0), here.guesses("second", 0)), (0, 0));
+    assert_eq!(here.memory.take_unsynced(true).len(), 3);
+}

@@ -1,0 +1,269 @@
+//! Costs, plans, settling and several limits at once.
+
+use std::time::Duration;
+
+use chaos::{Cluster, Link, Redis, until};
+use futures_util::{FutureExt, future::join_all};
+use limiter::{
+    Charge, ConfigError, Event, Key, Outage, Outcome, Policy, Quota, Rate, Reason, Reserve,
+};
+use tokio::time::advance;
+
+use crate::support::{HOUR, Instance, MINUTE, admitted, ana, behind_proxy, left, passed};
+
+/// Runs `check` on a quota of 100 points in each form that there is: in memory, and on two
+/// instances of one Redis. It also gets the same kind of rate with 1,000 points.
+async fn in_every_form(check: impl AsyncFn(&Quota, &Quota, Rate)) {
+    let redis = Redis::start().await.unwrap();
+    let instances = [Instance::in_memory(), Instance::on(&redis.url()), Instance::on(&redis.url())];
+    for (kind, rate, bigger) in
+        [("fixed", "100/1d", "1000/1d"), ("smooth", "1/1d burst 100", "1/2d burst 1000")]
+    {
+        for outage in [Outage::Allow, Outage::LimitLocally] {
+            println!("{kind}, {outage}");
+            let [alone, here, there] = instances
+                .each_ref()
+                .map(|one| one.quota(&format!("{kind}-{outage}"), rate, outage));
+            check(&alone, &alone, bigger.parse().unwrap()).await;
+            check(&here, &there, bigger.parse().unwrap()).await;
+        }
+    }
+}
+
+async fn charge(quota: &Quota, cost: u32) -> Charge {
+    quota.claim(&ana()).cost(cost).spend().await.unwrap()
+}
+
+#[tokio::test]
+async fn a_refused_cost_spends_nothing_and_a_cheaper_call_still_fits() {
+    in_every_form(async |here, there, _| {
+        charge(here, 40).await;
+        charge(there, 40).await;
+        let refusal = here.claim(&ana()).cost(40).spend().await.unwrap_err();
+        assert!(matches!(refusal.reason(), Reason::Wait(wait) if wait > HOUR));
+        assert!(refusal.to_string().contains("has 20 left, and this costs 40"), "{refusal}");
+        charge(here, 20).await;
+        assert_eq!(left(there, &ana()).await, 0);
+
+        let never = here.claim(&Key::new("bea")).cost(101).spend().await.unwrap_err();
+        assert_eq!((never.reason(), never.retry_after()), (Reason::NeverFits, None));
+        assert_eq!(left(there, &Key::new("bea")).await, 100);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_change_of_plan_applies_at_once_to_the_same_count() {
+    in_every_form(async |here, there, pro| {
+        assert_eq!(passed(here, &ana(), 150).await, 100);
+        let upgraded = here.claim(&ana()).rate(pro).spend().await.unwrap();
+        let (policy, decision) = upgraded.decisions().next().unwrap();
+        assert_eq!((policy.rate(), decision.remaining()), (pro, Some(899)));
+        assert!(!there.consume(&ana()).await.is_allowed(), "back on the free plan");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_plan_may_have_a_longer_window_than_its_policy_and_the_two_kinds_count_apart() {
+    let redis = Redis::start().await.unwrap();
+    let instance = Instance::on(&redis.url());
+    for outage in [Outage::Allow, Outage::LimitLocally] {
+        let quota = instance.quota(&outage.to_string(), "5/1ms", outage);
+        let [daily, smooth] = ["2/1d", "1/1d burst 2"].map(|rate| rate.parse().unwrap());
+        for rate in [daily, smooth] {
+            quota.claim(&ana()).rate(rate).cost(2).spend().await.unwrap();
+        }
+        until("the policy's window is over", async || left(&quota, &ana()).await == 5)
+            .await
+            .unwrap();
+        for rate in [daily, smooth] {
+            assert!(quota.claim(&ana()).rate(rate).spend().await.is_err());
+        }
+        quota.unlock(&ana()).await.unwrap();
+        for rate in [daily, smooth] {
+            assert!(quota.claim(&ana()).rate(rate).peek().await[0].1.is_allowed());
+        }
+        quota.block(&ana(), HOUR).await.unwrap();
+        assert!(quota.claim(&ana()).rate(smooth).spend().await.is_err());
+    }
+}
+
+#[tokio::test]
+async fn a_charge_is_settled_up_or_down_and_another_instances_copy_does_not_undo_that() {
+    in_every_form(async |here, there, _| {
+        let estimate = charge(here, 80).await;
+        assert!(there.consume(&ana()).await.is_allowed());
+        assert!(here.claim(&ana()).cost(50).spend().await.is_err());
+        estimate.settle(9).await;
+        assert_eq!(left(there, &ana()).await, 90);
+
+        charge(here, 50).await.refund().await;
+        charge(there, 10).await.settle(30).await;
+        assert_eq!((left(here, &ana()).await, left(there, &ana()).await), (60, 60));
+
+        let (small, overrun) = (charge(here, 10).await, charge(here, 10).await);
+        overrun.settle(200).await;
+        small.refund().await;
+        assert!(!there.consume(&ana()).await.is_allowed(), "the overrun is owed");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_refund_after_an_unlock_frees_nobody_elses_points() {
+    in_every_form(async |here, there, _| {
+        let old = charge(here, 60).await;
+        there.unlock(&ana()).await.unwrap();
+        charge(there, 70).await;
+        old.refund().await;
+        assert_eq!(left(there, &ana()).await, 30);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn points_never_go_into_a_later_window_or_above_a_burst() {
+    let instance = Instance::in_memory();
+    let fixed = instance.quota("fixed", "100/1m", Outage::Allow);
+    let smooth = instance.quota("smooth", "60/1m burst 100", Outage::Allow);
+    let (old, half_drained) = (charge(&fixed, 80).await, charge(&smooth, 80).await);
+    advance(MINUTE).await;
+    charge(&fixed, 30).await;
+    charge(&smooth, 30).await;
+
+    old.refund().await;
+    half_drained.refund().await;
+    assert_eq!((left(&fixed, &ana()).await, left(&smooth, &ana()).await), (70, 70));
+
+    charge(&smooth, 70).await.settle(100).await;
+    assert_eq!(smooth.consume(&ana()).await.retry_after(), Some(Duration::from_secs(31)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_smooth_rate_refunds_a_slow_call_in_full() {
+    let quota = Instance::in_memory().quota("smooth", "1000/1s burst 60000", Outage::Allow);
+    charge(&quota, 50_000).await;
+    let estimate = charge(&quota, 2000).await;
+    advance(Duration::from_secs(5)).await;
+    estimate.settle(300).await;
+    assert_eq!(left(&quota, &ana()).await, 10_000 + 5000 - 300);
+}
+
+#[tokio::test]
+async fn an_outage_may_lose_a_refund_but_frees_nobody_elses_points() {
+    let (redis, proxy, url) = behind_proxy().await;
+    let (cut_off, connected) = (Instance::on(&url), Instance::on(&redis.url()));
+    let [here, there] =
+        [&cut_off, &connected].map(|one| one.quota("q", "100/1h", Outage::LimitLocally));
+    charge(&here, 1).await;
+    proxy.set(Link::Cut);
+    cut_off.wait_for("store_down").await;
+
+    charge(&here, 30).await.settle(20).await;
+    charge(&here, 59).await;
+    let estimate = charge(&there, 90).await;
+    proxy.set(Link::Open);
+    cut_off.wait_for("store_up").await;
+
+    estimate.refund().await;
+    assert!(left(&there, &ana()).await <= 20, "80 points were spent in the outage");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn several_limits_are_spent_together_or_not_at_all_on_a_cluster() {
+    let cluster = Cluster::start().await.unwrap();
+    let quotas = [(); 2].map(|()| {
+        let instance = Instance::on(&cluster.url());
+        (
+            instance.quota("user", "10/1h", Outage::Allow),
+            instance.quota("company", "25/1d", Outage::LimitLocally),
+        )
+    });
+    let company = Key::new("acme");
+    let burst = async |user: &str| {
+        let calls = quotas.iter().cycle().take(100).map(|(users, companies)| {
+            tokio::spawn(companies.claim(&company).and(users.claim(&Key::new(user))).spend())
+        });
+        let served = join_all(calls).await.into_iter().filter(|call| matches!(call, Ok(Ok(_))));
+        served.count() as u32
+    };
+    let (users, companies) = &quotas[0];
+
+    let mut served = 0;
+    for user in ["ana", "bea", "eva"] {
+        let own = burst(user).await;
+        served += own;
+        assert!(own <= 10);
+        assert_eq!(left(users, &Key::new(user)).await, 10 - own);
+        assert_eq!(left(companies, &company).await, 25 - served);
+    }
+    assert!((10..=25).contains(&served));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_names_each_limit_that_refused_and_the_longest_wait() {
+    let instance = Instance::in_memory();
+    let [second, hour, day] = [("second", "1/1s"), ("hour", "9/1h"), ("day", "1/1d")]
+        .map(|(name, rate)| instance.quota(name, rate, Outage::Allow));
+    let claim = second.claim(&ana()).and(hour.claim(&ana())).and(day.claim(&ana()));
+    claim.clone().spend().await.unwrap();
+
+    let refusal = claim.spend().await.unwrap_err();
+    assert_eq!(refusal.policies().collect::<Vec<_>>(), ["second", "day"]);
+    assert_eq!((refusal.reason(), left(&hour, &ana()).await), (Reason::Wait(24 * HOUR), 8));
+    assert_eq!(instance.outcomes()[3..], [Outcome::Refused; 2]);
+}
+
+#[tokio::test]
+async fn settling_leaves_a_limit_that_counts_calls_alone() {
+    let instance = Instance::in_memory();
+    let claim = instance.links.claim(&ana()).and(instance.calls.claim(&ana()).cost(50));
+    claim.spend().await.unwrap().settle(5).await;
+    assert_eq!((left(&instance.links, &ana()).await, left(&instance.calls, &ana()).await), (9, 95));
+}
+
+#[tokio::test]
+async fn a_claim_that_is_cancelled_half_way_hands_its_points_back() {
+    let mut frozen = Redis::start().await.unwrap();
+    let (quick, slow) = (Instance::in_memory(), Instance::on(&frozen.url()));
+    frozen.freeze().unwrap();
+
+    let claim = quick.calls.claim(&ana()).and(slow.calls.claim(&ana()));
+    assert!(claim.spend().now_or_never().is_none());
+    assert_eq!(left(&quick.calls, &ana()).await, 99);
+    until("it is back", async || left(&quick.calls, &ana()).await == 100).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_log_only_policy_counts_and_tells_but_refuses_nobody() {
+    let redis = Redis::start().await.unwrap();
+    let instance = Instance::on(&redis.url());
+    let trial = |name| Policy::new(name, "2/1h".parse().unwrap(), Outage::Refuse).log_only();
+    let quota = instance.limiter.quota(trial("trial")).unwrap();
+    let guard = instance.limiter.guard(trial("trial-guard"), "1h".parse().unwrap()).unwrap();
+
+    assert_eq!(admitted(&quota, &ana(), 4).await, 4);
+    quota.claim(&ana()).cost(3).spend().await.unwrap().refund().await;
+    assert_eq!(left(&quota, &ana()).await, 0, "what was not counted is not refunded");
+    assert_eq!(instance.outcomes()[1..3], [Outcome::Allowed, Outcome::WouldRefuse]);
+    for _ in 0..4 {
+        let Reserve::Granted(attempt) = guard.reserve(&ana()).await else { panic!("refused") };
+        assert!(attempt.fail().await.lock().is_none());
+    }
+
+    instance.limiter.flush_events();
+    assert!(instance.events("violation").is_empty() && instance.events("locked").is_empty());
+    let counts = instance.events("would_refuse").into_iter().map(|event| match event {
+        Event::WouldRefuse { count, .. } => count,
+        _ => unreachable!(),
+    });
+    assert_eq!(counts.sum::<u64>(), 3 + 3);
+}
+
+#[tokio::test]
+async fn a_guard_takes_no_burst() {
+    let policy = Policy::new("g", "1/1s burst 2".parse().unwrap(), Outage::Allow);
+    let error = Instance::in_memory().limiter.guard(policy, "1h".parse().unwrap()).unwrap_err();
+    assert_eq!(error, ConfigError::GuardWithBurst("g".into()));
+}

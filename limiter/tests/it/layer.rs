@@ -1,0 +1,128 @@
+//! What `QuotaLayer` lets an adopter choose.
+
+use std::net::SocketAddr;
+
+use axum::{
+    Router,
+    body::{Body, to_bytes},
+    extract::connect_info::MockConnectInfo,
+    http::{Request, StatusCode},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use limiter::{Key, Limiter, Outage, Policy, http::QuotaLayer};
+use tonic::{
+    Code,
+    transport::{Endpoint, Server, server::TcpIncoming},
+};
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+use tower::ServiceExt;
+
+use crate::support::{Instance, ana};
+
+fn hello() -> Router {
+    Router::new().fallback(get(async || "hello"))
+}
+
+async fn call(app: &Router, path: &str) -> Response {
+    let app = app.clone().layer(MockConnectInfo(SocketAddr::from(([203, 0, 113, 7], 1))));
+    app.oneshot(Request::get(path).body(Body::empty()).unwrap()).await.unwrap()
+}
+
+async fn text(response: Response) -> String {
+    String::from_utf8(to_bytes(response.into_body(), 1024).await.unwrap().into()).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_request_chooses_key_cost_and_rate_or_is_skipped() {
+    let calls = Instance::in_memory().calls;
+    let app = hello().layer(QuotaLayer::from_fn(move |request| match request.uri.path() {
+        "/free" => None,
+        "/pro" => Some(calls.claim(&ana()).rate("50/1s burst 10".parse().unwrap())),
+        path => Some(calls.claim(&ana()).cost(path[1..].parse().unwrap())),
+    }));
+
+    assert_eq!(call(&app, "/60").await.headers()["ratelimit"], r#""calls";r=40;t=3600"#);
+    assert!(!call(&app, "/free").await.headers().contains_key("ratelimit-policy"));
+    let pro = call(&app, "/pro").await;
+    assert_eq!(pro.headers()["ratelimit-policy"], r#""calls";q=50;w=1;catraca-burst=10"#);
+    assert_eq!(
+        (&pro.headers()["x-ratelimit-limit"], &pro.headers()["x-ratelimit-remaining"]),
+        (&10.into(), &9.into())
+    );
+    for (path, wait) in [("/60", Some(&3600.into())), ("/101", None)] {
+        let refused = call(&app, path).await;
+        assert_eq!((refused.status().as_u16(), refused.headers().get("retry-after")), (429, wait));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn stacked_limits_all_show_and_the_x_fields_show_the_nearest() {
+    let instance = Instance::in_memory();
+    let trial = Policy::new("trial", "1/1h".parse().unwrap(), Outage::Allow).log_only();
+    let trial = QuotaLayer::new(instance.limiter.quota(trial).unwrap());
+    let [calls, links] = [instance.calls, instance.links].map(QuotaLayer::new);
+    let links_inside = hello().layer(links.clone()).layer(calls.clone()).layer(trial);
+    let links_outside = hello().layer(calls).layer(links);
+
+    let headers = call(&links_inside, "/").await.headers().clone();
+    assert_eq!(headers["ratelimit-policy"], r#""links";q=10;w=3600, "calls";q=100;w=3600"#);
+    assert_eq!(headers["ratelimit"], r#""links";r=9;t=3600, "calls";r=99;t=3600"#);
+    for (app, remaining) in [(links_inside, "8"), (links_outside, "7")] {
+        let headers = call(&app, "/").await.headers().clone();
+        assert_eq!(headers["x-ratelimit-limit"], "10");
+        assert_eq!(headers["x-ratelimit-remaining"], remaining);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_can_give_the_layers_refusal_and_the_layer_can_give_ones_own() {
+    let quota = Instance::in_memory().quota("one", "1/1h", Outage::Allow);
+    let layer = QuotaLayer::new(quota.clone());
+    let plain = hello().layer(layer.clone());
+    let own = hello().layer(layer.on_refusal(|refusal, request| {
+        (StatusCode::PAYMENT_REQUIRED, format!("{} {refusal}", request.uri))
+    }));
+    call(&plain, "/").await;
+
+    let by_handler =
+        quota.claim(&Key::new("203.0.113.7")).spend().await.unwrap_err().into_response();
+    let by_layer = call(&plain, "/").await;
+    assert!(by_handler.headers().iter().all(|(name, value)| by_layer.headers()[name] == value));
+    assert_eq!(text(by_handler).await, text(by_layer).await);
+
+    let refused = call(&own, "/x").await;
+    assert_eq!(
+        (refused.status().as_u16(), &refused.headers()["x-ratelimit-remaining"]),
+        (402, &0.into())
+    );
+    assert_eq!(text(refused).await, "/x The one limit of 1/1h is spent. Try again in 3600 s.");
+}
+
+#[tokio::test]
+async fn a_store_that_is_down_is_a_503_where_the_policy_refuses() {
+    let instance = Instance::new(Limiter::builder().max_local_keys(0));
+    let app = hello().layer(QuotaLayer::new(instance.quota("strict", "1/1h", Outage::Refuse)));
+    let response = call(&app, "/").await;
+    assert_eq!((response.status().as_u16(), &response.headers()["retry-after"]), (503, &5.into()));
+    assert!(!text(response).await.contains("violated"));
+}
+
+#[tokio::test]
+async fn a_tonic_client_sees_resource_exhausted() {
+    let quota = Instance::in_memory().quota("rpc", "1/1h", Outage::Allow);
+    let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", incoming.local_addr().unwrap());
+    let mut server =
+        Server::builder().layer(QuotaLayer::from_fn(move |_| Some(quota.claim(&ana()))));
+    let health = tonic_health::server::health_reporter().1;
+    let server = tokio::spawn(server.add_service(health).serve_with_incoming(incoming));
+
+    let mut client = HealthClient::new(Endpoint::new(url).unwrap().connect().await.unwrap());
+    let served = client.check(HealthCheckRequest::default()).await.unwrap();
+    assert_eq!(served.metadata().get("x-ratelimit-remaining").unwrap(), "0");
+    let refused = client.check(HealthCheckRequest::default()).await.unwrap_err();
+    assert_eq!(refused.code(), Code::ResourceExhausted);
+    assert!(refused.message().starts_with("The rpc limit of 1/1h is spent."), "{refused}");
+    server.abort();
+}

@@ -1,0 +1,134 @@
+//! The four outage modes, side by side.
+
+use chaos::Redis;
+use limiter::{ConfigError, Key, Limiter, Outage, Policy, Reason, Reserve, Source};
+
+use crate::support::{HOUR, Instance, MODES, admitted, ana, guesses, passed};
+
+async fn kill(redis: &mut Redis, instance: &Instance) {
+    redis.kill();
+    instance.wait_for("store_down").await;
+}
+
+#[tokio::test]
+async fn each_mode_admits_what_it_promises() {
+    let mut redis = Redis::start().await.unwrap();
+    let instance = Instance::on(&redis.url());
+    let mut quotas = Vec::new();
+    for (kind, rate) in [("fixed", "11/1h"), ("smooth", "1/1h burst 11")] {
+        for (outage, expected) in MODES.into_iter().zip([(30, 30), (11, 3), (5, 3), (0, 0)]) {
+            let quota = instance.quota(&format!("{kind}-{outage}"), rate, outage);
+            assert_eq!(admitted(&quota, &ana(), 8).await, 8);
+            quotas.push((quota, expected));
+        }
+    }
+    kill(&mut redis, &instance).await;
+
+    for (quota, expected) in quotas {
+        let got = (passed(&quota, &Key::new("new"), 30).await, passed(&quota, &ana(), 30).await);
+        assert_eq!(got, expected, "{:?}", quota.policy());
+    }
+}
+
+#[tokio::test]
+async fn a_shared_guard_locks_at_its_part_and_a_second_outage_adds_no_second_part() {
+    let mut redis = Redis::start().await.unwrap();
+    let instance = Instance::on(&redis.url());
+    let guard = instance.guard("shared", Outage::Share);
+    let quota = instance.quota("calls-shared", "10/1h", Outage::Share);
+    kill(&mut redis, &instance).await;
+    assert_eq!(guard.peek(&ana()).await.remaining(), Some(5));
+    assert_eq!((guesses(&guard, &ana()).await, passed(&quota, &ana(), 9).await), (5, 5));
+    let too_much = quota.claim(&Key::new("bea")).cost(6).spend().await.unwrap_err();
+    assert!(matches!(too_much.reason(), Reason::StoreDown(_)));
+
+    redis.restart_empty().await.unwrap();
+    instance.wait_for("store_up").await;
+    assert_eq!(admitted(&quota, &ana(), 1).await, 1);
+    assert_eq!(
+        guesses(&Instance::on(&redis.url()).guard("shared", Outage::Share), &ana()).await,
+        0
+    );
+
+    redis.kill();
+    assert_eq!(passed(&quota, &ana(), 9).await, 0);
+}
+
+#[tokio::test]
+async fn a_refusal_for_want_of_a_store_is_told_from_one_for_the_limit() {
+    let mut redis = Redis::start().await.unwrap();
+    let instance = Instance::on(&redis.url());
+    let quota = instance.quota("strict", "1/1h", Outage::Refuse);
+    let guard = instance.guard("strict-guard", Outage::Refuse);
+    kill(&mut redis, &instance).await;
+
+    let decision = quota.consume(&ana()).await;
+    assert_eq!((decision.source(), decision.remaining()), (Source::Unavailable, None));
+    assert!(!decision.is_allowed() && decision.retry_after().is_some());
+    let refusal = quota.claim(&ana()).spend().await.unwrap_err();
+    assert!(matches!(refusal.reason(), Reason::StoreDown(_)));
+    for _ in 0..20 {
+        assert!(matches!(guard.reserve(&ana()).await, Reserve::Busy));
+        assert!(guard.add_failure(&ana()).await.lock().is_none());
+    }
+    instance.limiter.flush_events();
+    assert!(instance.events("violation").is_empty() && instance.events("locked").is_empty());
+}
+
+#[tokio::test]
+async fn a_known_lock_or_block_refuses_in_every_mode() {
+    let mut redis = Redis::start().await.unwrap();
+    let (here, elsewhere) = (Instance::on(&redis.url()), Instance::on(&redis.url()));
+    let mut known = Vec::new();
+    for outage in MODES {
+        let [(guard, quota), (their_guard, their_quota)] = [&here, &elsewhere].map(|instance| {
+            let guard = instance.guard(&format!("guard-{outage}"), outage);
+            (guard, instance.quota(&format!("quota-{outage}"), "10/1h", outage))
+        });
+        assert_eq!(guesses(&their_guard, &ana()).await, 10);
+        their_quota.block(&ana(), HOUR).await.unwrap();
+        assert_eq!((guesses(&guard, &ana()).await, admitted(&quota, &ana(), 1).await), (0, 0));
+        known.push((guard, quota));
+    }
+    kill(&mut redis, &here).await;
+
+    for (guard, quota) in known {
+        assert_eq!(guesses(&guard, &ana()).await, 0);
+        let refusal = quota.claim(&ana()).spend().await.unwrap_err();
+        assert!(matches!(refusal.reason(), Reason::Wait(wait) if wait > HOUR / 2));
+    }
+}
+
+#[tokio::test]
+async fn a_guard_that_allows_counts_nothing_in_an_outage_and_goes_on_after_it() {
+    let (_redis, proxy, url) = crate::support::behind_proxy().await;
+    let instance = Instance::on(&url);
+    let guard = instance.guard("lenient", Outage::Allow);
+    for _ in 0..7 {
+        guard.add_failure(&ana()).await;
+    }
+    proxy.set(chaos::Link::Cut);
+    instance.wait_for("store_down").await;
+    for _ in 0..30 {
+        let Reserve::Granted(attempt) = guard.reserve(&ana()).await else { panic!("refused") };
+        assert_eq!(attempt.source(), Source::Unmetered);
+        assert_eq!(attempt.fail().await.remaining(), None);
+    }
+    proxy.set(chaos::Link::Open);
+    instance.wait_for("store_up").await;
+    assert_eq!(guesses(&guard, &ana()).await, 3);
+}
+
+#[tokio::test]
+async fn sharing_needs_the_number_of_instances_and_means_nothing_without_redis() {
+    let policy = Policy::new("shared", "10/1h".parse().unwrap(), Outage::Share);
+    let error = Limiter::builder().start().unwrap().quota(policy).unwrap_err();
+    assert_eq!(error, ConfigError::Instances("shared".into()));
+
+    for outage in MODES {
+        assert_eq!(
+            passed(&Instance::in_memory().quota("q", "10/1h", outage), &ana(), 12).await,
+            10
+        );
+    }
+}
