@@ -1,18 +1,20 @@
-//! Builds the islands for the browser, so that the binary can embed them and stand alone.
+//! Builds the islands for the browser and compresses the assets, so that the binary can embed them and stand alone.
 
 use std::{
     env, fs,
+    io::Write,
     path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::{Context, Result, ensure};
+use flate2::{Compression, write::GzEncoder};
 use sha2::{Digest, Sha256};
 
 const WASM: &str = "wasm32-unknown-unknown";
 
 fn main() -> Result<()> {
-    for input in ["../app", "../migrations", "../Cargo.toml", "../Cargo.lock"] {
+    for input in ["../app", "../words", "../migrations", "../Cargo.toml", "../Cargo.lock"] {
         println!("cargo::rerun-if-changed={input}");
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
@@ -36,15 +38,18 @@ fn main() -> Result<()> {
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
 
     let mut hash = Sha256::new();
-    for file in islands.into_iter().chain(["style.css", "icon.svg"].map(asset)) {
-        hash.update(fs::read(file)?);
+    for name in ["style.css", "icon.svg"] {
+        fs::copy(Path::new("../app/assets").join(name), out.join(name))?;
+    }
+    for name in ["islands.js", "islands_bg.wasm", "style.css", "icon.svg"] {
+        let bytes = fs::read(out.join(name))?;
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
+        gzip.write_all(&bytes)?;
+        fs::write(out.join(format!("{name}.gz")), gzip.finish()?)?;
+        hash.update(bytes);
     }
     println!("cargo::rustc-env=ASSETS_HASH={}", hex::encode(&hash.finalize()[..8]));
     Ok(())
-}
-
-fn asset(name: &str) -> PathBuf {
-    Path::new("../app/assets").join(name)
 }
 
 fn target_library() -> Result<PathBuf> {

@@ -12,10 +12,9 @@ pub mod pages;
 mod shell;
 #[cfg(feature = "ssr")]
 mod widgets;
-pub mod words;
 
 #[cfg(feature = "ssr")]
-pub use shell::{Frame, Page, render};
+pub use shell::{Frame, Page, Prerendered, render};
 
 /// The entry point that Leptos's loader calls in the browser.
 #[cfg(feature = "hydrate")]

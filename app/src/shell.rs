@@ -13,6 +13,29 @@ pub trait Page {
     fn view(self) -> AnyView;
 }
 
+/// A page that is the same for everyone and has no islands, rendered once.
+#[derive(Clone)]
+pub struct Prerendered {
+    title: Arc<str>,
+    html: Arc<str>,
+}
+
+impl Prerendered {
+    pub fn new(page: impl Page) -> Self {
+        Self { title: page.title().into(), html: page.view().to_html().into() }
+    }
+}
+
+impl Page for Prerendered {
+    fn title(&self) -> String {
+        self.title.to_string()
+    }
+
+    fn view(self) -> AnyView {
+        view! { <div inner_html=self.html></div> }.into_any()
+    }
+}
+
 /// What the shell needs to know of the request and the build.
 #[derive(Clone, Debug)]
 pub struct Frame {

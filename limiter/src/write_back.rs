@@ -54,7 +54,7 @@ async fn write_back(store: &Store, all: bool) -> Result<usize, StoreError> {
     let Some(queue) = &store.queue else { return Ok(0) };
     let ids = store.memory.take_unsynced(all);
     // Every call carries this instance's copy, so a look is enough.
-    let look = store.rules.call(Op::Look(1));
+    let look = store.rules.call(Op::Show);
     for (done, chunk) in ids.chunks(CHUNK).enumerate() {
         let answers = join_all(chunk.iter().map(|id| store.ask(queue, id, look))).await;
         let mut errors = answers.into_iter().filter_map(Result::err);

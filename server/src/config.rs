@@ -11,7 +11,7 @@ use lettre::message::Mailbox;
 use limiter::{Builder, Limiter, http::TrustedProxies};
 use url::Url;
 
-use crate::policies::LimitSettings;
+use crate::policies::{LimitSettings, Limits};
 
 /// What `serve` and `demo` share.
 #[derive(Args, Clone)]
@@ -98,13 +98,23 @@ pub enum LogFormat {
 }
 
 impl RedisSettings {
-    /// `finish` has the last word, and adds what the caller needs, such as an observer.
-    pub fn start(&self, finish: impl FnOnce(Builder) -> Builder) -> anyhow::Result<Limiter> {
-        let mut builder = Limiter::builder().namespace("catraca");
-        if let Some(url) = given(&self.redis_url) {
-            builder = builder.redis(url);
-        }
-        finish(builder.timeout(self.timeout.redis_timeout)).start().context("REDIS_URL")
+    pub fn url(&self) -> Option<&str> {
+        given(&self.redis_url)
+    }
+
+    /// Adds this Redis to a limiter, if there is one.
+    pub fn apply(&self, builder: Builder) -> Builder {
+        let builder = builder.namespace("catraca").timeout(self.timeout.redis_timeout);
+        self.url().into_iter().fold(builder, Builder::redis)
+    }
+}
+
+impl LimitSettings {
+    pub fn start(&self, builder: Builder) -> anyhow::Result<(Limiter, Limits)> {
+        let builder = self.instances.into_iter().fold(builder, Builder::instances);
+        let limiter = builder.start().context("REDIS_URL")?;
+        let limits = Limits::new(&limiter, self)?;
+        Ok((limiter, limits))
     }
 }
 

@@ -1,4 +1,6 @@
-//! The two errors that any use case can meet.
+//! The errors that any use case can meet.
+
+use limiter::{Reason, Refusal};
 
 /// Input that cannot be used, and the sentence that tells its sender why.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -14,17 +16,44 @@ impl Invalid {
     }
 }
 
-/// Trouble on our side, which costs the user nothing. Redis is never one: see `policies.rs`.
+/// Something that stopped a request, and is no fault of its input. It costs the user nothing.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error("the database failed: {0}")]
     Database(#[from] sqlx::Error),
     #[error("too much work is waiting")]
     Busy,
+    /// Only under the outage mode `refuse`. In any other, Redis causes no fault.
+    #[error("Redis is down")]
+    RedisDown,
+    #[error("the session or token ended while the request was under way")]
+    SignedOut,
     #[error("hashing failed: {0}")]
     Hash(#[from] argon2::password_hash::Error),
     #[error("a task failed: {0}")]
     Task(#[from] tokio::task::JoinError),
+}
+
+/// Why an action that a quota limits did not happen.
+#[derive(Debug)]
+pub enum NotDone {
+    OverLimit(Refusal),
+    Fault(Fault),
+}
+
+impl From<Refusal> for NotDone {
+    fn from(refusal: Refusal) -> Self {
+        match refusal.reason() {
+            Reason::StoreDown(_) => Self::Fault(Fault::RedisDown),
+            _ => Self::OverLimit(refusal),
+        }
+    }
+}
+
+impl<E: Into<Fault>> From<E> for NotDone {
+    fn from(fault: E) -> Self {
+        Self::Fault(fault.into())
+    }
 }
 
 /// Trims text that must fit on one line, such as a subject or a name.

@@ -1,22 +1,36 @@
 //! The `catraca` binary. To read it, start at `policies.rs`, then follow a sign-in from
-//! `web/login.rs` through `accounts/sign_in.rs` to `accounts/check.rs`.
+//! `web/login.rs` through `auth/sign_in.rs` to `auth/check.rs`.
+//!
+//! Imports run one way, from each group of modules to those below it.
 
-mod accounts;
-mod api;
+// Wiring.
 mod cli;
-mod config;
-mod db;
 mod demo;
-mod error;
+mod health;
+mod metrics;
+mod routes;
+mod server;
+
+// Pages and JSON, and what they share.
+mod api;
 mod http;
+mod web;
+
+// Use cases, and what each is given.
+mod auth;
 mod mail;
 mod notifications;
-mod policies;
-mod server;
 mod services;
 mod support;
+
+// Rows, limits and settings.
+mod accounts;
+mod config;
+mod db;
+mod error;
+mod locks;
+mod policies;
 mod telemetry;
-mod web;
 
 use std::process::ExitCode;
 

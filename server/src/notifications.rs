@@ -1,10 +1,10 @@
 //! The mail that a signed-in user can ask for: a note to themselves, or a report.
 
 use crate::{
-    accounts::{User, activity},
-    error::{Invalid, one_line},
-    mail::{self, Accepted, Requested, SendError},
-    services::App,
+    accounts::{Actor, activity},
+    error::{Invalid, NotDone, one_line},
+    mail::{self, Accepted, Requested},
+    services::Services,
 };
 
 pub struct Note {
@@ -27,17 +27,21 @@ impl Note {
     }
 }
 
-pub async fn send_note(app: &App, user: &User, note: Note) -> Result<Accepted, SendError> {
-    mail::send(app, user, Requested::Note { subject: note.subject, body: note.body }).await
+pub async fn send_note(
+    services: &Services,
+    actor: &Actor,
+    note: Note,
+) -> Result<Accepted, NotDone> {
+    mail::send(services, actor, Requested::Note { subject: note.subject, body: note.body }).await
 }
 
-pub async fn send_report(app: &App, user: &User) -> Result<Accepted, SendError> {
-    let entries = activity::recent(&app.db, user).await?;
+pub async fn send_report(services: &Services, actor: &Actor) -> Result<Accepted, NotDone> {
+    let entries = activity::recent(&services.db, &actor.user).await?;
     let lines =
         entries.iter().map(|e| format!("{}: {} from {}.\n", e.created_at, e.what, e.address));
     let body = match entries.len() {
         0 => "Nothing has been done with your account in the last 90 days.".into(),
         _ => lines.collect(),
     };
-    mail::send(app, user, Requested::Report { body }).await
+    mail::send(services, actor, Requested::Report { body }).await
 }

@@ -4,10 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use axum::Router;
-use limiter::{Health, http::ClientIpLayer};
+use limiter::{Health, Limiter, Outage, http::ClientIpLayer};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
+    sync::Semaphore,
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -15,12 +16,15 @@ use url::Url;
 
 use crate::{
     accounts::{self, Hasher},
+    auth,
     config::{ServeSettings, given},
-    db, http,
+    db::{self, Db},
+    http,
+    locks::{self, LockLog},
     mail::{self, Transport},
-    policies::Limits,
-    services::{App, Services, Site},
-    telemetry::Metrics,
+    metrics::Metrics,
+    routes,
+    services::{AllServices, Services, Site},
     web,
 };
 
@@ -28,9 +32,9 @@ use crate::{
 const GRACE: Duration = Duration::from_secs(10);
 const CLEAN_UP_EVERY: Duration = Duration::from_secs(3600);
 
-/// Bound and migrated, but not yet answering.
+/// Bound, migrated and told of every lock, but not yet answering.
 pub struct Server {
-    pub app: App,
+    pub services: Services,
     listener: TcpListener,
     client_ip: ClientIpLayer,
     transport: Option<Transport>,
@@ -55,18 +59,24 @@ impl Server {
 
         let metrics = Metrics::default();
         let instance = format!("{}/{address}", gethostname::gethostname().to_string_lossy());
-        let limiter = settings.redis.start(|builder| match site.metrics_listen {
-            Some(_) => builder.instance(&instance).observer(metrics.clone()),
-            None => builder.instance(&instance),
-        })?;
+        let mut builder = settings.redis.apply(Limiter::builder().instance(&instance));
+        if site.metrics_listen.is_some() {
+            builder = builder.observer(metrics.clone());
+        }
+        let (limiter, limits) = site.limits.start(builder)?;
         let proxies = settings.trusted_proxies.unwrap_or_default();
         let client_ip = ClientIpLayer::new(&limiter, proxies).setting_name("TRUSTED_PROXIES");
         let support = given(&site.support_contact).map(Into::into);
-        let app = Arc::new(Services {
-            limits: Limits::new(&limiter, &site.limits)?,
-            db: db::prepare(&settings.database.database_url).await?,
+        let db = db::prepare(&settings.database.database_url).await?;
+        // The waits that mail was given came from settings that may have changed.
+        mail::wake(&db, None).await.context("DATABASE_URL")?;
+        let services = Arc::new(AllServices {
+            locks: LockLog::load(db.clone(), limiter.clone()).await.context("DATABASE_URL")?,
+            db,
             limiter,
-            hasher: Hasher::new(metrics.hashes.clone()),
+            limits,
+            hasher: Hasher::default(),
+            strangers: Semaphore::new(auth::MOST_STRANGERS),
             tasks: TaskTracker::new(),
             site: Site { url, support, is_demo, instance },
         });
@@ -74,7 +84,7 @@ impl Server {
             Some(address) => Some((http::bind(address, "METRICS_LISTEN").await?, metrics)),
             None => None,
         };
-        Ok(Self { app, listener, client_ip, transport, metrics, stop })
+        Ok(Self { services, listener, client_ip, transport, metrics, stop })
     }
 
     pub fn address(&self) -> std::io::Result<std::net::SocketAddr> {
@@ -84,35 +94,41 @@ impl Server {
     /// Serves until a signal comes. The demo adds `pages`, and may `wrap` the whole.
     pub async fn run(
         self,
-        pages: Router<App>,
+        pages: Router<Services>,
         wrap: impl FnOnce(Router) -> Router,
     ) -> anyhow::Result<()> {
         self.announce()?;
-        let Self { app, listener, client_ip, transport, metrics, stop } = self;
-        app.tasks.spawn(mail::run_worker(Arc::clone(&app), transport, stop.clone()));
-        app.tasks.spawn(stop.clone().run_until_cancelled_owned(clean_up(Arc::clone(&app))));
+        let Self { services, listener, client_ip, transport, metrics, stop } = self;
+        services.tasks.spawn(mail::run_worker(Arc::clone(&services), transport, stop.clone()));
+        services.tasks.spawn(stop.clone().run_until_cancelled_owned(upkeep(Arc::clone(&services))));
         if let Some((listener, metrics)) = metrics {
-            let routes = metrics.routes(Arc::clone(&app));
-            app.tasks.spawn(http::serve(listener, routes, stop.clone(), GRACE));
+            let routes = metrics.routes(Arc::clone(&services));
+            services.tasks.spawn(http::serve(listener, routes, stop.clone(), GRACE));
         }
 
-        http::serve(listener, wrap(http::routes(&app, client_ip, pages)?), stop, GRACE).await;
+        http::serve(listener, wrap(routes::all(&services, client_ip, pages)?), stop, GRACE).await;
 
-        app.tasks.close();
+        services.tasks.close();
         // Mail that is cut short here stays in the outbox.
         let _ = timeout(GRACE, async {
-            app.tasks.wait().await;
-            app.db.close().await;
+            services.tasks.wait().await;
+            services.locks.retry_writes().await;
+            services.db.close().await;
         })
         .await;
-        app.limiter.flush_events();
+        services.limiter.flush_events();
         tracing::info!("stopped");
         Ok(())
     }
 
     fn announce(&self) -> std::io::Result<()> {
-        if self.app.limiter.health() == Health::Memory {
+        if self.services.limiter.health() == Health::Memory {
             tracing::warn!("REDIS_URL is not set: limits are counted in this process's memory");
+        }
+        if self.services.limits.auth.policy().outage() == Outage::Allow {
+            tracing::warn!(
+                "AUTH_OUTAGE is allow: while Redis is down, password guesses have no limit"
+            );
         }
         if self.transport.is_none() {
             tracing::warn!("SMTP_URL is not set: mail stays in the outbox");
@@ -122,7 +138,7 @@ impl Server {
                 "pages have no islands: run `rustup target add wasm32-unknown-unknown` and build again"
             );
         }
-        tracing::info!(address = %self.address()?, url = self.app.site.link(""), "listening");
+        tracing::info!(address = %self.address()?, url = self.services.site.link(""), "listening");
         Ok(())
     }
 }
@@ -140,9 +156,18 @@ fn stop_on_signal() -> anyhow::Result<CancellationToken> {
     Ok(stop)
 }
 
-async fn clean_up(app: App) {
+async fn upkeep(services: Services) {
+    tokio::join!(services.locks.follow(), clean_up(&services.db));
+}
+
+async fn clean_up(db: &Db) {
     loop {
-        if let Err(error) = accounts::clean_up(&app.db).await.and(mail::clean_up(&app.db).await) {
+        let results = [
+            accounts::clean_up(db).await,
+            mail::clean_up(db).await,
+            locks::rows::clean_up(db).await,
+        ];
+        if let Some(error) = results.into_iter().find_map(Result::err) {
             tracing::warn!(%error, "expired rows were not cleaned up");
         }
         sleep(CLEAN_UP_EVERY).await;

@@ -1,19 +1,23 @@
 use std::sync::Arc;
 
 use limiter::Limiter;
+use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 use url::Url;
 
-use crate::{accounts::Hasher, db::Db, policies::Limits};
+use crate::{accounts::Hasher, db::Db, locks::LockLog, policies::Limits};
 
 /// What every use case is given.
-pub type App = Arc<Services>;
+pub type Services = Arc<AllServices>;
 
-pub struct Services {
+pub struct AllServices {
     pub db: Db,
     pub limiter: Limiter,
     pub limits: Limits,
+    pub locks: LockLog,
     pub hasher: Hasher,
+    /// Room for password checks by visitors whom nobody knows.
+    pub strangers: Semaphore,
     /// Work that goes on when its client hangs up. Shutdown waits for it.
     pub tasks: TaskTracker,
     pub site: Site,

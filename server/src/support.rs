@@ -1,86 +1,108 @@
-//! The counters that support can show, unlock and block.
+//! What support can show, unlock and block, with Redis or without.
 
 use std::{net::IpAddr, time::Duration};
 
-use app::words::spoken;
 use limiter::{Guard, Key, Policy, Quota, StoreError};
 
 use crate::{
-    accounts::{EmailAddress, browsers},
+    accounts::{EmailAddress, browsers, users},
     db::Db,
     policies::Limits,
 };
 
-pub enum Counter<'a> {
-    Guard(&'a Guard, Key),
-    Quota(&'a Quota, Key),
+/// One key under one policy. It names the policy, so that it can be tried on more than one limiter.
+pub struct Counter {
+    limit: fn(&Limits) -> Option<Limit<'_>>,
+    pub key: Key,
 }
 
-pub fn of_ip(limits: &Limits, ip: IpAddr) -> Vec<Counter<'_>> {
+enum Limit<'a> {
+    Guard(&'a Guard),
+    Quota(&'a Quota),
+}
+
+#[derive(Clone, Copy)]
+pub enum Change {
+    Unlock,
+    Block(Duration),
+}
+
+/// Where a counter stands.
+pub struct Standing {
+    pub policy: Policy,
+    pub remaining: u32,
+    /// How long it refuses for.
+    pub wait: Option<Duration>,
+    /// For a guard.
+    pub next_lock: Option<Duration>,
+}
+
+pub fn of_ip(ip: IpAddr) -> Vec<Counter> {
+    let key = Key::ip(ip);
     vec![
-        Counter::Guard(&limits.auth, Key::ip(ip)),
-        Counter::Quota(&limits.recovery, Key::ip(ip)),
-        Counter::Quota(&limits.api, Key::ip(ip)),
+        Counter { limit: |limits| Some(Limit::Guard(&limits.auth)), key: key.clone() },
+        Counter { limit: |limits| Some(Limit::Quota(&limits.recovery)), key: key.clone() },
+        Counter { limit: |limits| Some(Limit::Quota(&limits.api)), key },
     ]
 }
 
-/// The account's own counter, and those of its known browsers.
-pub async fn of_account<'a>(
-    limits: &'a Limits,
-    db: &Db,
-    email: &EmailAddress,
-) -> sqlx::Result<Vec<Counter<'a>>> {
-    let account = limits.account.iter().map(|guard| Counter::Guard(guard, email.account_key()));
-    let browsers = browsers::of_account(db, email).await?;
-    let browsers = browsers.iter().map(|id| Counter::Guard(&limits.browser, browsers::key(id)));
-    Ok(account.chain(browsers).collect())
+/// What keeps an account from signing in: its own counter, and those of its known browsers.
+pub async fn of_sign_ins(db: &Db, email: &EmailAddress) -> sqlx::Result<Vec<Counter>> {
+    let key = email.account_key();
+    let account = Counter { limit: |limits| limits.account.as_ref().map(Limit::Guard), key };
+    let browsers = browsers::of_account(db, email).await?.into_iter().map(|id| Counter {
+        limit: |limits| Some(Limit::Guard(&limits.browser)),
+        key: browsers::key(&id),
+    });
+    Ok([account].into_iter().chain(browsers).collect())
 }
 
-impl Counter<'_> {
-    pub async fn unlock(&self) -> Result<(), StoreError> {
-        match self {
-            Self::Guard(guard, key) => guard.unlock(key).await,
-            Self::Quota(quota, key) => quota.unlock(key).await,
-        }
-    }
+/// The user's API calls, if there is such a user, and the mail to the address.
+pub async fn of_budgets(db: &Db, email: &EmailAddress) -> sqlx::Result<Vec<Counter>> {
+    let user = users::find(db, email).await?;
+    let api = user.map(|user| Counter {
+        limit: |limits| Some(Limit::Quota(&limits.api)),
+        key: user.api_key(),
+    });
+    let mail =
+        Counter { limit: |limits| Some(Limit::Quota(&limits.email)), key: email.mailbox_key() };
+    Ok(api.into_iter().chain([mail]).collect())
+}
 
-    pub async fn block(&self, length: Duration) -> Result<(), StoreError> {
-        match self {
-            Self::Guard(guard, key) => guard.block(key, length).await,
-            Self::Quota(quota, key) => quota.block(key, length).await,
+impl Counter {
+    /// Makes the change, if any, and says where that leaves it. `None` if its policy is off.
+    pub async fn apply(
+        &self,
+        limits: &Limits,
+        change: Option<Change>,
+    ) -> Result<Option<Standing>, StoreError> {
+        let (Some(limit), key) = ((self.limit)(limits), &self.key) else { return Ok(None) };
+        match (&limit, change) {
+            (_, None) => {}
+            (Limit::Guard(guard), Some(Change::Unlock)) => guard.unlock(key).await?,
+            (Limit::Quota(quota), Some(Change::Unlock)) => quota.unlock(key).await?,
+            (Limit::Guard(guard), Some(Change::Block(length))) => guard.block(key, length).await?,
+            (Limit::Quota(quota), Some(Change::Block(length))) => quota.block(key, length).await?,
         }
-    }
-
-    /// One line: the policy, the key, and where it stands.
-    pub async fn describe(&self) -> Result<String, StoreError> {
-        let left = |policy: &Policy, remaining: Option<u32>| {
-            format!("{} of {} left", remaining.unwrap_or(0), policy.rate().limit())
-        };
-        let (policy, key, state) = match self {
-            Self::Guard(guard, key) => {
+        Ok(Some(match limit {
+            Limit::Guard(guard) => {
                 let standing = guard.show(key).await?;
-                let state = match standing.lock() {
-                    Some(lock) if lock.is_block() => {
-                        format!("blocked for {}", spoken(lock.retry_after()))
-                    }
-                    Some(lock) => format!("locked for {}", spoken(lock.retry_after())),
-                    None => left(guard.policy(), standing.remaining()),
-                };
-                (
-                    guard.policy(),
-                    key,
-                    format!("{state}; next lock {}", spoken(standing.next_lock())),
-                )
+                Standing {
+                    policy: guard.policy().clone(),
+                    remaining: standing.remaining().unwrap_or(0),
+                    wait: standing.lock().map(|lock| lock.retry_after()),
+                    next_lock: Some(standing.next_lock()),
+                }
             }
-            Self::Quota(quota, key) => {
+            Limit::Quota(quota) => {
                 let decision = quota.show(key).await?;
-                let state = match decision.retry_after() {
-                    Some(wait) => format!("refused for {}", spoken(wait)),
-                    None => left(quota.policy(), decision.remaining()),
-                };
-                (quota.policy(), key, state)
+                Standing {
+                    policy: quota.policy().clone(),
+                    remaining: decision.remaining().unwrap_or(0),
+                    wait: decision.retry_after(),
+                    next_lock: None,
+                }
             }
-        };
-        Ok(format!("{:<9} {key}  {state}", policy.name()))
+        }))
     }
 }

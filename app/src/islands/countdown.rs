@@ -3,7 +3,7 @@ use std::time::Duration;
 use leptos::prelude::*;
 
 use super::timer::seconds_left;
-use crate::words::{clock, spoken};
+use words::{clock, spoken};
 
 /// The time left of a lock. At zero it brings the sign-in form back.
 #[island]

@@ -5,13 +5,16 @@ use leptos::{prelude::*, task::spawn_local};
 use serde::{Deserialize, Serialize};
 
 use super::timer::seconds_left;
-use crate::words::{rate, spoken};
+use words::{rate, spoken};
 
 /// What is left of one limit.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
     pub limit: u32,
     pub window_seconds: u64,
+    pub burst: Option<u32>,
+    /// What happens while nothing is being counted: all is refused, or else all passes.
+    pub refuses_uncounted: bool,
     /// `None` while nothing is being counted.
     pub remaining: Option<u32>,
     pub resets_in_seconds: u64,
@@ -24,7 +27,8 @@ pub fn Meter(
     budget: Budget,
     #[prop(optional)] spend_at: Option<String>,
 ) -> impl IntoView {
-    let (limit, window) = (budget.limit, Duration::from_secs(budget.window_seconds));
+    let (limit, refuses) = (budget.burst.unwrap_or(budget.limit), budget.refuses_uncounted);
+    let rate = rate(budget.limit, Duration::from_secs(budget.window_seconds), budget.burst);
     let budget = RwSignal::new(budget);
     let ticking = seconds_left(Signal::derive(move || budget.get().resets_in_seconds));
     let left = move || ticking.get().unwrap_or(budget.get().resets_in_seconds);
@@ -35,11 +39,10 @@ pub fn Meter(
         None => "Not counted".into(),
     };
     let outlook = move || match (remaining(), left()) {
+        (None, _) if refuses => "Redis is down, so everything is refused.".into(),
         (None, _) => "Redis is down, so everything passes.".into(),
-        (_, 0) => format!("{}.", rate(limit, window)),
-        (_, left) => {
-            format!("{}. Full again in {}.", rate(limit, window), spoken(Duration::from_secs(left)))
-        }
+        (_, 0) => format!("{rate}."),
+        (_, left) => format!("{rate}. Full again in {}.", spoken(Duration::from_secs(left))),
     };
     let button = move || {
         let url = spend_at.clone().filter(|_| ticking.get().is_some())?;

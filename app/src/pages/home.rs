@@ -14,6 +14,8 @@ pub struct Home {
     /// A guest is no recipient, and has only the rate to see.
     pub mail: Result<Budget, String>,
     pub api: Budget,
+    /// For each of the three, the end of a sentence that starts "Without Redis,".
+    pub outages: [&'static str; 3],
 }
 
 impl Page for Home {
@@ -22,6 +24,7 @@ impl Page for Home {
     }
 
     fn view(self) -> AnyView {
+        let [auth_outage, mail_outage, api_outage] = self.outages;
         let who = match &self.email {
             Some(email) => format!("You are signed in as {email}, from {}.", self.address),
             None => format!("You are a guest, from {}.", self.address),
@@ -41,25 +44,13 @@ impl Page for Home {
             </p>
             {self.demo.then(|| view! { <p><a class="button primary" href="/lab">"Break Redis in the lab"</a></p> })}
             <div class="columns">
-                <Surface
-                    name="Sign-in"
-                    key="Wrong passwords, by IP address"
-                    outage="each server keeps counting in memory. Guessing is never free."
-                >
+                <Surface name="Sign-in" key="Wrong passwords, by IP address" outage=auth_outage>
                     <Meter name="Tries".into() budget=self.auth />
                 </Surface>
-                <Surface
-                    name="Email"
-                    key="Mails, by recipient"
-                    outage="mail is sent and an alert is raised. A reset link must arrive."
-                >
+                <Surface name="Email" key="Mails, by recipient" outage=mail_outage>
                     {mail}
                 </Surface>
-                <Surface
-                    name="API"
-                    key="Calls, by user or else IP address"
-                    outage="calls are served and an alert is raised. Customers keep working."
-                >
+                <Surface name="API" key="Calls, by user or else IP address" outage=api_outage>
                     {api}
                 </Surface>
             </div>

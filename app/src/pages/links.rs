@@ -10,15 +10,15 @@ use crate::{
 
 /// What an emailed link does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
+pub enum LinkKind {
     Signup,
     Reset,
     Unlock,
 }
 
-impl Purpose {
+impl LinkKind {
     /// Where it is asked for. The links themselves are below this path.
-    pub fn path(self) -> &'static str {
+    fn path(self) -> &'static str {
         match self {
             Self::Signup => "/signup",
             Self::Reset => "/reset",
@@ -28,7 +28,7 @@ impl Purpose {
 }
 
 pub struct AskForLink {
-    pub purpose: Purpose,
+    pub purpose: LinkKind,
     pub email: String,
     pub message: Option<Message>,
 }
@@ -36,9 +36,9 @@ pub struct AskForLink {
 impl Page for AskForLink {
     fn title(&self) -> String {
         match self.purpose {
-            Purpose::Signup => "Create an account",
-            Purpose::Reset => "Reset your password",
-            Purpose::Unlock => "Unlock sign-in",
+            LinkKind::Signup => "Create an account",
+            LinkKind::Reset => "Reset your password",
+            LinkKind::Unlock => "Unlock sign-in",
         }
         .into()
     }
@@ -46,9 +46,9 @@ impl Page for AskForLink {
     fn view(self) -> AnyView {
         let Self { purpose, email, message } = self;
         let promise = match purpose {
-            Purpose::Signup => "We will mail you a link, where you choose your password.",
-            Purpose::Reset => "We will mail you a link, where you choose a new password.",
-            Purpose::Unlock => "We will mail you a link and a code that let a browser sign in.",
+            LinkKind::Signup => "We will mail you a link, where you choose your password.",
+            LinkKind::Reset => "We will mail you a link, where you choose a new password.",
+            LinkKind::Unlock => "We will mail you a link and a code that let a browser sign in.",
         };
         view! {
             <section class="card narrow">
@@ -67,7 +67,7 @@ impl Page for AskForLink {
 
 /// The same whether or not the account exists.
 pub struct LinkSent {
-    pub purpose: Purpose,
+    pub purpose: LinkKind,
     pub email: String,
 }
 
@@ -79,7 +79,7 @@ impl Page for LinkSent {
     fn view(self) -> AnyView {
         let Self { purpose, email } = self;
         let news = match purpose {
-            Purpose::Signup => format!("A link is on its way to {email}."),
+            LinkKind::Signup => format!("A link is on its way to {email}."),
             _ => format!("If {email} has an account, a link is on its way."),
         };
         view! {
@@ -89,7 +89,7 @@ impl Page for LinkSent {
                     "It usually comes at once, but can take up to an hour if that address has had a "
                     "lot of mail. A link works once, for 2 hours, and earlier links still work."
                 </p>
-                {(purpose == Purpose::Unlock).then(|| view! { <CodeForm /> })}
+                {(purpose == LinkKind::Unlock).then(|| view! { <CodeForm /> })}
             </section>
         }
         .into_any()
@@ -98,7 +98,7 @@ impl Page for LinkSent {
 
 /// Only its button uses the link up, so a mail scanner cannot.
 pub struct FinishLink {
-    pub purpose: Purpose,
+    pub purpose: LinkKind,
     pub email: String,
     pub message: Option<Message>,
 }
@@ -106,9 +106,9 @@ pub struct FinishLink {
 impl Page for FinishLink {
     fn title(&self) -> String {
         match self.purpose {
-            Purpose::Signup => "Choose your password",
-            Purpose::Reset => "Choose a new password",
-            Purpose::Unlock => "Unlock this browser",
+            LinkKind::Signup => "Choose your password",
+            LinkKind::Reset => "Choose a new password",
+            LinkKind::Unlock => "Unlock this browser",
         }
         .into()
     }
@@ -116,19 +116,21 @@ impl Page for FinishLink {
     fn view(self) -> AnyView {
         let Self { purpose, email, message } = self;
         let (effect, button) = match purpose {
-            Purpose::Signup => (format!("This creates the account {email}."), "Create the account"),
-            Purpose::Reset => (
+            LinkKind::Signup => {
+                (format!("This creates the account {email}."), "Create the account")
+            }
+            LinkKind::Reset => (
                 format!("This signs {email} out everywhere else, and revokes its API tokens."),
                 "Set the password",
             ),
-            Purpose::Unlock => (
+            LinkKind::Unlock => (
                 format!(
                     "This lets this browser sign in as {email}. For another, use the mail's code."
                 ),
                 "Unlock this browser",
             ),
         };
-        let password = (purpose != Purpose::Unlock).then(|| {
+        let password = (purpose != LinkKind::Unlock).then(|| {
             let message = message.clone();
             view! { <Username email /> <NewPasswordField message /> }
         });
@@ -143,7 +145,7 @@ impl Page for FinishLink {
     }
 }
 
-pub struct DeadLink(pub Purpose);
+pub struct DeadLink(pub LinkKind);
 
 impl Page for DeadLink {
     fn title(&self) -> String {

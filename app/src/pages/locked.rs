@@ -1,25 +1,25 @@
 use std::time::Duration;
 
 use leptos::prelude::*;
+use words::spoken;
 
 use crate::{
     Page,
     islands::Countdown,
     widgets::{CodeForm, EmailField},
-    words::spoken,
 };
 
 /// What a lock covers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LockScope {
-    Address,
+pub enum LockedFor {
+    /// As support knows it: an IPv4 address, or an IPv6 network.
+    Address(String),
     Account,
     Browser,
 }
 
 /// Why sign-in is paused, for how long, and every way out.
 pub struct Locked {
-    pub scope: LockScope,
+    pub scope: LockedFor,
     pub by_support: bool,
     pub left: Duration,
     pub next_lock: Duration,
@@ -31,15 +31,15 @@ impl Locked {
     fn why(&self) -> &'static str {
         match self.scope {
             _ if self.by_support => "The people who run this site have paused these sign-ins.",
-            LockScope::Address => {
+            LockedFor::Address(_) => {
                 "There were too many wrong passwords from your network. They may have come from \
                  anyone who shares it."
             }
-            LockScope::Account => {
+            LockedFor::Account => {
                 "There were too many wrong passwords for this email, so it is closed to browsers \
                  that have not signed in to it before."
             }
-            LockScope::Browser => "There were too many wrong passwords from this browser.",
+            LockedFor::Browser => "There were too many wrong passwords from this browser.",
         }
     }
 }
@@ -54,6 +54,12 @@ impl Page for Locked {
         let support = match self.support {
             Some(contact) => format!("Support can lift the pause: {contact}"),
             None => "The people who run this site can lift the pause.".into(),
+        };
+        let address = match self.scope {
+            LockedFor::Address(address) => Some(
+                view! { <p>"Tell them the address that is paused: " <code>{address}</code></p> },
+            ),
+            _ => None,
         };
         view! {
             <section class="card narrow">
@@ -77,6 +83,7 @@ impl Page for Locked {
                 <h2>"Other ways"</h2>
                 <p><a href="/reset">"Reset your password"</a> ", which also signs you in."</p>
                 <p>{support}</p>
+                {address}
             </section>
         }
         .into_any()

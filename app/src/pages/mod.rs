@@ -17,8 +17,8 @@ pub use error::ErrorPage;
 pub use home::Home;
 pub use inbox::{Inbox, InboxMail, Span};
 pub use lab::LabPage;
-pub use links::{AskForLink, DeadLink, EnterCode, FinishLink, LinkSent, Purpose};
-pub use locked::{LockScope, Locked};
+pub use links::{AskForLink, DeadLink, EnterCode, FinishLink, LinkKind, LinkSent};
+pub use locked::{Locked, LockedFor};
 pub use login::Login;
 pub use notifications::{MailRow, Notifications};
 

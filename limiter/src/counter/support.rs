@@ -15,7 +15,7 @@ use crate::{
 
 impl Counter {
     pub async fn show(&self, key: &Key) -> Result<Answer, StoreError> {
-        self.insist(self.store(self.terms), key, Op::Look(1)).await
+        self.insist(self.store(self.terms), key, Op::Show).await
     }
 
     pub async fn unlock(&self, key: &Key) -> Result<(), StoreError> {

@@ -33,7 +33,7 @@ impl<A: Algorithm> Entry<A> {
             }
             _ => step(&mut self.record, &setup.rules, call, now),
         };
-        if !matches!(call.op, Op::Look(_)) {
+        if !matches!(call.op, Op::Look(_) | Op::Show) {
             self.local_steps = self.local_steps.wrapping_add(1);
         }
         reading

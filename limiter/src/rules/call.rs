@@ -15,8 +15,11 @@ pub(crate) struct Call {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(tag = "op", content = "arg", rename_all = "lowercase")]
 pub(crate) enum Op {
-    /// Asks whether so many points would fit, and changes nothing.
+    /// Asks whether so many points would fit, and spends nothing.
     Look(u32),
+    /// As a look at one point, by someone whose rate may not be the one in force. So it does not
+    /// even cut a running window to that rate's length.
+    Show,
     /// Spends so many points if they all fit, and else none.
     Spend(u32),
     /// Spends so many points whether or not they fit.

@@ -49,7 +49,9 @@ local function decide(record, op, arg, terms)
     start_lock(record, arg, 0)
   elseif op == 'spend' and is_locked(record) then
     return REFUSED
-  elseif op ~= 'look' and not (op == 'refund' and arg.revision < revision(record).reconciled) then
+  elseif op == 'look' or op == 'show' or (op == 'refund' and arg.revision < revision(record).reconciled) then
+    return ALLOWED
+  else
     if op == 'refund' or (op == 'spend' and count.adopt(record, terms)) then revise(record, expires) end
     return count.step(record, op, arg, terms)
   end

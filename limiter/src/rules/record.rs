@@ -50,7 +50,7 @@ impl<A: Algorithm> Record<A> {
     fn decide(&mut self, rules: &Rules, call: Call, now: Moment) -> Verdict {
         let expires = self.count.expires(rules);
         match call.op {
-            Op::Look(_) => {}
+            Op::Look(_) | Op::Show => {}
             Op::Unlock => self.locks.lift(rules, self.count.began(), expires, now.millis()),
             Op::Block(length) => self.locks.start(length, 0, now.millis()),
             Op::Spend(_) if self.locks.running(now.millis()).is_some() => return Verdict::Refused,

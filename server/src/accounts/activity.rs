@@ -15,7 +15,7 @@ pub struct Entry {
     pub created_at: Time,
 }
 
-pub(super) async fn record(
+pub async fn record(
     db: &mut Connection,
     user: &User,
     visitor: &Visitor,
@@ -44,7 +44,7 @@ pub async fn recent(db: &Db, user: &User) -> sqlx::Result<Vec<Entry>> {
     .await
 }
 
-pub(super) async fn clean_up(db: &Db) -> sqlx::Result<()> {
+pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
     let delete = sqlx::query("DELETE FROM activity WHERE created_at < $1");
     delete.bind(Time::now() - KEPT_FOR).execute(db).await.map(drop)
 }

@@ -34,7 +34,7 @@ impl BrowserCookie {
 }
 
 #[derive(Clone)]
-pub(super) struct KnownBrowser {
+pub struct KnownBrowser {
     pub id: Id,
     pub email: EmailAddress,
     secret: Secret,
@@ -46,7 +46,7 @@ pub fn key(id: &Id) -> Key {
 }
 
 /// The accounts that the cookie is good for.
-pub(super) async fn recognise(db: &Db, cookie: &BrowserCookie) -> sqlx::Result<Vec<KnownBrowser>> {
+pub async fn recognise(db: &Db, cookie: &BrowserCookie) -> sqlx::Result<Vec<KnownBrowser>> {
     let mut known = Vec::new();
     for secret in &cookie.0 {
         let row = sqlx::query_as(
@@ -59,20 +59,21 @@ pub(super) async fn recognise(db: &Db, cookie: &BrowserCookie) -> sqlx::Result<V
     Ok(known)
 }
 
-/// Keeps a known browser known for another year.
-pub(super) async fn renew(
+/// Keeps a known browser known for another year. `None` if it has been forgotten meanwhile.
+pub async fn renew(
     db: &mut Connection,
     user: &User,
     browser: &KnownBrowser,
     known: &[KnownBrowser],
-) -> sqlx::Result<(Id, BrowserCookie)> {
+) -> sqlx::Result<Option<(Id, BrowserCookie)>> {
     let update = sqlx::query("UPDATE known_browsers SET expires_at = $2 WHERE id = $1");
-    update.bind(&browser.id).bind(Time::now() + LIFETIME).execute(db).await?;
-    Ok((browser.id.clone(), BrowserCookie::of(browser.secret.clone(), user, known)))
+    let done = update.bind(&browser.id).bind(Time::now() + LIFETIME).execute(db).await?;
+    let cookie = BrowserCookie::of(browser.secret.clone(), user, known);
+    Ok((done.rows_affected() == 1).then(|| (browser.id.clone(), cookie)))
 }
 
 /// Gives the browser a fresh identity, and so a fresh counter. Copies of its old one stop working.
-pub(super) async fn introduce(
+pub async fn introduce(
     db: &mut Connection,
     user: &User,
     known: &[KnownBrowser],
@@ -94,12 +95,12 @@ pub(super) async fn introduce(
 }
 
 /// Ends its session too. Returns whether it was known.
-pub(super) async fn forget(db: &mut Connection, user: &User, id: &Id) -> sqlx::Result<bool> {
+pub async fn forget(db: &mut Connection, user: &User, id: &Id) -> sqlx::Result<bool> {
     let delete = sqlx::query("DELETE FROM known_browsers WHERE user_id = $1 AND id = $2");
     Ok(delete.bind(&user.id).bind(id).execute(db).await?.rows_affected() == 1)
 }
 
-pub(super) async fn forget_all(db: &mut Connection, user: &User) -> sqlx::Result<()> {
+pub async fn forget_all(db: &mut Connection, user: &User) -> sqlx::Result<()> {
     let delete = sqlx::query("DELETE FROM known_browsers WHERE user_id = $1");
     delete.bind(&user.id).execute(db).await.map(drop)
 }

@@ -8,7 +8,7 @@ use crate::error::Invalid;
 const MOST_BYTES: usize = 254;
 
 /// An address as accounts know it: trimmed, in lower case, with its domain in punycode.
-#[derive(Clone, Debug, PartialEq, Eq, sqlx::Type)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, sqlx::Type)]
 #[sqlx(transparent)]
 pub struct EmailAddress(String);
 

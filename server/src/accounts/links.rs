@@ -2,8 +2,6 @@
 
 use std::{fmt, time::Duration};
 
-use app::pages::Purpose;
-
 use super::{EmailAddress, Secret, secret::sha256};
 use crate::{
     db::{Connection, Db, Time},
@@ -16,6 +14,25 @@ const LIFETIME: Duration = Duration::from_secs(2 * 3600);
 /// Crockford's Base32, which leaves out I, L and O for looking like digits.
 const ALPHABET: &[u8] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
 const CODE_LENGTH: usize = 12;
+
+/// What an emailed link does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Signup,
+    Reset,
+    Unlock,
+}
+
+impl Purpose {
+    /// What the database and the link's path call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Signup => "signup",
+            Self::Reset => "reset",
+            Self::Unlock => "unlock",
+        }
+    }
+}
 
 /// Sixty random bits that a person can type. Not `Debug`.
 pub struct Code(String);
@@ -57,12 +74,7 @@ pub struct Proof {
 
 impl Proof {
     pub fn link(purpose: Purpose, secret: &Secret) -> Self {
-        let purpose = match purpose {
-            Purpose::Signup => "signup",
-            Purpose::Reset => "reset",
-            Purpose::Unlock => "unlock",
-        };
-        Self { purpose, hash: secret.hash() }
+        Self { purpose: purpose.name(), hash: secret.hash() }
     }
 
     pub fn code(code: &Code) -> Self {
@@ -96,13 +108,13 @@ impl Proof {
     }
 
     /// Of several requests at once, only one is told `true`.
-    pub(super) async fn use_up(&self, db: &mut Connection) -> sqlx::Result<bool> {
+    pub async fn use_up(&self, db: &mut Connection) -> sqlx::Result<bool> {
         let delete = sqlx::query("DELETE FROM links WHERE secret_hash = $1");
         Ok(delete.bind(&self.hash).execute(db).await?.rows_affected() == 1)
     }
 }
 
-pub(super) async fn void_all(db: &mut Connection, email: &EmailAddress) -> sqlx::Result<()> {
+pub async fn void_all(db: &mut Connection, email: &EmailAddress) -> sqlx::Result<()> {
     sqlx::query("DELETE FROM links WHERE email = $1").bind(email).execute(db).await.map(drop)
 }
 

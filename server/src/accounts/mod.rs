@@ -1,29 +1,26 @@
-//! Users, their passwords and credentials, and the ways in and back in.
+//! Users and their credentials: the values, and the rows that hold them.
 
 pub mod activity;
+mod actor;
 pub mod browsers;
-mod check;
 mod email;
-mod hasher;
+pub mod hasher;
 pub mod links;
 mod password;
-pub mod recovery;
 mod secret;
 pub mod sessions;
-mod sign_in;
 pub mod tokens;
 pub mod users;
 
 use limiter::http::ClientIp;
 
 pub use self::{
+    actor::Actor,
     browsers::BrowserCookie,
-    check::{Lockout, Refusal, running_lock},
     email::EmailAddress,
     hasher::Hasher,
     password::{NewPassword, Password},
     secret::Secret,
-    sign_in::{SignedIn, change_password, sign_in, token_for_password},
     users::User,
 };
 use crate::db::{Db, Time};

@@ -26,19 +26,19 @@ impl Password {
     }
 }
 
-/// A password that is good enough to be set. Made by [`Hasher::vet`](super::Hasher::vet).
+/// A password that is good enough to be set. Made by [`Hasher::judge`](super::Hasher::judge).
 pub struct NewPassword(pub(super) Password);
 
 impl NewPassword {
     /// Takes long enough to belong off the async threads.
-    pub(super) fn vet(password: Password, email: &EmailAddress) -> Result<Self, Invalid> {
+    pub(super) fn judge(password: Password, email: &EmailAddress) -> Result<Self, Invalid> {
         if password.0.chars().count() < FEWEST_CHARACTERS {
             return Err(Invalid::new("password", "The password needs at least 15 characters."));
         }
         let mut personal = vec![email.as_str(), "catraca"];
         personal.extend(email.as_str().split('@'));
         personal.extend(email.as_str().split(|c: char| !c.is_alphanumeric()));
-        let estimate = zxcvbn(&password.0, &personal);
+        let estimate = zxcvbn(affordable_prefix(&password.0), &personal);
         if estimate.score() >= Score::Three {
             return Ok(Self(password));
         }
@@ -47,5 +47,38 @@ impl NewPassword {
             None => "It is made of common words, patterns or parts of your email.".into(),
         };
         Err(Invalid::new("password", format!("That password is easy to guess. {reason}")))
+    }
+}
+
+/// As much of the password as zxcvbn can judge in about the time of a hash. That is all that it
+/// would read anyway, unless the password is long and full of symbols that can stand for letters.
+///
+/// zxcvbn looks up every substring once for each way of reading those symbols, so its work is the
+/// number of readings times the square of the length.
+fn affordable_prefix(password: &str) -> &str {
+    const STAND_INS: [&str; 7] = ["4@", "({[<", "69", "1!|", "1|7", "$5", "+7"];
+    const MOST_WORK: usize = 200_000;
+    let is_too_much = |length: usize, prefix: &str| {
+        let choices =
+            |symbols: &str| symbols.chars().filter(|c| prefix.contains(*c)).count().max(1);
+        length > 100
+            || STAND_INS.map(choices).iter().product::<usize>() * length * length > MOST_WORK
+    };
+    let mut characters = (1..).zip(password.char_indices());
+    let first_too_many =
+        characters.find(|&(n, (at, c))| is_too_much(n, &password[..at + c.len_utf8()]));
+    first_too_many.map_or(password, |(_, (at, _))| &password[..at])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_long_password_full_of_stand_ins_is_judged_by_its_start() {
+        let (ordinary, costly) =
+            ("Tr0ub4dor&3 é 1975! ".repeat(4), "4@8({[<3691!|70$5+%2".repeat(5));
+        assert_eq!(affordable_prefix(&ordinary), ordinary);
+        assert!((FEWEST_CHARACTERS..=20).contains(&affordable_prefix(&costly).len()));
     }
 }

@@ -1,15 +1,17 @@
 use std::time::Duration;
 
-use super::{Secret, User, Visitor, activity, browsers};
-use crate::db::{Connection, Db, Id, Time};
+use super::{Actor, Secret, User, Visitor, activity, browsers};
+use crate::{
+    db::{Connection, Db, Id, Time},
+    error::Fault,
+};
 
 pub const LIFETIME: Duration = Duration::from_secs(14 * 24 * 3600);
 
-#[derive(Clone, sqlx::FromRow)]
+#[derive(Clone)]
 pub struct Session {
     pub browser_id: Id,
-    #[sqlx(flatten)]
-    pub user: User,
+    pub actor: Actor,
 }
 
 #[derive(sqlx::FromRow)]
@@ -21,7 +23,7 @@ pub struct Summary {
 }
 
 /// Replaces the session that the browser had with this account.
-pub(super) async fn start(
+pub async fn start(
     db: &mut Connection,
     user: &User,
     browser: &Id,
@@ -49,14 +51,18 @@ pub(super) async fn start(
 }
 
 pub async fn find(db: &Db, secret: &Secret) -> sqlx::Result<Option<Session>> {
-    sqlx::query_as(
+    let row = sqlx::query_as(
         "SELECT s.browser_id, u.id, u.email FROM sessions s JOIN users u ON u.id = s.user_id
          WHERE s.secret_hash = $1 AND s.expires_at > $2",
     )
     .bind(secret.hash())
     .bind(Time::now())
     .fetch_optional(db)
-    .await
+    .await?;
+    Ok(row.map(|(browser_id, id, email)| Session {
+        browser_id,
+        actor: Actor::new(User { id, email }, secret),
+    }))
 }
 
 /// The newest hundred.
@@ -78,10 +84,10 @@ pub async fn sign_out(db: &Db, session: &Session) -> sqlx::Result<()> {
 }
 
 /// Ends the session of another browser, which is no longer trusted and so no longer known.
-pub async fn end(db: &Db, user: &User, browser: &Id, visitor: &Visitor) -> sqlx::Result<()> {
-    let mut tx = db.begin().await?;
-    if browsers::forget(&mut tx, user, browser).await? {
-        activity::record(&mut tx, user, visitor, "Signed another browser out").await?;
+pub async fn end(db: &Db, actor: &Actor, browser: &Id, visitor: &Visitor) -> Result<(), Fault> {
+    let mut tx = actor.begin(db).await?;
+    if browsers::forget(&mut tx, &actor.user, browser).await? {
+        activity::record(&mut tx, &actor.user, visitor, "Signed another browser out").await?;
     }
-    tx.commit().await
+    Ok(tx.commit().await?)
 }

@@ -1,9 +1,9 @@
 //! API tokens. Each is looked up on every call, so revoking one takes effect at once.
 
-use super::{Secret, User, Visitor, activity};
+use super::{Actor, Secret, User, Visitor, activity};
 use crate::{
     db::{Connection, Db, Id, Time},
-    error::{Invalid, one_line},
+    error::{Fault, Invalid, one_line},
 };
 
 pub struct TokenName(String);
@@ -25,19 +25,7 @@ pub struct Summary {
     pub created_at: Time,
 }
 
-pub async fn create(
-    db: &Db,
-    user: &User,
-    name: &TokenName,
-    visitor: &Visitor,
-) -> sqlx::Result<Secret> {
-    let mut tx = db.begin().await?;
-    let secret = insert(&mut tx, user, name, visitor).await?;
-    tx.commit().await?;
-    Ok(secret)
-}
-
-pub(super) async fn insert(
+pub async fn insert(
     db: &mut Connection,
     user: &User,
     name: &TokenName,
@@ -59,14 +47,15 @@ pub(super) async fn insert(
     Ok(secret)
 }
 
-pub async fn owner(db: &Db, secret: &Secret) -> sqlx::Result<Option<User>> {
-    sqlx::query_as(
+pub async fn owner(db: &Db, secret: &Secret) -> sqlx::Result<Option<Actor>> {
+    let user = sqlx::query_as(
         "SELECT u.id, u.email FROM api_tokens t JOIN users u ON u.id = t.user_id
          WHERE t.secret_hash = $1",
     )
     .bind(secret.hash())
     .fetch_optional(db)
-    .await
+    .await?;
+    Ok(user.map(|user| Actor::new(user, secret)))
 }
 
 /// The newest hundred.
@@ -79,16 +68,16 @@ pub async fn list(db: &Db, user: &User) -> sqlx::Result<Vec<Summary>> {
     .await
 }
 
-pub async fn revoke(db: &Db, user: &User, id: &Id, visitor: &Visitor) -> sqlx::Result<()> {
-    let mut tx = db.begin().await?;
+pub async fn revoke(db: &Db, actor: &Actor, id: &Id, visitor: &Visitor) -> Result<(), Fault> {
+    let (mut tx, user) = (actor.begin(db).await?, &actor.user);
     let delete = sqlx::query("DELETE FROM api_tokens WHERE user_id = $1 AND id = $2");
     if delete.bind(&user.id).bind(id).execute(&mut *tx).await?.rows_affected() == 1 {
         activity::record(&mut tx, user, visitor, "Revoked an API token").await?;
     }
-    tx.commit().await
+    Ok(tx.commit().await?)
 }
 
-pub(super) async fn revoke_all(db: &mut Connection, user: &User) -> sqlx::Result<()> {
+pub async fn revoke_all(db: &mut Connection, user: &User) -> sqlx::Result<()> {
     sqlx::query("DELETE FROM api_tokens WHERE user_id = $1")
         .bind(&user.id)
         .execute(db)

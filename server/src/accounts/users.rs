@@ -17,7 +17,7 @@ impl User {
 }
 
 #[derive(sqlx::FromRow)]
-pub(super) struct Credentials {
+pub struct Credentials {
     #[sqlx(flatten)]
     pub user: User,
     pub password_hash: PasswordHash,
@@ -47,17 +47,14 @@ pub async fn find(db: &Db, email: &EmailAddress) -> sqlx::Result<Option<User>> {
     Ok(credentials(db, email).await?.map(|credentials| credentials.user))
 }
 
-pub(super) async fn credentials(
-    db: &Db,
-    email: &EmailAddress,
-) -> sqlx::Result<Option<Credentials>> {
+pub async fn credentials(db: &Db, email: &EmailAddress) -> sqlx::Result<Option<Credentials>> {
     sqlx::query_as("SELECT id, email, password_hash FROM users WHERE email = $1")
         .bind(email)
         .fetch_optional(db)
         .await
 }
 
-pub(super) async fn set_password(
+pub async fn set_password(
     db: &mut Connection,
     user: &User,
     hash: &PasswordHash,
@@ -67,10 +64,7 @@ pub(super) async fn set_password(
 }
 
 /// Whether the password is still the same. If so, it stays so until the transaction ends.
-pub(super) async fn pin_password(
-    db: &mut Connection,
-    credentials: &Credentials,
-) -> sqlx::Result<bool> {
+pub async fn pin_password(db: &mut Connection, credentials: &Credentials) -> sqlx::Result<bool> {
     let update =
         sqlx::query("UPDATE users SET password_hash = $2 WHERE id = $1 AND password_hash = $2");
     let done = update.bind(&credentials.user.id).bind(&credentials.password_hash).execute(db);

@@ -9,22 +9,26 @@ use axum::{
 use axum_extra::headers::{Authorization, HeaderMapExt, authorization::Bearer};
 
 use crate::{
-    accounts::{Secret, User, tokens},
+    accounts::{Actor, Secret, tokens},
     http::{Problem, current_session},
-    services::App,
+    services::Services,
 };
 
 /// The user behind a valid token or session. Anyone else gets a 401.
 #[derive(Clone)]
-pub struct Caller(pub User);
+pub struct Caller(pub Actor);
 
 /// With no credential or a bad one, it leaves no key, and the limit uses the client's address.
-pub async fn identify(State(app): State<App>, mut request: Request, next: Next) -> Response {
-    match user(&app, request.headers()).await {
+pub async fn identify(
+    State(services): State<Services>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    match actor(&services, request.headers()).await {
         Ok(None) => {}
-        Ok(Some(user)) => {
-            request.extensions_mut().insert(user.api_key());
-            request.extensions_mut().insert(Caller(user));
+        Ok(Some(actor)) => {
+            request.extensions_mut().insert(actor.user.api_key());
+            request.extensions_mut().insert(Caller(actor));
         }
         // The call is still counted, and fails only if it needs a caller.
         Err(error) => drop(request.extensions_mut().insert(Problem::from(error))),
@@ -33,18 +37,18 @@ pub async fn identify(State(app): State<App>, mut request: Request, next: Next) 
 }
 
 /// One query at most, and none without a credential.
-async fn user(app: &App, headers: &HeaderMap) -> sqlx::Result<Option<User>> {
+async fn actor(services: &Services, headers: &HeaderMap) -> sqlx::Result<Option<Actor>> {
     if let Some(bearer) = headers.typed_get::<Authorization<Bearer>>() {
         let Some(token) = Secret::parse(bearer.token()) else { return Ok(None) };
-        return tokens::owner(&app.db, &token).await;
+        return tokens::owner(&services.db, &token).await;
     }
-    Ok(current_session(app, headers).await?.map(|session| session.user))
+    Ok(current_session(services, headers).await?.map(|session| session.actor))
 }
 
-impl FromRequestParts<App> for Caller {
+impl FromRequestParts<Services> for Caller {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, Problem> {
+    async fn from_request_parts(parts: &mut Parts, _: &Services) -> Result<Self, Problem> {
         let detail = "Send a valid token as `Authorization: Bearer TOKEN`.";
         parts.extensions.remove().ok_or_else(|| {
             parts

@@ -3,6 +3,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::caller::Caller;
+use crate::accounts::Actor;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Me {
@@ -18,6 +19,6 @@ pub(super) struct Me {
     get, path = "/api/v1/me", operation_id = "showMe", security(("token" = [])),
     responses((status = OK, description = "The caller.", body = Me)),
 )]
-pub(super) async fn show(Caller(user): Caller) -> Json<Me> {
+pub(super) async fn show(Caller(Actor { user, .. }): Caller) -> Json<Me> {
     Json(Me { id: user.id.to_string(), email: user.email.to_string() })
 }

@@ -1,19 +1,22 @@
-use app::words::spoken;
-use axum::{extract::State, http::StatusCode};
+use axum::{
+    extract::State,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::caller::Caller;
 use crate::{
     db::Id,
-    error::Invalid,
+    error::{Invalid, NotDone},
     http::{Json, Problem, Query},
-    mail::{self, Accepted, Mail, SendError},
+    mail::{self, Accepted, Mail},
     notifications::{self, Note},
-    services::App,
+    services::Services,
 };
 
-type Answer = Result<(StatusCode, axum::Json<Receipt>), Problem>;
+type Answer = Result<Response, Problem>;
 
 #[derive(Deserialize, ToSchema)]
 #[schema(examples(json!({ "subject": "Hello", "body": "A note to myself." })))]
@@ -61,7 +64,7 @@ pub(super) struct Notification {
 pub(super) struct Receipt {
     #[serde(flatten)]
     notification: Notification,
-    /// What is left of the `email` limit. Null while Redis is down.
+    /// What is left of the `email` limit. Null while nothing is counted.
     mails_left: Option<u32>,
 }
 
@@ -84,14 +87,15 @@ pub(super) struct Notifications {
     ),
 )]
 pub(super) async fn list(
-    State(app): State<App>,
-    Caller(user): Caller,
+    State(services): State<Services>,
+    Caller(actor): Caller,
     Query(paging): Query<Paging>,
 ) -> Result<axum::Json<Notifications>, Problem> {
     let limit @ 1..=100 = paging.limit.unwrap_or(20) else {
         return Err(Invalid::new("limit", "The limit must be from 1 to 100.").into());
     };
-    let (mails, next) = mail::history(&app.db, &user.email, paging.before, limit).await?;
+    let (mails, next) =
+        mail::history(&services.db, &actor.user.email, paging.before, limit).await?;
     let notifications = mails.iter().map(Notification::from).collect();
     Ok(axum::Json(Notifications { notifications, next: next.map(|id| id.to_string()) }))
 }
@@ -106,12 +110,12 @@ pub(super) async fn list(
     ),
 )]
 pub(super) async fn send_note(
-    State(app): State<App>,
-    Caller(user): Caller,
+    State(services): State<Services>,
+    Caller(actor): Caller,
     Json(sent): Json<NewNote>,
 ) -> Answer {
     let note = Note::parse(&sent.subject, &sent.body)?;
-    answer(notifications::send_note(&app, &user, note).await)
+    answer(notifications::send_note(&services, &actor, note).await)
 }
 
 /// Mails the caller a report of recent account activity.
@@ -122,22 +126,18 @@ pub(super) async fn send_note(
         (status = TOO_MANY_REQUESTS, description = "Over the `email` or the `api` limit. Nothing was stored."),
     ),
 )]
-pub(super) async fn send_report(State(app): State<App>, Caller(user): Caller) -> Answer {
-    answer(notifications::send_report(&app, &user).await)
+pub(super) async fn send_report(State(services): State<Services>, Caller(actor): Caller) -> Answer {
+    answer(notifications::send_report(&services, &actor).await)
 }
 
-fn answer(sent: Result<Accepted, SendError>) -> Answer {
+fn answer(sent: Result<Accepted, NotDone>) -> Answer {
     match sent {
         Ok(Accepted { mail, remaining }) => {
             let receipt = Receipt { notification: (&mail).into(), mails_left: remaining };
-            Ok((StatusCode::ACCEPTED, axum::Json(receipt)))
+            Ok((StatusCode::ACCEPTED, axum::Json(receipt)).into_response())
         }
-        Err(SendError::OverLimit(wait)) => {
-            let detail =
-                format!("You have had all the mail allowed. Try again in {}.", spoken(wait));
-            Err(Problem::too_many("email", wait, detail))
-        }
-        Err(SendError::Database(error)) => Err(error.into()),
+        Err(NotDone::OverLimit(refusal)) => Ok(refusal.into_response()),
+        Err(NotDone::Fault(fault)) => Err(fault.into()),
     }
 }
 

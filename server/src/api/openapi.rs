@@ -1,45 +1,56 @@
 //! The OpenAPI document: what the handlers declare, and what the middleware adds to each of them.
 
+use limiter::Policy;
 use serde_json::{Map, Value, json};
 use utoipa::{OpenApi, openapi};
 
-use crate::http::Problem;
+use crate::{http::Problem, policies::Limits};
 
 #[derive(OpenApi)]
-#[openapi(
-    info(
-        title = "Catraca",
-        description = "Every call spends from one budget: the user's with a valid token, else the \
-                       IP address's. Errors are application/problem+json."
-    ),
-    components(schemas(Problem))
-)]
+#[openapi(info(title = "Catraca"), components(schemas(Problem)))]
 struct Outline;
 
 const HEADERS: [(&str, &str, &str); 5] = [
-    ("RateLimit-Policy", "string", r#"The limit and its window in seconds: "api";q=100;w=60."#),
+    (
+        "RateLimit-Policy",
+        "string",
+        r#"The limit and its window in seconds: "api";q=100;w=60. A smooth rate adds its burst: catraca-burst=20."#,
+    ),
     (
         "RateLimit",
         "string",
-        r#"What is left, and for how many seconds: "api";r=42;t=17. Left out while Redis is down."#,
+        r#"What is left, and for how many seconds: "api";r=42;t=17. Left out while nothing is counted."#,
     ),
-    ("X-RateLimit-Limit", "integer", "The limit."),
-    ("X-RateLimit-Remaining", "integer", "What is left. Left out while Redis is down."),
+    ("X-RateLimit-Limit", "integer", "The limit, or the burst of a smooth rate."),
+    ("X-RateLimit-Remaining", "integer", "What is left. Left out while nothing is counted."),
     (
         "X-RateLimit-Reset",
         "integer",
-        "When the window ends, in epoch seconds. Left out while Redis is down.",
+        "When all of it is back, in epoch seconds. Left out while nothing is counted.",
     ),
 ];
 
-pub(super) fn outline() -> openapi::OpenApi {
-    Outline::openapi()
+pub(super) fn outline(limits: &Limits) -> openapi::OpenApi {
+    let [auth, email, api] =
+        [limits.auth.policy(), limits.email.policy(), limits.api.policy()].map(Policy::outage);
+    let mut outline = Outline::openapi();
+    outline.info.description = Some(format!(
+        "Every call spends from one budget: the user's with a valid token, else the IP address's. \
+         Errors are application/problem+json. While Redis is down, the outage modes are: api {api}, \
+         email {email}, auth {auth}."
+    ));
+    outline
 }
 
 pub(super) fn complete(declared: &openapi::OpenApi) -> Value {
     let mut document = json!(declared);
     let components = &mut document["components"];
     components["securitySchemes"]["token"] = json!({ "type": "http", "scheme": "bearer" });
+    components["schemas"]["Problem"]["properties"]["violated-policies"] = json!({
+        "description": "On a 429: the policies that refused.",
+        "type": "array",
+        "items": { "type": "string" },
+    });
     let wait = ("Retry-After", "integer", "On a 429 or a 503: the seconds to wait.");
     for (name, kind, description) in HEADERS.into_iter().chain([wait]) {
         components["headers"][name] =
@@ -63,7 +74,11 @@ fn add_shared_answers(method: &str, operation: &mut Value) {
         (has_body, "415", "The body is not application/json."),
         (has_body, "422", "A field is missing or cannot be used."),
         (true, "429", "Over the `api` limit."),
-        (true, "503", "The server is busy, or its database is down."),
+        (
+            true,
+            "503",
+            "The server is busy, its database is down, or Redis is and the outage mode is `refuse`.",
+        ),
     ];
     let answers = &mut operation["responses"];
     for (applies, status, description) in shared {

@@ -22,13 +22,16 @@ pub(super) struct Policies<'a> {
 struct Policy<'a> {
     /// As in `violated-policies`.
     name: &'a str,
-    /// How many fit in a window.
+    /// How many there are for each window.
     limit: u32,
-    /// A window is fixed, and starts at its first hit.
+    /// Without a burst a window is fixed, and starts at its first hit.
     window_seconds: u64,
+    /// If present, the rate is smooth: points come back one by one, and this many can be saved up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    burst: Option<u32>,
     /// What it is counted by.
     key: &'static str,
-    /// `allow` or `limit_locally`.
+    /// `allow`, `limit_locally`, `share` or `refuse`.
     redis_down: String,
     /// How long the first lock lasts, the second, and so on. Empty if it never locks.
     lock_seconds: Vec<u64>,
@@ -52,6 +55,7 @@ pub(super) fn json(limits: &Limits) -> Bytes {
         name: policy.name(),
         limit: policy.rate().limit(),
         window_seconds: seconds(&policy.rate().window()),
+        burst: policy.rate().burst(),
         key,
         redis_down: policy.outage().to_string(),
         lock_seconds: ladder.into_iter().flat_map(Ladder::steps).map(seconds).collect(),

@@ -1,12 +1,18 @@
-use app::{pages::LockScope, words::spoken};
-use axum::{extract::State, http::StatusCode};
+use axum::{
+    extract::State,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use limiter::http::too_many_requests;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use words::spoken;
 
 use crate::{
-    accounts::{self, Lockout, Password, Refusal, Visitor},
+    accounts::{Password, Visitor},
+    auth::{self, LockScope, Lockout, Refusal},
     http::{Json, Problem},
-    services::App,
+    services::Services,
 };
 
 #[derive(Deserialize, ToSchema)]
@@ -38,34 +44,33 @@ pub(super) struct NewToken {
     ),
 )]
 pub(super) async fn create(
-    State(app): State<App>,
+    State(services): State<Services>,
     visitor: Visitor,
     Json(sent): Json<Credentials>,
-) -> Result<(StatusCode, axum::Json<NewToken>), Problem> {
+) -> Result<Response, Problem> {
     let (email, password) = (sent.email.parse()?, Password::parse("password", &sent.password)?);
-    let token = accounts::token_for_password(&app, &visitor, &email, password).await?;
-    Ok((StatusCode::CREATED, axum::Json(NewToken { token: token.expose().into() })))
+    match auth::token_for_password(&services, &visitor, &email, password).await {
+        Ok(token) => {
+            let token = NewToken { token: token.expose().into() };
+            Ok((StatusCode::CREATED, axum::Json(token)).into_response())
+        }
+        Err(Refusal::Locked(lockout)) => Ok(locked(lockout)),
+        Err(Refusal::Wrong(next_lock)) => {
+            let wrong =
+                Problem::new(StatusCode::UNAUTHORIZED, "The email or the password is not right.");
+            Err(wrong.with_attempts_left(next_lock.map(|lock| lock.tries_left)))
+        }
+        Err(Refusal::Fault(fault)) => Err(fault.into()),
+    }
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
-        let wrong =
-            || Self::new(StatusCode::UNAUTHORIZED, "The email or the password is not right.");
-        match refusal {
-            Refusal::Wrong { tries_left, .. } => wrong().with_attempts_left(tries_left),
-            Refusal::Outdated => wrong(),
-            Refusal::Fault(fault) => fault.into(),
-            Refusal::Locked(Lockout { scope, lock }) => {
-                let (policy, whom) = match scope {
-                    LockScope::Address => ("auth", "address"),
-                    LockScope::Account => ("account", "email"),
-                    LockScope::Browser => ("browser", "browser"),
-                };
-                let wait = lock.retry_after();
-                let detail =
-                    format!("Sign-in is paused for this {whom}. Try again in {}.", spoken(wait));
-                Self::too_many(policy, wait, detail)
-            }
-        }
-    }
+fn locked(Lockout { scope, lock }: Lockout) -> Response {
+    let (policy, whom) = match scope {
+        LockScope::Address => ("auth", "address"),
+        LockScope::Account => ("account", "email"),
+        LockScope::Browser => ("browser", "browser"),
+    };
+    let wait = lock.retry_after();
+    let detail = format!("Sign-in is paused for this {whom}. Try again in {}.", spoken(wait));
+    too_many_requests(policy, wait, &detail)
 }

@@ -22,7 +22,7 @@ pub enum Command {
     /// Manage accounts
     #[command(subcommand)]
     User(user::Command),
-    /// Show, lift or impose a lock, on every instance
+    /// List, show, lift or impose locks, on every instance
     #[command(subcommand)]
     Limits(Box<limits::Command>),
 }

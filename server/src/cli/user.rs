@@ -7,7 +7,6 @@ use crate::{
     accounts::{EmailAddress, Hasher, users},
     config::DatabaseSettings,
     db,
-    telemetry::HashMetrics,
 };
 
 #[derive(Subcommand)]
@@ -23,9 +22,8 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         let Self::Add { email, database } = self;
-        let hasher = Hasher::new(HashMetrics::default());
         let password = read_password().context("cannot read the password")?;
-        let hash = hasher.hash(hasher.vet(&password, &email).await??).await?;
+        let hash = Hasher::default().judge_and_hash(&password, &email).await?;
 
         let db = db::prepare(&database.database_url).await?;
         let user = users::create(&mut *db.acquire().await?, &email, &hash).await?;

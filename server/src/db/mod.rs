@@ -8,12 +8,13 @@ mod time;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use sqlx::{AnyConnection, AnyPool, Executor, any::AnyPoolOptions};
+use sqlx::{Any, AnyConnection, AnyPool, Executor, any::AnyPoolOptions};
 
 pub use self::{id::Id, time::Time};
 
 pub type Db = AnyPool;
 pub type Connection = AnyConnection;
+pub type Transaction = sqlx::Transaction<'static, Any>;
 
 /// How long a request waits for a connection before it is answered 503.
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);

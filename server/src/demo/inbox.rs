@@ -13,13 +13,13 @@ use sink::{Mail, Sink};
 
 use crate::{
     http::{Path, Problem},
-    services::App,
+    services::Services,
     web::Screen,
 };
 
 const MAILS_SHOWN: usize = 50;
 
-pub(super) fn routes(sink: Arc<Sink>) -> Router<App> {
+pub(super) fn routes(sink: Arc<Sink>) -> Router<Services> {
     Router::new()
         .route("/inbox", get(list))
         .route("/inbox/{number}", get(html))
@@ -27,11 +27,11 @@ pub(super) fn routes(sink: Arc<Sink>) -> Router<App> {
 }
 
 async fn list(
-    State(app): State<App>,
+    State(services): State<Services>,
     screen: Screen,
     Extension(sink): Extension<Arc<Sink>>,
 ) -> Response {
-    let ours = app.site.link("/");
+    let ours = services.site.link("/");
     let mails = sink.mails().into_iter().rev().take(MAILS_SHOWN);
     screen.show(Inbox(mails.map(|mail| with_links(mail, &ours)).collect()))
 }

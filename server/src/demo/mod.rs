@@ -22,7 +22,7 @@ use crate::{
     config::{DatabaseSettings, RedisSettings, RedisTimeout, ServeSettings, SiteSettings},
     http::Problem,
     server::Server,
-    services::App,
+    services::Services,
     telemetry::Telemetry,
 };
 
@@ -66,27 +66,27 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
     let events = telemetry.subscribe();
     let server = Server::prepare(settings, true).await?;
     for email in ACCOUNTS {
-        add_user(&server.app, &email.parse()?).await?;
+        add_user(&server.services, &email.parse()?).await?;
     }
-    let lab = Lab::start(Arc::clone(&server.app), redis, Arc::clone(&sink), events).await?;
+    let lab = Lab::start(Arc::clone(&server.services), redis, Arc::clone(&sink), events).await?;
 
-    print_welcome(&server.app, redis_url.as_deref(), &database_url);
+    print_welcome(&server.services, redis_url.as_deref(), &database_url);
     let pages = inbox::routes(sink).merge(lab::routes(lab));
     server.run(pages, |routes| routes.layer(map_request(refuse_foreign_hosts))).await
 }
 
-async fn add_user(app: &App, email: &EmailAddress) -> anyhow::Result<User> {
-    let hash = app.hasher.hash(app.hasher.vet(PASSWORD, email).await??).await?;
-    let user = users::create(&mut *app.db.acquire().await?, email, &hash).await?;
+async fn add_user(services: &Services, email: &EmailAddress) -> anyhow::Result<User> {
+    let hash = services.hasher.judge_and_hash(PASSWORD, email).await?;
+    let user = users::create(&mut *services.db.acquire().await?, email, &hash).await?;
     user.with_context(|| format!("{email} has an account already"))
 }
 
-fn print_welcome(app: &App, redis_url: Option<&str>, database_url: &str) {
+fn print_welcome(services: &Services, redis_url: Option<&str>, database_url: &str) {
     let no_redis = "none, so limits are counted in memory. To get one, install redis-server\n            \
                     (apt install redis-server, or brew install redis)";
-    println!("\nCatraca is running at {}\n", app.site.link(""));
-    println!("  Lab       {}", app.site.link("/lab"));
-    println!("  Inbox     {}", app.site.link("/inbox"));
+    println!("\nCatraca is running at {}\n", services.site.link(""));
+    println!("  Lab       {}", services.site.link("/lab"));
+    println!("  Inbox     {}", services.site.link("/inbox"));
     println!("  Accounts  {}", ACCOUNTS.join(", "));
     println!("  Password  {PASSWORD}");
     println!("  Redis     {}", redis_url.unwrap_or(no_redis));

@@ -5,7 +5,8 @@ use axum_extra::extract::CookieJar;
 use cookie::{Cookie, SameSite};
 
 use crate::{
-    accounts::{BrowserCookie, Secret, SignedIn, browsers, sessions},
+    accounts::{BrowserCookie, Secret, browsers, sessions},
+    auth::SignedIn,
     services::Site,
 };
 

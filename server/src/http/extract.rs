@@ -15,7 +15,7 @@ use crate::{
         Visitor,
         sessions::{self, Session},
     },
-    services::App,
+    services::Services,
 };
 
 #[derive(FromRequest)]
@@ -46,28 +46,33 @@ macro_rules! problem_from {
 problem_from!(FormRejection, JsonRejection, QueryRejection, PathRejection);
 
 /// The session that the cookie names. Without a cookie, the database is not asked.
-pub async fn current_session(app: &App, headers: &HeaderMap) -> sqlx::Result<Option<Session>> {
-    let Some(secret) = cookies::session(&app.site, headers) else { return Ok(None) };
-    sessions::find(&app.db, &secret).await
+pub async fn current_session(
+    services: &Services,
+    headers: &HeaderMap,
+) -> sqlx::Result<Option<Session>> {
+    let Some(secret) = cookies::session(&services.site, headers) else { return Ok(None) };
+    sessions::find(&services.db, &secret).await
 }
 
-impl FromRequestParts<App> for Visitor {
+impl FromRequestParts<Services> for Visitor {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+    async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self, Problem> {
         let no_address =
             || Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "There is no client address.");
         let agent = parts.headers.get(USER_AGENT).and_then(|value| value.to_str().ok());
         Ok(Self {
             ip: *parts.extensions.get().ok_or_else(no_address)?,
             agent: describe(agent.unwrap_or_default()),
-            known_as: cookies::browser(&app.site, &parts.headers),
+            known_as: cookies::browser(&services.site, &parts.headers),
         })
     }
 }
 
 /// Only names from the parser's own list, since a stranger's text would reach the owner's mail.
 fn describe(agent: &str) -> String {
+    // The parser tries many patterns on it, before any limit is asked. Real ones are far shorter.
+    let agent = agent.get(..512).unwrap_or(agent);
     match Parser::new().parse(agent).filter(|found| found.name != VALUE_UNKNOWN) {
         Some(found) if found.os == VALUE_UNKNOWN => found.name.into(),
         Some(found) => format!("{} on {}", found.name, found.os),

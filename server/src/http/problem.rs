@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use axum::{
     Extension, Json,
     http::{
@@ -15,6 +13,7 @@ use crate::error::{Fault, Invalid};
 
 /// An error, as in RFC 9457.
 //
+// The 429s are written by `limiter::http`.
 // On a page's route, `web::show_problems` turns it into an error page.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Problem {
@@ -32,10 +31,6 @@ pub struct Problem {
     /// After a wrong password: how many more start a lock.
     #[serde(skip_serializing_if = "Option::is_none")]
     attempts_left: Option<u32>,
-    /// On a 429: the policy that refused.
-    #[serde(rename = "violated-policies", skip_serializing_if = "Vec::is_empty")]
-    #[schema(required = false)]
-    violated_policies: Vec<String>,
     /// Seconds to wait, as in `Retry-After`.
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_after: Option<u32>,
@@ -50,22 +45,12 @@ impl Problem {
             detail: detail.into(),
             field: None,
             attempts_left: None,
-            violated_policies: Vec::new(),
             retry_after: None,
         }
     }
 
-    pub fn too_many(policy: &str, wait: Duration, detail: String) -> Self {
-        Self {
-            r#type: "https://iana.org/assignments/http-problem-types#quota-exceeded",
-            violated_policies: vec![policy.into()],
-            retry_after: wait.as_secs().try_into().ok(),
-            ..Self::new(StatusCode::TOO_MANY_REQUESTS, detail)
-        }
-    }
-
-    pub fn with_attempts_left(self, attempts: u32) -> Self {
-        Self { attempts_left: Some(attempts), ..self }
+    pub fn with_attempts_left(self, attempts_left: Option<u32>) -> Self {
+        Self { attempts_left, ..self }
     }
 
     pub fn status_code(&self) -> StatusCode {
@@ -98,11 +83,18 @@ impl From<Fault> for Problem {
             ..Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
         };
         // A flood is not worth a line for each request.
-        if !matches!(fault, Fault::Busy) {
+        if !matches!(fault, Fault::Busy | Fault::RedisDown | Fault::SignedOut) {
             tracing::error!(%fault, "a request failed");
         }
         match fault {
             Fault::Busy => unavailable("The server is busy. Try again in a few seconds."),
+            Fault::RedisDown => {
+                unavailable("Our limits cannot be checked just now. Try again shortly.")
+            }
+            Fault::SignedOut => Self::new(
+                StatusCode::UNAUTHORIZED,
+                "Your session or token has just ended. Nothing was done.",
+            ),
             Fault::Database(_) => unavailable("The database is unavailable. Try again shortly."),
             Fault::Hash(_) | Fault::Task(_) => Self::new(
                 StatusCode::INTERNAL_SERVER_ERROR,

@@ -5,36 +5,40 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::{
-    Mail, State, Transport, letters,
+    Mail, State, Transport, letters, order,
     outbox::LEASE,
     transport::{DeliveryError, Permanence},
 };
 use crate::{
-    db::{Db, Time},
-    services::App,
+    db::{Db, Id, Time},
+    services::Services,
 };
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5 * 60);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(3 * 24 * 3600);
 
 /// Delivers one mail that is due. Returns whether there was one.
-pub(super) async fn step(app: &App, transport: &Transport) -> sqlx::Result<bool> {
-    let due = sqlx::query_scalar(
-        "SELECT id FROM outbox WHERE state = 'queued' AND due_at <= $1 AND leased_until <= $1
-         ORDER BY due_at LIMIT 1",
-    );
-    let Some(id) = due.bind(Time::now()).fetch_optional(&app.db).await? else { return Ok(false) };
+pub(super) async fn step(
+    services: &Services,
+    transport: &Transport,
+    handled: u64,
+) -> sqlx::Result<bool> {
+    let Some(Mail { id, .. }) = order::next(&services.db, &[State::Queued], handled).await? else {
+        return Ok(false);
+    };
     // Another worker may have been quicker.
-    let Some(mail) = lease(&app.db, id).await? else { return Ok(true) };
+    let Some(mail) = lease(&services.db, id).await? else { return Ok(true) };
 
-    let letter = letters::compose(app, &mail).await?;
+    let letter = letters::compose(services, &mail).await?;
     let result = tokio::select! {
         result = transport.send(&mail, &letter) => result,
-        never = keep_leased(&app.db, &mail) => match never {},
+        never = keep_leased(&services.db, &mail) => match never {},
     };
     match result {
-        Ok(()) => settle(&app.db, &mail, State::Sent, "").await?,
-        Err(error) => settle(&app.db, &mail, after_failure(&mail, &error), &error.reason).await?,
+        Ok(()) => settle(&services.db, &mail, State::Sent, "").await?,
+        Err(error) => {
+            settle(&services.db, &mail, after_failure(&mail, &error), &error.reason).await?
+        }
     }
     Ok(true)
 }
@@ -57,7 +61,7 @@ pub(super) fn masked_reason(mail: &Mail, reason: &str) -> String {
     reason.replace(mail.recipient.as_str(), &mail.recipient.masked())
 }
 
-async fn lease(db: &Db, id: String) -> sqlx::Result<Option<Mail>> {
+async fn lease(db: &Db, id: Id) -> sqlx::Result<Option<Mail>> {
     let now = Time::now();
     let lease = sqlx::query_as(
         "UPDATE outbox SET leased_until = $3, attempts = attempts + 1

@@ -1,8 +1,12 @@
-use app::pages::Purpose;
-use strum::{EnumString, IntoStaticStr, ParseError};
+use strum::{EnumString, IntoStaticStr, ParseError, VariantArray};
 
-/// In the order in which waiting mail gets its turn: first what lets a person back in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumString, IntoStaticStr)]
+use crate::accounts::links::Purpose;
+
+/// In the order in which mail gets its turn: first what lets a person back in, and last what goes
+/// to strangers.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumString, IntoStaticStr, VariantArray,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum Kind {
     Reset,
@@ -10,9 +14,9 @@ pub enum Kind {
     PasswordChanged,
     NewBrowser,
     Locked,
-    Signup,
     Note,
     Report,
+    Signup,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,6 @@
 //! What each kind of mail says.
 
-use app::{pages::Purpose, words::counted};
+use words::counted;
 
 use super::{
     Kind, Mail,
@@ -10,9 +10,9 @@ use super::{
 use crate::{
     accounts::{
         Secret,
-        links::{Code, Proof},
+        links::{Code, Proof, Purpose},
     },
-    services::App,
+    services::Services,
 };
 
 const ONCE: &str =
@@ -45,26 +45,26 @@ impl Mail {
 }
 
 /// Makes the links now, so that their two hours start at delivery and the outbox holds no secret.
-pub(super) async fn compose(app: &App, mail: &Mail) -> sqlx::Result<Letter> {
+pub(super) async fn compose(services: &Services, mail: &Mail) -> sqlx::Result<Letter> {
     let text = |text: &str| Block::Text(text.into());
-    let reset = || Block::Button("Reset your password", app.site.link("/reset"));
+    let reset = || Block::Button("Reset your password", services.site.link("/reset"));
     let blocks = match mail.kind {
         Kind::Signup => vec![
             text("Open this link to choose a password and create your account."),
-            Block::Button("Create your account", link(app, mail, Purpose::Signup).await?),
+            Block::Button("Create your account", link(services, mail, Purpose::Signup).await?),
             text(ONCE),
         ],
         Kind::Reset => vec![
             text("This address has an account. Open this link to choose a new password for it."),
-            Block::Button("Choose a new password", link(app, mail, Purpose::Reset).await?),
+            Block::Button("Choose a new password", link(services, mail, Purpose::Reset).await?),
             text(ONCE),
         ],
         Kind::Unlock => {
             let code = Code::generate();
-            Proof::code(&code).issue(&app.db, &mail.recipient).await?;
+            Proof::code(&code).issue(&services.db, &mail.recipient).await?;
             vec![
                 text("Open this link in the browser where you want to sign in."),
-                Block::Button("Unlock this browser", link(app, mail, Purpose::Unlock).await?),
+                Block::Button("Unlock this browser", link(services, mail, Purpose::Unlock).await?),
                 text("Or paste this code on the page that says sign-in is paused:"),
                 Block::Code(code.to_string()),
                 text("Each works once, for 2 hours. If you did not ask, you can ignore this mail."),
@@ -81,7 +81,7 @@ pub(super) async fn compose(app: &App, mail: &Mail) -> sqlx::Result<Letter> {
             text(
                 "Your other browsers can still sign in. To let one more in, ask for an unlock mail.",
             ),
-            Block::Button("Get an unlock mail", app.site.link("/unlock")),
+            Block::Button("Get an unlock mail", services.site.link("/unlock")),
         ],
         Kind::Report => {
             vec![Block::Text(mail.text()), text("If any of that was not you, act now."), reset()]
@@ -91,8 +91,8 @@ pub(super) async fn compose(app: &App, mail: &Mail) -> sqlx::Result<Letter> {
     Ok(Letter { subject: mail.subject().into(), blocks })
 }
 
-async fn link(app: &App, mail: &Mail, purpose: Purpose) -> sqlx::Result<String> {
+async fn link(services: &Services, mail: &Mail, purpose: Purpose) -> sqlx::Result<String> {
     let secret = Secret::generate();
-    Proof::link(purpose, &secret).issue(&app.db, &mail.recipient).await?;
-    Ok(app.site.link(&format!("{}/{}", purpose.path(), secret.expose())))
+    Proof::link(purpose, &secret).issue(&services.db, &mail.recipient).await?;
+    Ok(services.site.link(&format!("/{}/{}", purpose.name(), secret.expose())))
 }

@@ -9,26 +9,25 @@ mod deliver;
 mod kind;
 mod layout;
 mod letters;
+mod order;
 mod outbox;
 mod transport;
 mod worker;
 
-use std::time::Duration;
-
-use app::pages::Purpose;
 use sqlx::{Any, Executor};
 
 use self::outbox::Draft;
 pub use self::{
     kind::{Kind, Notice, State},
-    outbox::{Mail, clean_up, depth, history},
+    outbox::{Mail, clean_up, depth, history, wake},
     transport::Transport,
     worker::run as run_worker,
 };
 use crate::{
-    accounts::{EmailAddress, User, Visitor},
+    accounts::{Actor, EmailAddress, Visitor, links::Purpose},
     db::{Db, Time},
-    services::App,
+    error::{Fault, NotDone},
+    services::Services,
 };
 
 /// Mail that a signed-in user asked for.
@@ -39,30 +38,33 @@ pub enum Requested {
 
 pub struct Accepted {
     pub mail: Mail,
-    /// How many more the recipient can get in this window. `None` while Redis is down.
+    /// How many more the recipient can get in this window. `None` while nothing is counted.
     pub remaining: Option<u32>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum SendError {
-    #[error("the recipient's limit is spent for {0:?}")]
-    OverLimit(Duration),
-    #[error(transparent)]
-    Database(#[from] sqlx::Error),
+/// Commits the mail to the outbox, or refuses it and stores nothing.
+pub async fn send(services: &Services, to: &Actor, mail: Requested) -> Result<Accepted, NotDone> {
+    let charge = services.limits.email.claim(&to.user.email.mailbox_key()).spend().await?;
+    let remaining = charge.decisions().find_map(|(_, decision)| decision.remaining());
+    match store(&services.db, to, &mail).await {
+        Ok(mail) => Ok(Accepted { mail, remaining }),
+        Err(fault) => {
+            charge.refund().await;
+            Err(fault.into())
+        }
+    }
 }
 
-/// Commits the mail to the outbox, or refuses it and stores nothing.
-pub async fn send(app: &App, to: &User, mail: Requested) -> Result<Accepted, SendError> {
-    let decision = app.limits.email.consume(&to.email.mailbox_key()).await;
-    if let Some(wait) = decision.retry_after() {
-        return Err(SendError::OverLimit(wait));
-    }
-    let (kind, subject, body) = match &mail {
+async fn store(db: &Db, to: &Actor, mail: &Requested) -> Result<Mail, Fault> {
+    let (kind, subject, body) = match mail {
         Requested::Note { subject, body } => (Kind::Note, subject.as_str(), body),
         Requested::Report { body } => (Kind::Report, "", body),
     };
-    let draft = Draft { kind, recipient: &to.email, subject, body, state: State::Queued };
-    Ok(Accepted { mail: outbox::insert(&app.db, draft).await?, remaining: decision.remaining() })
+    let draft = Draft { kind, recipient: &to.user.email, subject, body, state: State::Queued };
+    let mut tx = to.begin(db).await?;
+    let mail = outbox::insert(&mut *tx, draft).await?;
+    tx.commit().await?;
+    Ok(mail)
 }
 
 pub async fn send_link(db: &Db, purpose: Purpose, to: &EmailAddress) -> sqlx::Result<()> {

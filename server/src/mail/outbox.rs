@@ -85,6 +85,19 @@ pub async fn history(
     Ok((mails, next))
 }
 
+/// Has the limit asked again for what is waiting, to one recipient's mailbox or to all, since the
+/// wait that it was given may no longer be right.
+pub async fn wake(db: &Db, recipient: Option<&EmailAddress>) -> sqlx::Result<()> {
+    let wake = match recipient {
+        Some(recipient) => sqlx::query(
+            "UPDATE outbox SET due_at = $2 WHERE mailbox = $1 AND state = 'waiting' AND due_at > $2",
+        )
+        .bind(recipient.mailbox()),
+        None => sqlx::query("UPDATE outbox SET due_at = $1 WHERE state = 'waiting' AND due_at > $1"),
+    };
+    wake.bind(Time::now()).execute(db).await.map(drop)
+}
+
 /// How many mails are in `state`.
 pub async fn depth(db: &Db, state: State) -> sqlx::Result<i64> {
     let count = sqlx::query_scalar("SELECT COUNT(*) FROM outbox WHERE state = $1");

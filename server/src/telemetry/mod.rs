@@ -1,8 +1,7 @@
-//! The log, the events that are picked out of it, and the metrics.
+//! The log, and the events that are picked out of it.
 
 mod axiom;
 mod events;
-mod metrics;
 
 use std::io::{IsTerminal, stderr};
 
@@ -16,11 +15,8 @@ use tracing_subscriber::{
     prelude::*,
 };
 
+pub use self::events::Event;
 use self::{axiom::Axiom, events::Tap};
-pub use self::{
-    events::Event,
-    metrics::{HashMetrics, Metrics, Raised},
-};
 use crate::config::{LogFormat, TelemetrySettings, given};
 
 /// The target of the application's own events.

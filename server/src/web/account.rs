@@ -9,12 +9,15 @@ use serde::Deserialize;
 use super::{Done, login, screen::Member};
 use crate::{
     accounts::{
-        self, Password, Refusal, Visitor, sessions,
+        Password, Visitor,
+        hasher::Asker,
+        sessions,
         tokens::{self, TokenName},
     },
+    auth::{self, Refusal},
     db::Id,
     http::{Form, Path, Problem, Query, cookies},
-    services::App,
+    services::Services,
 };
 
 /// The fields of both forms.
@@ -27,36 +30,38 @@ pub(super) struct Fields {
 }
 
 pub(super) async fn show(
-    State(app): State<App>,
+    State(services): State<Services>,
     member: Member,
     Query(done): Query<Done>,
 ) -> Result<Response, Problem> {
-    Ok(member.screen.show(page(&app, &member, done.message()).await?))
+    Ok(member.screen.show(page(&services, &member, done.message()).await?))
 }
 
 pub(super) async fn change_password(
-    State(app): State<App>,
+    State(services): State<Services>,
     member: Member,
     visitor: Visitor,
     Form(form): Form<Fields>,
 ) -> Result<Response, Problem> {
     let Member { screen, session } = &member;
+    let email = &session.actor.user.email;
     let current = Password::parse("current_password", &form.current_password);
-    let new = app.hasher.vet(&form.password, &session.user.email).await?;
+    let new = services.hasher.judge(Asker::Session(email), &form.password, email).await?;
     let (status, message) = match (current, new) {
         (Err(invalid), _) | (_, Err(invalid)) => (StatusCode::UNPROCESSABLE_ENTITY, invalid.into()),
         (Ok(current), Ok(new)) => {
-            match accounts::change_password(&app, &visitor, &session.user, current, new).await {
+            match auth::change_password(&services, &visitor, &session.actor, current, new).await {
                 Ok(signed_in) => {
-                    let cookies = cookies::sign_in(&app.site, signed_in);
+                    let cookies = cookies::sign_in(&services.site, signed_in);
                     return Ok((cookies, Redirect::to("/account?done=password")).into_response());
                 }
                 Err(Refusal::Locked(lockout)) => {
                     return Ok(login::lock_page(
-                        &app,
+                        &services,
                         screen,
+                        &visitor,
                         lockout,
-                        session.user.email.to_string(),
+                        email.to_string(),
                     ));
                 }
                 Err(Refusal::Fault(fault)) => return Err(fault.into()),
@@ -68,25 +73,38 @@ pub(super) async fn change_password(
             }
         }
     };
-    Ok(screen.refuse(status, page(&app, &member, Some(message)).await?))
+    Ok(screen.refuse(status, page(&services, &member, Some(message)).await?))
 }
 
 pub(super) async fn make_token(
-    State(app): State<App>,
+    State(services): State<Services>,
     member: Member,
     visitor: Visitor,
     Form(form): Form<Fields>,
 ) -> Result<Response, Problem> {
     Ok(match TokenName::parse(&form.name) {
         Ok(name) => {
-            let token = tokens::create(&app.db, &member.session.user, &name, &visitor).await?;
-            let new_token = Some(token.expose().into());
-            member.screen.show(Account { new_token, ..page(&app, &member, None).await? })
+            let made =
+                auth::token_for_session(&services, &visitor, &member.session.actor, &name).await;
+            let page = page(&services, &member, None).await?;
+            match made {
+                Ok(token) => {
+                    member.screen.show(Account { new_token: Some(token.expose().into()), ..page })
+                }
+                Err(error) => {
+                    let why = "No token was made: you have reached your limit.";
+                    member.screen.show_not_done(error, why, |message| Account {
+                        message,
+                        token_name: form.name,
+                        ..page
+                    })
+                }
+            }
         }
         Err(invalid) => {
             let page = Account {
                 token_name: form.name,
-                ..page(&app, &member, Some(invalid.into())).await?
+                ..page(&services, &member, Some(invalid.into())).await?
             };
             member.screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, page)
         }
@@ -94,45 +112,45 @@ pub(super) async fn make_token(
 }
 
 pub(super) async fn revoke_token(
-    State(app): State<App>,
+    State(services): State<Services>,
     member: Member,
     visitor: Visitor,
     Path(id): Path<Id>,
 ) -> Result<Redirect, Problem> {
-    tokens::revoke(&app.db, &member.session.user, &id, &visitor).await?;
+    tokens::revoke(&services.db, &member.session.actor, &id, &visitor).await?;
     Ok(Redirect::to("/account?done=revoked"))
 }
 
 pub(super) async fn end_session(
-    State(app): State<App>,
+    State(services): State<Services>,
     member: Member,
     visitor: Visitor,
     Path(browser): Path<Id>,
 ) -> Result<Redirect, Problem> {
-    sessions::end(&app.db, &member.session.user, &browser, &visitor).await?;
+    sessions::end(&services.db, &member.session.actor, &browser, &visitor).await?;
     Ok(Redirect::to("/account?done=ended"))
 }
 
 async fn page(
-    app: &App,
+    services: &Services,
     Member { session, .. }: &Member,
     message: Option<Message>,
 ) -> sqlx::Result<Account> {
     let sessions =
-        sessions::list(&app.db, &session.user).await?.into_iter().map(|row| SessionRow {
-            id: row.browser_id.to_string(),
-            is_current: row.browser_id == session.browser_id,
-            browser: row.agent,
-            address: row.address,
-            since: row.created_at.to_string(),
+        sessions::list(&services.db, &session.actor.user).await?.into_iter().map(|row| {
+            SessionRow {
+                id: row.browser_id.to_string(),
+                is_current: row.browser_id == session.browser_id,
+                browser: row.agent,
+                address: row.address,
+                since: row.created_at.to_string(),
+            }
         });
-    let tokens = tokens::list(&app.db, &session.user).await?.into_iter().map(|row| TokenRow {
-        id: row.id.to_string(),
-        name: row.name,
-        since: row.created_at.to_string(),
+    let tokens = tokens::list(&services.db, &session.actor.user).await?.into_iter().map(|row| {
+        TokenRow { id: row.id.to_string(), name: row.name, since: row.created_at.to_string() }
     });
     Ok(Account {
-        email: session.user.email.to_string(),
+        email: session.actor.user.email.to_string(),
         message,
         sessions: sessions.collect(),
         tokens: tokens.collect(),

@@ -1,32 +1,70 @@
 //! The stylesheet and the islands, embedded. Their folder is named by their hash.
+//!
+//! They are compressed once, by the build script. Pages are not compressed at all: a secret beside
+//! a visitor's text can leak that way.
 
 use axum::{
     Router,
-    http::header::{CACHE_CONTROL, CONTENT_TYPE},
+    http::{
+        HeaderMap,
+        header::{ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, VARY},
+    },
     routing::get,
 };
-use tower_http::compression::CompressionLayer;
 
-use crate::services::App;
+use crate::services::Services;
 
 pub const FOLDER: &str = concat!("assets/", env!("ASSETS_HASH"));
-pub const HAS_ISLANDS: bool = !WASM.is_empty();
+pub const HAS_ISLANDS: bool = !WASM.plain.is_empty();
 
-const WASM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/islands_bg.wasm"));
-const FILES: [(&str, &str, &[u8]); 4] = [
-    ("style.css", "text/css; charset=utf-8", include_bytes!("../../../app/assets/style.css")),
-    ("icon.svg", "image/svg+xml", include_bytes!("../../../app/assets/icon.svg")),
-    ("islands.js", "text/javascript", include_bytes!(concat!(env!("OUT_DIR"), "/islands.js"))),
-    ("islands_bg.wasm", "application/wasm", WASM),
+#[derive(Clone, Copy)]
+struct Asset {
+    name: &'static str,
+    kind: &'static str,
+    plain: &'static [u8],
+    gzipped: &'static [u8],
+}
+
+macro_rules! asset {
+    ($name:literal, $kind:literal) => {
+        Asset {
+            name: $name,
+            kind: $kind,
+            plain: include_bytes!(concat!(env!("OUT_DIR"), "/", $name)),
+            gzipped: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".gz")),
+        }
+    };
+}
+
+const WASM: Asset = asset!("islands_bg.wasm", "application/wasm");
+const ASSETS: [Asset; 4] = [
+    asset!("style.css", "text/css; charset=utf-8"),
+    asset!("icon.svg", "image/svg+xml"),
+    asset!("islands.js", "text/javascript"),
+    WASM,
 ];
 
-pub(super) fn routes() -> Router<App> {
-    let mut routes = Router::new();
-    for (name, kind, bytes) in FILES {
-        let headers =
-            [(CONTENT_TYPE, kind), (CACHE_CONTROL, "public, max-age=31536000, immutable")];
-        routes = routes.route(&format!("/{FOLDER}/{name}"), get((headers, bytes)));
-    }
-    // Pages are left alone: compressing a secret beside a visitor's text can leak it.
-    routes.layer(CompressionLayer::new())
+pub(super) fn routes() -> Router<Services> {
+    ASSETS.into_iter().fold(Router::new(), |routes, Asset { name, kind, plain, gzipped }| {
+        let serve = async move |request: HeaderMap| {
+            let headers = [
+                (CONTENT_TYPE, kind),
+                (CACHE_CONTROL, "public, max-age=31536000, immutable"),
+                (VARY, "accept-encoding"),
+            ];
+            let encoding = takes_gzip(&request).then_some([(CONTENT_ENCODING, "gzip")]);
+            let bytes = if encoding.is_some() { gzipped } else { plain };
+            (headers, encoding, bytes)
+        };
+        routes.route(&format!("/{FOLDER}/{name}"), get(serve))
+    })
+}
+
+fn takes_gzip(request: &HeaderMap) -> bool {
+    let list = request.get(ACCEPT_ENCODING).and_then(|list| list.to_str().ok()).unwrap_or_default();
+    list.split(',').any(|entry| {
+        let (coding, weight) = entry.split_once(';').unwrap_or((entry, "q=1"));
+        coding.trim().eq_ignore_ascii_case("gzip")
+            && weight.contains(|digit| matches!(digit, '1'..='9'))
+    })
 }

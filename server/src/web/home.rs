@@ -1,29 +1,62 @@
 use std::time::Duration;
 
-use app::{islands::Budget, pages::Home, words};
+use app::{islands::Budget, pages::Home};
 use axum::{extract::State, response::Response};
-use limiter::{Key, Policy, Quota};
+use limiter::{Key, Outage, Policy, Quota};
 
 use super::Screen;
-use crate::{accounts::Visitor, services::App};
+use crate::{accounts::Visitor, policies::Limits, services::Services};
 
-pub(super) async fn show(State(app): State<App>, screen: Screen, visitor: Visitor) -> Response {
-    let (limits, user) = (&app.limits, screen.session.as_ref().map(|session| &session.user));
+pub(super) async fn show(
+    State(services): State<Services>,
+    screen: Screen,
+    visitor: Visitor,
+) -> Response {
+    let (limits, user) =
+        (&services.limits, screen.session.as_ref().map(|session| &session.actor.user));
     let auth = limits.auth.peek(&visitor.ip.key()).await;
     let mail_rate = limits.email.policy().rate();
     let mail = match user {
         Some(user) => Ok(quota_budget(&limits.email, &user.email.mailbox_key()).await),
-        None => Err(words::rate(mail_rate.limit(), mail_rate.window())),
+        None => Err(words::rate(mail_rate.limit(), mail_rate.window(), mail_rate.burst())),
     };
     let api_key = user.map_or_else(|| visitor.ip.key(), |user| user.api_key());
     screen.show(Home {
         email: user.map(|user| user.email.to_string()),
         address: visitor.ip.0.to_string(),
-        demo: app.site.is_demo,
+        demo: services.site.is_demo,
         auth: budget(limits.auth.policy(), auth.remaining(), auth.resets_in()),
         mail,
+        outages: outages(limits),
         api: quota_budget(&limits.api, &api_key).await,
     })
+}
+
+/// What happens to sign-ins, mail and API calls without Redis, under the modes in force.
+fn outages(limits: &Limits) -> [&'static str; 3] {
+    let say = |policy: &Policy, allow, refuse| match policy.outage() {
+        Outage::Allow => allow,
+        Outage::Refuse => refuse,
+        Outage::Share => "each server counts in memory, and admits only its share of the limit.",
+        _ => "each server keeps counting in memory, and admits up to the limit.",
+    };
+    [
+        say(
+            limits.auth.policy(),
+            "guesses are not counted and an alert is raised. Running locks still hold.",
+            "nobody can sign in. No guess passes uncounted.",
+        ),
+        say(
+            limits.email.policy(),
+            "mail is sent and an alert is raised. A reset link must arrive.",
+            "notes are refused, and links and notices wait. No mail passes uncounted.",
+        ),
+        say(
+            limits.api.policy(),
+            "calls are served and an alert is raised. Customers keep working.",
+            "calls are refused. None passes uncounted.",
+        ),
+    ]
 }
 
 pub(super) async fn quota_budget(quota: &Quota, key: &Key) -> Budget {
@@ -35,6 +68,8 @@ fn budget(policy: &Policy, remaining: Option<u32>, resets_in: Option<Duration>) 
     Budget {
         limit: policy.rate().limit(),
         window_seconds: policy.rate().window().as_secs().max(1),
+        burst: policy.rate().burst(),
+        refuses_uncounted: policy.outage() == Outage::Refuse,
         remaining,
         resets_in_seconds: resets_in.unwrap_or_default().as_secs(),
     }

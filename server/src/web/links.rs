@@ -2,8 +2,7 @@
 
 use app::{
     Page,
-    pages::{AskForLink, DeadLink, EnterCode, FinishLink, LinkSent, Message, Purpose},
-    words::spoken,
+    pages::{AskForLink, DeadLink, EnterCode, FinishLink, LinkKind, LinkSent, Message},
 };
 use axum::{
     Extension,
@@ -17,11 +16,12 @@ use super::Screen;
 use crate::{
     accounts::{
         BrowserCookie, Secret, Visitor,
-        links::{Code, Proof},
-        recovery::{self, RecoveryError},
+        links::{Code, Proof, Purpose},
     },
+    auth::recovery::{self, RecoveryError},
+    error::NotDone,
     http::{Form, Path, Problem, cookies},
-    services::App,
+    services::Services,
 };
 
 /// The fields of all these forms.
@@ -37,41 +37,47 @@ pub(super) async fn show_request_form(
     screen: Screen,
     Extension(purpose): Extension<Purpose>,
 ) -> Response {
-    screen.show(AskForLink { purpose, email: String::new(), message: None })
+    screen.show(AskForLink { purpose: purpose.into(), email: String::new(), message: None })
 }
 
 pub(super) async fn request(
-    State(app): State<App>,
+    State(services): State<Services>,
     screen: Screen,
     visitor: Visitor,
     Extension(purpose): Extension<Purpose>,
     Form(Fields { email, .. }): Form<Fields>,
 ) -> Response {
     let asked = match email.parse() {
-        Ok(address) => recovery::ask_for_link(&app, &visitor, purpose, &address).await,
+        Ok(address) => recovery::ask_for_link(&services, &visitor, purpose, &address).await,
         Err(invalid) => Err(RecoveryError::Invalid(invalid)),
     };
     match asked {
-        Ok(()) => screen.show(LinkSent { purpose, email: email.trim().into() }),
-        Err(error) => refuse(&screen, error, |message| AskForLink { purpose, email, message }),
+        Ok(()) => screen.show(LinkSent { purpose: purpose.into(), email: email.trim().into() }),
+        Err(error) => {
+            refuse(&screen, error, |message| AskForLink { purpose: purpose.into(), email, message })
+        }
     }
 }
 
 /// Changes nothing and spends nothing, since mail scanners open links.
 pub(super) async fn show_link(
-    State(app): State<App>,
+    State(services): State<Services>,
     screen: Screen,
     Extension(purpose): Extension<Purpose>,
     Path(secret): Path<String>,
 ) -> Result<Response, Problem> {
-    Ok(match proof(purpose, &secret).holder(&app.db).await? {
-        Some(email) => screen.show(FinishLink { purpose, email: email.to_string(), message: None }),
-        None => screen.refuse(StatusCode::GONE, DeadLink(purpose)),
+    Ok(match proof(purpose, &secret).holder(&services.db).await? {
+        Some(email) => screen.show(FinishLink {
+            purpose: purpose.into(),
+            email: email.to_string(),
+            message: None,
+        }),
+        None => screen.refuse(StatusCode::GONE, DeadLink(purpose.into())),
     })
 }
 
 pub(super) async fn finish(
-    State(app): State<App>,
+    State(services): State<Services>,
     screen: Screen,
     visitor: Visitor,
     Extension(purpose): Extension<Purpose>,
@@ -81,26 +87,33 @@ pub(super) async fn finish(
     let proof = proof(purpose, &secret);
     let finished = match purpose {
         // It has no fields, so it needs no body.
-        Purpose::Unlock => {
-            recovery::unlock(&app, &visitor, &proof).await.map(|known| unlocked(&app, &known))
-        }
+        Purpose::Unlock => recovery::unlock(&services, &visitor, &proof)
+            .await
+            .map(|known| unlocked(&services, &known)),
         Purpose::Signup | Purpose::Reset => {
             let chosen =
-                recovery::choose_password(&app, &visitor, purpose, &proof, &form?.0.password).await;
+                recovery::choose_password(&services, &visitor, purpose, &proof, &form?.0.password)
+                    .await;
             chosen.map(|signed_in| {
-                (cookies::sign_in(&app.site, signed_in), Redirect::to("/")).into_response()
+                (cookies::sign_in(&services.site, signed_in), Redirect::to("/")).into_response()
             })
         }
     };
     match finished {
         Ok(response) => Ok(response),
-        Err(RecoveryError::DeadLink) => Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose))),
+        Err(RecoveryError::DeadLink) => {
+            Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose.into())))
+        }
         Err(error) => {
             let email = proof
-                .holder(&app.db)
+                .holder(&services.db)
                 .await?
                 .map_or("your account".into(), |email| email.to_string());
-            Ok(refuse(&screen, error, |message| FinishLink { purpose, email, message }))
+            Ok(refuse(&screen, error, |message| FinishLink {
+                purpose: purpose.into(),
+                email,
+                message,
+            }))
         }
     }
 }
@@ -110,17 +123,17 @@ pub(super) async fn show_code_form(screen: Screen) -> Response {
 }
 
 pub(super) async fn submit_code(
-    State(app): State<App>,
+    State(services): State<Services>,
     screen: Screen,
     visitor: Visitor,
     Form(Fields { code, .. }): Form<Fields>,
 ) -> Response {
     let tried = match Code::parse(&code) {
-        Ok(code) => recovery::unlock(&app, &visitor, &Proof::code(&code)).await,
+        Ok(code) => recovery::unlock(&services, &visitor, &Proof::code(&code)).await,
         Err(invalid) => Err(RecoveryError::Invalid(invalid)),
     };
     match tried {
-        Ok(known_as) => unlocked(&app, &known_as),
+        Ok(known_as) => unlocked(&services, &known_as),
         Err(error) => refuse(&screen, error, |message| EnterCode { code, message }),
     }
 }
@@ -130,8 +143,9 @@ fn proof(purpose: Purpose, secret: &str) -> Proof {
     Proof::link(purpose, &Secret::parse(secret).unwrap_or_else(Secret::generate))
 }
 
-fn unlocked(app: &App, known_as: &BrowserCookie) -> Response {
-    (cookies::remember(&app.site, known_as), Redirect::to("/login?done=unlocked")).into_response()
+fn unlocked(services: &Services, known_as: &BrowserCookie) -> Response {
+    (cookies::remember(&services.site, known_as), Redirect::to("/login?done=unlocked"))
+        .into_response()
 }
 
 /// Shows the form again, with the reason.
@@ -148,13 +162,24 @@ fn refuse<P: Page>(
             let text = "That code has expired, has been used, or was mistyped.";
             screen.refuse(StatusCode::GONE, form(Some(Message::about("code", text))))
         }
-        RecoveryError::TooMany(wait) => {
-            let text = format!(
-                "Your network has asked for or tried a lot of links. Try again in {}.",
-                spoken(wait)
-            );
-            screen.too_many(wait, form(Some(Message::bad(text))))
+        RecoveryError::NotDone(error) => {
+            let why = match &error {
+                NotDone::OverLimit(refusal) if refusal.policies().any(|name| name == "signup") => {
+                    "A lot of people are signing up just now."
+                }
+                _ => "Your network has asked for or tried a lot of links.",
+            };
+            screen.show_not_done(error, why, form)
         }
-        RecoveryError::Fault(fault) => screen.excuse(fault, form),
+    }
+}
+
+impl From<Purpose> for LinkKind {
+    fn from(purpose: Purpose) -> Self {
+        match purpose {
+            Purpose::Signup => Self::Signup,
+            Purpose::Reset => Self::Reset,
+            Purpose::Unlock => Self::Unlock,
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The pages' handlers. Forms are plain posts, so everything here works without scripts.
 
 mod account;
+pub mod api_docs;
 mod assets;
 mod home;
 mod links;
@@ -8,7 +9,7 @@ mod login;
 mod notifications;
 mod screen;
 
-use app::pages::{Message, Purpose};
+use app::pages::Message;
 use axum::{
     Extension, Router,
     response::Redirect,
@@ -20,9 +21,9 @@ pub use self::{
     assets::HAS_ISLANDS,
     screen::{Screen, show_problems},
 };
-use crate::{error::Invalid, services::App};
+use crate::{accounts::links::Purpose, error::Invalid, services::Services};
 
-pub fn routes() -> Router<App> {
+pub fn routes() -> Router<Services> {
     // A refused form leaves its own address in the browser's bar.
     let back_to = |page| get(async move || Redirect::to(page));
     let mut routes = Router::new()
@@ -41,8 +42,8 @@ pub fn routes() -> Router<App> {
         let ask = get(links::show_request_form).post(links::request);
         let finish = get(links::show_link).post(links::finish);
         routes = routes
-            .route(purpose.path(), ask.layer(Extension(purpose)))
-            .route(&format!("{}/{{secret}}", purpose.path()), finish.layer(Extension(purpose)));
+            .route(&format!("/{}", purpose.name()), ask.layer(Extension(purpose)))
+            .route(&format!("/{}/{{secret}}", purpose.name()), finish.layer(Extension(purpose)));
     }
     routes.merge(assets::routes())
 }

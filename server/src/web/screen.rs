@@ -13,12 +13,14 @@ use axum::{
     response::{Html, IntoResponse, Redirect, Response},
 };
 
+use words::spoken;
+
 use super::assets;
 use crate::{
     accounts::sessions::Session,
-    error::Fault,
+    error::{Fault, NotDone},
     http::{Problem, cookies, current_session},
-    services::{App, Site},
+    services::{Services, Site},
 };
 
 /// Shows pages to whoever sent the request.
@@ -55,19 +57,39 @@ impl Screen {
     }
 
     pub fn too_many(&self, wait: Duration, page: impl Page) -> Response {
-        let retry_after = [(header::RETRY_AFTER, wait.as_secs())];
+        let retry_after = [(header::RETRY_AFTER, wait.as_millis().div_ceil(1000) as u64)];
         (StatusCode::TOO_MANY_REQUESTS, retry_after, self.show(page)).into_response()
     }
 
     /// Shows a form again under the news of a fault, so that what was typed is not lost.
-    pub fn excuse<P: Page>(
+    pub fn show_fault<P: Page>(
         &self,
         fault: Fault,
         form: impl FnOnce(Option<Message>) -> P,
     ) -> Response {
+        if matches!(fault, Fault::SignedOut) {
+            return Redirect::to("/login").into_response();
+        }
         let problem = Problem::from(fault);
         let page = form(Some(Message::bad(problem.detail.clone())));
         (problem.status_code(), problem.retry_after_header(), self.show(page)).into_response()
+    }
+
+    /// Shows a form again. Over a limit, the message is `why` and then the wait.
+    pub fn show_not_done<P: Page>(
+        &self,
+        error: NotDone,
+        why: &str,
+        form: impl FnOnce(Option<Message>) -> P,
+    ) -> Response {
+        match error {
+            NotDone::Fault(fault) => self.show_fault(fault, form),
+            NotDone::OverLimit(refusal) => {
+                let wait = refusal.retry_after().unwrap_or_default();
+                let text = format!("{why} Try again in {}.", spoken(wait));
+                self.too_many(wait, form(Some(Message::bad(text))))
+            }
+        }
     }
 
     fn headers(&self) -> [(&'static str, String); 5] {
@@ -88,21 +110,21 @@ impl Screen {
     }
 }
 
-impl FromRequestParts<App> for Screen {
+impl FromRequestParts<Services> for Screen {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
-        let session = current_session(app, &parts.headers).await?;
-        Ok(Self::new(&app.site, &parts.uri, session.is_some(), session))
+    async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self, Problem> {
+        let session = current_session(services, &parts.headers).await?;
+        Ok(Self::new(&services.site, &parts.uri, session.is_some(), session))
     }
 }
 
-impl FromRequestParts<App> for Member {
+impl FromRequestParts<Services> for Member {
     type Rejection = Response;
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Response> {
+    async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self, Response> {
         let screen =
-            Screen::from_request_parts(parts, app).await.map_err(Problem::into_response)?;
+            Screen::from_request_parts(parts, services).await.map_err(Problem::into_response)?;
         let session =
             screen.session.clone().ok_or_else(|| Redirect::to("/login").into_response())?;
         Ok(Self { screen, session })
@@ -110,17 +132,24 @@ impl FromRequestParts<App> for Member {
 }
 
 /// Turns a [`Problem`] into an error page. It asks the database nothing, as that may be the problem.
-pub async fn show_problems(State(app): State<App>, request: Request, next: Next) -> Response {
-    let has_cookie = cookies::session(&app.site, request.headers()).is_some();
+pub async fn show_problems(
+    State(services): State<Services>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let has_cookie = cookies::session(&services.site, request.headers()).is_some();
     let uri = request.uri().clone();
     let mut response = next.run(request).await;
     let Some(Problem { status, detail, .. }) = response.extensions_mut().remove() else {
         return response;
     };
+    if status == StatusCode::UNAUTHORIZED {
+        return Redirect::to("/login").into_response();
+    }
     let mut headers: HeaderMap = std::mem::take(response.headers_mut());
     headers.remove(header::CONTENT_TYPE);
     headers.remove(header::CONTENT_LENGTH);
     let page = ErrorPage { status, detail: detail.into() };
-    (headers, Screen::new(&app.site, &uri, has_cookie, None).refuse(response.status(), page))
+    (headers, Screen::new(&services.site, &uri, has_cookie, None).refuse(response.status(), page))
         .into_response()
 }

@@ -73,7 +73,7 @@ async fn the_policies_are_those_in_force() {
     let policies =
         server.stranger().call_api().await.json()["policies"].as_array().unwrap().clone();
     let names: Vec<_> = policies.iter().map(|policy| &policy["name"]).collect();
-    assert_eq!(names, ["auth", "email", "api", "recovery", "browser"]);
+    assert_eq!(names, ["auth", "email", "api", "recovery", "browser", "signup"]);
     assert_eq!(policies[0]["lock_seconds"], json!([1800, 3600, 7200, 14400]));
     assert_eq!(policies[0]["redis_down"], "limit_locally");
     assert_eq!((&policies[1]["limit"], &policies[1]["window_seconds"]), (&json!(7), &json!(7200)));

@@ -4,10 +4,6 @@ use serde_json::json;
 
 use crate::support::*;
 
-/// Ana's hash, with so many passes that checking it outlasts the test.
-const PAUSE_THE_HASHER: &str =
-    "UPDATE users SET password_hash = replace(password_hash, 't=2', 't=1000000')";
-
 #[tokio::test]
 async fn the_tenth_wrong_password_locks_that_address_and_no_other() {
     let (_world, server) = World::with_server(&[("SUPPORT_CONTACT", "help@example.com")]).await;
@@ -125,10 +121,7 @@ async fn an_unknown_email_is_hashed_and_answered_like_a_known_one() {
 #[tokio::test]
 async fn a_guess_counts_even_if_the_guesser_hangs_up() {
     let (world, server) = World::with_server(&[("AUTH_LIMIT", "1/15m")]).await;
-    world
-        .db
-        .execute("UPDATE users SET password_hash = replace(password_hash, 't=2', 't=100')")
-        .await;
+    world.slow_down_the_hash_of(ANA, 100).await;
     let office = server.client(OFFICE);
     tokio::select! {
         _ = office.request(Method::POST, "/login").form(&[("email", ANA), ("password", "a guess")]).send() => {}
@@ -140,7 +133,7 @@ async fn a_guess_counts_even_if_the_guesser_hangs_up() {
 #[tokio::test]
 async fn beyond_the_hashers_queue_sign_ins_get_a_503_and_spend_nothing() {
     let (world, server) = World::with_server(&[("ACCOUNT_LIMIT", "off")]).await;
-    world.db.execute(PAUSE_THE_HASHER).await;
+    world.slow_down_the_hash_of(ANA, FOR_EVER).await;
     let cores = std::thread::available_parallelism().unwrap().get();
     let mut attempts = tokio::task::JoinSet::new();
     for _ in 0..cores + 200 {

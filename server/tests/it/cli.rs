@@ -12,11 +12,6 @@ fn stderr(output: Output) -> String {
     String::from_utf8(output.stderr).unwrap()
 }
 
-async fn limits(world: &World, arguments: &str) -> String {
-    let arguments: Vec<_> = ["limits"].into_iter().chain(arguments.split(' ')).collect();
-    stdout(world.run(&arguments, &[], "").await)
-}
-
 #[tokio::test]
 async fn a_bad_setting_stops_start_up_and_is_named_without_its_password() {
     let world = World::new().await;
@@ -30,7 +25,12 @@ async fn a_bad_setting_stops_start_up_and_is_named_without_its_password() {
         ("MAIL_FROM", "not an address"),
         ("TRUSTED_PROXIES", "10.0.0.0/33"),
         ("AUTH_LIMIT", "0/1m"),
+        ("AUTH_LIMIT", "10/15m burst 3"),
         ("ACCOUNT_LIMIT", "none"),
+        ("ACCOUNT_LIMIT", "10/15m burst 3"),
+        ("SIGNUP_LIMIT", "many"),
+        ("API_OUTAGE", "deny"),
+        ("INSTANCES", "0"),
         ("EMAIL_LIMIT", "5"),
         ("API_LIMIT", "100/soon"),
         ("AUTH_LOCKOUT", "1h,30m"),
@@ -58,63 +58,9 @@ async fn user_add_reads_one_line_and_refuses_a_weak_password_or_a_taken_email() 
 }
 
 #[tokio::test]
-async fn support_shows_unlocks_and_blocks_an_address_on_every_instance() {
-    let (world, first) = World::with_server(&[]).await;
-    let second = world.serve(&[]).await;
-    let clients = [first.client(OFFICE), second.client(OFFICE)];
-    let everywhere = async |status| {
-        for client in &clients {
-            let took =
-                until("it follows", async || client.get("/login").await.status == status).await;
-            println!("an instance followed in {took:?}");
-        }
-    };
-    clients[0].guess(ANA, 7).await;
-    assert!(limits(&world, "show --ip 203.0.113.7").await.contains("3 of 10 left"));
-    clients[0].guess(ANA, 3).await;
-    everywhere(429).await;
-    assert!(limits(&world, "show --ip 203.0.113.7").await.contains("locked for"));
-
-    let unlock = world.run(&["limits", "unlock", "--ip", OFFICE], &[], "").await;
-    assert!(String::from_utf8_lossy(&unlock.stderr).contains(r#"event="unlocked""#));
-    everywhere(200).await;
-    assert_eq!(clients[1].guess(ANA, 9).await, [401; 9]);
-
-    limits(&world, "block --for 2h --ip 203.0.113.7").await;
-    everywhere(429).await;
-    clients[0].try_password(ANA, PASSWORD).await.assert(429, "have paused these sign-ins");
-}
-
-#[tokio::test]
-async fn support_on_an_account_covers_its_known_browsers() {
-    let (world, server) = World::with_server(&[]).await;
-    let laptop = server.client(HOME).signed_in(ANA).await;
-    assert_eq!(limits(&world, "block --for 1h --account Ana@Example.com").await.lines().count(), 2);
-    assert_eq!((laptop.sign_in(ANA).await, server.stranger().sign_in(ANA).await), (429, 429));
-
-    limits(&world, "unlock --account ana@example.com").await;
-    until("the browser is let in", async || laptop.sign_in(ANA).await == 303).await;
-    until("others are let in", async || server.stranger().sign_in(ANA).await == 303).await;
-}
-
-#[tokio::test]
-async fn support_fails_and_says_why_without_a_working_redis() {
-    let mut world = World::new().await;
-    let unlock = ["limits", "unlock", "--ip", OFFICE];
-    assert!(
-        stderr(world.run(&unlock, &[("REDIS_URL", "")], "").await).contains("REDIS_URL is not set")
-    );
-    world.redis.kill();
-    assert!(stderr(world.run(&unlock, &[], "").await).contains("Redis is unreachable"));
-}
-
-#[tokio::test]
 async fn shutdown_lets_a_request_finish() {
     let (world, mut server) = World::with_server(&[]).await;
-    world
-        .db
-        .execute("UPDATE users SET password_hash = replace(password_hash, 't=2', 't=40')")
-        .await;
+    world.slow_down_the_hash_of(ANA, 40).await;
     let client = server.stranger();
     let (statuses, exit) = tokio::join!(client.guess(ANA, 1), async {
         until("the hash has begun", async || server.hashes().await == 1).await;

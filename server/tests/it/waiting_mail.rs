@@ -66,11 +66,22 @@ async fn new_requests_cannot_starve_a_notice_that_has_waited() {
 
     // The window is over, and a stranger's requests come before the notice is due.
     world.redis.expect_ok(&["FLUSHALL"]).await.unwrap();
+    world.db.execute("UPDATE outbox SET state = 'aside' WHERE state = 'waiting'").await;
     let server = world.serve(&[]).await;
+    world.db.execute("UPDATE outbox SET state = 'waiting' WHERE state = 'aside'").await;
     futures_util::future::join_all(
         (0..8).map(async |_| server.stranger().ask_for("/reset", ANA).await),
     )
     .await;
     world.outbox_settles().await;
     assert_eq!(world.mails("new browser").len(), 1);
+}
+
+#[tokio::test]
+async fn a_changed_limit_applies_to_mail_that_is_waiting() {
+    let (world, server) = World::with_server(&[]).await;
+    spend_anas_mail(&world, &server).await;
+    drop(server);
+    let _server = world.serve(&[("EMAIL_LIMIT", "5/1s")]).await;
+    world.mail("Reset your", 6).await;
 }

@@ -8,7 +8,7 @@
 
 local BLOCKED, ROOM = 2 ^ 32, 1e6
 
-local function decode(value, ends, known)
+local function decode(value, ends, op, known)
   if ends <= now then return {} end
   local number = tonumber(value)
   if not number then return cjson.decode(value) end
@@ -17,8 +17,9 @@ local function decode(value, ends, known)
     local began = math.max(math.floor((number - BLOCKED) / ROOM + 0.5), 1)
     return { locks = { { began = began, ends = ends, step = 0 } } }
   end
+  local began = ends - rules.terms.window
   -- The expiry was set for a longer window, if the policy has changed since.
-  local began = math.min(ends - rules.terms.window, beginning(known))
+  if op ~= 'show' then began = math.min(began, beginning(known)) end
   -- An unlock deletes the key, so a count of the same millisecond came after it.
   if began == unlocked_at(known) then began = began + 1 end
   return { tallies = { { began = began, count = number } } }
@@ -40,7 +41,7 @@ return function(key, command)
   command = read_command(command)
   local stored_expires = redis.call('PEXPIRETIME', key)
   local stored, record = fetch(key, command, function(value)
-    return decode(value, stored_expires, command.known or {})
+    return decode(value, stored_expires, command.op, command.known or {})
   end)
   local verdict, json, expires = apply(record, command)
   local value, ends = as_number(record)

@@ -70,6 +70,7 @@ impl Board {
         };
         let detail = match text("event").as_str() {
             "unlocked" => return,
+            "locked" => format!("{} locked {}", text("policy"), text("subject")),
             "violation" => {
                 format!("{} refused {} × {}", text("policy"), text("subject"), text("count"))
             }

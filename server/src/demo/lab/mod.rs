@@ -27,9 +27,9 @@ use self::{
     traffic::Traffic,
 };
 use crate::{
-    accounts::{EmailAddress, Visitor, users},
-    services::App,
-    support::{self, Counter},
+    accounts::{EmailAddress, Visitor},
+    services::{AllServices, Services},
+    support::{self, Change},
     telemetry::Event,
 };
 
@@ -50,7 +50,7 @@ enum Action {
 }
 
 pub struct Lab {
-    app: App,
+    services: Services,
     traffic: Traffic,
     redis: AsyncMutex<Option<Redis>>,
     sink: Arc<Sink>,
@@ -61,17 +61,17 @@ pub struct Lab {
 
 impl Lab {
     pub async fn start(
-        app: App,
+        services: Services,
         redis: Option<Redis>,
         sink: Arc<Sink>,
         events: broadcast::Receiver<Event>,
     ) -> anyhow::Result<Self> {
         let state = if redis.is_some() { RedisState::Running } else { RedisState::Missing };
         let board = Arc::new(Mutex::new(Board::new(state)));
-        let recorder = tokio::spawn(record(Arc::clone(&app), Arc::clone(&board), events));
+        let recorder = tokio::spawn(record(Arc::clone(&services), Arc::clone(&board), events));
         Ok(Self {
-            traffic: Traffic::new(Arc::clone(&app)).await?,
-            app,
+            traffic: Traffic::new(Arc::clone(&services)).await?,
+            services,
             redis: redis.into(),
             sink,
             board,
@@ -112,7 +112,7 @@ impl Lab {
 
         let expected = if after == RedisState::Running { Health::Up } else { Health::Down };
         let followed = async {
-            while self.app.limiter.health() != expected {
+            while self.services.limiter.health() != expected {
                 sleep(Duration::from_millis(50)).await;
             }
         };
@@ -137,17 +137,17 @@ impl Lab {
         if matches!(self.board.lock().redis, RedisState::Frozen | RedisState::Killed) {
             self.strike(Action::Restart).await?;
         }
-        let (limits, db) = (&self.app.limits, &self.app.db);
-        let mut counters = support::of_ip(limits, visitor.ip.0);
+        let AllServices { limits, locks, db, .. } = &*self.services;
+        let mut counters = support::of_ip(visitor.ip.0);
         for email in super::ACCOUNTS {
             let email: EmailAddress = email.parse()?;
-            counters.extend(support::of_account(limits, db, &email).await?);
-            counters.push(Counter::Quota(&limits.email, email.mailbox_key()));
-            let user = users::find(db, &email).await?;
-            counters.extend(user.map(|user| Counter::Quota(&limits.api, user.api_key())));
+            counters.extend(support::of_sign_ins(db, &email).await?);
+            counters.extend(support::of_budgets(db, &email).await?);
         }
         for counter in counters {
-            counter.unlock().await?;
+            if let Some(standing) = counter.apply(limits, Some(Change::Unlock)).await? {
+                locks.record(&standing.policy, &counter.key, None).await;
+            }
         }
         self.traffic.start_afresh().await?;
         self.sink.clear();
@@ -157,12 +157,16 @@ impl Lab {
 }
 
 /// Moves the charts on each second, and keeps the latest events.
-async fn record(app: App, board: Arc<Mutex<Board>>, mut events: broadcast::Receiver<Event>) {
+async fn record(
+    services: Services,
+    board: Arc<Mutex<Board>>,
+    mut events: broadcast::Receiver<Event>,
+) {
     let mut seconds = interval(Duration::from_secs(1));
     seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
-            _ = seconds.tick() => board.lock().next_second(app.limiter.health() == Health::Down),
+            _ = seconds.tick() => board.lock().next_second(services.limiter.health() == Health::Down),
             Ok(event) = events.recv() => board.lock().add_event(&event),
         }
     }

@@ -12,11 +12,11 @@ use super::Lab;
 use crate::{
     accounts::Visitor,
     http::{Path, Problem},
-    services::App,
+    services::Services,
     web::Screen,
 };
 
-pub fn routes(lab: Lab) -> Router<App> {
+pub fn routes(lab: Lab) -> Router<Services> {
     type Shared = Extension<Arc<Lab>>;
     let page = async |lab: Shared, screen: Screen| screen.show(LabPage(lab.state()));
     let state = async |lab: Shared| Json(lab.state());

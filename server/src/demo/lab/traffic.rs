@@ -17,7 +17,7 @@ use crate::{
         tokens::{self, TokenName},
     },
     demo::add_user,
-    services::App,
+    services::Services,
 };
 
 /// A burst is spread over this long, so that the chart has something to show.
@@ -25,7 +25,7 @@ const BURST_TIME: Duration = Duration::from_secs(2);
 const LARGEST_BURST: u32 = 500;
 
 pub(super) struct Traffic {
-    app: App,
+    services: Services,
     client: Client,
     cast: Mutex<Cast>,
 }
@@ -39,17 +39,17 @@ struct Cast {
 }
 
 impl Traffic {
-    pub async fn new(app: App) -> anyhow::Result<Self> {
+    pub async fn new(services: Services) -> anyhow::Result<Self> {
         // Plain HTTP on loopback, so it needs no certificates.
         let client =
             Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(30));
-        let cast = Cast::after(&app, 0).await?;
-        Ok(Self { app, client: client.build()?, cast: cast.into() })
+        let cast = Cast::after(&services, 0).await?;
+        Ok(Self { services, client: client.build()?, cast: cast.into() })
     }
 
     pub async fn start_afresh(&self) -> anyhow::Result<()> {
         let last = self.cast.lock().guesser;
-        *self.cast.lock() = Cast::after(&self.app, last).await?;
+        *self.cast.lock() = Cast::after(&self.services, last).await?;
         Ok(())
     }
 
@@ -60,15 +60,15 @@ impl Traffic {
 
     pub fn policy(&self, surface: Surface) -> &Policy {
         match surface {
-            Surface::Auth => self.app.limits.auth.policy(),
-            Surface::Email => self.app.limits.email.policy(),
-            Surface::Api => self.app.limits.api.policy(),
+            Surface::Auth => self.services.limits.auth.policy(),
+            Surface::Email => self.services.limits.email.policy(),
+            Surface::Api => self.services.limits.api.policy(),
         }
     }
 
     /// A little more than the limit.
     pub fn burst_size(&self, surface: Surface) -> u32 {
-        let limit = self.policy(surface).rate().limit().min(LARGEST_BURST);
+        let limit = self.policy(surface).rate().capacity().min(LARGEST_BURST);
         limit + (limit / 20).max(2)
     }
 
@@ -83,7 +83,7 @@ impl Traffic {
     }
 
     fn request(&self, surface: Surface) -> RequestBuilder {
-        let url = |path| self.app.site.link(path);
+        let url = |path| self.services.site.link(path);
         let Cast { guesser, customer, token } = self.cast.lock().clone();
         let (from, request) = match surface {
             Surface::Auth => {
@@ -110,12 +110,18 @@ impl Traffic {
 }
 
 impl Cast {
-    async fn after(app: &App, last: u16) -> anyhow::Result<Self> {
+    async fn after(services: &Services, last: u16) -> anyhow::Result<Self> {
         let (customer, guesser) = (last.wrapping_add(1), last.wrapping_add(2));
-        let user = add_user(app, &format!("customer-{customer}@lab.example").parse()?).await?;
+        let user = add_user(services, &format!("customer-{customer}@lab.example").parse()?).await?;
         let ip = ClientIp(address(customer).into());
         let visitor = Visitor { ip, agent: String::new(), known_as: BrowserCookie::default() };
-        let token = tokens::create(&app.db, &user, &TokenName::unnamed(), &visitor).await?;
+        let token = tokens::insert(
+            &mut *services.db.acquire().await?,
+            &user,
+            &TokenName::unnamed(),
+            &visitor,
+        )
+        .await?;
         Ok(Self { guesser, customer, token })
     }
 }
@@ -129,7 +135,9 @@ fn address(identity: u16) -> Ipv6Addr {
 async fn send(surface: Surface, request: RequestBuilder) -> anyhow::Result<Tally> {
     let response = request.send().await?;
     let was_counted = match (surface, response.status()) {
-        (_, StatusCode::TOO_MANY_REQUESTS) => return Ok(Tally { refused: 1, ..Tally::default() }),
+        (_, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) => {
+            return Ok(Tally { refused: 1, ..Tally::default() });
+        }
         (Surface::Auth, StatusCode::UNAUTHORIZED) => true,
         (Surface::Email, StatusCode::ACCEPTED) => {
             !response.json::<Value>().await?["mails_left"].is_null()

@@ -1,7 +1,4 @@
-use app::{
-    islands::lab::{Control, LabState, Lane},
-    words,
-};
+use app::islands::lab::{Control, LabState, Lane};
 use limiter::{Health, Outage};
 
 use super::{
@@ -15,7 +12,7 @@ impl Lab {
         let board = self.board.lock();
         LabState {
             redis: board.redis,
-            breaker_open: self.app.limiter.health() == Health::Down,
+            breaker_open: self.services.limiter.health() == Health::Down,
             lanes: [Surface::Auth, Surface::Email, Surface::Api]
                 .map(|s| self.lane(&board, s))
                 .into(),
@@ -42,14 +39,18 @@ impl Lab {
                 ("API", "by user or IP", vec![Control::new(format!("Make {size} calls"), "api")])
             }
         };
-        let outage =
-            if policy.outage() == Outage::Allow { "allow, and alert" } else { "limit in memory" };
+        let outage = match policy.outage() {
+            Outage::Allow => "allow, and alert",
+            Outage::Share => "limit in memory, to a share",
+            Outage::Refuse => "refuse",
+            _ => "limit in memory",
+        };
         let figures = board.figures(surface);
         Lane {
             name: name.into(),
             policy: format!(
                 "{}, {key}",
-                words::rate(policy.rate().limit(), policy.rate().window())
+                words::rate(policy.rate().limit(), policy.rate().window(), policy.rate().burst())
             ),
             outage: outage.into(),
             controls,

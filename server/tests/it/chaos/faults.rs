@@ -97,6 +97,7 @@ async fn sentinel_failover() {
         .await;
     }
     println!("limits were exact again {:?} after Redis's return", promoted.elapsed());
+    fleet.check_that_locks_spread().await;
     fleet.check_aftermath(0..=1).await;
 }
 
@@ -108,6 +109,7 @@ async fn absent_at_start_up() {
     assert_eq!(server.stranger().call_api().await.status, 200);
     server.client(OFFICE).lock_the_address().await;
     server.event("store_down").await;
+    assert_eq!(world.serve(&[]).await.client(OFFICE).sign_in(ANA).await, 429);
 
     world.redis.restart_empty().await.unwrap();
     server.event("store_up").await;

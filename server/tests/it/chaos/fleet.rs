@@ -1,6 +1,9 @@
 //! The story that every fault is put through, in three acts.
 
-use std::{env, time::Instant};
+use std::{
+    env,
+    time::{Duration, Instant},
+};
 
 use super::traffic::Traffic;
 use crate::support::*;
@@ -8,6 +11,9 @@ use crate::support::*;
 const LOCKED: &str = "203.0.113.1";
 const SEVEN_SPENT: &str = "203.0.113.2";
 const OVER_API_LIMIT: &str = "203.0.113.3";
+/// Locked on the first server alone, so the second can know of them only through the database.
+const LOCKED_BEFORE: &str = "203.0.113.4";
+const LOCKED_DURING: &str = "203.0.113.5";
 const API_LIMIT: usize = 20;
 
 pub struct Fleet {
@@ -33,13 +39,19 @@ pub async fn is_metered(server: &Server) {
 }
 
 async fn serve(world: &World, redis_url: &str, axiom: &Axiom) -> Server {
-    let ([url, token], timeout, limit) =
-        (axiom.settings(), redis_timeout(), format!("{API_LIMIT}/1h"));
-    let settings =
-        [url, token, ("REDIS_URL", redis_url), ("REDIS_TIMEOUT", &timeout), ("API_LIMIT", &limit)];
-    let server = world.serve(&settings).await;
+    let server = serve_at_once(world, redis_url, axiom).await;
     is_metered(&server).await;
     server
+}
+
+async fn serve_at_once(world: &World, redis_url: &str, axiom: &Axiom) -> Server {
+    let ([url, token], timeout, limit) =
+        (axiom.settings(), redis_timeout(), format!("{API_LIMIT}/1h"));
+    let redis = [("REDIS_URL", redis_url), ("REDIS_TIMEOUT", &timeout)];
+    // The traffic signs up and guesses far more than people would.
+    let limits =
+        [("API_LIMIT", limit.as_str()), ("SIGNUP_LIMIT", "off"), ("ACCOUNT_LIMIT", "99/1h")];
+    world.serve(&[&[url, token][..], &redis, &limits].concat()).await
 }
 
 impl Fleet {
@@ -54,6 +66,7 @@ impl Fleet {
 
         first.client(LOCKED).lock_the_address().await;
         assert_eq!(second.client(LOCKED).get("/login").await.status, 429);
+        first.client(LOCKED_BEFORE).lock_the_address().await;
         assert_eq!(first.client(SEVEN_SPENT).guess(ANA, 7).await, [401; 7]);
         assert_eq!(served(&servers, OVER_API_LIMIT).await, API_LIMIT);
         let over_mail_limit = first.stranger().authorised(ANA).await;
@@ -94,6 +107,23 @@ impl Fleet {
         }
         self.spend_the_last_three().await;
         self.world.mail("During", 2).await;
+        self.check_that_locks_spread().await;
+    }
+
+    /// A lock made on one server gives no guess on the other, or on one that starts now.
+    pub async fn check_that_locks_spread(&self) {
+        let [first, second] = &self.servers;
+        first.client(LOCKED_DURING).lock_the_address().await;
+        // Asking whether it knows yet could teach it, so the promised time is simply let pass.
+        let promised_time = tokio::time::sleep(Duration::from_secs(2));
+        let newcomer = serve_at_once(&self.world, &self.redis_url, &self.axiom).await;
+        promised_time.await;
+        for server in [&newcomer, second] {
+            for ip in [LOCKED_BEFORE, LOCKED_DURING] {
+                assert_eq!(server.client(ip).sign_in(ANA).await, 429, "{ip}");
+            }
+        }
+        assert_eq!(newcomer.hashes().await, 0);
     }
 
     pub async fn spend_the_last_three(&self) {

@@ -5,5 +5,6 @@ mod database;
 mod faults;
 mod fleet;
 mod random;
+mod random_modes;
 mod tls;
 mod traffic;

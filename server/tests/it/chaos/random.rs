@@ -27,6 +27,7 @@ async fn no_schedule_of_faults_gives_an_address_more_than_the_limit_on_each_proc
         ("AUTH_LIMIT", &limit),
         ("AUTH_LOCKOUT", "1d"),
         ("ACCOUNT_LIMIT", "off"),
+        ("SIGNUP_LIMIT", "off"),
     ];
     let servers = [world.serve(&settings).await, world.serve(&settings).await];
     let traffic = Traffic::start(&servers, false);
@@ -46,7 +47,8 @@ async fn no_schedule_of_faults_gives_an_address_more_than_the_limit_on_each_proc
     assert!(!hashes.is_empty() && hashes.iter().all(|hashes| (1..=bound).contains(hashes)));
 }
 
-async fn strike_and_heal(rng: &mut Rng, redis: &mut Redis, proxy: &Proxy) {
+/// Returns whether Redis may have lost data.
+pub async fn strike_and_heal(rng: &mut Rng, redis: &mut Redis, proxy: &Proxy) -> bool {
     let [calm, lasts] = [(); 2].map(|()| Duration::from_millis(rng.u64(..2000)));
     let fault = rng.u8(..8);
     sleep(calm).await;
@@ -69,6 +71,7 @@ async fn strike_and_heal(rng: &mut Rng, redis: &mut Redis, proxy: &Proxy) {
         4 => redis.set_read_only(false).await.unwrap(),
         _ => proxy.set(Link::Open),
     }
+    fault <= 1
 }
 
 /// Guesses from a growing crowd of addresses, and returns how many hashes each has caused.

@@ -31,8 +31,11 @@ impl Traffic {
         for server in servers {
             let (client, stop, tally) =
                 (server.stranger(), traffic.stop.clone(), Arc::clone(&traffic.tally));
+            // Apart from the browser, whose session would make all its calls one user's.
+            let script = server.stranger();
             traffic.workers.spawn(async move {
                 while !stop.is_cancelled() {
+                    expect(200, script.moved_to(&fresh_ip()).call_api(), &tally).await;
                     visit(&client.moved_to(&fresh_ip()), with_passwords, &tally).await;
                     sleep(PAUSE).await;
                 }
@@ -56,7 +59,6 @@ impl Traffic {
 
 async fn visit(client: &Client, with_passwords: bool, tally: &Mutex<Tally>) {
     let email = format!("{}@example.com", fastrand::u64(..));
-    expect(200, client.call_api(), tally).await;
     expect(200, client.ask_for("/signup", &email), tally).await;
     tally.lock().sign_ups += 1;
     if with_passwords {

@@ -22,6 +22,9 @@ pub const NEW_PASSWORD: &str = "seven herons cross the weir";
 pub const OFFICE: &str = "203.0.113.7";
 pub const HOME: &str = "198.51.100.1";
 
+/// So many passes that a hash outlasts the test.
+pub const FOR_EVER: u32 = 1_000_000;
+
 /// Environment variables for the binary.
 pub type Settings<'a> = &'a [(&'a str, &'a str)];
 

@@ -46,6 +46,23 @@ impl World {
         assert!(output.status.success(), "{output:?}");
     }
 
+    /// Makes each check of that account's password take so many passes, in place of two. It also
+    /// makes the password wrong.
+    pub async fn slow_down_the_hash_of(&self, email: &str, passes: u32) {
+        let hash = format!("replace(password_hash, 't=2', 't={passes}')");
+        self.db
+            .execute(&format!("UPDATE users SET password_hash = {hash} WHERE email = '{email}'"))
+            .await;
+    }
+
+    /// Runs `catraca limits`, which must succeed, and returns what it printed.
+    pub async fn limits(&self, arguments: &str, settings: Settings<'_>) -> String {
+        let arguments: Vec<_> = ["limits"].into_iter().chain(arguments.split(' ')).collect();
+        let output = self.run(&arguments, settings, "").await;
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     /// Runs the binary to its end.
     pub async fn run(&self, arguments: &[&str], settings: Settings<'_>, input: &str) -> Output {
         let mut command = Command::from(self.command(arguments));

@@ -1,11 +1,24 @@
-//! From the OpenAPI document to the view model of its page.
+//! The OpenAPI document, and the page that is made from it.
 
-use app::pages::{Answer, ApiDocs, Operation, Property};
+use app::{
+    Prerendered,
+    pages::{Answer, ApiDocs, Operation, Property},
+};
+use axum::{Router, body::Bytes, http::header::CONTENT_TYPE, routing::get};
 use serde_json::Value;
 
-use crate::services::Site;
+use super::Screen;
+use crate::services::{Services, Site};
 
-pub(super) fn page(document: &Value, site: &Site) -> ApiDocs {
+/// Neither ever changes and no limit stands before them, so each is written once.
+pub fn routes(document: &Value, site: &Site) -> Router<Services> {
+    let json = ([(CONTENT_TYPE, "application/json")], Bytes::from(document.to_string()));
+    let page = Prerendered::new(page(document, site));
+    let show = async move |screen: Screen| screen.show(page.clone());
+    Router::new().route("/api/openapi.json", get(json)).route("/api/docs", get(show))
+}
+
+fn page(document: &Value, site: &Site) -> ApiDocs {
     let operations = entries(&document["paths"]).flat_map(|(path, methods)| {
         entries(methods).map(move |(method, spec)| operation(document, site, method, path, spec))
     });

@@ -1,4 +1,4 @@
-//! Figures as pages and mail say them.
+//! Figures as pages, mail and commands say them.
 
 use std::time::Duration;
 
@@ -15,11 +15,12 @@ pub fn spoken(wait: Duration) -> String {
     }
 }
 
-/// As in `100 per minute` and `10 per 15 minutes`.
-pub fn rate(limit: u32, window: Duration) -> String {
+/// As in `10 per 15 minutes` and `50 per second, up to 10 at once`.
+pub fn rate(limit: u32, window: Duration, burst: Option<u32>) -> String {
     let window = spoken(window);
     let unit = window.strip_prefix("1 ").filter(|unit| !unit.contains(' '));
-    format!("{limit} per {}", unit.unwrap_or(&window))
+    let burst = burst.map_or(String::new(), |burst| format!(", up to {burst} at once"));
+    format!("{limit} per {}{burst}", unit.unwrap_or(&window))
 }
 
 /// As in `29:59` and `1:00:00`.
@@ -55,7 +56,8 @@ mod tests {
 
     #[test]
     fn a_rate_drops_a_lone_one() {
-        assert_eq!(rate(5, Duration::from_secs(3600)), "5 per hour");
-        assert_eq!(rate(5, Duration::from_secs(5400)), "5 per 1 hour 30 minutes");
+        assert_eq!(rate(5, Duration::from_secs(3600), None), "5 per hour");
+        assert_eq!(rate(5, Duration::from_secs(1), Some(9)), "5 per second, up to 9 at once");
+        assert_eq!(rate(5, Duration::from_secs(5400), None), "5 per 1 hour 30 minutes");
     }
 }

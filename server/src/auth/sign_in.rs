@@ -1,20 +1,19 @@
-//! The three things that a right password buys.
-
-use sqlx::{Any, Transaction};
+//! Signing in, and changing the password.
 
 use super::{
-    BrowserCookie, EmailAddress, NewPassword, Password, Refusal, Secret, User, Visitor, activity,
-    browsers::{self, KnownBrowser},
+    Refusal,
     check::{Verified, check_password},
-    hasher::PasswordHash,
-    links, sessions,
-    tokens::{self, TokenName},
-    users,
 };
 use crate::{
-    db::Connection,
+    accounts::{
+        Actor, BrowserCookie, EmailAddress, NewPassword, Password, Secret, User, Visitor, activity,
+        browsers::{self, KnownBrowser},
+        hasher::{Asker, PasswordHash},
+        links, sessions, users,
+    },
+    db::{Connection, Transaction},
     mail::{self, Notice},
-    services::App,
+    services::Services,
 };
 
 /// The cookies of a browser that has just signed in.
@@ -24,16 +23,20 @@ pub struct SignedIn {
 }
 
 pub async fn sign_in(
-    app: &App,
+    services: &Services,
     visitor: &Visitor,
     email: &EmailAddress,
     password: Password,
 ) -> Result<SignedIn, Refusal> {
-    let verified = check_password(app, visitor, email, password).await?;
+    let verified = check_password(services, visitor, email, password).await?;
     let (user, known) = (&verified.credentials.user, &verified.known);
-    let mut tx = begin(app, &verified).await?;
-    let (browser, known_as) = match known.iter().find(|browser| browser.email == *email) {
+    let mut tx = if_unchanged(services.db.begin().await?, &verified).await?;
+    let renewed = match known.iter().find(|browser| browser.email == *email) {
         Some(browser) => browsers::renew(&mut tx, user, browser, known).await?,
+        None => None,
+    };
+    let (browser, known_as) = match renewed {
+        Some(renewed) => renewed,
         None => {
             mail::notify(&mut *tx, Notice::NewBrowser, email, visitor, "Signed in").await?;
             browsers::introduce(&mut tx, user, known).await?
@@ -45,42 +48,32 @@ pub async fn sign_in(
     Ok(SignedIn { session, known_as })
 }
 
-pub async fn token_for_password(
-    app: &App,
-    visitor: &Visitor,
-    email: &EmailAddress,
-    password: Password,
-) -> Result<Secret, Refusal> {
-    let verified = check_password(app, visitor, email, password).await?;
-    let mut tx = begin(app, &verified).await?;
-    let token =
-        tokens::insert(&mut tx, &verified.credentials.user, &TokenName::unnamed(), visitor).await?;
-    tx.commit().await?;
-    Ok(token)
-}
-
 pub async fn change_password(
-    app: &App,
+    services: &Services,
     visitor: &Visitor,
-    user: &User,
+    actor: &Actor,
     current: Password,
     new: NewPassword,
 ) -> Result<SignedIn, Refusal> {
-    let verified = check_password(app, visitor, &user.email, current).await?;
-    let hash = app.hasher.hash(new).await?;
-    let mut tx = begin(app, &verified).await?;
+    let user = &actor.user;
+    let verified = check_password(services, visitor, &user.email, current).await?;
+    let hash = services.hasher.hash(Asker::Session(&user.email), new).await?;
+    let mut tx = if_unchanged(actor.begin(&services.db).await?, &verified).await?;
     replace_password(&mut tx, user, &hash, visitor, "Changed the password").await?;
     let signed_in = start_afresh(&mut tx, user, visitor, &verified.known).await?;
     tx.commit().await?;
     Ok(signed_in)
 }
 
-/// A check takes a while. Without this, one that straddles a reset would outlive it.
-async fn begin(app: &App, verified: &Verified) -> Result<Transaction<'static, Any>, Refusal> {
-    let mut tx = app.db.begin().await?;
+/// Refuses if the password has changed since it was checked. A check takes a while, and without
+/// this one that straddles a reset would outlive it.
+pub(super) async fn if_unchanged(
+    mut tx: Transaction,
+    verified: &Verified,
+) -> Result<Transaction, Refusal> {
     match users::pin_password(&mut tx, &verified.credentials).await? {
         true => Ok(tx),
-        false => Err(Refusal::Outdated),
+        false => Err(Refusal::Wrong(None)),
     }
 }
 

@@ -1,71 +1,77 @@
-//! What a mailbox buys: an account, a new password, or a way past a lock.
+//! What an emailed link or code does: it makes an account, sets a new password, or passes a lock.
 //!
 //! None of it clears a counter. The browser that finishes a link becomes a known one, so the owner
 //! is back in while whoever caused the lock stays out.
 
-use std::time::Duration;
-
-use app::pages::Purpose;
+use limiter::Key;
 
 use super::{
-    BrowserCookie, EmailAddress, SignedIn, Visitor, activity, browsers,
-    links::Proof,
+    SignedIn,
     sign_in::{replace_password, start_afresh},
-    tokens, users,
 };
 use crate::{
-    error::{Fault, Invalid},
+    accounts::{
+        BrowserCookie, EmailAddress, Visitor, activity, browsers,
+        hasher::Asker,
+        links::{Proof, Purpose},
+        tokens, users,
+    },
+    error::{Invalid, NotDone},
     mail,
-    services::App,
+    services::Services,
 };
 
 #[derive(Debug)]
 pub enum RecoveryError {
-    /// The `recovery` limit, and the wait.
-    TooMany(Duration),
     /// Expired, used or altered.
     DeadLink,
     Invalid(Invalid),
-    Fault(Fault),
+    NotDone(NotDone),
 }
 
-impl<E: Into<Fault>> From<E> for RecoveryError {
-    fn from(fault: E) -> Self {
-        Self::Fault(fault.into())
+impl<E: Into<NotDone>> From<E> for RecoveryError {
+    fn from(error: E) -> Self {
+        Self::NotDone(error.into())
     }
 }
 
 /// Only writes a row. The mail worker looks the account up, so the time taken tells nothing.
 pub async fn ask_for_link(
-    app: &App,
+    services: &Services,
     visitor: &Visitor,
     purpose: Purpose,
     email: &EmailAddress,
 ) -> Result<(), RecoveryError> {
-    spend(app, visitor).await?;
-    Ok(mail::send_link(&app.db, purpose, email).await?)
+    spend(services, visitor).await?;
+    // Only after `recovery`, so that one address cannot close sign-up for all.
+    if let (Purpose::Signup, Some(signup)) = (purpose, &services.limits.signup) {
+        signup.claim(&Key::new("everyone")).spend().await?;
+    }
+    Ok(mail::send_link(&services.db, purpose, email).await?)
 }
 
 /// Finishes a sign-up or a reset.
 pub async fn choose_password(
-    app: &App,
+    services: &Services,
     visitor: &Visitor,
     purpose: Purpose,
     proof: &Proof,
     password: &str,
 ) -> Result<SignedIn, RecoveryError> {
-    let Some(email) = proof.holder(&app.db).await? else {
-        spend(app, visitor).await?;
+    let Some(email) = proof.holder(&services.db).await? else {
+        spend(services, visitor).await?;
         return Err(RecoveryError::DeadLink);
     };
     // Before spending: whoever has the link may need several tries to find a good password.
-    let password = app.hasher.vet(password, &email).await?.map_err(RecoveryError::Invalid)?;
-    spend(app, visitor).await?;
-    let hash = app.hasher.hash(password).await?;
-    let existing = users::find(&app.db, &email).await?;
-    let known = browsers::recognise(&app.db, &visitor.known_as).await?;
+    let asker = Asker::LinkHolder(&email);
+    let password =
+        services.hasher.judge(asker, password, &email).await?.map_err(RecoveryError::Invalid)?;
+    spend(services, visitor).await?;
+    let hash = services.hasher.hash(asker, password).await?;
+    let existing = users::find(&services.db, &email).await?;
+    let known = browsers::recognise(&services.db, &visitor.known_as).await?;
 
-    let mut tx = app.db.begin().await?;
+    let mut tx = services.db.begin().await?;
     let user = match (proof.use_up(&mut tx).await?, purpose, existing) {
         (true, Purpose::Signup, None) => {
             let user =
@@ -87,16 +93,16 @@ pub async fn choose_password(
 
 /// Makes the browser a known one. It still needs the password.
 pub async fn unlock(
-    app: &App,
+    services: &Services,
     visitor: &Visitor,
     proof: &Proof,
 ) -> Result<BrowserCookie, RecoveryError> {
-    spend(app, visitor).await?;
-    let email = proof.holder(&app.db).await?.ok_or(RecoveryError::DeadLink)?;
-    let user = users::find(&app.db, &email).await?.ok_or(RecoveryError::DeadLink)?;
-    let known = browsers::recognise(&app.db, &visitor.known_as).await?;
+    spend(services, visitor).await?;
+    let email = proof.holder(&services.db).await?.ok_or(RecoveryError::DeadLink)?;
+    let user = users::find(&services.db, &email).await?.ok_or(RecoveryError::DeadLink)?;
+    let known = browsers::recognise(&services.db, &visitor.known_as).await?;
 
-    let mut tx = app.db.begin().await?;
+    let mut tx = services.db.begin().await?;
     if !proof.use_up(&mut tx).await? {
         return Err(RecoveryError::DeadLink);
     }
@@ -106,7 +112,7 @@ pub async fn unlock(
     Ok(known_as)
 }
 
-async fn spend(app: &App, visitor: &Visitor) -> Result<(), RecoveryError> {
-    let decision = app.limits.recovery.consume(&visitor.ip.key()).await;
-    decision.retry_after().map_or(Ok(()), |wait| Err(RecoveryError::TooMany(wait)))
+async fn spend(services: &Services, visitor: &Visitor) -> Result<(), RecoveryError> {
+    services.limits.recovery.claim(&visitor.ip.key()).spend().await?;
+    Ok(())
 }

@@ -15,8 +15,9 @@ use prometheus_client::{
 use tokio::time::timeout;
 
 use crate::{
+    accounts::Hasher,
     mail::{self, State},
-    services::App,
+    services::Services,
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -24,22 +25,14 @@ const DATABASE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Metrics {
-    pub hashes: HashMetrics,
     decisions: Family<[(&'static str, String); 3], Counter>,
     store_calls: Histogram,
-}
-
-#[derive(Clone, Default)]
-pub struct HashMetrics {
-    pub checks: Counter,
-    pub running: Gauge,
-    pub waiting: Gauge,
 }
 
 impl Default for Metrics {
     fn default() -> Self {
         let store_calls = Histogram::new(exponential_buckets(0.000_125, 2.0, 14));
-        Self { hashes: HashMetrics::default(), decisions: Family::default(), store_calls }
+        Self { decisions: Family::default(), store_calls }
     }
 }
 
@@ -60,25 +53,26 @@ impl Observer for Metrics {
 
 impl Metrics {
     /// Any path gives the metrics.
-    pub fn routes(self, app: App) -> Router {
-        let shared = Arc::new((self, app));
+    pub fn routes(self, services: Services) -> Router {
+        let shared = Arc::new((self, services));
         let scrape = async move || ([(CONTENT_TYPE, OPEN_METRICS)], shared.0.text(&shared.1).await);
         Router::new().fallback(get(scrape))
     }
 
-    async fn text(&self, app: &App) -> String {
+    async fn text(&self, services: &Services) -> String {
         let breaker_open = Gauge::<i64>::default();
-        breaker_open.set((app.limiter.health() == Health::Down).into());
+        breaker_open.set((services.limiter.health() == Health::Down).into());
         let outbox = Family::<[(&str, &str); 1], Gauge>::default();
         for state in [State::New, State::Waiting, State::Queued] {
             // With the database down the depth is unknown, and so left out.
-            let Ok(Ok(depth)) = timeout(DATABASE_TIMEOUT, mail::depth(&app.db, state)).await else {
+            let Ok(Ok(depth)) = timeout(DATABASE_TIMEOUT, mail::depth(&services.db, state)).await
+            else {
                 break;
             };
             outbox.get_or_create(&[("state", state.into())]).set(depth);
         }
 
-        let HashMetrics { checks, running, waiting } = self.hashes.clone();
+        let Hasher { checks, lanes } = &services.hasher;
         let mut registry = Registry::with_prefix("catraca");
         registry.register("decisions", "Limiter decisions", self.decisions.clone());
         registry.register(
@@ -88,28 +82,12 @@ impl Metrics {
         );
         registry.register("breaker_open", "1 while Redis counts as down", breaker_open);
         registry.register("outbox_depth", "Mails not yet sent", outbox);
-        registry.register("password_checks", "Passwords hashed to check them", checks);
-        registry.register("hashes_running", "Hashes on a core", running);
-        registry.register("hashes_waiting", "Hashes waiting for a core", waiting);
+        registry.register("password_checks", "Passwords hashed to check them", checks.clone());
+        registry.register("hashes_running", "Hashes on a core", lanes.running.clone());
+        registry.register("hashes_waiting", "Hashes waiting for a core", lanes.waiting.clone());
         let mut text = String::new();
         // Writing to a `String` cannot fail.
         let _ = encode(&mut text, &registry);
         text
-    }
-}
-
-/// Raises a gauge by one for as long as it lives.
-pub struct Raised(Gauge);
-
-impl Raised {
-    pub fn new(gauge: &Gauge) -> Self {
-        gauge.inc();
-        Self(gauge.clone())
-    }
-}
-
-impl Drop for Raised {
-    fn drop(&mut self) {
-        self.0.dec();
     }
 }

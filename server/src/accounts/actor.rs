@@ -1,0 +1,33 @@
+use super::{Secret, User};
+use crate::{
+    db::{Db, Time, Transaction},
+    error::Fault,
+};
+
+/// A user, and the session or API token that a request of theirs came with.
+#[derive(Clone)]
+pub struct Actor {
+    pub user: User,
+    secret_hash: String,
+}
+
+impl Actor {
+    pub(super) fn new(user: User, secret: &Secret) -> Self {
+        Self { user, secret_hash: secret.hash() }
+    }
+
+    /// Begins a transaction, if the session or token still works. Whatever would end it locks the
+    /// user's row as this does, so a request that straddles a reset cannot outlive it.
+    pub async fn begin(&self, db: &Db) -> Result<Transaction, Fault> {
+        let mut tx = db.begin().await?;
+        let lock = sqlx::query("UPDATE users SET created_at = created_at WHERE id = $1");
+        lock.bind(&self.user.id).execute(&mut *tx).await?;
+        let credential = sqlx::query(
+            "SELECT 1 FROM sessions WHERE secret_hash = $1 AND expires_at > $2
+             UNION ALL SELECT 1 FROM api_tokens WHERE secret_hash = $1",
+        );
+        let found =
+            credential.bind(&self.secret_hash).bind(Time::now()).fetch_all(&mut *tx).await?;
+        if found.is_empty() { Err(Fault::SignedOut) } else { Ok(tx) }
+    }
+}

@@ -1,0 +1,79 @@
+//! Argon2id and zxcvbn, off the async threads and shared fairly.
+
+mod lanes;
+
+use argon2::{
+    Argon2,
+    password_hash::{Error, PasswordHasher, PasswordVerifier},
+};
+use prometheus_client::metrics::counter::Counter;
+
+pub use self::lanes::{Asker, Lanes};
+use super::{EmailAddress, NewPassword, Password};
+use crate::error::{Fault, Invalid};
+
+/// A PHC string, which carries its own salt and parameters.
+#[derive(Clone, sqlx::Type)]
+#[sqlx(transparent)]
+pub struct PasswordHash(String);
+
+#[derive(Default)]
+pub struct Hasher {
+    pub lanes: Lanes,
+    /// How many passwords have been checked.
+    pub checks: Counter,
+}
+
+impl Hasher {
+    /// Accepts `text` as the new password of `email`, or says why not.
+    pub async fn judge(
+        &self,
+        asker: Asker<'_>,
+        text: &str,
+        email: &EmailAddress,
+    ) -> Result<Result<NewPassword, Invalid>, Fault> {
+        let (password, email) = (Password::parse("password", text), email.clone());
+        self.lanes.run(asker, move || NewPassword::judge(password?, &email)).await
+    }
+
+    pub async fn hash(
+        &self,
+        asker: Asker<'_>,
+        NewPassword(password): NewPassword,
+    ) -> Result<PasswordHash, Fault> {
+        let hash = move || Argon2::default().hash_password(password.as_bytes());
+        Ok(PasswordHash(self.lanes.run(asker, hash).await??.to_string()))
+    }
+
+    /// For a password that comes from the command line or the demo, and not from a request.
+    pub async fn judge_and_hash(
+        &self,
+        text: &str,
+        email: &EmailAddress,
+    ) -> anyhow::Result<PasswordHash> {
+        let password = self.judge(Asker::Stranger, text, email).await??;
+        Ok(self.hash(Asker::Stranger, password).await?)
+    }
+
+    /// With no hash to compare with, it takes just as long to say no.
+    pub async fn verify(
+        &self,
+        asker: Asker<'_>,
+        password: Password,
+        hash: Option<PasswordHash>,
+    ) -> Result<bool, Fault> {
+        let checks = self.checks.clone();
+        let verify = move || {
+            checks.inc();
+            let (argon2, password) = (Argon2::default(), password.as_bytes());
+            let Some(PasswordHash(hash)) = hash else {
+                return argon2.hash_password(password).map(|_| false);
+            };
+            match argon2.verify_password(password, hash.as_str()) {
+                Err(Error::PasswordInvalid) => Ok(false),
+                result => result.map(|()| true),
+            }
+        };
+        Ok(self.lanes.run(asker, verify).await??)
+    }
+}

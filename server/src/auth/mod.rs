@@ -1,0 +1,14 @@
+//! The ways in, and back in.
+
+mod check;
+mod lockout;
+pub mod recovery;
+mod sign_in;
+mod tokens;
+
+pub use self::{
+    check::{MOST_STRANGERS, Refusal},
+    lockout::{LockScope, Lockout, running_lock},
+    sign_in::{SignedIn, change_password, sign_in},
+    tokens::{token_for_password, token_for_session},
+};

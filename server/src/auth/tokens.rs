@@ -1,0 +1,39 @@
+//! The two ways to get an API token.
+
+use super::{Refusal, check::check_password, sign_in::if_unchanged};
+use crate::{
+    accounts::{
+        Actor, EmailAddress, Password, Secret, Visitor,
+        tokens::{self, TokenName},
+    },
+    error::NotDone,
+    services::Services,
+};
+
+pub async fn token_for_password(
+    services: &Services,
+    visitor: &Visitor,
+    email: &EmailAddress,
+    password: Password,
+) -> Result<Secret, Refusal> {
+    let verified = check_password(services, visitor, email, password).await?;
+    let mut tx = if_unchanged(services.db.begin().await?, &verified).await?;
+    let token =
+        tokens::insert(&mut tx, &verified.credentials.user, &TokenName::unnamed(), visitor).await?;
+    tx.commit().await?;
+    Ok(token)
+}
+
+/// It adds rows and meets no other limit, so it spends the user's `api` quota.
+pub async fn token_for_session(
+    services: &Services,
+    visitor: &Visitor,
+    actor: &Actor,
+    name: &TokenName,
+) -> Result<Secret, NotDone> {
+    services.limits.api.claim(&actor.user.api_key()).spend().await?;
+    let mut tx = actor.begin(&services.db).await?;
+    let token = tokens::insert(&mut tx, &actor.user, name, visitor).await?;
+    tx.commit().await?;
+    Ok(token)
+}

@@ -1,0 +1,122 @@
+//! Keeps every lock, block and unlock in the database, so that the whole fleet knows of it whatever
+//! happens to Redis or to a process. Counting stays in Redis.
+//!
+//! Records can be taken in in any order and any number of times, so each instance simply adds its
+//! own and reads everyone's.
+
+pub mod rows;
+
+use std::{collections::VecDeque, time::Duration};
+
+use limiter::{Key, Limiter, Policy};
+use parking_lot::Mutex;
+use tokio::{
+    sync::Mutex as AsyncMutex,
+    time::{MissedTickBehavior, interval, timeout},
+};
+
+use self::rows::{Entry, PAGE};
+use crate::db::Db;
+
+const FOLLOW_EVERY: Duration = Duration::from_secs(1);
+
+/// How long a request, or one round of following, waits for a database that hangs.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Beyond this many failed writes, the oldest are given up. Their locks still hold here and in Redis.
+const MOST_UNWRITTEN: usize = 10_000;
+
+pub struct LockLog {
+    db: Db,
+    limiter: Limiter,
+    /// The number of the last row that was taken in.
+    last_read: AsyncMutex<i64>,
+    unwritten: Mutex<VecDeque<Entry>>,
+    /// Two writes at once would pick the same number, and one would have to try again.
+    writing: AsyncMutex<()>,
+}
+
+impl LockLog {
+    /// Returns once the limiter knows all that is recorded.
+    pub async fn load(db: Db, limiter: Limiter) -> sqlx::Result<Self> {
+        let (last_read, unwritten, writing) = Default::default();
+        let log = Self { db, limiter, last_read, unwritten, writing };
+        log.catch_up().await?;
+        Ok(log)
+    }
+
+    /// Records what the limiter knows of the key's locks. `account` is the key of the account that
+    /// was being tried. If the write fails, it is tried again each second.
+    pub async fn record(&self, policy: &Policy, key: &Key, account: Option<&Key>) {
+        if let Some(record) = self.limiter.export(policy.name(), key) {
+            self.write(Entry::new(record, account)).await;
+        }
+    }
+
+    pub async fn follow(&self) {
+        let mut ticks = interval(FOLLOW_EVERY);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut was_following = true;
+        loop {
+            ticks.tick().await;
+            match self.catch_up().await {
+                Ok(()) => {
+                    was_following = true;
+                    self.retry_writes().await;
+                }
+                Err(error) if std::mem::take(&mut was_following) => {
+                    tracing::warn!(%error, "the other instances' locks cannot be read");
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    pub async fn retry_writes(&self) {
+        loop {
+            let Some(entry) = self.unwritten.lock().pop_front() else { return };
+            if !self.write(entry).await {
+                return;
+            }
+        }
+    }
+
+    /// Returns whether it worked.
+    async fn write(&self, entry: Entry) -> bool {
+        let insert = async {
+            let _one_at_a_time = self.writing.lock().await;
+            rows::insert(&self.db, &entry).await
+        };
+        let Err(error) = patiently(insert).await else { return true };
+        tracing::warn!(%error, policy = entry.record.policy(), "a lock is not recorded yet");
+        let mut unwritten = self.unwritten.lock();
+        if unwritten.len() == MOST_UNWRITTEN {
+            unwritten.pop_front();
+        }
+        unwritten.push_back(entry);
+        false
+    }
+
+    async fn catch_up(&self) -> sqlx::Result<()> {
+        while patiently(self.read_a_page()).await? {}
+        Ok(())
+    }
+
+    /// Returns whether there is more to read.
+    async fn read_a_page(&self) -> sqlx::Result<bool> {
+        let mut last_read = self.last_read.lock().await;
+        // The last row is read again. The newest is never deleted, so finding none at all means
+        // that the database was put back to an earlier state, and its numbers start over.
+        let page = rows::from_number(&self.db, *last_read).await?;
+        let Some(newest) = page.last().map(|row| row.number) else {
+            return Ok(std::mem::take(&mut *last_read) > 0);
+        };
+        rows::import(&self.limiter, page.iter().filter(|row| row.number > *last_read));
+        *last_read = newest;
+        Ok(page.len() == PAGE)
+    }
+}
+
+async fn patiently<T>(query: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    timeout(PATIENCE, query).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))
+}

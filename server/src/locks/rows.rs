@@ -1,0 +1,94 @@
+//! The `locks` table.
+
+use limiter::{Key, Limiter, LockRecord};
+
+use crate::db::{Db, Time};
+
+pub const PAGE: usize = 5000;
+
+/// Each conflict is another instance's success, so this many take a very large fleet.
+const MOST_CONFLICTS: usize = 100;
+
+/// A row to be written.
+pub struct Entry {
+    pub record: LockRecord,
+    account: String,
+}
+
+impl Entry {
+    pub fn new(record: LockRecord, account: Option<&Key>) -> Self {
+        Self { record, account: account.map_or("", Key::id).into() }
+    }
+}
+
+#[derive(sqlx::FromRow)]
+pub struct Row {
+    pub number: i64,
+    record: String,
+}
+
+impl Row {
+    /// `None` for a format that this version does not know.
+    pub fn record(&self) -> Option<LockRecord> {
+        let unreadable = |error: &_| tracing::warn!(%error, self.number, "a lock cannot be read");
+        serde_json::from_str(&self.record).inspect_err(unreadable).ok()
+    }
+}
+
+/// A sequence would hand out numbers that commit in any order, and a follower that has read row 8
+/// would then miss row 7. Here 8 can only be picked once 7 is committed. No clock is involved, and
+/// no transaction stays open between two statements.
+pub async fn insert(db: &Db, Entry { record, account }: &Entry) -> sqlx::Result<()> {
+    let json = serde_json::to_string(record).map_err(|error| sqlx::Error::Encode(error.into()))?;
+    let key = record.key();
+    for _ in 0..MOST_CONFLICTS {
+        let insert = sqlx::query(
+            "INSERT INTO locks (number, policy, key, account, record, expires_at)
+             VALUES ((SELECT COALESCE(MAX(number), 0) + 1 FROM locks), $1, $2, $3, $4, $5)
+             ON CONFLICT (number) DO NOTHING",
+        );
+        let insert = insert.bind(record.policy()).bind(key.id()).bind(account).bind(&json);
+        if insert.bind(Time::from(record.expires_at())).execute(db).await?.rows_affected() == 1 {
+            return Ok(());
+        }
+    }
+    Err(sqlx::Error::PoolTimedOut)
+}
+
+pub async fn from_number(db: &Db, first: i64) -> sqlx::Result<Vec<Row>> {
+    sqlx::query_as("SELECT number, record FROM locks WHERE number >= $1 ORDER BY number LIMIT $2")
+        .bind(first)
+        .bind(PAGE as i64)
+        .fetch_all(db)
+        .await
+}
+
+/// Under any policy.
+pub async fn of_key(db: &Db, key: &Key) -> sqlx::Result<Vec<Row>> {
+    let rows = sqlx::query_as("SELECT number, record FROM locks WHERE key = $1");
+    rows.bind(key.id()).fetch_all(db).await
+}
+
+/// The locks under `policy` that a try on the account started.
+pub async fn started_by(db: &Db, account: &Key, policy: &str) -> sqlx::Result<Vec<Row>> {
+    let rows = sqlx::query_as(
+        "SELECT number, record FROM locks WHERE account = $1 AND policy = $2 ORDER BY number",
+    );
+    rows.bind(account.id()).bind(policy).fetch_all(db).await
+}
+
+pub fn import<'a>(limiter: &Limiter, rows: impl IntoIterator<Item = &'a Row>) {
+    let records = rows.into_iter().filter_map(Row::record);
+    let left_out = records.filter(|record| limiter.import(record).is_err()).count();
+    if left_out > 0 {
+        tracing::error!(left_out, "there are more locks than fit in memory");
+    }
+}
+
+/// The newest row stays, since the next one's number is counted from it.
+pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
+    let delete = sqlx::query(
+        "DELETE FROM locks WHERE expires_at <= $1 AND number < (SELECT MAX(number) FROM locks)",
+    );
+    delete.bind(Time::now()).execute(db).await.map(drop)
+}

@@ -1,0 +1,72 @@
+//! Every route, and the middleware in front of it.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::{
+    Router,
+    body::Body,
+    http::{HeaderValue, Request, StatusCode, header},
+    middleware::{from_fn, from_fn_with_state},
+    response::IntoResponse,
+};
+use limiter::http::{ClientIpLayer, QuotaLayer};
+use tower::ServiceBuilder;
+use tower_http::{
+    csrf::CsrfLayer, set_header::SetResponseHeaderLayer, timeout::RequestBodyDeadlineLayer,
+};
+
+use crate::{
+    api, health,
+    http::{Problem, admission, body},
+    services::Services,
+    web,
+};
+
+/// Layers are listed in the order in which a request meets them.
+pub fn all(
+    services: &Services,
+    client_ip: ClientIpLayer,
+    more_pages: Router<Services>,
+) -> anyhow::Result<Router> {
+    let header = |name, value: Option<&'static str>| {
+        SetResponseHeaderLayer::if_not_present(name, value.map(HeaderValue::from_static))
+    };
+    let hsts = services.site.is_https().then_some("max-age=31536000");
+    let entrance = ServiceBuilder::new()
+        .layer(header(header::CACHE_CONTROL, Some("no-store")))
+        .layer(header(header::X_CONTENT_TYPE_OPTIONS, Some("nosniff")))
+        .layer(header(header::STRICT_TRANSPORT_SECURITY, hsts))
+        .layer(RequestBodyDeadlineLayer::new(body::DEADLINE))
+        .map_request(|request: Request<_>| request.map(Body::new))
+        .layer(from_fn_with_state(Arc::default(), admission::admit))
+        .layer(client_ip);
+    let same_origin = CsrfLayer::new()
+        .add_trusted_origin(services.site.link(""))
+        .context("PUBLIC_URL")?
+        .with_rejection_response(|_| {
+            Problem::new(StatusCode::FORBIDDEN, "This request came from another site.")
+                .into_response()
+        });
+
+    let api = api::routes(services).layer(
+        ServiceBuilder::new()
+            .layer(entrance.clone())
+            .layer(from_fn_with_state(Arc::clone(services), api::identify))
+            .layer(QuotaLayer::new(services.limits.api.clone()))
+            .layer(same_origin.clone())
+            .layer(from_fn(body::refuse_if_not_received)),
+    );
+    let documentation = web::api_docs::routes(&api::document(&services.limits), &services.site);
+    let pages = web::routes().merge(documentation).merge(more_pages);
+    let pages =
+        pages.fallback(Problem::not_found).method_not_allowed_fallback(Problem::wrong_method);
+    let pages = pages.layer(
+        ServiceBuilder::new()
+            .layer(from_fn_with_state(Arc::clone(services), web::show_problems))
+            .layer(entrance)
+            .layer(same_origin)
+            .layer(from_fn(body::refuse_if_not_received)),
+    );
+    Ok(api.merge(pages).merge(health::routes()).with_state(Arc::clone(services)))
+}

@@ -1,0 +1,142 @@
+//! Locks in the database. `chaos::faults` puts them through every fault of Redis.
+
+use crate::support::*;
+
+const NO_REDIS: Settings<'_> = &[("REDIS_URL", "")];
+
+async fn follows(server: &Server, ip: &str, status: u16) {
+    let client = server.client(ip);
+    until("it follows", async || client.get("/login").await.status == status).await;
+}
+
+#[tokio::test]
+async fn without_redis_a_lock_and_its_step_reach_the_other_instance_and_outlive_a_restart() {
+    let settings = [("REDIS_URL", ""), ("AUTH_LIMIT", "2/15m"), ("AUTH_LOCKOUT", "1s,1h")];
+    let (world, first) = World::with_server(&settings).await;
+    assert_eq!(first.client(OFFICE).guess(ANA, 2).await, [401, 429]);
+    assert_eq!(world.db.count("locks").await, 1, "it is recorded before the answer");
+
+    let second = world.serve(&settings).await;
+    follows(&second, OFFICE, 200).await;
+    second.client(OFFICE).guess(ANA, 2).await;
+    follows(&first, OFFICE, 429).await;
+    let events = [first.events("locked"), second.events("locked")].concat();
+    assert_eq!(events.iter().map(|event| &event["step"]).collect::<Vec<_>>(), [1, 2]);
+    assert!(
+        events[1]["policy"] == "auth"
+            && events[1]["subject"] == OFFICE
+            && events[1]["end"].is_string()
+    );
+
+    drop((first, second));
+    let restarted = world.serve(&settings).await;
+    assert!(restarted.client(OFFICE).try_password(ANA, PASSWORD).await.retry_after() > 3000);
+    assert_eq!(restarted.hashes().await, 0);
+}
+
+#[tokio::test]
+async fn every_kind_of_lock_outlives_the_loss_of_every_process_and_of_rediss_data() {
+    let (mut world, server) = World::with_server(&[("ACCOUNT_LIMIT", "1/1h")]).await;
+    let laptop = server.client(OFFICE).signed_in(ANA).await;
+    laptop.guess(ANA, 10).await;
+    server.stranger().guess(NOBODY, 1).await;
+    world.limits("block --for 1h --ip 198.51.100.1", &[]).await;
+    drop(server);
+    world.redis.restart_empty().await.unwrap();
+
+    let server = world.serve(&[("API_OUTAGE", "limit_locally")]).await;
+    laptop
+        .on(&server)
+        .moved_to(&fresh_ip())
+        .try_password(ANA, PASSWORD)
+        .await
+        .assert(429, "this browser");
+    server.client(OFFICE).try_password(ANA, PASSWORD).await.assert(429, "your network");
+    server.stranger().try_password(NOBODY, PASSWORD).await.assert(429, "this email");
+    assert_eq!((server.client(HOME).call_api().await.status, server.hashes().await), (429, 0));
+}
+
+#[tokio::test]
+async fn neither_a_stale_instance_nor_an_old_snapshot_undoes_an_unlock() {
+    let (mut world, mut stale) = World::with_server(&[]).await;
+    stale.client(OFFICE).lock_the_address().await;
+    world.limits("block --for 24h --ip 203.0.113.7", &[]).await;
+    assert_eq!(stale.client(OFFICE).call_api().await.status, 429);
+    world.redis.expect_ok(&["SAVE"]).await.unwrap();
+
+    stale.signal(chaos::Signal::STOP);
+    world.limits("unlock --ip 203.0.113.7", &[]).await;
+    world.redis.restart_from_disk().await.unwrap();
+    stale.signal(chaos::Signal::CONT);
+
+    let newcomer = world.serve(&[]).await;
+    let office = newcomer.client(OFFICE);
+    assert_eq!((office.sign_in(ANA).await, office.call_api().await.status), (303, 200));
+    follows(&stale, OFFICE, 200).await;
+    assert_eq!(stale.client(OFFICE).call_api().await.status, 200);
+}
+
+#[tokio::test]
+async fn a_lock_that_cannot_be_written_holds_and_is_written_later() {
+    let (world, server) = World::with_server(NO_REDIS).await;
+    world.db.execute("ALTER TABLE locks RENAME TO elsewhere").await;
+    server.client(OFFICE).lock_the_address().await;
+    assert_eq!(server.client(OFFICE).sign_in(ANA).await, 429);
+
+    world.db.execute("ALTER TABLE elsewhere RENAME TO locks").await;
+    until("it is written", async || world.db.count("locks").await == 1).await;
+    assert_eq!(world.serve(NO_REDIS).await.client(OFFICE).sign_in(ANA).await, 429);
+}
+
+#[tokio::test]
+async fn locks_that_start_at_once_on_two_instances_all_reach_a_third() {
+    let settings = [("REDIS_URL", ""), ("AUTH_LIMIT", "1/15m"), ("ACCOUNT_LIMIT", "off")];
+    let (world, follower) = World::with_server(&settings).await;
+    let writers = [world.serve(&settings).await, world.serve(&settings).await];
+    let addresses: Vec<_> = (0..60).map(|_| fresh_ip()).collect();
+    let guesses = addresses.iter().zip(writers.iter().cycle());
+    futures_util::future::join_all(
+        guesses.map(async |(ip, server)| server.client(ip).guess(ANA, 1).await),
+    )
+    .await;
+    for ip in &addresses {
+        follows(&follower, ip, 429).await;
+    }
+}
+
+#[tokio::test]
+async fn a_database_that_is_put_back_is_followed_from_its_start() {
+    let (world, server) = World::with_server(NO_REDIS).await;
+    for ip in ["192.0.2.1", "192.0.2.2", "192.0.2.3"] {
+        world.limits(&format!("block --for 1h --ip {ip}"), NO_REDIS).await;
+    }
+    follows(&server, "192.0.2.3", 429).await;
+    world.db.execute("DELETE FROM locks").await;
+    world.limits("block --for 1h --ip 203.0.113.7", NO_REDIS).await;
+    follows(&server, OFFICE, 429).await;
+}
+
+/// Also the fixture of the format `l1` in this table.
+#[tokio::test]
+async fn a_hundred_thousand_locks_are_loaded_before_the_first_request_and_expired_rows_go() {
+    let world = World::new().await;
+    world.db.execute(
+        r#"WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 100009),
+                ips (i, ip) AS (SELECT i, '10.' || (i / 65536) || '.' || (i / 256 % 256) || '.' || (i % 256) FROM n)
+           INSERT INTO locks (number, policy, key, account, record, expires_at)
+           SELECT i + 1, 'auth', ip, '',
+                  '{"format":"l1","policy":"auth","id":"' || ip || '","subject":"' || ip ||
+                  '","expires":4000000000000,"locks":[{"began":1700000000000,"ends":3900000000000,"step":1}]}',
+                  CASE WHEN i < 10 THEN 1 ELSE 4000000000000 END
+           FROM ips"#,
+    ).await;
+
+    let started = std::time::Instant::now();
+    let server = world.serve(NO_REDIS).await;
+    println!("it was ready after {:?}", started.elapsed());
+    for ip in ["10.0.0.10", "10.1.134.169"] {
+        assert_eq!(server.client(ip).sign_in(ANA).await, 429);
+    }
+    assert_eq!(server.client(OFFICE).guess(ANA, 9).await, [401; 9]);
+    until("the expired rows are gone", async || world.db.count("locks").await == 100_000).await;
+}
