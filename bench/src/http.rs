@@ -2,29 +2,15 @@
 
 use std::{thread::available_parallelism, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use chaos::Redis;
-use serde::Deserialize;
-use tokio::process::Command;
 
 use crate::{
     report::{Figure, Samples, Who},
     servers::Server,
-    tools::{NO_LIMIT, OUR_KEYS, PEER_KEYS, counted, empty, last_line},
+    tools::{NO_LIMIT, OUR_KEYS, PEER_KEYS, counted, empty},
+    wrk::{Load, Wrk},
 };
-
-const CONNECTIONS: u64 = 64;
-const ADDRESSES: u64 = 100_000;
-const POLICIES: &str = "/api/v1/policies";
-
-/// What `load.lua` prints.
-#[derive(Deserialize)]
-struct Load {
-    requests: u64,
-    refused: u64,
-    per_second: f64,
-    p99_ms: f64,
-}
 
 pub async fn round(redis: &mut Redis, length: Duration, samples: &mut Samples) -> Result<()> {
     let server = Server::catraca(redis, NO_LIMIT).await?;
@@ -39,7 +25,7 @@ pub async fn round(redis: &mut Redis, length: Duration, samples: &mut Samples) -
     let lone =
         warmed_up(redis, &Server::express(redis, &body, 1).await?, PEER_KEYS, length).await?;
     samples.add(Figure::LoneExpress, Who::Peer, lone.per_second);
-    let bare = load(&server, "/healthz", ADDRESSES, "", length).await?;
+    let bare = Wrk { path: "/healthz", ..Wrk::CALLS }.run(&server, length).await?;
     samples.add(Figure::Unlimited, Who::Ours, bare.per_second);
     ensure!(!server.has_logged("store_d"), "some decisions fell back");
 
@@ -50,7 +36,7 @@ pub async fn round(redis: &mut Redis, length: Duration, samples: &mut Samples) -
         if figure == Figure::MemoryDead {
             redis.kill();
         }
-        ensure!(load(&server, POLICIES, ADDRESSES, "", length).await?.refused == 0, "calls failed");
+        ensure!(Wrk::CALLS.run(&server, length).await?.refused == 0, "calls failed");
         samples.add(figure, Who::Ours, server.megabytes().await?);
     }
     drop(server);
@@ -62,15 +48,14 @@ pub async fn round(redis: &mut Redis, length: Duration, samples: &mut Samples) -
 
 async fn with_passwords(redis: &Redis, length: Duration, samples: &mut Samples) -> Result<()> {
     let server = Server::catraca(redis, NO_LIMIT).await?;
-    let token = server.new_token().await?;
-    let calls =
-        counted_load(redis, OUR_KEYS, load(&server, "/api/v1/me", ADDRESSES, &token, length))
-            .await?;
+    let bearer = format!("Authorization: Bearer {}", server.new_token().await?);
+    let with_token = Wrk { path: "/api/v1/me", header: Some(&bearer), ..Wrk::CALLS };
+    let calls = counted_load(redis, OUR_KEYS, with_token.run(&server, length)).await?;
     samples.add(Figure::WithToken, Who::Ours, calls.per_second);
     samples.add(Figure::WithTokenP99, Who::Ours, calls.p99_ms);
 
-    let calls = counted_load(redis, OUR_KEYS, load(&server, POLICIES, ADDRESSES, "", length));
-    let (calls, guesses) = tokio::try_join!(calls, load(&server, "/login", ADDRESSES, "", length))?;
+    let calls = counted_load(redis, OUR_KEYS, Wrk::CALLS.run(&server, length));
+    let (calls, guesses) = tokio::try_join!(calls, Wrk::GUESSES.run(&server, length))?;
     ensure!(guesses.requests > 0 && !server.has_logged("store_d"), "no guesses, or some fell back");
     samples.add(Figure::DuringSignIns, Who::Ours, calls.per_second);
     samples.add(Figure::DuringSignInsP99, Who::Ours, calls.p99_ms);
@@ -80,17 +65,20 @@ async fn with_passwords(redis: &Redis, length: Duration, samples: &mut Samples) 
 async fn flood(redis: &Redis, length: Duration, samples: &mut Samples) -> Result<()> {
     let server = Server::catraca(redis, "100/1h").await?;
     empty(redis).await?;
-    let flood = load(&server, POLICIES, 1, "", length).await?;
+    let flood = Wrk { addresses: 1, ..Wrk::CALLS }.run(&server, length).await?;
     ensure!(flood.requests - flood.refused == 100, "the flood was not limited exactly");
-    // By keys and not by script calls, so that sharing a call does not flatter the cache.
-    let reached_redis = counted(redis, OUR_KEYS).await?.max(redis.script_calls().await?);
+    // By keys and not by script calls, so that sharing a call does not flatter the cache. Each
+    // key is one `INCR`.
+    let stats = redis.cli(&["INFO", "commandstats"]).await?;
+    let calls = stats.split_once("cmdstat_incr:calls=").and_then(|(_, rest)| rest.split_once(','));
+    let reached_redis: u64 = calls.context("Redis ran no INCR")?.0.parse()?;
     samples.add(Figure::Flood, Who::Ours, flood.requests as f64 / reached_redis as f64);
     Ok(())
 }
 
 async fn warmed_up(redis: &Redis, server: &Server, prefix: &str, length: Duration) -> Result<Load> {
-    load(server, POLICIES, ADDRESSES, "", length).await?;
-    counted_load(redis, prefix, load(server, POLICIES, ADDRESSES, "", length)).await
+    Wrk::CALLS.run(server, length).await?;
+    counted_load(redis, prefix, Wrk::CALLS.run(server, length)).await
 }
 
 async fn counted_load(
@@ -102,7 +90,7 @@ async fn counted_load(
     let load = load.await?;
     let counted = counted(redis, prefix).await?;
     // wrk leaves out those that were under way when it stopped, in this run and the one before.
-    let is_exact = (load.requests..=load.requests + 2 * CONNECTIONS).contains(&counted);
+    let is_exact = (load.requests..=load.requests + 2 * Wrk::CALLS.connections).contains(&counted);
     ensure!(
         load.refused == 0 && is_exact,
         "{} requests, {} refused, {counted} counted",
@@ -110,18 +98,4 @@ async fn counted_load(
         load.refused
     );
     Ok(load)
-}
-
-async fn load(
-    server: &Server,
-    path: &str,
-    addresses: u64,
-    token: &str,
-    length: Duration,
-) -> Result<Load> {
-    let mut wrk = Command::new("wrk");
-    wrk.args(["--threads", "1", "--timeout", "30s", "--connections", &CONNECTIONS.to_string()]);
-    wrk.args(["--duration", &length.as_secs().to_string()]);
-    wrk.args(["--script", concat!(env!("CARGO_MANIFEST_DIR"), "/src/load.lua"), &server.url(path)]);
-    Ok(serde_json::from_str(&last_line(wrk.args(["--", &addresses.to_string(), token])).await?)?)
 }

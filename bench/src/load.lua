@@ -1,18 +1,18 @@
--- For wrk. Its arguments are how many client addresses to play, and a token or "".
--- On /login, each request is a wrong password for another email.
+-- For wrk. Its arguments are how many client addresses to play, and a form to post or "". In the
+-- form, NUMBER stands for that of the address.
 
 local requests, turn = {}, 0
 
 function init(args)
-  local addresses, token = tonumber(args[1]), args[2]
+  local addresses, form = tonumber(args[1]), args[2]
   for n = 1, addresses do
     local k = n * 7919 % addresses
     local address = ("10.%d.%d.%d"):format(k / 65536, k / 256 % 256, k % 256)
     local headers = { ["X-Forwarded-For"] = address }
-    if token ~= "" then headers["Authorization"] = "Bearer " .. token end
-    if wrk.path == "/login" then
+    for name, value in pairs(wrk.headers) do headers[name] = value end
+    if form ~= "" then
       headers["Content-Type"] = "application/x-www-form-urlencoded"
-      requests[n] = wrk.format("POST", nil, headers, ("email=%d@example.com&password=guess"):format(n))
+      requests[n] = wrk.format("POST", nil, headers, (form:gsub("NUMBER", n)))
     else
       requests[n] = wrk.format("GET", nil, headers)
     end

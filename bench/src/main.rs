@@ -4,11 +4,13 @@
 mod callers;
 mod chart;
 mod decisions;
+mod floods;
 mod http;
 mod in_memory;
 mod report;
 mod servers;
 mod tools;
+mod wrk;
 
 use std::{fs, path::PathBuf, time::Duration};
 
@@ -39,6 +41,7 @@ enum Part {
     OneCaller,
     InMemory,
     Http,
+    Floods,
 }
 
 #[tokio::main]
@@ -64,6 +67,9 @@ async fn main() -> Result<()> {
         }
         if wanted(Part::Http) {
             http::round(&mut redis, length, &mut samples).await?;
+        }
+        if wanted(Part::Floods) {
+            floods::round(&redis, length, &mut samples).await?;
         }
     }
     samples.print();

@@ -11,6 +11,8 @@ use tempfile::TempDir;
 
 use crate::tools::{PEERS, last_line};
 
+pub const PASSWORD: &str = "turnstile at the old harbour";
+
 /// `catraca serve` or its Express twin.
 pub struct Server {
     process: Process,
@@ -65,10 +67,9 @@ impl Server {
         Ok(client()?.get(self.url("/api/v1/policies")).send().await?.text().await?)
     }
 
-    pub async fn new_token(&self) -> Result<String> {
-        let (email, password) = ("ana@example.com", "turnstile at the old harbour");
+    pub fn add_user(&self, email: &str) -> Result<()> {
         let input = self.folder.path().join("password");
-        fs::write(&input, password)?;
+        fs::write(&input, PASSWORD)?;
         let mut add = catraca("user")?;
         let added = add
             .args(["add", email])
@@ -76,7 +77,12 @@ impl Server {
             .stdin(File::open(input)?)
             .output()?;
         ensure!(added.status.success(), "{added:?}");
+        Ok(())
+    }
 
+    pub async fn new_token(&self) -> Result<String> {
+        let (email, password) = ("ana@example.com", PASSWORD);
+        self.add_user(email)?;
         let request = client()?.post(self.url("/api/v1/tokens"));
         let answer = request.json(&json!({ "email": email, "password": password })).send().await?;
         Ok(answer.json::<Value>().await?["token"].as_str().context("no token")?.into())
@@ -89,6 +95,10 @@ fn catraca(subcommand: &str) -> Result<Command> {
     Ok(command)
 }
 
-fn client() -> reqwest::Result<reqwest::Client> {
-    reqwest::Client::builder().no_proxy().tls_certs_only([]).build()
+pub fn client() -> reqwest::Result<reqwest::Client> {
+    reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .redirect(reqwest::redirect::Policy::none())
+        .build()
 }

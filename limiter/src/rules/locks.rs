@@ -75,6 +75,9 @@ impl Locks {
 
     /// Drops what has expired, was unlocked, or is beaten.
     pub fn tidy(&mut self, rules: &Rules, now: Millis) {
+        if self.is_empty() {
+            return;
+        }
         self.unlock.take_if(|unlock| unlock.expires <= now);
         let unlocked = self.unlocked_at();
         self.entries.retain(|lock| lock.began > unlocked && lock.expires(rules) > now);

@@ -1,5 +1,7 @@
 //! A fixed window, which starts at its first spend.
 
+use std::num::NonZeroU64;
+
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -49,12 +51,12 @@ struct Tally {
     count: u32,
     /// The window's length, if the last call brought another than the policy's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    length: Option<Millis>,
+    length: Option<NonZeroU64>,
 }
 
 impl Tally {
     fn ends(&self, rules: &Rules) -> Millis {
-        self.began + self.length.unwrap_or(rules.terms.window)
+        self.began + self.length.map_or(rules.terms.window, NonZeroU64::get)
     }
 }
 
@@ -81,8 +83,8 @@ impl Window {
     }
 }
 
-fn own_length(rules: &Rules, terms: Terms) -> Option<Millis> {
-    Some(terms.window).filter(|window| *window != rules.terms.window)
+fn own_length(rules: &Rules, terms: Terms) -> Option<NonZeroU64> {
+    NonZeroU64::new(terms.window).filter(|_| terms.window != rules.terms.window)
 }
 
 impl Algorithm for Window {
@@ -132,16 +134,19 @@ impl Algorithm for Window {
     }
 
     fn usage(&self, locks: &Locks, Call { op, terms }: Call, now: Moment) -> Usage {
-        let ends = |tally: &Tally| Moment::from_millis(tally.began + terms.window);
-        let running = || self.unpaid(locks).filter(|tally| ends(tally) > now);
-        let highest = running().max_by_key(|tally| tally.count);
-        let too_full = running().filter(|tally| !fits(tally.count, op.cost(), terms));
-        Usage {
-            remaining: terms.limit.saturating_sub(highest.map_or(0, |tally| tally.count)),
-            retry_at: too_full.map(ends).max().unwrap_or(now),
-            resets_at: highest.map_or(now, ends),
-            receipt: Receipt { began: self.began(), ..Receipt::default() },
+        let receipt = Receipt { began: self.began(), ..Receipt::default() };
+        let mut usage = Usage { remaining: terms.limit, retry_at: now, resets_at: now, receipt };
+        for tally in self.unpaid(locks) {
+            let ends = Moment::from_millis(tally.began + terms.window);
+            let remaining = terms.limit.saturating_sub(tally.count);
+            if ends > now && remaining <= usage.remaining {
+                (usage.remaining, usage.resets_at) = (remaining, ends);
+            }
+            if !fits(tally.count, op.cost(), terms) {
+                usage.retry_at = usage.retry_at.max(ends);
+            }
         }
+        usage
     }
 
     fn merge(&mut self, other: &Self, _: Moment) {
