@@ -10,10 +10,10 @@ say() { echo "dev: $*" >&2; }
 die() { say "$*"; exit 1; }
 have() { command -v "$1" >/dev/null; }
 
-# Last on the PATH, so the machine's own programs win. Debian keeps PostgreSQL off the PATH.
+# Last on the PATH, so the machine's own programs win. Debian keeps PostgreSQL and nginx off it.
 add_cached_programs() {
   local folder
-  for folder in /usr/lib/postgresql/*/bin "$CACHE"/programs/*/bin; do
+  for folder in /usr/sbin /usr/lib/postgresql/*/bin "$CACHE"/programs/*/bin; do
     if [[ -d $folder && :$PATH: != *":$folder:"* ]]; then PATH="$PATH:$folder"; fi
   done
 }
@@ -37,8 +37,8 @@ conda_install() {
   micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
 }
 
-# apt_unpack PROGRAM PACKAGE: for a user who may not install. Unpacks the package, and the libraries
-# that the machine lacks, into the cache folder.
+# apt_unpack PROGRAM PACKAGE: unpacks the package, and the libraries that the machine lacks, into the
+# cache folder. It needs no privileges, and starts no service.
 apt_unpack() {
   have apt-get || return 1
   local folder="$CACHE/programs/$2" package program
@@ -49,9 +49,9 @@ apt_unpack() {
   for package in "$folder"/apt/archives/*.deb; do dpkg --extract "$package" "$folder/root"; done
   rm -r "${folder:?}/apt"
   # Chromium's launcher in usr/bin works only where it was meant to be installed.
-  for program in "$folder/root/usr/lib/$1/$1" "$folder/root/usr/bin/$1"; do
-    [[ -x $program ]] || continue
-    local libraries=("$folder"/root/{,usr/}lib/*-linux-gnu{,/pulseaudio})
+  for program in "$folder/root/usr/lib/$1/$1" "$folder"/root/usr/{bin,sbin}/"$1"; do
+    [[ -f $program && -x $program ]] || continue
+    local libraries=("$folder"/root/{,usr/}lib/*-linux-gnu{,/pulseaudio,/systemd})
     (IFS=:; printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" exec "%s" "$@"\n' "${libraries[*]}" "$program") >"$folder/bin/$1"
     chmod +x "$folder/bin/$1"
     return
@@ -100,4 +100,12 @@ need_rust() {
   else
     die "Rust with the $WASM target is missing: install the package \"rustup\" and run this again"
   fi
+}
+
+# need_server PROGRAM APT_PACKAGE: for a package that would start a service if it were installed.
+need_server() {
+  add_cached_programs
+  have "$1" || apt_unpack "$1" "$2" || true
+  add_cached_programs
+  have "$1" || die "$1 is missing: install the package \"$2\" and run this again"
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use hydration_context::SsrSharedContext;
 use leptos::{nonce::Nonce, prelude::*};
 
+use crate::widgets::ForUser;
+
 /// A view model that is a whole page.
 pub trait Page {
     /// Both the heading and the tab's title.
@@ -41,11 +43,14 @@ impl Page for Prerendered {
 pub struct Frame {
     pub path: String,
     pub signed_in: bool,
+    /// The id of the user whom the page is for.
+    pub user: Option<String>,
     pub demo: bool,
     /// The folder of the stylesheet and the islands, without a leading slash.
     pub assets: &'static str,
     pub has_islands: bool,
-    /// What the Content-Security-Policy allows the islands' loader by.
+    /// What the Content-Security-Policy allows the islands' loader by. It also tells this page's
+    /// forms from the same forms on another.
     pub nonce: String,
 }
 
@@ -54,6 +59,7 @@ pub fn render(frame: &Frame, page: impl Page) -> String {
     let owner = Owner::new_root(Some(Arc::new(SsrSharedContext::new_islands())));
     let html = owner.with(|| {
         provide_context(Nonce::from_value(frame.nonce.as_str()));
+        provide_context(frame.clone());
         document(frame, page.title(), page.view()).to_html()
     });
     owner.unset();
@@ -107,8 +113,7 @@ fn navigation(frame: &Frame) -> AnyView {
     let links = links.into_iter().filter(|(shown, ..)| *shown).map(|(_, href, label)| {
         view! { <a href=href aria-current=(frame.path == href).then_some("page")>{label}</a> }
     });
-    let sign_out =
-        || view! { <form method="post" action="/logout"><button>"Sign out"</button></form> };
+    let sign_out = || view! { <form method="post" action="/logout"><ForUser /><button>"Sign out"</button></form> };
     view! { <nav aria-label="Site">{links.collect_view()} {frame.signed_in.then(sign_out)}</nav> }
         .into_any()
 }

@@ -2,18 +2,46 @@
 
 use leptos::prelude::*;
 
-use crate::pages::{Message, Tone};
+use crate::{
+    Frame,
+    pages::{Message, Tone},
+};
 
-/// The message about a form as a whole, or about the field that it names.
+/// In a form: sending it again does nothing more.
+#[component]
+pub fn Once() -> impl IntoView {
+    let nonce = use_context::<Frame>().map(|frame| frame.nonce);
+    view! { <input type="hidden" name="once" value=nonce /> }.into_any()
+}
+
+/// In a form: it is refused if someone else has signed in since the page was shown.
+#[component]
+pub fn ForUser() -> impl IntoView {
+    let user = use_context::<Frame>().and_then(|frame| frame.user);
+    user.map(|user| view! { <input type="hidden" name="user" value=user /> }).into_any()
+}
+
+/// The message about a form as a whole, or about the field that it names. A refusal takes the
+/// focus, unless its field does.
 #[component]
 pub fn Banner(message: Option<Message>) -> impl IntoView {
-    message.map(|Message { tone, text, .. }| {
-        let (class, role) = match tone {
-            Tone::Good => ("banner good", "status"),
-            Tone::Bad => ("banner bad", "alert"),
+    message.map(|Message { tone, text, field }| {
+        let (class, role, focus) = match tone {
+            Tone::Good => ("banner good", "status", false),
+            Tone::Bad => ("banner bad", "alert", field.is_none()),
         };
-        view! { <p id="message" class=class role=role>{text}</p> }
+        view! { <p id="message" class=class role=role tabindex=focus.then_some("-1") autofocus=focus>{text}</p> }
     })
+}
+
+/// Leptos does not escape a textarea's text, and browsers drop its first line break.
+pub fn textarea_html(text: &str) -> String {
+    format!("\n{}", html_escape::encode_text(text))
+}
+
+/// The link to the next page of a list, if there is one.
+pub fn older(label: &'static str, href: Option<String>) -> AnyView {
+    href.map(|href| view! { <p class="links"><a href=href>{label}</a></p> }).into_any()
 }
 
 /// A labelled input. If `message` is about it, it is marked and takes the focus.
@@ -82,6 +110,7 @@ pub fn CodeForm(
 ) -> impl IntoView {
     view! {
         <form method="post" action="/unlock/code">
+            <Once />
             <Field label="Code from the mail" name="code" autocomplete="one-time-code" value=code message />
             <button>"Unlock this browser"</button>
         </form>

@@ -43,14 +43,15 @@ export const test = base.extend<Fixtures>({
     const contexts: BrowserContext[] = [];
     const complaints: string[] = [];
     await use(async (baseURL, ip) => {
-      const context = await browser.newContext({ baseURL, extraHTTPHeaders: ip ? { "x-forwarded-for": ip } : {} });
+      const extraHTTPHeaders: Settings = ip ? { "x-forwarded-for": ip } : {};
+      const context = await browser.newContext({ baseURL, extraHTTPHeaders, ignoreHTTPSErrors: true });
       contexts.push(context);
       context.on("weberror", (error) => complaints.push(error.error().message));
       context.on("console", (message) => {
         if (/Content.Security.Policy|WASM function/i.test(message.text())) complaints.push(message.text());
       });
       context.on("request", (request) => {
-        if (!request.url().startsWith("http://127.0.0.1:")) complaints.push(request.url());
+        if (!/^https?:\/\/127\.0\.0\.1:/.test(request.url())) complaints.push(request.url());
       });
       return new Person(await context.newPage());
     });

@@ -36,6 +36,10 @@ export class Mailbox {
     return new Promise((closed) => this.server.close(closed));
   }
 
+  clear(): void {
+    this.received.length = 0;
+  }
+
   about(subject: string): Mail[] {
     return this.received.filter((mail) => mail.subject.includes(subject));
   }

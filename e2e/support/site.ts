@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { expect } from "@playwright/test";
 import { Mailbox } from "./mailbox";
 import { CATRACA, Program, type Settings } from "./program";
+import { startProxy } from "./proxy";
 import { Redis } from "./redis";
 
 export const ANA = "ana@example.com";
@@ -43,10 +44,32 @@ export class Site {
   }
 
   /** Returns its URL. */
-  addInstance(): Promise<string> {
-    const server = new Program(CATRACA, ["serve"], this.settings, this.folder);
+  async addInstance(settings: Settings = {}): Promise<string> {
+    const server = new Program(CATRACA, ["serve"], { ...this.settings, ...settings }, this.folder);
     this.servers.push(server);
-    return server.prints(/listening.* url="(.+)"/);
+    return `http://${await server.prints(/listening.* address=(\S+)/)}`;
+  }
+
+  /** Starts one more instance, behind nginx with TLS, and returns the public URL. */
+  async addHttps(): Promise<string> {
+    const { url, program } = await startProxy(this.folder, (PUBLIC_URL) => this.addInstance({ PUBLIC_URL }));
+    this.servers.push(program);
+    return url;
+  }
+
+  async retireFirstInstance(): Promise<void> {
+    await this.servers[0]?.end("SIGKILL");
+  }
+
+  /** Ends every instance. */
+  async goDown(): Promise<void> {
+    await Promise.all(this.servers.map((server) => server.end("SIGKILL")));
+  }
+
+  /** `rows` is a table, perhaps with a `WHERE`. */
+  count(rows: string): number {
+    const query = ["-readonly", "-cmd", ".timeout 10000", "catraca.db", `SELECT COUNT(*) FROM ${rows}`];
+    return Number(execFileSync("sqlite3", query, { cwd: this.folder, encoding: "utf8" }));
   }
 
   get log(): string {
@@ -58,7 +81,7 @@ export class Site {
   }
 
   async stop(): Promise<void> {
-    await Promise.all(this.servers.map((server) => server.end("SIGKILL")));
+    await this.goDown();
     await Promise.all([this.redis.kill(), this.mailbox.close()]);
   }
 }

@@ -1,5 +1,5 @@
 import AxeBuilder from "@axe-core/playwright";
-import { ANA, BRUNO, NEW_PASSWORD, OFFICE, expect, test, type Person } from "../support/fixtures";
+import { ANA, BRUNO, HOME, NEW_PASSWORD, OFFICE, PASSWORD, expect, test, type Person } from "../support/fixtures";
 
 const WCAG_22_AA = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"];
 const SCREENS = { phone: { width: 360, height: 740 }, desktop: { width: 1280, height: 800 } };
@@ -46,6 +46,11 @@ async function* everyPage(visitor: Person, elsewhere: Person): AsyncGenerator<st
   await page.goto("/account");
   await visitor.submit("Make a token", { "Token name": "laptop" });
   yield "account";
+  await visitor.submit("Change the password", { "Current password": NEW_PASSWORD, "New password": PASSWORD });
+  yield "password-changed";
+  await page.request.post("/login", { form: { email: "ana@example.com", password: PASSWORD }, headers: { "x-forwarded-for": HOME } });
+  await visitor.submit("Make a token", { "Token name": "from a stale tab" });
+  yield "stale-tab";
   await page.goto("/lab");
   for (const [done, button] of ["Guess passwords", "Flood a mailbox"].entries()) {
     await page.getByRole("button", { name: button }).click();

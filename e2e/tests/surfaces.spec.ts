@@ -15,8 +15,9 @@ for (const javaScriptEnabled of [true, false]) {
       await expect(ana.field("Password")).toBeEmpty();
 
       const tenth = await ana.tryPassword(ANA, "a guess");
-      expect([tenth.status(), tenth.headers()["retry-after"]]).toEqual([429, "1800"]);
-      for (const words of ["wrong passwords", "try again in 30 minutes", "would last 1 hour", "help@example.com"]) {
+      expect(tenth.status()).toBe(429);
+      expect(tenth.headers()["retry-after"]).toMatch(/^(1800|179\d)$/);
+      for (const words of ["wrong passwords", "try again in 30 minutes", "would last 1 hour", "help@example.com", OFFICE]) {
         await expect(ana.main).toContainText(words);
       }
       await expect(ana.page.getByRole("timer")).toHaveCount(javaScriptEnabled ? 1 : 0);
@@ -38,12 +39,13 @@ test.describe("with short locks", () => {
 
       // Read on its way to the browser, since the page itself is soon gone.
       let lockPage = "";
-      await ana.page.route("/login", async (route) => {
+      await ana.page.route("/login*", async (route) => {
         const response = await route.fetch();
         lockPage = (await response.text()).replaceAll("<!>", "");
         await route.fulfill({ response });
       }, { times: 1 });
-      expect((await ana.tryPassword(ANA, "a guess")).headers()["retry-after"]).toBe(`${now}`);
+      const wait = Number((await ana.tryPassword(ANA, "a guess")).headers()["retry-after"]);
+      expect([now, now! - 1]).toContain(wait);
       expect(lockPage).toContain(`would last ${next} seconds`);
       await expect(ana.heading).toHaveText("Sign in");
     }
@@ -69,7 +71,7 @@ test("of seven mails, five arrive and two are refused with the wait", async ({ s
 
   const statuses = [];
   for (let n = 2; n <= 7; n++) statuses.push(await ana.sendNote(`Note <b>${n}</b>`));
-  expect(statuses).toEqual([...repeat(303, 4), 429, 429]);
+  expect(statuses).toEqual([...repeat(200, 4), 429, 429]);
   await expect(ana.alert).toContainText(/Try again in (1 hour|5\d minutes)/);
   await expect(ana.field("Subject")).toHaveValue("Note <b>7</b>");
   await expect(ana.field("Note")).toHaveValue("Hello.");
@@ -104,7 +106,7 @@ test("with Redis killed, API and mail pass and guessing still locks; then the li
   await site.logs("store_down");
 
   expect(await ana.callApi("/api/v1/me", 105)).toEqual(repeat(200, 105));
-  for (let n = 1; n <= 7; n++) expect(await ana.sendNote("Unmetered")).toBe(303);
+  for (let n = 1; n <= 7; n++) expect(await ana.sendNote("Unmetered")).toBe(200);
   await site.mailbox.waitFor("Unmetered", 7);
   await expect(ana.main).toContainText("Not counted");
   const guesser = await visit(site.url, OFFICE);

@@ -39,6 +39,26 @@ for (const [way, getBackIn] of Object.entries(WAYS_OUT)) {
   }
 }
 
+test("each way out works over HTTPS through nginx, on Secure cookies", async ({ site, visit }) => {
+  const url = await site.addHttps();
+  // The first instance would mail links to its own address.
+  await site.retireFirstInstance();
+  const stranger = await visit(url, OFFICE);
+  await stranger.guess(ANA, 10);
+  for (const getBackIn of Object.values(WAYS_OUT)) {
+    site.mailbox.clear();
+    const ana = await visit(url, OFFICE);
+    await ana.isLockedOut();
+    await ana.fill({ Email: ANA });
+    await getBackIn(ana, site);
+    const cookies = await ana.page.context().cookies();
+    expect(cookies.map(({ name, secure }) => [name, secure]).sort()).toEqual(
+      ["browser", "forms", "session"].map((name) => [`__Host-catraca_${name}`, true]),
+    );
+  }
+  await stranger.isLockedOut();
+});
+
 test.describe("with scripts off", () => {
   test.use({ javaScriptEnabled: false });
 

@@ -2,10 +2,13 @@
 
 use crate::{
     accounts::{Actor, activity},
+    db::Id,
     error::{Invalid, NotDone, one_line},
-    mail::{self, Accepted, Requested},
+    mail::{self, Accepted, Mail, Requested, State},
     services::Services,
 };
+
+const LEFT_OUT: &str = "This report leaves out failed sign-ins, and older entries: it lists the newest 50, from the last 90 days.";
 
 pub struct Note {
     subject: String,
@@ -39,9 +42,30 @@ pub async fn send_report(services: &Services, actor: &Actor) -> Result<Accepted,
     let entries = activity::recent(&services.db, &actor.user).await?;
     let lines =
         entries.iter().map(|e| format!("{}: {} from {}.\n", e.created_at, e.what, e.address));
-    let body = match entries.len() {
-        0 => "Nothing has been done with your account in the last 90 days.".into(),
+    let listed: String = match entries.len() {
+        0 => "Nothing has been done with your account in the last 90 days.\n".into(),
         _ => lines.collect(),
     };
+    let body = format!("{listed}\n{LEFT_OUT}");
     mail::send(services, actor, Requested::Report { body }).await
+}
+
+/// A page of the mail to the user, newest first, and the `before` of the next page.
+pub async fn history(
+    services: &Services,
+    actor: &Actor,
+    before: Option<Id>,
+    limit: u8,
+) -> sqlx::Result<(Vec<Mail>, Option<Id>)> {
+    let email = &actor.user.email;
+    let (mut mails, next) = mail::history(&services.db, email, before, limit).await?;
+    // The limit may have room sooner than the mail was told, and then it waits for nothing.
+    let is_waiting = |mail: &Mail| mail.state == State::Waiting;
+    if mails.iter().any(is_waiting)
+        && services.limits.email.peek(&email.mailbox_key()).await.is_allowed()
+    {
+        mail::wake(&services.db, Some(email)).await?;
+        mails.iter_mut().filter(|mail| is_waiting(mail)).for_each(|mail| mail.state = State::New);
+    }
+    Ok((mails, next))
 }

@@ -20,7 +20,7 @@ use crate::{
     api, health,
     http::{Problem, admission, body},
     services::Services,
-    web,
+    web::{self, once::Forms},
 };
 
 /// Layers are listed in the order in which a request meets them.
@@ -66,7 +66,11 @@ pub fn all(
             .layer(from_fn_with_state(Arc::clone(services), web::show_problems))
             .layer(entrance)
             .layer(same_origin)
-            .layer(from_fn(body::refuse_if_not_received)),
+            .layer(from_fn(body::refuse_if_not_received))
+            .layer(from_fn_with_state(Forms::new(Arc::clone(services))?, web::once::act_once))
+            // Again, so that what is kept of a post is a page.
+            .layer(from_fn_with_state(Arc::clone(services), web::show_problems))
+            .layer(from_fn_with_state(Arc::clone(services), web::refuse_stale_tabs)),
     );
     Ok(api.merge(pages).merge(health::routes()).with_state(Arc::clone(services)))
 }

@@ -43,7 +43,10 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn prepare(settings: ServeSettings, is_demo: bool) -> anyhow::Result<Self> {
+    pub async fn prepare(
+        settings: ServeSettings,
+        demo_account: Option<(&'static str, &'static str)>,
+    ) -> anyhow::Result<Self> {
         let site = settings.site;
         let stop = stop_on_signal()?;
         // A shell's usual 1,024 files would run out before load shedding begins.
@@ -78,7 +81,7 @@ impl Server {
             hasher: Hasher::default(),
             strangers: Semaphore::new(auth::MOST_STRANGERS),
             tasks: TaskTracker::new(),
-            site: Site { url, support, is_demo, instance },
+            site: Site { url, support, demo_account, instance },
         });
         let metrics = match site.metrics_listen {
             Some(address) => Some((http::bind(address, "METRICS_LISTEN").await?, metrics)),
@@ -166,6 +169,7 @@ async fn clean_up(db: &Db) {
             accounts::clean_up(db).await,
             mail::clean_up(db).await,
             locks::rows::clean_up(db).await,
+            web::once::clean_up(db).await,
         ];
         if let Some(error) = results.into_iter().find_map(Result::err) {
             tracing::warn!(%error, "expired rows were not cleaned up");

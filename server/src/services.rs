@@ -26,12 +26,17 @@ pub struct AllServices {
 pub struct Site {
     pub url: Url,
     pub support: Option<String>,
-    pub is_demo: bool,
+    /// In the demo: an email and a password that work.
+    pub demo_account: Option<(&'static str, &'static str)>,
     /// What events call this process.
     pub instance: String,
 }
 
 impl Site {
+    pub fn is_demo(&self) -> bool {
+        self.demo_account.is_some()
+    }
+
     pub fn is_https(&self) -> bool {
         self.url.scheme() == "https"
     }

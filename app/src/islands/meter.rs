@@ -29,7 +29,7 @@ pub fn Meter(
 ) -> impl IntoView {
     let (limit, refuses) = (budget.burst.unwrap_or(budget.limit), budget.refuses_uncounted);
     let rate = rate(budget.limit, Duration::from_secs(budget.window_seconds), budget.burst);
-    let budget = RwSignal::new(budget);
+    let (budget, unanswered) = (RwSignal::new(budget), RwSignal::new(false));
     let ticking = seconds_left(Signal::derive(move || budget.get().resets_in_seconds));
     let left = move || ticking.get().unwrap_or(budget.get().resets_in_seconds);
     let remaining = move || budget.get().remaining.map(|now| if left() == 0 { limit } else { now });
@@ -39,6 +39,7 @@ pub fn Meter(
         None => "Not counted".into(),
     };
     let outlook = move || match (remaining(), left()) {
+        _ if unanswered.get() => "The server did not answer, so this may be out of date.".into(),
         (None, _) if refuses => "Redis is down, so everything is refused.".into(),
         (None, _) => "Redis is down, so everything passes.".into(),
         (_, 0) => format!("{rate}."),
@@ -46,7 +47,10 @@ pub fn Meter(
     };
     let button = move || {
         let url = spend_at.clone().filter(|_| ticking.get().is_some())?;
-        let spend = move |_| spawn_local(spend(url.clone(), budget));
+        let spend = move |_| {
+            let url = url.clone();
+            spawn_local(async move { unanswered.set(spend(&url, budget).await.is_none()) });
+        };
         Some(view! { <button on:click=spend>"Make a call"</button> })
     };
     view! {
@@ -57,13 +61,17 @@ pub fn Meter(
     }
 }
 
-/// Reads the new budget from the answer's `RateLimit: "api";r=42;t=17`.
-async fn spend(url: String, budget: RwSignal<Budget>) {
-    let Ok(response) = Request::get(&url).send().await else { return };
+/// Reads the new budget from the answer's `RateLimit: "api";r=42;t=17`. `None` if the call never
+/// reached the limit.
+async fn spend(url: &str, budget: RwSignal<Budget>) -> Option<()> {
+    let response = Request::get(url).send().await.ok()?;
+    // The limit adds this even when it counts nothing. A proxy's error, or load shedding, does not.
+    response.headers().get("ratelimit-policy")?;
     let header = response.headers().get("ratelimit").unwrap_or_default();
     let field = |name| header.split(';').find_map(|field| field.strip_prefix(name)?.parse().ok());
     budget.update(|budget| {
         budget.remaining = field("r=");
         budget.resets_in_seconds = field("t=").unwrap_or(0).into();
     });
+    Some(())
 }

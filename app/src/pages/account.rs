@@ -3,14 +3,23 @@ use leptos::prelude::*;
 use super::Message;
 use crate::{
     Page,
-    widgets::{Banner, Field, NewPasswordField, Username, list_or},
+    islands::CopyButton,
+    widgets::{
+        Banner, Field, ForUser, NewPasswordField, Once, Username, list_or, older, textarea_html,
+    },
 };
 
+#[derive(Default)]
 pub struct Account {
     pub email: String,
     pub message: Option<Message>,
     pub sessions: Vec<SessionRow>,
     pub tokens: Vec<TokenRow>,
+    /// The addresses of the next pages.
+    pub older_sessions: Option<String>,
+    pub older_tokens: Option<String>,
+    /// A moment ago.
+    pub password_changed: bool,
     /// What was typed as a token's name, if it was refused.
     pub token_name: String,
     /// A token that was just made. This is the only time that it is shown.
@@ -37,15 +46,18 @@ impl Page for Account {
     }
 
     fn view(self) -> AnyView {
-        let Self { email, message, sessions, tokens, token_name, new_token } = self;
+        let Self { email, message, sessions, tokens, token_name, new_token, .. } = self;
+        let tokens_remain = (self.password_changed && !tokens.is_empty()).then(tokens_remain);
         view! {
             <p class="lead">{email.clone()}</p>
             <Banner message=message.clone() />
+            {tokens_remain}
             {new_token.map(shown_once)}
             <div class="columns">
                 <section class="card">
                     <h2>"Password"</h2>
                     <form method="post" action="/account/password">
+                        <Once /> <ForUser />
                         <Username email />
                         <Field
                             label="Current password"
@@ -57,20 +69,23 @@ impl Page for Account {
                         <NewPasswordField message=message.clone() />
                         <button class="primary">"Change the password"</button>
                     </form>
-                    <p class="hint">"A change signs out your other browsers."</p>
+                    <p class="hint">"A change signs out your other browsers. API tokens keep working."</p>
                 </section>
                 <section class="card" aria-labelledby="tokens">
                     <h2 id="tokens">"API tokens"</h2>
                     <form method="post" action="/account/tokens">
+                        <Once /> <ForUser />
                         <Field label="Token name" name="name" value=token_name message />
                         <button>"Make a token"</button>
                     </form>
                     {list_or("No tokens.", tokens.into_iter().map(token))}
+                    {older("Older tokens", self.older_tokens)}
                 </section>
             </div>
             <section class="card" aria-labelledby="browsers">
                 <h2 id="browsers">"Signed-in browsers"</h2>
                 {list_or("None.", sessions.into_iter().map(session))}
+                {older("Older browsers", self.older_sessions)}
             </section>
         }
         .into_any()
@@ -81,8 +96,19 @@ fn shown_once(token: String) -> impl IntoView {
     view! {
         <div class="banner good field" role="status">
             <label for="new-token">"Your new token. Copy it now: it is not shown again."</label>
-            <input id="new-token" class="code" readonly value=token />
+            <textarea id="new-token" class="code" rows="2" readonly inner_html=textarea_html(&token)></textarea>
+            <CopyButton text=token />
         </div>
+    }
+}
+
+fn tokens_remain() -> impl IntoView {
+    view! {
+        <form class="banner waiting" method="post" action="/account/tokens/revoke">
+            <ForUser />
+            <p>"Your API tokens still work. If someone else may have had your password, revoke them."</p>
+            <button class="danger">"Revoke all tokens"</button>
+        </form>
     }
 }
 
@@ -95,6 +121,7 @@ fn token(token: TokenRow) -> impl IntoView {
                 <p class="hint">"Made " {token.since}</p>
             </div>
             <form method="post" action=format!("/account/tokens/{}/revoke", token.id)>
+                <ForUser />
                 <button class="danger" aria-label=label>"Revoke"</button>
             </form>
         </li>
@@ -108,6 +135,7 @@ fn session(session: SessionRow) -> impl IntoView {
         let label = format!("End the session of {} at {}", session.browser, session.address);
         view! {
             <form method="post" action=format!("/account/sessions/{}/end", session.id)>
+                <ForUser />
                 <button class="danger" aria-label=label>"End"</button>
             </form>
         }

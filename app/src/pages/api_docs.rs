@@ -6,6 +6,8 @@ use crate::Page;
 
 pub struct ApiDocs {
     pub description: String,
+    /// The command that sets `$TOKEN`.
+    pub set_token: String,
     pub operations: Vec<Operation>,
     pub headers: Vec<Property>,
 }
@@ -41,6 +43,11 @@ impl Page for ApiDocs {
     fn view(self) -> AnyView {
         view! {
             <p class="lead">{self.description} " " <a href="/api/openapi.json">"OpenAPI document"</a></p>
+            <section class="card">
+                <h2>"Get a token"</h2>
+                <p>"The examples use " <code>"$TOKEN"</code> ". Set it with this, or to a token from your " <a href="/account">"account"</a> "."</p>
+                <pre>{self.set_token}</pre>
+            </section>
             {self.operations.into_iter().map(operation).collect_view()}
             <section class="card">
                 <h2>"Rate-limit headers"</h2>

@@ -5,7 +5,7 @@ use leptos::prelude::*;
 use super::Message;
 use crate::{
     Page,
-    widgets::{Banner, CodeForm, EmailField, NewPasswordField, Username},
+    widgets::{Banner, CodeForm, EmailField, NewPasswordField, Once, Username},
 };
 
 /// What an emailed link does.
@@ -55,10 +55,14 @@ impl Page for AskForLink {
                 <Banner message=message.clone() />
                 <p>{promise}</p>
                 <form method="post" action=purpose.path() novalidate>
+                    <Once />
                     <EmailField value=email message />
                     <button class="primary">"Send the link"</button>
                 </form>
-                <p class="links"><a href="/login">"Back to sign-in"</a></p>
+                <p class="links">
+                    <a href="/login">"Back to sign-in"</a>
+                    {(purpose == LinkKind::Unlock).then(|| view! { <a href="/unlock/code">"Enter an unlock code"</a> })}
+                </p>
             </section>
         }
         .into_any()
@@ -138,7 +142,7 @@ impl Page for FinishLink {
             <section class="card narrow">
                 <Banner message />
                 <p>{effect}</p>
-                <form method="post">{password} <button class="primary">{button}</button></form>
+                <form method="post"><Once /> {password} <button class="primary">{button}</button></form>
             </section>
         }
         .into_any()

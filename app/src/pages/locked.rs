@@ -6,7 +6,7 @@ use words::spoken;
 use crate::{
     Page,
     islands::Countdown,
-    widgets::{CodeForm, EmailField},
+    widgets::{CodeForm, EmailField, Once},
 };
 
 /// What a lock covers.
@@ -24,6 +24,8 @@ pub struct Locked {
     pub left: Duration,
     pub next_lock: Duration,
     pub email: String,
+    /// Whether the visitor might get in to another account.
+    pub others_may_work: bool,
     pub support: Option<String>,
 }
 
@@ -74,6 +76,7 @@ impl Page for Locked {
                 <h2>"Get back in now"</h2>
                 <p>"We can mail you a link and a code. Either one lets a browser sign in at once."</p>
                 <form method="post" action="/unlock" novalidate>
+                    <Once />
                     <EmailField value=self.email message=None />
                     <button class="primary">"Send the unlock mail"</button>
                 </form>
@@ -82,6 +85,7 @@ impl Page for Locked {
             <section class="card narrow">
                 <h2>"Other ways"</h2>
                 <p><a href="/reset">"Reset your password"</a> ", which also signs you in."</p>
+                {self.others_may_work.then(|| view! { <p><a href="/login?other">"Use another account"</a></p> })}
                 <p>{support}</p>
                 {address}
             </section>

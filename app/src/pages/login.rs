@@ -3,7 +3,7 @@ use leptos::prelude::*;
 use super::Message;
 use crate::{
     Page,
-    widgets::{Banner, EmailField, Field},
+    widgets::{Banner, EmailField, Field, Once},
 };
 
 pub struct Login {
@@ -22,6 +22,7 @@ impl Page for Login {
             <section class="card narrow">
                 <Banner message=message.clone() />
                 <form method="post" action="/login" novalidate>
+                    <Once />
                     <EmailField value=email message=message.clone() />
                     <Field label="Password" name="password" kind="password" autocomplete="current-password" message />
                     <button class="primary">"Sign in"</button>
@@ -29,6 +30,7 @@ impl Page for Login {
                 <p class="links">
                     <a href="/reset">"Forgot your password?"</a>
                     <a href="/signup">"Create an account"</a>
+                    <a href="/unlock/code">"Enter an unlock code"</a>
                 </p>
             </section>
         }

@@ -10,6 +10,7 @@ mod links;
 mod locked;
 mod login;
 mod notifications;
+mod stale_tab;
 
 pub use account::{Account, SessionRow, TokenRow};
 pub use api_docs::{Answer, ApiDocs, Operation, Property};
@@ -21,6 +22,7 @@ pub use links::{AskForLink, DeadLink, EnterCode, FinishLink, LinkKind, LinkSent}
 pub use locked::{Locked, LockedFor};
 pub use login::Login;
 pub use notifications::{MailRow, Notifications};
+pub use stale_tab::StaleTab;
 
 /// What a page says about the form that was just sent.
 #[derive(Clone, Debug)]

@@ -4,7 +4,7 @@ use super::Message;
 use crate::{
     Page,
     islands::{Budget, Meter},
-    widgets::{Banner, Field, list_or},
+    widgets::{Banner, Field, ForUser, Once, list_or, older, textarea_html},
 };
 
 pub struct Notifications {
@@ -33,16 +33,15 @@ impl Page for Notifications {
     }
 
     fn view(self) -> AnyView {
-        let Self { budget, subject, body, message, mails, older } = self;
+        let Self { budget, subject, body, message, mails, older: older_mail } = self;
         let invalid = message.as_ref().is_some_and(|message| message.field == Some("body"));
-        // Leptos does not escape a textarea's text, and browsers drop its first line break.
-        let body = format!("\n{}", html_escape::encode_text(&body));
         view! {
             <Banner message=message.clone() />
             <div class="columns">
                 <section class="card">
                     <h2>"Mail yourself a note"</h2>
                     <form method="post" action="/notifications">
+                        <Once /> <ForUser />
                         <Field label="Subject" name="subject" value=subject message />
                         <div class="field">
                             <label for="body">"Note"</label>
@@ -51,7 +50,9 @@ impl Page for Notifications {
                                 name="body"
                                 rows="4"
                                 aria-invalid=invalid.then_some("true")
-                                inner_html=body
+                                autofocus=invalid
+                                aria-describedby=invalid.then_some("message")
+                                inner_html=textarea_html(&body)
                             ></textarea>
                         </div>
                         <button class="primary">"Send the note"</button>
@@ -65,14 +66,16 @@ impl Page for Notifications {
                         "while links and security notices wait their turn."
                     </p>
                     <form method="post" action="/reports">
+                        <Once /> <ForUser />
                         <button>"Mail me an activity report"</button>
                     </form>
+                    <p class="hint">"A report lists the newest 50 entries, and no failed sign-ins."</p>
                 </section>
             </div>
             <section class="card" aria-labelledby="mail">
                 <h2 id="mail">"Mail to you"</h2>
                 {list_or("Nothing yet. Send yourself a note.", mails.into_iter().map(row))}
-                {older.map(|href| view! { <p class="links"><a href=href>"Older mail"</a></p> })}
+                {older("Older mail", older_mail)}
             </section>
         }
         .into_any()

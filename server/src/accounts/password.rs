@@ -8,6 +8,7 @@ const MOST_BYTES: usize = 1024;
 const FEWEST_CHARACTERS: usize = 15;
 
 /// A password as typed, normalised so that every keyboard gives the same bytes. Not `Debug`.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Password(String);
 
 impl Password {
@@ -30,6 +31,14 @@ impl Password {
 pub struct NewPassword(pub(super) Password);
 
 impl NewPassword {
+    pub fn as_typed(&self) -> Password {
+        self.0.clone()
+    }
+
+    pub fn is_the_current_one() -> Invalid {
+        Invalid::new("password", "That is the current password. Choose another.")
+    }
+
     /// Takes long enough to belong off the async threads.
     pub(super) fn judge(password: Password, email: &EmailAddress) -> Result<Self, Invalid> {
         if password.0.chars().count() < FEWEST_CHARACTERS {

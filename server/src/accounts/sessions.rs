@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::{Actor, Secret, User, Visitor, activity, browsers};
 use crate::{
-    db::{Connection, Db, Id, Time},
+    db::{Connection, Db, Id, Time, page},
     error::Fault,
 };
 
@@ -65,16 +65,19 @@ pub async fn find(db: &Db, secret: &Secret) -> sqlx::Result<Option<Session>> {
     }))
 }
 
-/// The newest hundred.
-pub async fn list(db: &Db, user: &User) -> sqlx::Result<Vec<Summary>> {
-    sqlx::query_as(
+/// A page of them, newest browser first, and the `before` of the next page.
+pub async fn list(
+    db: &Db,
+    user: &User,
+    before: Option<Id>,
+    size: u8,
+) -> sqlx::Result<(Vec<Summary>, Option<Id>)> {
+    let rows = sqlx::query_as(
         "SELECT browser_id, agent, address, created_at FROM sessions
-         WHERE user_id = $1 AND expires_at > $2 ORDER BY created_at DESC LIMIT 100",
-    )
-    .bind(&user.id)
-    .bind(Time::now())
-    .fetch_all(db)
-    .await
+         WHERE user_id = $1 AND expires_at > $2 AND browser_id < $3 ORDER BY browser_id DESC LIMIT $4",
+    );
+    let rows = rows.bind(&user.id).bind(Time::now()).bind(before.unwrap_or_else(Id::last));
+    Ok(page(rows.bind(i64::from(size) + 1).fetch_all(db).await?, size, |row| &row.browser_id))
 }
 
 /// The browser stays known.

@@ -2,7 +2,7 @@
 
 use super::{Actor, Secret, User, Visitor, activity};
 use crate::{
-    db::{Connection, Db, Id, Time},
+    db::{Connection, Db, Id, Time, page},
     error::{Fault, Invalid, one_line},
 };
 
@@ -58,29 +58,46 @@ pub async fn owner(db: &Db, secret: &Secret) -> sqlx::Result<Option<Actor>> {
     Ok(user.map(|user| Actor::new(user, secret)))
 }
 
-/// The newest hundred.
-pub async fn list(db: &Db, user: &User) -> sqlx::Result<Vec<Summary>> {
-    sqlx::query_as(
-        "SELECT id, name, created_at FROM api_tokens WHERE user_id = $1 ORDER BY id DESC LIMIT 100",
-    )
-    .bind(&user.id)
-    .fetch_all(db)
-    .await
+/// A page of them, newest first, and the `before` of the next page.
+pub async fn list(
+    db: &Db,
+    user: &User,
+    before: Option<Id>,
+    size: u8,
+) -> sqlx::Result<(Vec<Summary>, Option<Id>)> {
+    let rows = sqlx::query_as(
+        "SELECT id, name, created_at FROM api_tokens WHERE user_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
+    );
+    let rows = rows.bind(&user.id).bind(before.unwrap_or_else(Id::last)).bind(i64::from(size) + 1);
+    Ok(page(rows.fetch_all(db).await?, size, |row| &row.id))
 }
 
-pub async fn revoke(db: &Db, actor: &Actor, id: &Id, visitor: &Visitor) -> Result<(), Fault> {
+/// One token, or with no `id` all of them.
+pub async fn revoke(
+    db: &Db,
+    actor: &Actor,
+    id: Option<&Id>,
+    visitor: &Visitor,
+) -> Result<(), Fault> {
     let (mut tx, user) = (actor.begin(db).await?, &actor.user);
-    let delete = sqlx::query("DELETE FROM api_tokens WHERE user_id = $1 AND id = $2");
-    if delete.bind(&user.id).bind(id).execute(&mut *tx).await?.rows_affected() == 1 {
-        activity::record(&mut tx, user, visitor, "Revoked an API token").await?;
+    let (revoked, what) = match id {
+        Some(id) => {
+            let delete = sqlx::query("DELETE FROM api_tokens WHERE user_id = $1 AND id = $2");
+            (
+                delete.bind(&user.id).bind(id).execute(&mut *tx).await?.rows_affected(),
+                "Revoked an API token",
+            )
+        }
+        None => (revoke_all(&mut tx, user).await?, "Revoked all API tokens"),
+    };
+    if revoked > 0 {
+        activity::record(&mut tx, user, visitor, what).await?;
     }
     Ok(tx.commit().await?)
 }
 
-pub async fn revoke_all(db: &mut Connection, user: &User) -> sqlx::Result<()> {
-    sqlx::query("DELETE FROM api_tokens WHERE user_id = $1")
-        .bind(&user.id)
-        .execute(db)
-        .await
-        .map(drop)
+/// Returns how many there were.
+pub async fn revoke_all(db: &mut Connection, user: &User) -> sqlx::Result<u64> {
+    let delete = sqlx::query("DELETE FROM api_tokens WHERE user_id = $1");
+    Ok(delete.bind(&user.id).execute(db).await?.rows_affected())
 }

@@ -51,10 +51,11 @@ impl FromRequestParts<Services> for Caller {
     async fn from_request_parts(parts: &mut Parts, _: &Services) -> Result<Self, Problem> {
         let detail = "Send a valid token as `Authorization: Bearer TOKEN`.";
         parts.extensions.remove().ok_or_else(|| {
-            parts
-                .extensions
-                .remove()
-                .unwrap_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, detail))
+            parts.extensions.remove().unwrap_or_else(|| {
+                let mut problem = Problem::new(StatusCode::UNAUTHORIZED, detail);
+                problem.is_bad_token = parts.headers.typed_get::<Authorization<Bearer>>().is_some();
+                problem
+            })
         })
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     db::Id,
     error::{Invalid, NotDone},
     http::{Json, Problem, Query},
-    mail::{self, Accepted, Mail},
+    mail::{Accepted, Mail},
     notifications::{self, Note},
     services::Services,
 };
@@ -36,8 +36,8 @@ pub(super) struct Paging {
     #[param(value_type = Option<String>, format = "uuid", nullable = false)]
     before: Option<Id>,
     /// From 1 to 100; 20 if left out.
-    #[param(minimum = 1, maximum = 100, nullable = false)]
-    limit: Option<u8>,
+    #[param(value_type = Option<u8>, minimum = 1, maximum = 100, nullable = false)]
+    limit: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -45,7 +45,7 @@ pub(super) struct Notification {
     /// Ids sort by age.
     #[schema(format = "uuid")]
     id: String,
-    /// `note`, `report`, `signup`, `reset`, `unlock`, `new_browser`, `password_changed` or `locked`.
+    /// `note`, `report`, `signup`, `reset`, `unlock`, `new_browser`, `new_token`, `password_changed` or `locked`.
     kind: &'static str,
     /// As in the mail.
     subject: String,
@@ -82,8 +82,8 @@ pub(super) struct Notifications {
     security(("token" = [])), params(Paging),
     responses(
         (status = OK, description = "One page.", body = Notifications),
-        (status = BAD_REQUEST, description = "A parameter cannot be read."),
-        (status = UNPROCESSABLE_ENTITY, description = "`limit` is out of range."),
+        (status = BAD_REQUEST, description = "`before` cannot be read."),
+        (status = UNPROCESSABLE_ENTITY, description = "`limit` is no number from 1 to 100."),
     ),
 )]
 pub(super) async fn list(
@@ -91,11 +91,10 @@ pub(super) async fn list(
     Caller(actor): Caller,
     Query(paging): Query<Paging>,
 ) -> Result<axum::Json<Notifications>, Problem> {
-    let limit @ 1..=100 = paging.limit.unwrap_or(20) else {
+    let Ok(limit @ 1..=100) = paging.limit.map_or(Ok(20), |limit| limit.trim().parse()) else {
         return Err(Invalid::new("limit", "The limit must be from 1 to 100.").into());
     };
-    let (mails, next) =
-        mail::history(&services.db, &actor.user.email, paging.before, limit).await?;
+    let (mails, next) = notifications::history(&services, &actor, paging.before, limit).await?;
     let notifications = mails.iter().map(Notification::from).collect();
     Ok(axum::Json(Notifications { notifications, next: next.map(|id| id.to_string()) }))
 }

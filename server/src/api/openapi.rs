@@ -70,7 +70,7 @@ fn add_shared_answers(method: &str, operation: &mut Value) {
         (has_body, "400", "The JSON is malformed."),
         (operation.get("security").is_some(), "401", "The token is missing or not valid."),
         (is_post, "403", "A browser sent this from another site."),
-        (is_post, "413", "The body is over 64 KiB."),
+        (is_post, "413", "The body is over 64 KiB, or 128 KiB for a note."),
         (has_body, "415", "The body is not application/json."),
         (has_body, "422", "A field is missing or cannot be used."),
         (true, "429", "Over the `api` limit."),

@@ -16,7 +16,7 @@ use crate::{
 };
 
 #[derive(Deserialize, ToSchema)]
-#[schema(examples(json!({ "email": "ana@example.com", "password": "turnstile at the old harbour" })))]
+#[schema(examples(json!({ "email": "you@example.com", "password": "your password" })))]
 pub(super) struct Credentials {
     /// Up to 254 bytes.
     #[schema(format = "idn-email")]
@@ -34,7 +34,7 @@ pub(super) struct NewToken {
 
 /// Trades a password for a token.
 ///
-/// A wrong password counts as it does on the sign-in page.
+/// A wrong password counts as it does on the sign-in page. A right one sends the owner a notice.
 #[utoipa::path(
     post, path = "/api/v1/tokens", operation_id = "createToken", request_body = Credentials,
     responses(

@@ -36,6 +36,8 @@ pub enum Refusal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NextLock {
     pub tries_left: u32,
+    /// It is the address's lock, which this known browser would pass and its neighbours not.
+    pub for_neighbours: bool,
     pub length: Duration,
 }
 
@@ -96,12 +98,14 @@ async fn check(
         }
         Ok(None) => {
             let standings = points.fail(&email).await;
+            let mut of_neighbours = None;
             if browser.is_some() {
                 let standing = limits.auth.add_failure(&address).await;
                 record_a_new_lock(&services, &limits.auth, &address, standing, &email).await;
+                of_neighbours = next_lock(standing, true).filter(|_| standing.lock().is_none());
             }
             tell_the_owner(&services, &email, &visitor, &standings).await;
-            Err(refusal(&standings))
+            Err(refusal(&standings, of_neighbours))
         }
         Err(fault) => {
             points.release().await;
@@ -183,14 +187,20 @@ async fn record_a_new_lock(
 }
 
 /// The longest lock, or else the counter that is nearest to one.
-fn refusal(standings: &[(LockScope, Standing)]) -> Refusal {
+fn refusal(standings: &[(LockScope, Standing)], of_neighbours: Option<NextLock>) -> Refusal {
     if let Some(lockout) = lockouts(standings).max_by_key(|lockout| lockout.lock.retry_after()) {
         return Refusal::Locked(lockout);
     }
-    let next_locks = standings.iter().filter_map(|(_, standing)| {
-        Some(NextLock { tries_left: standing.remaining()?, length: standing.next_lock() })
-    });
-    Refusal::Wrong(next_locks.min())
+    let own = standings.iter().filter_map(|(_, standing)| next_lock(*standing, false));
+    Refusal::Wrong(own.chain(of_neighbours).min())
+}
+
+fn next_lock(standing: Standing, for_neighbours: bool) -> Option<NextLock> {
+    Some(NextLock {
+        tries_left: standing.remaining()?,
+        for_neighbours,
+        length: standing.next_lock(),
+    })
 }
 
 fn lockouts(standings: &[(LockScope, Standing)]) -> impl Iterator<Item = Lockout> {

@@ -1,7 +1,7 @@
 use limiter::Lock;
 
 use crate::{
-    accounts::{Visitor, browsers},
+    accounts::{EmailAddress, Visitor, browsers},
     error::Fault,
     services::Services,
 };
@@ -21,7 +21,7 @@ pub struct Lockout {
 }
 
 /// The lock that keeps this visitor from every account, if there is one. Spends nothing.
-pub async fn running_lock(
+pub async fn lock_for_all(
     services: &Services,
     visitor: &Visitor,
 ) -> Result<Option<Lockout>, Fault> {
@@ -37,4 +37,32 @@ pub async fn running_lock(
     }
     let first_to_end = locks.into_iter().min_by_key(|lockout| lockout.lock.retry_after());
     Ok(first_to_end.or(Some(Lockout { scope: LockScope::Address, lock })))
+}
+
+/// The lock that keeps this visitor from that account, or with none given, from the one that the
+/// browser last signed in to. Spends nothing.
+pub async fn lock_for_one(
+    services: &Services,
+    visitor: &Visitor,
+    email: Option<&EmailAddress>,
+) -> Result<Option<Lockout>, Fault> {
+    let (limits, known) =
+        (&services.limits, browsers::recognise(&services.db, &visitor.known_as).await?);
+    let browser = known.iter().find(|browser| email.is_none_or(|email| browser.email == *email));
+    let counters = match (browser, email) {
+        (Some(browser), _) => {
+            vec![(LockScope::Browser, &limits.browser, browsers::key(&browser.id))]
+        }
+        (None, Some(email)) => {
+            let account =
+                limits.account.iter().map(|guard| (LockScope::Account, guard, email.account_key()));
+            account.chain([(LockScope::Address, &limits.auth, visitor.ip.key())]).collect()
+        }
+        (None, None) => Vec::new(),
+    };
+    let mut locks = Vec::new();
+    for (scope, guard, key) in counters {
+        locks.extend(guard.peek(&key).await.lock().map(|lock| Lockout { scope, lock }));
+    }
+    Ok(locks.into_iter().max_by_key(|lockout| lockout.lock.retry_after()))
 }

@@ -8,7 +8,7 @@ mod tokens;
 
 pub use self::{
     check::{MOST_STRANGERS, Refusal},
-    lockout::{LockScope, Lockout, running_lock},
+    lockout::{LockScope, Lockout, lock_for_all, lock_for_one},
     sign_in::{SignedIn, change_password, sign_in},
     tokens::{token_for_password, token_for_session},
 };

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     accounts::{
-        BrowserCookie, EmailAddress, Visitor, activity, browsers,
+        BrowserCookie, EmailAddress, NewPassword, Visitor, activity, browsers,
         hasher::Asker,
         links::{Proof, Purpose},
         tokens, users,
@@ -58,17 +58,16 @@ pub async fn choose_password(
     proof: &Proof,
     password: &str,
 ) -> Result<SignedIn, RecoveryError> {
-    let Some(email) = proof.holder(&services.db).await? else {
-        spend(services, visitor).await?;
-        return Err(RecoveryError::DeadLink);
-    };
-    // Before spending: whoever has the link may need several tries to find a good password.
-    let asker = Asker::LinkHolder(&email);
-    let password =
-        services.hasher.judge(asker, password, &email).await?.map_err(RecoveryError::Invalid)?;
-    spend(services, visitor).await?;
-    let hash = services.hasher.hash(asker, password).await?;
-    let existing = users::find(&services.db, &email).await?;
+    let email = holder(services, visitor, proof).await?;
+    let (hasher, asker) = (&services.hasher, Asker::LinkHolder(&email));
+    let password = hasher.judge(asker, password, &email).await?.map_err(RecoveryError::Invalid)?;
+    let existing = users::credentials(&services.db, &email).await?;
+    if let Some(existing) = &existing
+        && hasher.verify(asker, password.as_typed(), Some(existing.password_hash.clone())).await?
+    {
+        return Err(RecoveryError::Invalid(NewPassword::is_the_current_one()));
+    }
+    let (hash, existing) = (hasher.hash(asker, password).await?, existing.map(|found| found.user));
     let known = browsers::recognise(&services.db, &visitor.known_as).await?;
 
     let mut tx = services.db.begin().await?;
@@ -96,9 +95,8 @@ pub async fn unlock(
     services: &Services,
     visitor: &Visitor,
     proof: &Proof,
-) -> Result<BrowserCookie, RecoveryError> {
-    spend(services, visitor).await?;
-    let email = proof.holder(&services.db).await?.ok_or(RecoveryError::DeadLink)?;
+) -> Result<(EmailAddress, BrowserCookie), RecoveryError> {
+    let email = holder(services, visitor, proof).await?;
     let user = users::find(&services.db, &email).await?.ok_or(RecoveryError::DeadLink)?;
     let known = browsers::recognise(&services.db, &visitor.known_as).await?;
 
@@ -109,7 +107,21 @@ pub async fn unlock(
     let (_, known_as) = browsers::introduce(&mut tx, &user, &known).await?;
     activity::record(&mut tx, &user, visitor, "Unlocked a browser by mail").await?;
     tx.commit().await?;
-    Ok(known_as)
+    Ok((email, known_as))
+}
+
+/// Links and codes are too long to guess, so only a wrong one spends `recovery`. A good one then
+/// works whatever the neighbours on its address have done.
+async fn holder(
+    services: &Services,
+    visitor: &Visitor,
+    proof: &Proof,
+) -> Result<EmailAddress, RecoveryError> {
+    if let Some(email) = proof.holder(&services.db).await? {
+        return Ok(email);
+    }
+    spend(services, visitor).await?;
+    Err(RecoveryError::DeadLink)
 }
 
 async fn spend(services: &Services, visitor: &Visitor) -> Result<(), RecoveryError> {

@@ -7,6 +7,7 @@ use crate::{
         tokens::{self, TokenName},
     },
     error::NotDone,
+    mail::{self, Notice},
     services::Services,
 };
 
@@ -20,6 +21,7 @@ pub async fn token_for_password(
     let mut tx = if_unchanged(services.db.begin().await?, &verified).await?;
     let token =
         tokens::insert(&mut tx, &verified.credentials.user, &TokenName::unnamed(), visitor).await?;
+    mail::notify(&mut *tx, Notice::NewToken, email, visitor, "Made an API token").await?;
     tx.commit().await?;
     Ok(token)
 }

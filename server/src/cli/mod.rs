@@ -49,5 +49,5 @@ impl Command {
 }
 
 async fn serve(settings: &ServeSettings) -> anyhow::Result<()> {
-    Server::prepare(settings.clone(), false).await?.run(Router::new(), |routes| routes).await
+    Server::prepare(settings.clone(), None).await?.run(Router::new(), |routes| routes).await
 }

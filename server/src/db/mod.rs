@@ -10,7 +10,10 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use sqlx::{Any, AnyConnection, AnyPool, Executor, any::AnyPoolOptions};
 
-pub use self::{id::Id, time::Time};
+pub use self::{
+    id::{Id, page},
+    time::Time,
+};
 
 pub type Db = AnyPool;
 pub type Connection = AnyConnection;

@@ -64,7 +64,7 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
         site,
     };
     let events = telemetry.subscribe();
-    let server = Server::prepare(settings, true).await?;
+    let server = Server::prepare(settings, Some((ACCOUNTS[0], PASSWORD))).await?;
     for email in ACCOUNTS {
         add_user(&server.services, &email.parse()?).await?;
     }

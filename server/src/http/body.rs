@@ -3,7 +3,7 @@
 use std::{error::Error, time::Duration};
 
 use axum::{
-    body::{Body, HttpBody},
+    body::{Body, Bytes, HttpBody, to_bytes},
     extract::Request,
     http::StatusCode,
     middleware::Next,
@@ -18,6 +18,8 @@ use crate::error::Fault;
 
 pub const DEADLINE: Duration = Duration::from_secs(10);
 const MOST_KIB: usize = 64;
+/// A note has 10,000 characters, and one can take 12 bytes, both in a form and in JSON.
+const MOST_KIB_OF_A_NOTE: usize = 128;
 const DISCARD_FOR: Duration = Duration::from_secs(2);
 
 /// Why the body was not received. It is told later, so that the API's limit counts the request.
@@ -31,7 +33,8 @@ pub(super) async fn receive(request: Request, room: &Semaphore) -> Request {
         return request;
     }
     let (mut parts, mut body) = request.into_parts();
-    match read(&mut body, MOST_KIB, room).await {
+    let is_note = matches!(parts.uri.path(), "/notifications" | "/api/v1/notifications");
+    match read(&mut body, if is_note { MOST_KIB_OF_A_NOTE } else { MOST_KIB }, room).await {
         Ok(bytes) => Request::from_parts(parts, bytes.into()),
         Err(problem) => {
             // Closing a socket with unread data resets it, and the sender would never see the
@@ -49,6 +52,19 @@ pub async fn refuse_if_not_received(mut request: Request, next: Next) -> Result<
         Some(NotReceived(problem)) => Err(problem),
         None => Ok(next.run(request).await),
     }
+}
+
+/// The body of a request that has been received, which also stays in the request.
+pub async fn copy(request: Request) -> (Request, Bytes) {
+    let (parts, body) = request.into_parts();
+    let bytes = to_bytes(body, usize::MAX).await.unwrap_or_default();
+    (Request::from_parts(parts, bytes.clone().into()), bytes)
+}
+
+pub fn field(form: &[u8], name: &str) -> Option<String> {
+    url::form_urlencoded::parse(form)
+        .find(|(found, _)| found == name)
+        .map(|(_, value)| value.into())
 }
 
 async fn read(body: &mut Body, most_kib: usize, room: &Semaphore) -> Result<Vec<u8>, Problem> {

@@ -1,27 +1,83 @@
 use std::time::Duration;
 
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, header::SET_COOKIE};
 use axum_extra::extract::CookieJar;
 use cookie::{Cookie, SameSite};
 
 use crate::{
-    accounts::{BrowserCookie, Secret, browsers, sessions},
+    accounts::{BrowserCookie, EmailAddress, Secret, browsers, sessions},
     auth::SignedIn,
     services::Site,
 };
 
 const SESSION: &str = "catraca_session";
 const BROWSER: &str = "catraca_browser";
+/// Tells a repeated form from another browser's: see `web::once`.
+const FORMS: &str = "catraca_forms";
+/// The email that was last typed, for the next form and for the lock page.
+const EMAIL: &str = "catraca_email";
+/// The page that was asked for while signed out.
+const RETURN_TO: &str = "catraca_return_to";
+
+const EMAIL_LASTS: Duration = Duration::from_secs(4 * 3600);
+const RETURN_TO_LASTS: Duration = Duration::from_secs(30 * 60);
 
 pub fn session(site: &Site, headers: &HeaderMap) -> Option<Secret> {
-    Secret::parse(CookieJar::from_headers(headers).get(&name(site, SESSION))?.value())
+    Secret::parse(&read(site, headers, SESSION)?)
+}
+
+/// The session that a response signs in to.
+pub fn session_set_by(site: &Site, response: &HeaderMap) -> Option<Secret> {
+    let values = response.get_all(SET_COOKIE).iter().filter_map(|value| value.to_str().ok());
+    let mut cookies = values.filter_map(|value| Cookie::parse(value).ok());
+    Secret::parse(cookies.find(|cookie| cookie.name() == name(site, SESSION))?.value())
 }
 
 pub fn browser(site: &Site, headers: &HeaderMap) -> BrowserCookie {
-    let jar = CookieJar::from_headers(headers);
-    jar.get(&name(site, BROWSER))
-        .map(|cookie| BrowserCookie::parse(cookie.value()))
-        .unwrap_or_default()
+    BrowserCookie::parse(&read(site, headers, BROWSER).unwrap_or_default())
+}
+
+pub fn forms(site: &Site, headers: &HeaderMap) -> Option<Secret> {
+    Secret::parse(&read(site, headers, FORMS)?)
+}
+
+pub fn new_forms(site: &Site) -> CookieJar {
+    CookieJar::new().add(cookie(
+        site,
+        FORMS,
+        Secret::generate().expose().into(),
+        browsers::LIFETIME,
+    ))
+}
+
+pub fn email(site: &Site, headers: &HeaderMap) -> Option<String> {
+    read(site, headers, EMAIL).filter(|email| email.parse::<EmailAddress>().is_ok())
+}
+
+/// What is no email is not kept: it may be a password in the wrong field.
+pub fn keep_email(site: &Site, typed: &str) -> Option<CookieJar> {
+    let keep = |_| CookieJar::new().add(cookie(site, EMAIL, typed.trim().into(), EMAIL_LASTS));
+    typed.parse::<EmailAddress>().ok().map(keep)
+}
+
+/// Only a path of this site. Browsers take `//host` and `/\host` for another.
+pub fn return_to(site: &Site, headers: &HeaderMap) -> Option<String> {
+    let is_plain = |c: char| c.is_ascii_graphic() && c != '\\';
+    read(site, headers, RETURN_TO).filter(|path| {
+        path.starts_with('/') && !path.starts_with("//") && path.chars().all(is_plain)
+    })
+}
+
+pub fn keep_return_to(site: &Site, path: &str) -> CookieJar {
+    CookieJar::new().add(cookie(site, RETURN_TO, path.into(), RETURN_TO_LASTS))
+}
+
+/// Removes what was kept for the way in, if the request has any of it.
+pub fn forget_the_way_in(site: &Site, headers: &HeaderMap) -> CookieJar {
+    let present = [EMAIL, RETURN_TO].into_iter().filter(|name| read(site, headers, name).is_some());
+    present.fold(CookieJar::new(), |jar, name| {
+        jar.add(cookie(site, name, String::new(), Duration::ZERO))
+    })
 }
 
 pub fn sign_in(site: &Site, SignedIn { session, known_as }: SignedIn) -> CookieJar {
@@ -39,6 +95,10 @@ pub fn remember(site: &Site, known_as: &BrowserCookie) -> CookieJar {
 
 pub fn sign_out(site: &Site) -> CookieJar {
     CookieJar::new().add(cookie(site, SESSION, String::new(), Duration::ZERO))
+}
+
+fn read(site: &Site, headers: &HeaderMap, plain_name: &str) -> Option<String> {
+    Some(CookieJar::from_headers(headers).get(&name(site, plain_name))?.value().into())
 }
 
 /// With the prefix, browsers let no other host of the domain set the cookie.

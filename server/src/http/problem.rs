@@ -31,6 +31,9 @@ pub struct Problem {
     /// After a wrong password: how many more start a lock.
     #[serde(skip_serializing_if = "Option::is_none")]
     attempts_left: Option<u32>,
+    /// The token that was sent is not valid, as opposed to there being none.
+    #[serde(skip)]
+    pub is_bad_token: bool,
     /// Seconds to wait, as in `Retry-After`.
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_after: Option<u32>,
@@ -45,6 +48,7 @@ impl Problem {
             detail: detail.into(),
             field: None,
             attempts_left: None,
+            is_bad_token: false,
             retry_after: None,
         }
     }
@@ -113,8 +117,9 @@ impl From<sqlx::Error> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let (status, retry_after) = (self.status_code(), self.retry_after_header());
+        let bearer = if self.is_bad_token { r#"Bearer error="invalid_token""# } else { "Bearer" };
         let challenge =
-            (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+            (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, bearer)]);
         let content_type = [(CONTENT_TYPE, "application/problem+json")];
         let for_pages = Extension(self.clone());
         (status, content_type, retry_after, challenge, for_pages, Json(self)).into_response()

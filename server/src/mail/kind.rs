@@ -13,6 +13,7 @@ pub enum Kind {
     Unlock,
     PasswordChanged,
     NewBrowser,
+    NewToken,
     Locked,
     Note,
     Report,
@@ -23,6 +24,7 @@ pub enum Kind {
 pub enum Notice {
     PasswordChanged,
     NewBrowser,
+    NewToken,
     Locked,
 }
 
@@ -67,6 +69,7 @@ impl From<Notice> for Kind {
         match notice {
             Notice::PasswordChanged => Self::PasswordChanged,
             Notice::NewBrowser => Self::NewBrowser,
+            Notice::NewToken => Self::NewToken,
             Notice::Locked => Self::Locked,
         }
     }

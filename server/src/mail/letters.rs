@@ -25,6 +25,7 @@ impl Mail {
             Kind::Unlock => "Unlock sign-in to Catraca",
             Kind::PasswordChanged => "Your Catraca password was changed",
             Kind::NewBrowser => "A new browser signed in to Catraca",
+            Kind::NewToken => "An API token was made with your Catraca password",
             Kind::Locked => "Sign-in to your Catraca account was paused",
             Kind::Signup => "Create your Catraca account",
             Kind::Report => "Your Catraca activity report",
@@ -70,7 +71,7 @@ pub(super) async fn compose(services: &Services, mail: &Mail) -> sqlx::Result<Le
                 text("Each works once, for 2 hours. If you did not ask, you can ignore this mail."),
             ]
         }
-        Kind::PasswordChanged | Kind::NewBrowser => vec![
+        Kind::PasswordChanged | Kind::NewBrowser | Kind::NewToken => vec![
             Block::Text(mail.text()),
             text("If that was you, all is well. If not, a reset shuts everyone else out."),
             reset(),

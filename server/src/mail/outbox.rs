@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use sqlx::{Any, Executor};
-use uuid::Uuid;
 
 use super::{Kind, State};
 use crate::{
     accounts::EmailAddress,
-    db::{Db, Id, Time},
+    db::{Db, Id, Time, page},
 };
+
+/// An instance may refuse from memory for this long after a count has changed elsewhere.
+const REFUSALS_LINGER: Duration = Duration::from_secs(2);
 
 /// How long a row is left to the worker that took it. After a crash, another takes over then.
 pub(super) const LEASE: Duration = Duration::from_secs(15);
@@ -71,18 +73,15 @@ pub async fn history(
     before: Option<Id>,
     limit: u8,
 ) -> sqlx::Result<(Vec<Mail>, Option<Id>)> {
-    let mut mails: Vec<Mail> = sqlx::query_as(
+    let mails: Vec<Mail> = sqlx::query_as(
         "SELECT * FROM outbox WHERE recipient = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
     )
     .bind(recipient)
-    .bind(before.unwrap_or(Uuid::max().into()))
+    .bind(before.unwrap_or_else(Id::last))
     .bind(i64::from(limit) + 1)
     .fetch_all(db)
     .await?;
-    let has_more = mails.len() > limit.into();
-    mails.truncate(limit.into());
-    let next = mails.last().filter(|_| has_more).map(|last| last.id.clone());
-    Ok((mails, next))
+    Ok(page(mails, limit, |mail| &mail.id))
 }
 
 /// Has the limit asked again for what is waiting, to one recipient's mailbox or to all, since the
@@ -95,7 +94,7 @@ pub async fn wake(db: &Db, recipient: Option<&EmailAddress>) -> sqlx::Result<()>
         .bind(recipient.mailbox()),
         None => sqlx::query("UPDATE outbox SET due_at = $1 WHERE state = 'waiting' AND due_at > $1"),
     };
-    wake.bind(Time::now()).execute(db).await.map(drop)
+    wake.bind(Time::now() + REFUSALS_LINGER).execute(db).await.map(drop)
 }
 
 /// How many mails are in `state`.

@@ -5,7 +5,7 @@ use app::{
     pages::{Answer, ApiDocs, Operation, Property},
 };
 use axum::{Router, body::Bytes, http::header::CONTENT_TYPE, routing::get};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Screen;
 use crate::services::{Services, Site};
@@ -28,6 +28,12 @@ fn page(document: &Value, site: &Site) -> ApiDocs {
     let headers = entries(&document["components"]["headers"]);
     ApiDocs {
         description: text(&document["info"]["description"]),
+        set_token: operations.iter().find(|operation| operation.id == "createToken").map_or_else(
+            String::new,
+            |create| {
+                format!("TOKEN=$({} | jq -r .token)", create.curl.replace("curl -i", "curl -s"))
+            },
+        ),
         operations,
         headers: headers.map(|(name, header)| property(name, header, &header["schema"])).collect(),
     }
@@ -40,6 +46,11 @@ fn operation(document: &Value, site: &Site, method: &str, path: &str, spec: &Val
         curl += " \\\n  -H \"Authorization: Bearer $TOKEN\"";
     }
     if let Some(example) = body["examples"].get(0) {
+        let demo_account = site.demo_account.filter(|_| example.get("password").is_some());
+        let example = demo_account.map_or(
+            example.clone(),
+            |(email, password)| json!({ "email": email, "password": password }),
+        );
         curl += &format!(" \\\n  --json '{example}'");
     }
     let parameters =

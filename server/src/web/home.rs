@@ -24,7 +24,7 @@ pub(super) async fn show(
     screen.show(Home {
         email: user.map(|user| user.email.to_string()),
         address: visitor.ip.0.to_string(),
-        demo: services.site.is_demo,
+        demo: services.site.is_demo(),
         auth: budget(limits.auth.policy(), auth.remaining(), auth.resets_in()),
         mail,
         outages: outages(limits),

@@ -7,15 +7,15 @@ use app::{
 use axum::{
     Extension,
     extract::State,
-    http::StatusCode,
+    http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Redirect, Response},
 };
 use serde::Deserialize;
 
-use super::Screen;
+use super::{Screen, login::welcome, once::LivesAt};
 use crate::{
     accounts::{
-        BrowserCookie, Secret, Visitor,
+        BrowserCookie, EmailAddress, Secret, Visitor,
         links::{Code, Proof, Purpose},
     },
     auth::recovery::{self, RecoveryError},
@@ -33,11 +33,22 @@ pub(super) struct Fields {
     code: String,
 }
 
+/// The form, or with `?sent` the page that follows it.
 pub(super) async fn show_request_form(
+    State(services): State<Services>,
     screen: Screen,
+    headers: HeaderMap,
+    uri: Uri,
     Extension(purpose): Extension<Purpose>,
 ) -> Response {
-    screen.show(AskForLink { purpose: purpose.into(), email: String::new(), message: None })
+    match (purpose.into(), cookies::email(&services.site, &headers)) {
+        (purpose, Some(email)) if uri.query() == Some("sent") => {
+            screen.show(LinkSent { purpose, email })
+        }
+        (purpose, email) => {
+            screen.show(AskForLink { purpose, email: email.unwrap_or_default(), message: None })
+        }
+    }
 }
 
 pub(super) async fn request(
@@ -51,12 +62,21 @@ pub(super) async fn request(
         Ok(address) => recovery::ask_for_link(&services, &visitor, purpose, &address).await,
         Err(invalid) => Err(RecoveryError::Invalid(invalid)),
     };
-    match asked {
-        Ok(()) => screen.show(LinkSent { purpose: purpose.into(), email: email.trim().into() }),
+    let kept = cookies::keep_email(&services.site, &email);
+    let page = match asked {
+        Ok(()) => {
+            let lives_at = Extension(LivesAt(format!("/{}?sent", purpose.name())));
+            (
+                lives_at,
+                screen.show(LinkSent { purpose: purpose.into(), email: email.trim().into() }),
+            )
+                .into_response()
+        }
         Err(error) => {
             refuse(&screen, error, |message| AskForLink { purpose: purpose.into(), email, message })
         }
-    }
+    };
+    (kept, page).into_response()
 }
 
 /// Changes nothing and spends nothing, since mail scanners open links.
@@ -82,6 +102,7 @@ pub(super) async fn finish(
     visitor: Visitor,
     Extension(purpose): Extension<Purpose>,
     Path(secret): Path<String>,
+    headers: HeaderMap,
     form: Result<Form<Fields>, Problem>,
 ) -> Result<Response, Problem> {
     let proof = proof(purpose, &secret);
@@ -89,14 +110,12 @@ pub(super) async fn finish(
         // It has no fields, so it needs no body.
         Purpose::Unlock => recovery::unlock(&services, &visitor, &proof)
             .await
-            .map(|known| unlocked(&services, &known)),
+            .map(|done| unlocked(&services, done)),
         Purpose::Signup | Purpose::Reset => {
             let chosen =
                 recovery::choose_password(&services, &visitor, purpose, &proof, &form?.0.password)
                     .await;
-            chosen.map(|signed_in| {
-                (cookies::sign_in(&services.site, signed_in), Redirect::to("/")).into_response()
-            })
+            chosen.map(|signed_in| welcome(&services.site, &headers, signed_in))
         }
     };
     match finished {
@@ -133,7 +152,7 @@ pub(super) async fn submit_code(
         Err(invalid) => Err(RecoveryError::Invalid(invalid)),
     };
     match tried {
-        Ok(known_as) => unlocked(&services, &known_as),
+        Ok(done) => unlocked(&services, done),
         Err(error) => refuse(&screen, error, |message| EnterCode { code, message }),
     }
 }
@@ -143,9 +162,11 @@ fn proof(purpose: Purpose, secret: &str) -> Proof {
     Proof::link(purpose, &Secret::parse(secret).unwrap_or_else(Secret::generate))
 }
 
-fn unlocked(services: &Services, known_as: &BrowserCookie) -> Response {
-    (cookies::remember(&services.site, known_as), Redirect::to("/login?done=unlocked"))
-        .into_response()
+/// Keeps the email too, so that `/login` is about the account that was unlocked.
+fn unlocked(services: &Services, (email, known_as): (EmailAddress, BrowserCookie)) -> Response {
+    let site = &services.site;
+    let kept = cookies::keep_email(site, email.as_str());
+    (cookies::remember(site, &known_as), kept, Redirect::to("/login?done=unlocked")).into_response()
 }
 
 /// Shows the form again, with the reason.

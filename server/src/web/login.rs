@@ -1,18 +1,19 @@
 use app::pages::{Locked, LockedFor, Login, Message};
 use axum::{
+    Extension,
     extract::State,
-    http::StatusCode,
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Redirect, Response},
 };
 use serde::Deserialize;
 use words::spoken;
 
-use super::{Done, Screen};
+use super::{Done, Screen, once::LivesAt};
 use crate::{
     accounts::{Password, Visitor, sessions},
-    auth::{self, LockScope, Lockout, Refusal},
+    auth::{self, LockScope, Lockout, Refusal, SignedIn},
     http::{Form, Problem, Query, cookies},
-    services::Services,
+    services::{Services, Site},
 };
 
 /// From this many tries left, the form says so.
@@ -25,15 +26,32 @@ pub(super) struct Credentials {
     password: String,
 }
 
+#[derive(Deserialize)]
+pub(super) struct Intent {
+    /// The visitor wants another account than the one that is locked.
+    other: Option<String>,
+}
+
 pub(super) async fn show(
     State(services): State<Services>,
     screen: Screen,
     visitor: Visitor,
+    headers: HeaderMap,
     Query(done): Query<Done>,
+    Query(Intent { other }): Query<Intent>,
 ) -> Result<Response, Problem> {
-    Ok(match auth::running_lock(&services, &visitor).await? {
-        Some(lockout) => lock_page(&services, &screen, &visitor, lockout, String::new()),
-        None => screen.show(Login { email: String::new(), message: done.message() }),
+    let email =
+        cookies::email(&services.site, &headers).filter(|_| other.is_none()).unwrap_or_default();
+    let mut lockout = None;
+    if other.is_none() {
+        lockout = auth::lock_for_one(&services, &visitor, email.parse().ok().as_ref()).await?;
+    }
+    if lockout.is_none() {
+        lockout = auth::lock_for_all(&services, &visitor).await?;
+    }
+    Ok(match lockout {
+        Some(lockout) => lock_page(&services, &screen, &visitor, lockout, email),
+        None => screen.show(Login { email, message: done.message() }),
     })
 }
 
@@ -41,29 +59,36 @@ pub(super) async fn submit(
     State(services): State<Services>,
     screen: Screen,
     visitor: Visitor,
+    headers: HeaderMap,
     Form(form): Form<Credentials>,
 ) -> Response {
     let again = |message| Login { email: form.email.clone(), message };
-    let (email, password) = match (form.email.parse(), Password::parse("password", &form.password))
-    {
-        (Ok(email), Ok(password)) => (email, password),
+    let refused = match (form.email.parse(), Password::parse("password", &form.password)) {
         (Err(invalid), _) | (_, Err(invalid)) => {
-            return screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, again(Some(invalid.into())));
+            screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, again(Some(invalid.into())))
         }
+        (Ok(email), Ok(password)) => match auth::sign_in(&services, &visitor, &email, password)
+            .await
+        {
+            Ok(signed_in) => return welcome(&services.site, &headers, signed_in),
+            Err(Refusal::Locked(lockout)) => {
+                lock_page(&services, &screen, &visitor, lockout, form.email.clone())
+            }
+            Err(Refusal::Fault(fault)) => screen.show_fault(fault, again),
+            Err(wrong) => {
+                let text = format!("The email or the password is not right.{}", warning(&wrong));
+                screen.refuse(StatusCode::UNAUTHORIZED, again(Some(Message::bad(text))))
+            }
+        },
     };
-    match auth::sign_in(&services, &visitor, &email, password).await {
-        Ok(signed_in) => {
-            (cookies::sign_in(&services.site, signed_in), Redirect::to("/")).into_response()
-        }
-        Err(Refusal::Locked(lockout)) => {
-            lock_page(&services, &screen, &visitor, lockout, form.email.clone())
-        }
-        Err(Refusal::Fault(fault)) => screen.show_fault(fault, again),
-        Err(wrong) => {
-            let text = format!("The email or the password is not right.{}", warning(&wrong));
-            screen.refuse(StatusCode::UNAUTHORIZED, again(Some(Message::bad(text))))
-        }
-    }
+    (cookies::keep_email(&services.site, &form.email), refused).into_response()
+}
+
+/// Sends someone who has just signed in to the page that they asked for.
+pub(super) fn welcome(site: &Site, request: &HeaderMap, signed_in: SignedIn) -> Response {
+    let page = Redirect::to(&cookies::return_to(site, request).unwrap_or("/".into()));
+    (cookies::sign_in(site, signed_in), cookies::forget_the_way_in(site, request), page)
+        .into_response()
 }
 
 pub(super) async fn sign_out(
@@ -80,17 +105,16 @@ pub(super) async fn sign_out(
 pub(super) fn warning(refusal: &Refusal) -> String {
     match refusal {
         Refusal::Wrong(Some(lock)) if lock.tries_left <= WARN_FROM => {
-            let tries = if lock.tries_left == 1 { "try" } else { "tries" };
-            format!(
-                " {} {tries} left, then sign-in pauses for {}.",
-                lock.tries_left,
-                spoken(lock.length)
-            )
+            let (left, length) = (lock.tries_left, spoken(lock.length));
+            let tries = if left == 1 { "try" } else { "tries" };
+            let whom = if lock.for_neighbours { " for others on your network" } else { "" };
+            format!(" {left} {tries} left, then sign-in pauses for {length}{whom}.")
         }
         _ => String::new(),
     }
 }
 
+/// `/login` shows the same, for the email that was last kept in a cookie.
 pub(super) fn lock_page(
     services: &Services,
     screen: &Screen,
@@ -108,7 +132,8 @@ pub(super) fn lock_page(
         left: lock.retry_after(),
         next_lock: lock.next_lock(),
         email,
+        others_may_work: scope != LockScope::Address || !visitor.known_as.is_empty(),
         support: services.site.support.clone(),
     };
-    screen.too_many(lock.retry_after(), page)
+    (Extension(LivesAt("/login".into())), screen.too_many(lock.retry_after(), page)).into_response()
 }

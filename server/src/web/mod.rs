@@ -7,7 +7,9 @@ mod home;
 mod links;
 mod login;
 mod notifications;
+pub mod once;
 mod screen;
+mod stale_tab;
 
 use app::pages::Message;
 use axum::{
@@ -20,6 +22,7 @@ use serde::Deserialize;
 pub use self::{
     assets::HAS_ISLANDS,
     screen::{Screen, show_problems},
+    stale_tab::refuse_stale_tabs,
 };
 use crate::{accounts::links::Purpose, error::Invalid, services::Services};
 
@@ -36,8 +39,9 @@ pub fn routes() -> Router<Services> {
         .route("/account", get(account::show))
         .route("/account/password", back_to("/account").post(account::change_password))
         .route("/account/tokens", back_to("/account").post(account::make_token))
-        .route("/account/tokens/{id}/revoke", post(account::revoke_token))
-        .route("/account/sessions/{id}/end", post(account::end_session));
+        .route("/account/tokens/revoke", back_to("/account").post(account::revoke_tokens))
+        .route("/account/tokens/{id}/revoke", back_to("/account").post(account::revoke_token))
+        .route("/account/sessions/{id}/end", back_to("/account").post(account::end_session));
     for purpose in [Purpose::Signup, Purpose::Reset, Purpose::Unlock] {
         let ask = get(links::show_request_form).post(links::request);
         let finish = get(links::show_link).post(links::finish);
@@ -62,6 +66,7 @@ impl Done {
             "report" => "Your report is on its way.",
             "password" => "Your password is changed, and your other browsers are signed out.",
             "revoked" => "The token no longer works.",
+            "revoked-all" => "None of your API tokens works any more.",
             "ended" => "That browser is signed out.",
             _ => return None,
         }))

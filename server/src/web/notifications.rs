@@ -92,7 +92,8 @@ async fn page(
     message: Option<Message>,
 ) -> sqlx::Result<Notifications> {
     let email = &member.session.actor.user.email;
-    let (mails, next) = mail::history(&services.db, email, before, PAGE_SIZE).await?;
+    let (mails, next) =
+        notifications::history(services, &member.session.actor, before, PAGE_SIZE).await?;
     Ok(Notifications {
         budget: quota_budget(&services.limits.email, &email.mailbox_key()).await,
         subject,

@@ -7,15 +7,17 @@ use app::{
     pages::{ErrorPage, Message},
 };
 use axum::{
+    Extension,
     extract::{FromRequestParts, Request, State},
-    http::{HeaderMap, StatusCode, Uri, header, request::Parts},
+    http::{HeaderMap, Method, StatusCode, Uri, header, request::Parts},
     middleware::Next,
     response::{Html, IntoResponse, Redirect, Response},
 };
 
+use axum_extra::extract::CookieJar;
 use words::spoken;
 
-use super::assets;
+use super::{assets, once::ForAMember};
 use crate::{
     accounts::sessions::Session,
     error::{Fault, NotDone},
@@ -27,9 +29,11 @@ use crate::{
 pub struct Screen {
     frame: Frame,
     pub session: Option<Session>,
+    /// For a browser that has no cookie for its forms yet.
+    new_cookie: Option<CookieJar>,
 }
 
-/// A [`Screen`] for someone signed in. Anyone else is sent to sign in.
+/// A [`Screen`] for someone signed in. Anyone else is sent to sign in, and then back.
 pub struct Member {
     pub screen: Screen,
     pub session: Session,
@@ -40,16 +44,19 @@ impl Screen {
         let frame = Frame {
             path: uri.path().into(),
             signed_in,
-            demo: site.is_demo,
+            user: session.as_ref().map(|session| session.actor.user.id.to_string()),
+            demo: site.is_demo(),
             assets: assets::FOLDER,
             has_islands: assets::HAS_ISLANDS,
             nonce: hex::encode(rand::random::<[u8; 16]>()),
         };
-        Self { frame, session }
+        Self { frame, session, new_cookie: None }
     }
 
     pub fn show(&self, page: impl Page) -> Response {
-        (self.headers(), Html(app::render(&self.frame, page))).into_response()
+        let for_a_member = self.session.is_some().then_some(Extension(ForAMember));
+        let html = Html(app::render(&self.frame, page));
+        (self.headers(), self.new_cookie.clone(), for_a_member, html).into_response()
     }
 
     pub fn refuse(&self, status: StatusCode, page: impl Page) -> Response {
@@ -115,7 +122,11 @@ impl FromRequestParts<Services> for Screen {
 
     async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self, Problem> {
         let session = current_session(services, &parts.headers).await?;
-        Ok(Self::new(&services.site, &parts.uri, session.is_some(), session))
+        let site = &services.site;
+        let needs_cookie =
+            parts.method == Method::GET && cookies::forms(site, &parts.headers).is_none();
+        let new_cookie = needs_cookie.then(|| cookies::new_forms(site));
+        Ok(Self { new_cookie, ..Self::new(site, &parts.uri, session.is_some(), session) })
     }
 }
 
@@ -125,8 +136,11 @@ impl FromRequestParts<Services> for Member {
     async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self, Response> {
         let screen =
             Screen::from_request_parts(parts, services).await.map_err(Problem::into_response)?;
-        let session =
-            screen.session.clone().ok_or_else(|| Redirect::to("/login").into_response())?;
+        let session = screen.session.clone().ok_or_else(|| {
+            let page = parts.uri.path_and_query().filter(|_| parts.method == Method::GET);
+            let return_to = page.map(|page| cookies::keep_return_to(&services.site, page.as_str()));
+            (return_to, Redirect::to("/login")).into_response()
+        })?;
         Ok(Self { screen, session })
     }
 }

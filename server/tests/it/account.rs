@@ -12,7 +12,7 @@ async fn a_token_is_shown_once_and_stops_working_the_moment_its_owner_revokes_it
     world.add_user(BRUNO).await;
     let ana = server.client(HOME).signed_in(ANA).await;
     let made = ana.post("/account/tokens", &[("name", "laptop")]).await;
-    let token = made.between("readonly value=\"", "\"");
+    let token = made.between("class=\"code\">\n", "<");
     let script = server.stranger().with_token(token);
     assert_eq!(script.get("/api/v1/me").await.json()["email"], ANA);
     assert!(!ana.get("/account").await.assert(200, "laptop").text.contains(token));
@@ -96,4 +96,32 @@ async fn secrets_are_stored_as_hashes_and_never_logged() {
     }
     assert_eq!(world.db.count("users WHERE password_hash LIKE '$argon2id$%'").await, 1);
     assert!(!server.log().contains(PASSWORD));
+}
+
+#[tokio::test]
+async fn every_token_and_session_can_be_reached_however_many_there_are() {
+    let (world, server) = World::with_server(&[]).await;
+    let (oldest, script) =
+        (server.client(OFFICE).signed_in(ANA).await, server.stranger().authorised(ANA).await);
+    let ana = server.client(HOME).signed_in(ANA).await;
+    let rows = (0..199).map(|n| {
+        let (id, user) = (uuid::Uuid::now_v7(), "(SELECT id FROM users)");
+        format!(
+            "INSERT INTO api_tokens VALUES ('{id}', {user}, '{n}', 'More', 0);
+             INSERT INTO known_browsers VALUES ('{id}', {user}, '{n}', 4000000000000);
+             INSERT INTO sessions VALUES ('{id}', {user}, '{n}', 'More', '', 0, 4000000000000);"
+        )
+    });
+    world.db.execute(&rows.collect::<String>()).await;
+
+    for folder in ["tokens", "sessions"] {
+        let (mut page, more) = (ana.get("/account").await, format!("/account?{folder}_before="));
+        while page.text.contains(&more) {
+            page = ana.get(&format!("{more}{}", page.between(&more, "#"))).await;
+        }
+        let prefix = format!("/account/{folder}/");
+        let last = page.text.rsplit(&prefix).next().unwrap().split('"').next().unwrap();
+        ana.post(&format!("{prefix}{last}"), &[]).await;
+    }
+    assert_eq!((script.get("/api/v1/me").await.status, oldest.is_signed_in().await), (401, false));
 }

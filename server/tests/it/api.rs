@@ -94,7 +94,10 @@ async fn notifications_come_in_pages_newest_first_and_only_to_their_owner() {
         [&first["notifications"][0], &first["notifications"][1], &last["notifications"][0]];
     assert_eq!(subjects.map(|mail| &mail["subject"]), ["three", "two", "one"]);
     assert!(last["next"].is_null());
-    ana.get("/api/v1/notifications?limit=0").await.assert(422, "limit");
+    for limit in ["0", "300", "-1", "many"] {
+        let refused = ana.get(&format!("/api/v1/notifications?limit={limit}")).await;
+        assert_eq!(refused.assert(422, "from 1 to 100").json()["field"], "limit");
+    }
     assert!(server.stranger().authorised(BRUNO).await.notifications().await.is_empty());
 }
 
@@ -123,4 +126,32 @@ async fn without_redis_one_instance_limits_in_memory_and_says_so() {
     office.lock_the_address().await;
     assert_eq!(office.get("/readyz").await.json()["status"], "ready");
     assert!(server.log().contains("REDIS_URL is not set"));
+}
+
+#[tokio::test]
+async fn a_bad_token_is_told_from_none() {
+    let (_world, server) = World::with_server(&[]).await;
+    let client = server.stranger();
+    assert_eq!(client.get("/api/v1/me").await.header("www-authenticate"), Some("Bearer"));
+    let refused = client.with_token("nonsense").get("/api/v1/me").await;
+    assert_eq!(refused.header("www-authenticate"), Some(r#"Bearer error="invalid_token""#));
+}
+
+#[tokio::test]
+async fn the_docs_show_how_to_set_the_token_and_only_the_demo_names_its_account() {
+    let (_world, server) = World::with_server(&[]).await;
+    for path in ["/api/docs", "/api/openapi.json"] {
+        assert!(!server.stranger().get(path).await.text.contains(PASSWORD));
+    }
+    server.stranger().get("/api/docs").await.assert(200, "TOKEN=$(curl -s");
+    let mut demo = Server::start(catraca(&["demo"])).await;
+    demo.stranger().get("/api/docs").await.assert(200, PASSWORD);
+    demo.stop().await;
+}
+
+#[tokio::test]
+async fn a_token_that_is_made_with_the_password_sends_a_notice() {
+    let (world, server) = World::with_server(&[]).await;
+    server.client(OFFICE).new_token(ANA).await;
+    assert!(world.mail("An API token was made", 1).await.text.contains(OFFICE));
 }

@@ -49,6 +49,17 @@ async fn a_bad_note_names_the_field_keeps_what_was_typed_and_stores_nothing() {
     }
     assert_eq!(world.db.count("outbox WHERE kind = 'note'").await, 0);
 
+    let widest = "𠮷".repeat(10_000);
+    assert_eq!(
+        ana.post("/notifications", &[("subject", &widest[..800]), ("body", &widest)]).await.status,
+        303
+    );
+    let escaped = format!(r#"{{"subject":"Hi","body":"{}"}}"#, r"\ud842\udfb7".repeat(10_000));
+    let request = ana
+        .request(Method::POST, "/api/v1/notifications")
+        .header("content-type", "application/json");
+    assert_eq!(Reply::to(request.body(escaped)).await.status, 202);
+
     let longest = [("subject", &long_subject[2..]), ("body", &"line\r\n".repeat(2000))];
     assert_eq!(ana.post("/notifications", &longest).await.status, 303);
 }

@@ -167,3 +167,24 @@ async fn asking_for_links_and_trying_them_share_ten_tries_and_lock_nothing() {
     assert!(office.ask_for("/unlock", ANA).await.assert(429, ANA).retry_after() <= 900);
     assert_eq!(office.sign_in(ANA).await, 303);
 }
+
+#[tokio::test]
+async fn a_good_link_or_code_works_whatever_the_neighbours_have_spent() {
+    let (world, server) = World::with_server(&[]).await;
+    let [link, code, reset] = [(); 3].map(|()| server.client(OFFICE));
+    for path in ["/unlock", "/reset"] {
+        link.ask_for(path, ANA).await;
+    }
+    for _ in 0..9 {
+        link.ask_for("/reset", NOBODY).await;
+    }
+    let (unlock_mail, reset_link) =
+        (world.mail("Unlock", 1).await, link_in(&world.mail("Reset your", 1).await));
+    let typed = unlock_mail.text.lines().find(|line| line.len() == 14).unwrap();
+
+    assert_eq!(code.post("/unlock/code", &[("code", "0000-0000-0000")]).await.status, 429);
+    assert_eq!(code.post("/unlock/code", &[("code", typed)]).await.status, 303);
+    assert_eq!(link.post(&link_in(&unlock_mail), &[]).await.status, 303);
+    reset.post(&reset_link, &[("password", PASSWORD)]).await.assert(422, "the current password");
+    assert_eq!(reset.post(&reset_link, CHOOSE).await.status, 303);
+}

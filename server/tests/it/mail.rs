@@ -64,6 +64,7 @@ async fn a_report_lists_recent_activity() {
     let report = world.mail("activity report", 1).await.text;
     assert!(report.contains(&format!("Signed in from {HOME}")), "{report}");
     assert!(report.contains(&format!("Made an API token from {OFFICE}")), "{report}");
+    assert!(report.contains("leaves out failed sign-ins, and older entries"), "{report}");
 }
 
 #[tokio::test]

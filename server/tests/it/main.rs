@@ -12,6 +12,7 @@ mod cli;
 mod demo;
 mod events;
 mod fleet_locks;
+mod forms;
 mod imports;
 mod input;
 mod known_browsers;

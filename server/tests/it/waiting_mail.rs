@@ -85,3 +85,17 @@ async fn a_changed_limit_applies_to_mail_that_is_waiting() {
     let _server = world.serve(&[("EMAIL_LIMIT", "5/1s")]).await;
     world.mail("Reset your", 6).await;
 }
+
+#[tokio::test]
+async fn no_mail_shows_as_waiting_beside_a_budget_that_has_room() {
+    let (world, server) = World::with_server(&[]).await;
+    spend_anas_mail(&world, &server).await;
+    let ana = server.stranger().signed_in(ANA).await;
+    world.outbox_settles().await;
+    ana.get("/notifications").await.assert(200, "badge waiting");
+
+    world.redis.expect_ok(&["FLUSHALL"]).await.unwrap();
+    let waits = async || ana.get("/notifications").await.text.contains("badge waiting");
+    until("nothing shows as waiting", async || !waits().await).await;
+    world.mail("new browser", 1).await;
+}

@@ -18,6 +18,7 @@ pub struct Client {
     server: SocketAddr,
     ip: String,
     token: Option<String>,
+    database_url: String,
 }
 
 #[derive(Debug)]
@@ -28,7 +29,7 @@ pub struct Reply {
 }
 
 impl Client {
-    pub fn new(server: SocketAddr, ip: &str) -> Self {
+    pub fn new(server: SocketAddr, database_url: &str, ip: &str) -> Self {
         #[allow(deprecated, reason = "as in the binary")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let jar = Arc::new(Jar::default());
@@ -38,7 +39,14 @@ impl Client {
             .cookie_provider(Arc::clone(&jar))
             .redirect(redirect::Policy::none())
             .timeout(chaos::PATIENCE);
-        Self { http: http.build().unwrap(), jar, server, ip: ip.into(), token: None }
+        Self {
+            http: http.build().unwrap(),
+            jar,
+            server,
+            ip: ip.into(),
+            token: None,
+            database_url: database_url.into(),
+        }
     }
 
     /// The same browser, on another network.
@@ -130,9 +138,14 @@ impl Client {
         reply.json()["token"].as_str().unwrap().into()
     }
 
-    /// This client, with a new token.
+    /// This client, with a token that was put straight into the database, and so caused no mail.
     pub async fn authorised(&self, email: &str) -> Self {
-        self.with_token(&self.new_token(email).await)
+        let (id, token) = (uuid::Uuid::now_v7(), hex::encode(rand::random::<[u8; 20]>()));
+        let hash = hex::encode(<sha2::Sha256 as sha2::Digest>::digest(&token));
+        let row =
+            format!("SELECT '{id}', id, '{hash}', 'A test', 0 FROM users WHERE email = '{email}'");
+        super::database::execute(&self.database_url, format!("INSERT INTO api_tokens {row}")).await;
+        self.with_token(&token)
     }
 
     pub async fn send_note(&self, subject: &str) -> Reply {

@@ -47,7 +47,7 @@ impl Database {
     }
 }
 
-async fn execute(url: &str, sql: String) {
+pub async fn execute(url: &str, sql: String) {
     let mut connection = AnyConnection::connect(url).await.unwrap();
     sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await.unwrap();
 }

@@ -23,6 +23,7 @@ pub struct Server {
     port: Port,
     metrics_port: Port,
     log: NamedTempFile,
+    database_url: String,
 }
 
 impl Server {
@@ -33,8 +34,16 @@ impl Server {
         command.env("LISTEN", port.address().to_string()).env("LOG_FORMAT", "json");
         command.env("METRICS_LISTEN", metrics_port.address().to_string());
         command.stdout(output.try_clone().unwrap()).stderr(output);
-        let mut server =
-            Self { process: Process::spawn(&mut command).unwrap(), port, metrics_port, log };
+        let database_url = command.get_envs().find(|(name, _)| *name == "DATABASE_URL");
+        let database_url =
+            database_url.and_then(|(_, url)| url?.to_str()).unwrap_or_default().into();
+        let mut server = Self {
+            process: Process::spawn(&mut command).unwrap(),
+            port,
+            metrics_port,
+            log,
+            database_url,
+        };
         let listening = async || {
             assert_eq!(server.process.exit_status().unwrap(), None, "{}", server.log());
             server.log().contains(r#""message":"listening""#)
@@ -49,7 +58,7 @@ impl Server {
 
     /// A new browser at `ip`, with no cookies.
     pub fn client(&self, ip: &str) -> Client {
-        Client::new(self.address(), ip)
+        Client::new(self.address(), &self.database_url, ip)
     }
 
     /// A new browser at an address of its own.
@@ -79,7 +88,7 @@ impl Server {
 
     /// The sum of the series of `catraca_NAME` whose line contains every one of `labels`.
     pub async fn metric(&self, name: &str, labels: &[&str]) -> u64 {
-        let text = Client::new(self.metrics_port.address(), "").get("/metrics").await.text;
+        let text = Client::new(self.metrics_port.address(), "", "").get("/metrics").await.text;
         let name = format!("catraca_{name}");
         let series = text.lines().filter(|line| line.split(['{', ' ']).next() == Some(&name));
         let matching = series.filter(|line| labels.iter().all(|label| line.contains(label)));

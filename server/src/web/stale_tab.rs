@@ -1,0 +1,44 @@
+//! A tab that was left open as one user must not act as whoever has signed in since.
+
+use app::pages::StaleTab;
+use axum::{
+    extract::{FromRequestParts, Request, State},
+    http::{Method, StatusCode},
+    middleware::Next,
+    response::Response,
+};
+
+use super::Screen;
+use crate::{
+    http::{Problem, body},
+    services::Services,
+};
+
+/// The fields whose text is worth keeping, with their labels. Never a password.
+const TEXTS: [(&str, &str); 3] = [("subject", "Subject"), ("body", "Note"), ("name", "Token name")];
+
+/// Members' forms name their user in a hidden field.
+pub async fn refuse_stale_tabs(
+    State(services): State<Services>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    if request.method() != Method::POST {
+        return Ok(next.run(request).await);
+    }
+    let (request, form) = body::copy(request).await;
+    let Some(expected) = body::field(&form, "user") else { return Ok(next.run(request).await) };
+    let (mut parts, body) = request.into_parts();
+    let screen = Screen::from_request_parts(&mut parts, &services).await?;
+    let user = screen.session.as_ref().map(|session| &session.actor.user);
+
+    let typed =
+        TEXTS.into_iter().filter_map(|(name, label)| Some((label, body::field(&form, name)?)));
+    let typed: Vec<_> = typed.filter(|(_, text)| !text.is_empty()).collect();
+    // Someone who is signed out and has nothing to lose is simply sent to sign in.
+    if user.map_or(typed.is_empty(), |user| user.id.as_str() == expected) {
+        return Ok(next.run(Request::from_parts(parts, body)).await);
+    }
+    let page = StaleTab { now: user.map(|user| user.email.to_string()), typed };
+    Ok(screen.refuse(StatusCode::CONFLICT, page))
+}
