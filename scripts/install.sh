@@ -77,6 +77,20 @@ need_valkey() {
   need_program valkey-server valkey-server
 }
 
+need_redis_6() {
+  [[ -x $CACHE/redis-6.2/bin/redis-server ]] || conda_install "$CACHE/redis-6.2" redis-server=6.2.6 ||
+    die "Redis 6.2 is missing: install \"micromamba\" and run this again"
+}
+
+# Sets TEST_POSTFIX to the folder that holds its files, which is the root if it is installed.
+need_postfix() {
+  export TEST_POSTFIX=/
+  [[ -x /usr/lib/postfix/sbin/master ]] && return
+  TEST_POSTFIX="$CACHE/programs/postfix/root"
+  [[ -d $TEST_POSTFIX ]] || apt_unpack postfix postfix ||
+    die "Postfix is missing: install the package \"postfix\" and run this again"
+}
+
 # need_packages FOLDER: the npm packages of that folder's lockfile.
 need_packages() {
   need_program npm npm nodejs

@@ -1,5 +1,6 @@
 use std::{
     num::NonZeroU32,
+    path::PathBuf,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -16,6 +17,7 @@ use crate::{
 #[must_use]
 pub struct Builder {
     redis: Option<String>,
+    ca_file: Option<PathBuf>,
     timeout: Duration,
     namespace: String,
     instance: String,
@@ -30,6 +32,7 @@ impl Limiter {
     pub fn builder() -> Builder {
         Builder {
             redis: None,
+            ca_file: None,
             timeout: Duration::from_millis(250),
             namespace: "limiter".into(),
             instance: format!("pid-{}", std::process::id()),
@@ -42,7 +45,7 @@ impl Limiter {
 }
 
 impl Builder {
-    /// Shares the counts through Redis 7 or later, or Valkey. Without this they stay in memory.
+    /// Shares the counts through Redis 6.2 or later, or Valkey. Without this they stay in memory.
     ///
     /// | Deployment | URL |
     /// |---|---|
@@ -50,9 +53,16 @@ impl Builder {
     /// | Sentinel | `redis-sentinel://:password@s1:26379/0?node=s2:26379&sentinelServiceName=main&sentinelPassword=secret` |
     /// | Cluster | `redis-cluster://n1:7000?node=n2:7001` |
     ///
-    /// Write `rediss` for TLS, which trusts the system's certificates or `SSL_CERT_FILE`.
+    /// Write `rediss` for TLS, and `valkey` for `redis` if you like. A plain URL that leads to a
+    /// Cluster is used as one. In a password, write `@` as `%40` and `/` as `%2F`.
     pub fn redis(mut self, url: impl Into<String>) -> Self {
         self.redis = Some(url.into());
+        self
+    }
+
+    /// A PEM file of the authorities that TLS to Redis trusts, in place of the system's.
+    pub fn ca_file(mut self, file: impl Into<PathBuf>) -> Self {
+        self.ca_file = Some(file.into());
         self
     }
 
@@ -108,7 +118,14 @@ impl Builder {
         let reporter = Arc::new(Reporter::new(self.instance, self.observer));
         let redis = self.redis.map(|url| {
             let (clock, reporter) = (Arc::clone(&clock), Arc::clone(&reporter));
-            Redis::start(&url, self.namespace, timeout, clock, reporter, &stop)
+            Redis::start(
+                (&url, self.ca_file.as_deref()),
+                self.namespace,
+                timeout,
+                clock,
+                reporter,
+                &stop,
+            )
         });
         let shared = Arc::new(Shared {
             redis: redis.transpose()?,

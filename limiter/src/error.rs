@@ -41,6 +41,12 @@ pub enum ConfigError {
     /// [instances](crate::Builder::instances).
     #[error("the policy {0:?} shares its limit in an outage, which needs the number of instances")]
     Instances(String),
+    /// A file of certificate authorities that cannot be used.
+    #[error("unusable CA file: {0}")]
+    CaFile(String),
+    /// Not the name of an HTTP header.
+    #[error("{0:?} is not the name of a header, such as X-Forwarded-For")]
+    Header(String),
 }
 
 /// Why the store gave no good answer.

@@ -1,6 +1,6 @@
 use std::{
     fmt,
-    net::{IpAddr, Ipv6Addr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 
 use compact_str::{CompactString, ToCompactString, format_compact};
@@ -30,9 +30,10 @@ impl Key {
         Self { id: digest(value), label: Some(label.into()) }
     }
 
-    /// A client address. IPv6 is keyed by its /64, since one subscriber holds all of it.
+    /// A client address. IPv6 is keyed by its /64, since one subscriber holds all of it. An IPv6
+    /// address that only carries an IPv4 client, as in Teredo, 6to4 and NAT64, is keyed as that client.
     pub fn ip(address: IpAddr) -> Self {
-        Self::plain(match address.to_canonical() {
+        Self::plain(match unwrapped(address) {
             IpAddr::V4(address) => address.to_compact_string(),
             IpAddr::V6(address) => {
                 let network = Ipv6Addr::from_bits(address.to_bits() >> 64 << 64);
@@ -65,6 +66,25 @@ impl fmt::Display for Key {
     }
 }
 
+/// ISATAP is left out: its IPv4 address is in the half that a subscriber can choose.
+fn unwrapped(address: IpAddr) -> IpAddr {
+    let IpAddr::V6(v6) = address else { return address };
+    let (high, low) = match v6.segments() {
+        // Teredo, which inverts it.
+        [0x2001, 0, .., high, low] => (!high, !low),
+        // 6to4.
+        [0x2002, high, low, ..] => (high, low),
+        // Mapped, translated, and NAT64's well-known and local prefixes.
+        [0, 0, 0, 0, 0, 0xffff, high, low]
+        | [0, 0, 0, 0, 0xffff, 0, high, low]
+        | [0x64, 0xff9b, 0 | 1, 0, 0, 0, high, low] => (high, low),
+        // Compatible, which `::1` is not.
+        [0, 0, 0, 0, 0, 0, high, low] if high > 0 => (high, low),
+        _ => return address,
+    };
+    Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).into()
+}
+
 fn digest(value: &str) -> CompactString {
     hex::encode(&Sha256::digest(value)[..16]).into()
 }
@@ -78,6 +98,20 @@ mod tests {
         let id = |address: &str| Key::ip(address.parse().unwrap()).id;
         assert_eq!(id("2001:db8:1:2:a:b:c:d"), "2001:db8:1:2::/64");
         assert_eq!(id("::ffff:203.0.113.7"), "203.0.113.7");
+        for carrier in [
+            "2001:0:4136:e378:8000:63bf:3fff:fdd2",
+            "2002:c000:22d:7::1",
+            "64:ff9b::192.0.2.45",
+            "64:ff9b:1::192.0.2.45",
+            "::ffff:0:192.0.2.45",
+            "::192.0.2.45",
+        ] {
+            assert_eq!(id(carrier), "192.0.2.45", "{carrier}");
+        }
+        assert_eq!(
+            (id("::1"), id("2001:db8::5efe:192.0.2.45")),
+            ("::/64".into(), "2001:db8::/64".into())
+        );
     }
 
     #[test]

@@ -41,5 +41,6 @@ pub use lock_record::{LockPeriod, LockRecord};
 pub use policy::{Outage, Policy};
 pub use quota::Quota;
 pub use rate::{Ladder, Rate};
+pub use redis::ServerInfo;
 pub use report::{Event, Fallbacks, Observer, Outcome};
 pub use request::per_request;

@@ -6,8 +6,8 @@ use std::{
 use parking_lot::Mutex;
 
 use crate::{
-    ConfigError, Guard, Key, Ladder, LockRecord, Policy, Quota, StoreError, counter::Counter,
-    shared::Shared, write_back::Stores,
+    ConfigError, Guard, Key, Ladder, LockRecord, Policy, Quota, ServerInfo, StoreError,
+    counter::Counter, shared::Shared, write_back::Stores,
 };
 
 /// One store, shared by any number of policies. Cheap to clone.
@@ -52,6 +52,15 @@ impl Limiter {
             None => Health::Memory,
             Some(redis) if redis.breaker.is_open() => Health::Down,
             Some(_) => Health::Up,
+        }
+    }
+
+    /// Tries now every command that a decision needs, on every shard, and tells what the server is.
+    /// `None` if there is no Redis.
+    pub async fn check(&self) -> Result<Option<ServerInfo>, StoreError> {
+        match &self.shared.redis {
+            Some(redis) => redis.check().await.map(Some),
+            None => Ok(None),
         }
     }
 

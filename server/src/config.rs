@@ -3,12 +3,12 @@
 //! URLs that may hold a password stay text here and are parsed where they are used, because clap
 //! repeats a value that it refuses. For the same reason nothing here is `Debug`.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use lettre::message::Mailbox;
-use limiter::{Builder, Limiter, http::TrustedProxies};
+use limiter::{Builder, ConfigError, Limiter, http::TrustedProxies};
 use url::Url;
 
 use crate::policies::{LimitSettings, Limits};
@@ -19,6 +19,9 @@ pub struct SiteSettings {
     /// The address to serve on
     #[arg(long, env, default_value = "127.0.0.1:3000")]
     pub listen: SocketAddr,
+    /// How long an idle connection is kept. Make it longer than your proxy keeps its own
+    #[arg(long, env, default_value = "75s", value_parser = duration)]
+    pub idle_timeout: Duration,
     /// Whom people who are locked out can ask for help
     #[arg(long, env)]
     pub support_contact: Option<String>,
@@ -36,9 +39,12 @@ pub struct ServeSettings {
     /// The address that people use, and the only source of links in mail [default: from LISTEN]
     #[arg(long, env, value_parser = public_url)]
     pub public_url: Option<Url>,
-    /// Proxies whose X-Forwarded-For is believed, as comma-separated CIDRs
+    /// Proxies that are believed about the client's address, as comma-separated CIDRs
     #[arg(long, env)]
     pub trusted_proxies: Option<TrustedProxies>,
+    /// The header in which those proxies give it
+    #[arg(long, env, default_value = "X-Forwarded-For")]
+    pub client_ip_header: String,
     /// smtps://user:password@host, smtp://host:587?tls=required, or smtp://host:25 in clear text
     #[arg(long, env, hide_env_values = true)]
     pub smtp_url: Option<String>,
@@ -66,6 +72,12 @@ pub struct RedisSettings {
     /// counted in memory
     #[arg(long, env, hide_env_values = true)]
     pub redis_url: Option<String>,
+    /// A PEM file of the authorities to trust for Redis's TLS, in place of the system's
+    #[arg(long, env)]
+    pub redis_ca_file: Option<PathBuf>,
+    /// What every Redis key starts with. Give each deployment on one Redis its own
+    #[arg(long, env, default_value = "catraca")]
+    pub redis_prefix: String,
     #[command(flatten)]
     pub timeout: RedisTimeout,
 }
@@ -97,6 +109,18 @@ pub enum LogFormat {
     Json,
 }
 
+impl ServeSettings {
+    pub fn proxies(&self) -> anyhow::Result<TrustedProxies> {
+        let proxies = self.trusted_proxies.clone().unwrap_or_default();
+        proxies.header(&self.client_ip_header).context("CLIENT_IP_HEADER")
+    }
+
+    /// `address` is the one that the server listens on.
+    pub fn public_url(&self, address: SocketAddr) -> Result<Url, url::ParseError> {
+        self.public_url.clone().map_or_else(|| Url::parse(&format!("http://{address}")), Ok)
+    }
+}
+
 impl RedisSettings {
     pub fn url(&self) -> Option<&str> {
         given(&self.redis_url)
@@ -104,7 +128,9 @@ impl RedisSettings {
 
     /// Adds this Redis to a limiter, if there is one.
     pub fn apply(&self, builder: Builder) -> Builder {
-        let builder = builder.namespace("catraca").timeout(self.timeout.redis_timeout);
+        let prefix = self.redis_prefix.trim().trim_end_matches(':');
+        let builder = builder.namespace(prefix).timeout(self.timeout.redis_timeout);
+        let builder = self.redis_ca_file.iter().fold(builder, Builder::ca_file);
         self.url().into_iter().fold(builder, Builder::redis)
     }
 }
@@ -112,13 +138,31 @@ impl RedisSettings {
 impl LimitSettings {
     pub fn start(&self, builder: Builder) -> anyhow::Result<(Limiter, Limits)> {
         let builder = self.instances.into_iter().fold(builder, Builder::instances);
-        let limiter = builder.start().context("REDIS_URL")?;
+        let limiter = builder.start().map_err(|error| {
+            let setting = match error {
+                ConfigError::Name(_) => "REDIS_PREFIX",
+                ConfigError::CaFile(_) => "REDIS_CA_FILE",
+                _ => "REDIS_URL",
+            };
+            anyhow::Error::new(error).context(setting)
+        })?;
         let limits = Limits::new(&limiter, self)?;
         Ok((limiter, limits))
     }
 }
 
-/// A variable that is set to nothing counts as not set.
+/// Compose files and hosting panels pass a variable that is not set as empty, so empty means not
+/// set. `DATABASE_URL` is the exception: falling back to SQLite would be worse than stopping.
+pub fn ignore_empty_variables(command: clap::Command) -> clap::Command {
+    let is_empty = |name: &std::ffi::OsStr| {
+        name != "DATABASE_URL" && std::env::var(name).is_ok_and(|value| value.trim().is_empty())
+    };
+    let command = command
+        .mut_args(|arg| if arg.get_env().is_some_and(is_empty) { arg.env(None) } else { arg });
+    command.mut_subcommands(ignore_empty_variables)
+}
+
+/// A flag that is set to nothing counts as not set, too.
 pub fn given(setting: &Option<String>) -> Option<&str> {
     setting.as_deref().map(str::trim).filter(|value| !value.is_empty())
 }

@@ -34,15 +34,13 @@ mod telemetry;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 /// A request makes many small allocations, and frees some on another thread.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    match cli::Command::parse().run().await {
+    match cli::Command::from_arguments().run().await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -18,6 +18,7 @@ use crate::{
     accounts::Hasher,
     mail::{self, State},
     services::Services,
+    telemetry::EventCounts,
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -27,12 +28,13 @@ const DATABASE_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct Metrics {
     decisions: Family<[(&'static str, String); 3], Counter>,
     store_calls: Histogram,
+    events: EventCounts,
 }
 
-impl Default for Metrics {
-    fn default() -> Self {
+impl Metrics {
+    pub fn new(events: EventCounts) -> Self {
         let store_calls = Histogram::new(exponential_buckets(0.000_125, 2.0, 14));
-        Self { decisions: Family::default(), store_calls }
+        Self { decisions: Family::default(), store_calls, events }
     }
 }
 
@@ -80,6 +82,7 @@ impl Metrics {
             "Time of a call to Redis",
             self.store_calls.clone(),
         );
+        registry.register("events", "Events, by name", self.events.clone());
         registry.register("breaker_open", "1 while Redis counts as down", breaker_open);
         registry.register("outbox_depth", "Mails not yet sent", outbox);
         registry.register("password_checks", "Passwords hashed to check them", checks.clone());

@@ -10,7 +10,7 @@ use axum::{
     middleware::{from_fn, from_fn_with_state},
     response::IntoResponse,
 };
-use limiter::http::{ClientIpLayer, QuotaLayer};
+use limiter::http::{ClientIpLayer, QuotaLayer, TrustedProxies};
 use tower::ServiceBuilder;
 use tower_http::{
     csrf::CsrfLayer, set_header::SetResponseHeaderLayer, timeout::RequestBodyDeadlineLayer,
@@ -18,7 +18,7 @@ use tower_http::{
 
 use crate::{
     api, health,
-    http::{Problem, admission, body},
+    http::{Problem, admission, body, request_id},
     services::Services,
     web::{self, once::Forms},
 };
@@ -26,14 +26,19 @@ use crate::{
 /// Layers are listed in the order in which a request meets them.
 pub fn all(
     services: &Services,
-    client_ip: ClientIpLayer,
+    proxies: TrustedProxies,
     more_pages: Router<Services>,
 ) -> anyhow::Result<Router> {
     let header = |name, value: Option<&'static str>| {
         SetResponseHeaderLayer::if_not_present(name, value.map(HeaderValue::from_static))
     };
     let hsts = services.site.is_https().then_some("max-age=31536000");
+    let request_id = from_fn_with_state(Arc::new(proxies.clone()), request_id::trace);
+    let client_ip = ClientIpLayer::new(&services.limiter, proxies)
+        .setting_name("TRUSTED_PROXIES")
+        .header_setting_name("CLIENT_IP_HEADER");
     let entrance = ServiceBuilder::new()
+        .layer(request_id.clone())
         .layer(header(header::CACHE_CONTROL, Some("no-store")))
         .layer(header(header::X_CONTENT_TYPE_OPTIONS, Some("nosniff")))
         .layer(header(header::STRICT_TRANSPORT_SECURITY, hsts))
@@ -72,5 +77,5 @@ pub fn all(
             .layer(from_fn_with_state(Arc::clone(services), web::show_problems))
             .layer(from_fn_with_state(Arc::clone(services), web::refuse_stale_tabs)),
     );
-    Ok(api.merge(pages).merge(health::routes()).with_state(Arc::clone(services)))
+    Ok(api.merge(pages).merge(health::routes().layer(request_id)).with_state(Arc::clone(services)))
 }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use axum::Router;
-use limiter::{Health, Limiter, Outage, http::ClientIpLayer};
+use limiter::{Health, Limiter, Outage, http::TrustedProxies};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -12,7 +12,6 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use url::Url;
 
 use crate::{
     accounts::{self, Hasher},
@@ -25,6 +24,7 @@ use crate::{
     metrics::Metrics,
     routes,
     services::{AllServices, Services, Site},
+    telemetry::Telemetry,
     web,
 };
 
@@ -36,7 +36,8 @@ const CLEAN_UP_EVERY: Duration = Duration::from_secs(3600);
 pub struct Server {
     pub services: Services,
     listener: TcpListener,
-    client_ip: ClientIpLayer,
+    proxies: TrustedProxies,
+    idle: Duration,
     transport: Option<Transport>,
     metrics: Option<(TcpListener, Metrics)>,
     stop: CancellationToken,
@@ -45,30 +46,28 @@ pub struct Server {
 impl Server {
     pub async fn prepare(
         settings: ServeSettings,
+        telemetry: &Telemetry,
         demo_account: Option<(&'static str, &'static str)>,
     ) -> anyhow::Result<Self> {
-        let site = settings.site;
+        let (site, proxies) = (&settings.site, settings.proxies()?);
         let stop = stop_on_signal()?;
         // A shell's usual 1,024 files would run out before load shedding begins.
         rlimit::increase_nofile_limit(65_536)?;
 
         let listener = http::bind(site.listen, "LISTEN").await?;
         let address = listener.local_addr()?;
-        let url =
-            settings.public_url.map_or_else(|| Url::parse(&format!("http://{address}")), Ok)?;
-        let transport =
-            given(&settings.smtp_url).map(|smtp| Transport::new(smtp, settings.mail_from, &url));
+        let url = settings.public_url(address)?;
+        let transport = given(&settings.smtp_url)
+            .map(|smtp| Transport::new(smtp, settings.mail_from.clone(), &url));
         let transport = transport.transpose()?;
 
-        let metrics = Metrics::default();
+        let metrics = Metrics::new(telemetry.event_counts());
         let instance = format!("{}/{address}", gethostname::gethostname().to_string_lossy());
         let mut builder = settings.redis.apply(Limiter::builder().instance(&instance));
         if site.metrics_listen.is_some() {
             builder = builder.observer(metrics.clone());
         }
         let (limiter, limits) = site.limits.start(builder)?;
-        let proxies = settings.trusted_proxies.unwrap_or_default();
-        let client_ip = ClientIpLayer::new(&limiter, proxies).setting_name("TRUSTED_PROXIES");
         let support = given(&site.support_contact).map(Into::into);
         let db = db::prepare(&settings.database.database_url).await?;
         // The waits that mail was given came from settings that may have changed.
@@ -87,7 +86,7 @@ impl Server {
             Some(address) => Some((http::bind(address, "METRICS_LISTEN").await?, metrics)),
             None => None,
         };
-        Ok(Self { services, listener, client_ip, transport, metrics, stop })
+        Ok(Self { services, listener, proxies, idle: site.idle_timeout, transport, metrics, stop })
     }
 
     pub fn address(&self) -> std::io::Result<std::net::SocketAddr> {
@@ -101,15 +100,16 @@ impl Server {
         wrap: impl FnOnce(Router) -> Router,
     ) -> anyhow::Result<()> {
         self.announce()?;
-        let Self { services, listener, client_ip, transport, metrics, stop } = self;
+        let Self { services, listener, proxies, idle, transport, metrics, stop } = self;
         services.tasks.spawn(mail::run_worker(Arc::clone(&services), transport, stop.clone()));
         services.tasks.spawn(stop.clone().run_until_cancelled_owned(upkeep(Arc::clone(&services))));
         if let Some((listener, metrics)) = metrics {
             let routes = metrics.routes(Arc::clone(&services));
-            services.tasks.spawn(http::serve(listener, routes, stop.clone(), GRACE));
+            services.tasks.spawn(http::serve(listener, routes, idle, stop.clone(), GRACE));
         }
 
-        http::serve(listener, wrap(routes::all(&services, client_ip, pages)?), stop, GRACE).await;
+        http::serve(listener, wrap(routes::all(&services, proxies, pages)?), idle, stop, GRACE)
+            .await;
 
         services.tasks.close();
         // Mail that is cut short here stays in the outbox.
@@ -135,6 +135,9 @@ impl Server {
         }
         if self.transport.is_none() {
             tracing::warn!("SMTP_URL is not set: mail stays in the outbox");
+        }
+        for warning in self.transport.iter().flat_map(Transport::warnings) {
+            tracing::warn!("{warning}");
         }
         if !web::HAS_ISLANDS {
             tracing::warn!(

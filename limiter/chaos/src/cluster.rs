@@ -2,35 +2,62 @@ use std::io;
 
 use crate::{Port, Redis, Setup, until};
 
-/// A Redis Cluster of three shards with no replicas, so a dead shard stays lost.
+/// A Redis Cluster of three shards. It starts with no replicas, so a dead shard stays lost.
 #[derive(Debug)]
 pub struct Cluster {
     pub shards: Vec<Redis>,
-    _bus_ports: Vec<Port>,
+    setup: Setup,
+    bus_ports: Vec<Port>,
 }
 
 impl Cluster {
     pub async fn start() -> io::Result<Self> {
-        let (mut shards, mut bus_ports) = (Vec::new(), Vec::new());
-        for (first, last) in [("0", "5460"), ("5461", "10922"), ("10923", "16383")] {
-            let bus = Port::claim()?;
-            let setup = Setup::default()
-                .config("cluster-enabled yes")
-                .config(format!("cluster-port {bus}"));
-            let shard = setup.start().await?;
-            let own_slots = ["CLUSTER", "ADDSLOTSRANGE", first, last];
-            shard.expect_ok(&own_slots).await?;
-            let (port, bus_port) = (shard.address().port().to_string(), bus.to_string());
-            for earlier in &shards {
-                let meet = ["CLUSTER", "MEET", "127.0.0.1", &port, &bus_port];
-                Redis::expect_ok(earlier, &meet).await?;
-            }
-            shards.push(shard);
-            bus_ports.push(bus);
+        Self::start_with(Setup::default()).await
+    }
+
+    pub async fn start_with(setup: Setup) -> io::Result<Self> {
+        let setup = setup.config("cluster-enabled yes");
+        let mut cluster = Self { shards: Vec::new(), setup, bus_ports: Vec::new() };
+        for slots in [0..5461, 5461..10923, 10923..16384] {
+            let shard = cluster.add_node().await?;
+            let slots: Vec<_> = slots.map(|slot| slot.to_string()).collect();
+            let own_slots =
+                ["CLUSTER", "ADDSLOTS"].into_iter().chain(slots.iter().map(String::as_str));
+            shard.expect_ok(&own_slots.collect::<Vec<_>>()).await?;
+            cluster.shards.push(shard);
         }
-        let cluster = Self { shards, _bus_ports: bus_ports };
         cluster.whole().await?;
         Ok(cluster)
+    }
+
+    /// Returns once it could take over from that shard.
+    pub async fn add_replica(&mut self, shard: usize) -> io::Result<Redis> {
+        let replica = self.add_node().await?;
+        let id = self.shards[shard].cli(&["CLUSTER", "MYID"]).await?;
+        until("it has met its primary", async || {
+            replica.says(&["CLUSTER", "REPLICATE", &id], "OK").await
+        })
+        .await?;
+        until("it is in sync", async || replica.says(&["ROLE"], "connected").await).await?;
+        for node in &self.shards {
+            until("all know of it", async || {
+                node.says(&["CLUSTER", "REPLICAS", &id], "slave").await
+            })
+            .await?;
+        }
+        Ok(replica)
+    }
+
+    async fn add_node(&mut self) -> io::Result<Redis> {
+        let (port, bus) = Port::claim_with_bus()?;
+        let node = self.setup.clone().start_on(port).await?;
+        self.bus_ports.push(bus);
+        for earlier in &self.shards {
+            earlier
+                .expect_ok(&["CLUSTER", "MEET", "127.0.0.1", &node.address().port().to_string()])
+                .await?;
+        }
+        Ok(node)
     }
 
     /// Names the first shard only; a client must find the others.

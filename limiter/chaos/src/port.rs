@@ -18,13 +18,24 @@ pub struct Port {
 impl Port {
     pub fn claim() -> io::Result<Self> {
         (0..100)
-            .map(|_| SocketAddr::from((Ipv4Addr::LOCALHOST, fastrand::u16(CANDIDATES))))
-            .find_map(|address| {
-                let _claim = UdpSocket::bind(address).ok()?;
-                let free = TcpStream::connect(address).is_err();
-                free.then_some(Self { address, _claim })
-            })
+            .find_map(|_| Self::claim_number(fastrand::u16(CANDIDATES)))
             .ok_or_else(|| io::Error::other("no free port on loopback"))
+    }
+
+    /// A port, and the one 10,000 above it, which a Cluster's node uses for its bus.
+    pub(crate) fn claim_with_bus() -> io::Result<(Self, Self)> {
+        let with_bus = |port: Self| {
+            let bus = Some(port.address.port() + 10_000).filter(|bus| CANDIDATES.contains(bus))?;
+            Some((port, Self::claim_number(bus)?))
+        };
+        let pair = (0..100).find_map(|_| with_bus(Self::claim().ok()?));
+        pair.ok_or_else(|| io::Error::other("no free pair of ports on loopback"))
+    }
+
+    fn claim_number(port: u16) -> Option<Self> {
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+        let _claim = UdpSocket::bind(address).ok()?;
+        TcpStream::connect(address).is_err().then_some(Self { address, _claim })
     }
 
     pub fn address(&self) -> SocketAddr {

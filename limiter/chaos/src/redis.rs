@@ -24,7 +24,7 @@ pub struct Setup {
 impl Default for Setup {
     fn default() -> Self {
         Self {
-            program: "redis-server".into(),
+            program: std::env::var_os("TEST_REDIS_SERVER").unwrap_or("redis-server".into()).into(),
             config: Vec::new(),
             password: None,
             tls: false,
@@ -59,18 +59,19 @@ impl Setup {
             .config("tls-auth-clients no")
     }
 
-    pub(crate) fn sentinel(mut self) -> Self {
+    /// Runs it as a sentinel, of whatever its configuration monitors.
+    pub fn sentinel(mut self) -> Self {
         self.sentinel = true;
         self
     }
 
     pub async fn start(self) -> io::Result<Redis> {
-        let mut redis = Redis {
-            process: None,
-            port: Port::claim()?,
-            dir: TempDir::with_prefix("chaos-redis-")?,
-            setup: self,
-        };
+        self.start_on(Port::claim()?).await
+    }
+
+    pub(crate) async fn start_on(self, port: Port) -> io::Result<Redis> {
+        let mut redis =
+            Redis { process: None, port, dir: TempDir::with_prefix("chaos-redis-")?, setup: self };
         redis.restart_empty().await?;
         Ok(redis)
     }
@@ -188,6 +189,7 @@ impl Redis {
     pub async fn cli(&self, arguments: &[&str]) -> io::Result<String> {
         let mut cli = tokio::process::Command::new("redis-cli");
         cli.args(["-h", "127.0.0.1", "-p", &self.port.to_string()])
+            .args(if self.setup.tls { &["--tls", "--insecure"][..] } else { &[] })
             .args(arguments)
             .envs(self.setup.password.iter().map(|p| ("REDISCLI_AUTH", p)))
             .stdin(Stdio::null())

@@ -7,13 +7,13 @@ use std::{
 
 use axum::{
     extract::{ConnectInfo, connect_info::MockConnectInfo},
-    http::{Extensions, Request, request::Parts},
+    http::{Extensions, HeaderMap, Request, request::Parts},
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tower::{Layer, Service};
 
-use super::{TrustedProxies, proxies::X_FORWARDED_FOR};
+use super::TrustedProxies;
 use crate::{Event, Key, Limiter, report::Reporter};
 
 const WARN_AT_MOST_EVERY: Duration = Duration::from_secs(60);
@@ -42,18 +42,21 @@ fn peer(extensions: &Extensions) -> Option<IpAddr> {
     Some(address.ip().to_canonical())
 }
 
-/// Finds each request's [`ClientIp`], and warns of a proxy that was left off the list.
+/// Finds each request's [`ClientIp`], and warns of a proxy that was left off the list, or that
+/// does not send the header.
 #[derive(Clone, Debug)]
 pub struct ClientIpLayer {
     shared: Arc<Shared>,
     setting: &'static str,
+    header_setting: &'static str,
 }
 
 #[derive(Debug)]
 struct Shared {
     proxies: TrustedProxies,
     reporter: Arc<Reporter>,
-    last_warning: Mutex<Option<Instant>>,
+    last_untrusted: Mutex<Option<Instant>>,
+    last_missing: Mutex<Option<Instant>>,
 }
 
 impl ClientIpLayer {
@@ -62,26 +65,47 @@ impl ClientIpLayer {
         let shared = Arc::new(Shared {
             proxies,
             reporter: Arc::clone(&limiter.shared.reporter),
-            last_warning: Mutex::default(),
+            last_untrusted: Mutex::default(),
+            last_missing: Mutex::default(),
         });
-        let setting = "the trusted proxies";
-        Self { shared, setting }
+        Self {
+            shared,
+            setting: "the trusted proxies",
+            header_setting: "the trusted proxies' header",
+        }
     }
 
-    /// Names your application's setting in the warning.
+    /// Names your application's setting for the proxies in the warning.
     #[must_use]
     pub fn setting_name(mut self, setting: &'static str) -> Self {
         self.setting = setting;
         self
     }
 
-    fn warn_of(&self, peer: IpAddr) {
-        let mut last = self.shared.last_warning.lock();
-        if last.is_none_or(|last| last.elapsed() >= WARN_AT_MOST_EVERY) {
-            *last = Some(Instant::now());
-            drop(last);
-            let setting = self.setting;
-            self.shared.reporter.emit(&Event::ProxyUntrusted { peer, setting });
+    /// Names your application's setting for the header in the warning.
+    #[must_use]
+    pub fn header_setting_name(mut self, setting: &'static str) -> Self {
+        self.header_setting = setting;
+        self
+    }
+
+    fn warn_if_misconfigured(&self, peer: IpAddr, headers: &HeaderMap) {
+        let Shared { proxies, reporter, last_untrusted, last_missing } = &*self.shared;
+        let is_due = |last: &Mutex<Option<Instant>>| {
+            let mut last = last.lock();
+            let is_due = last.is_none_or(|last| last.elapsed() >= WARN_AT_MOST_EVERY);
+            *last = if is_due { Some(Instant::now()) } else { *last };
+            is_due
+        };
+        match (proxies.contains(peer), headers.contains_key(&proxies.header)) {
+            (false, true) if is_nearby(peer) && is_due(last_untrusted) => {
+                reporter.emit(&Event::ProxyUntrusted { peer, setting: self.setting });
+            }
+            (true, false) if is_due(last_missing) => {
+                let (header, setting) = (proxies.header.to_string(), self.header_setting);
+                reporter.emit(&Event::ProxyHeaderMissing { peer, header, setting });
+            }
+            _ => {}
         }
     }
 }
@@ -113,11 +137,8 @@ impl<S: Service<Request<B>>, B> Service<Request<B>> for ClientIpService<S> {
 
     fn call(&mut self, mut request: Request<B>) -> S::Future {
         if let Some(peer) = peer(request.extensions()) {
-            let (proxies, headers) = (&self.layer.shared.proxies, request.headers());
-            if is_nearby(peer) && !proxies.contains(peer) && headers.contains_key(X_FORWARDED_FOR) {
-                self.layer.warn_of(peer);
-            }
-            let client = ClientIp(proxies.client(peer, headers));
+            self.layer.warn_if_misconfigured(peer, request.headers());
+            let client = ClientIp(self.layer.shared.proxies.client(peer, request.headers()));
             request.extensions_mut().insert(client);
         }
         self.inner.call(request)

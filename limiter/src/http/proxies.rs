@@ -3,19 +3,35 @@ use std::{
     str::FromStr,
 };
 
-use axum::http::{HeaderMap, HeaderName};
+use axum::http::{HeaderMap, HeaderName, header::FORWARDED};
 use ipnet::IpNet;
 
 use crate::ConfigError;
 
-pub(super) const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
-/// The proxies whose `X-Forwarded-For` is believed. Parses from `"10.0.0.0/8, ::1"`; the default
-/// is none.
-#[derive(Clone, Debug, Default)]
-pub struct TrustedProxies(Vec<IpNet>);
+/// The proxies that are believed about the client's address, and the header in which they give it.
+/// Parses from `"10.0.0.0/8, ::1"`. The default is no proxy, and `X-Forwarded-For`.
+#[derive(Clone, Debug)]
+pub struct TrustedProxies {
+    networks: Vec<IpNet>,
+    pub(super) header: HeaderName,
+}
+
+impl Default for TrustedProxies {
+    fn default() -> Self {
+        Self { networks: Vec::new(), header: X_FORWARDED_FOR }
+    }
+}
 
 impl TrustedProxies {
+    /// Reads this header and no other: `Forwarded`, or one that holds an address or a list of them,
+    /// such as `X-Real-IP`. The proxy must write it on every request, or a client could.
+    pub fn header(self, name: &str) -> Result<Self, ConfigError> {
+        let header = name.trim().parse().map_err(|_| ConfigError::Header(name.into()))?;
+        Ok(Self { header, ..self })
+    }
+
     /// The peer, unless it is trusted; then the rightmost forwarded address that is not.
     ///
     /// Anything further left is whatever the client chose to write. An unreadable entry gives
@@ -23,7 +39,7 @@ impl TrustedProxies {
     pub fn client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
         let peer = peer.to_canonical();
         // As bytes, so that rubbish on the left cannot spoil what our proxy appended.
-        let entries = (headers.get_all(X_FORWARDED_FOR).iter().rev())
+        let entries = (headers.get_all(&self.header).iter().rev())
             .flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','))
             .map(<[u8]>::trim_ascii)
             .filter(|entry| !entry.is_empty());
@@ -33,6 +49,7 @@ impl TrustedProxies {
             if !self.contains(client) {
                 break;
             }
+            let entry = if self.header == FORWARDED { for_parameter(entry) } else { entry };
             match parse_entry(entry) {
                 Some(address) => client = address.to_canonical(),
                 None => return peer,
@@ -41,8 +58,9 @@ impl TrustedProxies {
         client
     }
 
-    pub(super) fn contains(&self, address: IpAddr) -> bool {
-        self.0.iter().any(|network| network.contains(&address))
+    /// Whether `address` is one of the proxies.
+    pub fn contains(&self, address: IpAddr) -> bool {
+        self.networks.iter().any(|network| network.contains(&address.to_canonical()))
     }
 }
 
@@ -55,8 +73,16 @@ impl FromStr for TrustedProxies {
             (entry.parse().or_else(|_| single())).map_err(|_| ConfigError::Network(entry.into()))
         };
         let entries = list.split(',').map(str::trim).filter(|e| !e.is_empty());
-        entries.map(network).collect::<Result<_, _>>().map(Self)
+        Ok(Self { networks: entries.map(network).collect::<Result<_, _>>()?, ..Self::default() })
     }
+}
+
+/// Of an element of `Forwarded`, as in `proto=https;for=192.0.2.1`. Empty if it has none.
+fn for_parameter(element: &[u8]) -> &[u8] {
+    let mut pairs = element
+        .rsplit(|byte| *byte == b';')
+        .filter_map(|pair| pair.trim_ascii().split_at_checked(4));
+    pairs.find(|(name, _)| name.eq_ignore_ascii_case(b"for=")).map_or(&[], |(_, value)| value)
 }
 
 /// Proxies write addresses bare, quoted, in brackets, with a port, or with an IPv6 zone.
@@ -106,6 +132,28 @@ mod tests {
         }
         for entry in ["2001:DB8::1", "[2001:db8::1]", "[2001:db8::1]:443", "2001:db8::1%eth0"] {
             assert_eq!(client("::1", &[entry.as_bytes()]), "2001:db8::1");
+        }
+    }
+
+    #[test]
+    fn only_the_chosen_header_is_read() {
+        for (name, value, expected) in [
+            ("X-Real-IP", "203.0.113.7", "203.0.113.7"),
+            (" cf-connecting-ip", "2001:db8::1", "2001:db8::1"),
+            (
+                "Forwarded",
+                r#"for=6.6.6.6, proto=https; For="[2001:db8::1]:47";by=_a, for=10.0.0.2"#,
+                "2001:db8::1",
+            ),
+            ("Forwarded", "for=6.6.6.6, for=unknown", "10.0.0.1"),
+            ("Forwarded", "for=6.6.6.6, proto=https", "10.0.0.1"),
+        ] {
+            let proxies = "10.0.0.0/8".parse::<TrustedProxies>().unwrap().header(name).unwrap();
+            let mut headers = HeaderMap::new();
+            headers.insert(X_FORWARDED_FOR, HeaderValue::from_static("6.6.6.6"));
+            headers.insert(&proxies.header, HeaderValue::from_static(value));
+            assert_eq!(proxies.client([10, 0, 0, 1].into(), &headers).to_string(), expected);
+            assert_eq!(proxies.client([192, 0, 2, 1].into(), &headers).to_string(), "192.0.2.1");
         }
     }
 

@@ -15,7 +15,7 @@ use fred::{
 use tokio::sync::Notify;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::deadline::within;
+use super::{ServerInfo, deadline::within};
 use crate::StoreError;
 
 /// After this many timeouts in a row, the socket is presumed dead.
@@ -28,6 +28,8 @@ pub(super) type ClientTask = AbortOnDropHandle<Result<(), Error>>;
 #[derive(Debug)]
 pub(super) struct Connection {
     client: Client,
+    pub server: ServerInfo,
+    is_redis_6: bool,
     timeouts: AtomicU32,
     broken: Notify,
     /// Cancelled once it is given up. The client may never answer the calls that are under way then.
@@ -56,11 +58,33 @@ impl Connection {
         };
         let connection = Self {
             client,
+            server: ServerInfo::default(),
+            is_redis_6: false,
             timeouts: AtomicU32::new(0),
             broken: Notify::new(),
             closed: CancellationToken::new(),
         };
         Ok((connection, task))
+    }
+
+    /// Finds out what the server is.
+    pub async fn greet(&mut self) -> Result<(), StoreError> {
+        self.server = match self.send::<String>("INFO", 0, Vec::new()).await {
+            Ok(info) => ServerInfo::parse(&info),
+            Err(StoreError::Refused(_)) => ServerInfo::default(),
+            Err(error) => return Err(error),
+        };
+        self.is_redis_6 = self.server.is_older_than(7, 0);
+        match &self.server.version {
+            Some(version) if self.server.is_older_than(6, 2) => Err(StoreError::Refused(format!(
+                "Redis {version} is too old: 6.2 or later is needed"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn is_redis_6(&self) -> bool {
+        self.is_redis_6
     }
 
     pub fn is_clustered(&self) -> bool {
@@ -118,10 +142,20 @@ impl Connection {
         if self.is_clustered() { redis_keyslot(key) } else { 0 }
     }
 
-    /// The primaries of a cluster; none otherwise.
-    pub fn shards(&self) -> Vec<Server> {
-        let routing = self.client.cached_cluster_state();
-        routing.map_or_else(Vec::new, |routing| routing.unique_primary_nodes())
+    /// The primaries and replicas of a cluster.
+    pub async fn nodes(&self) -> Result<Vec<Server>, StoreError> {
+        let ranges: Value = self.send("CLUSTER", 0, vec!["SLOTS".into()]).await?;
+        // A range is its first slot, its last, and then its nodes, each a host, a port and more.
+        let nodes = ranges
+            .into_array()
+            .into_iter()
+            .flat_map(|range| range.into_array().into_iter().skip(2));
+        let servers = nodes.filter_map(|node| {
+            let node = node.into_array();
+            let host = node.first()?.as_string().filter(|host| !host.is_empty() && host != "?")?;
+            Some(Server::new(host, node.get(1)?.as_u64()?.try_into().ok()?))
+        });
+        Ok(servers.collect())
     }
 
     pub fn key_on_each_shard(&self, prefix: &str) -> Vec<Bytes> {
@@ -140,13 +174,5 @@ impl Connection {
             }
         }
         keys.into_values().collect()
-    }
-
-    /// The `maxmemory-policy`, if it evicts. Read from `INFO`, as hosted servers forbid `CONFIG`.
-    pub async fn eviction_policy(&self) -> Result<Option<String>, StoreError> {
-        let info: String = self.send("INFO", 0, vec!["memory".into()]).await?;
-        let mut lines = info.lines();
-        let policy = lines.find_map(|line| line.strip_prefix("maxmemory_policy:"));
-        Ok(policy.filter(|p| *p != "noeviction").map(str::to_owned))
     }
 }

@@ -15,11 +15,30 @@ mod link;
 mod probe;
 mod queue;
 mod script;
+mod seeds;
 mod sentinel;
+mod server_info;
 mod target;
+#[cfg(feature = "tls")]
+mod tls;
+
+/// Without the feature, no URL has TLS.
+#[cfg(not(feature = "tls"))]
+mod tls {
+    use fred::prelude::Config;
+
+    use crate::ConfigError;
+
+    pub fn trust(_: &mut Config, _: &std::path::Path) -> Result<(), ConfigError> {
+        Err(ConfigError::CaFile("TLS needs the crate's `tls` feature".into()))
+    }
+
+    pub fn verify_addresses_as(_: &mut Config, _: &str) {}
+}
 
 use std::{
     io,
+    path::Path,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -34,13 +53,14 @@ use tokio_util::sync::CancellationToken;
 
 #[cfg(test)]
 pub(crate) use self::script::tests::TimeMachine;
+pub use self::server_info::ServerInfo;
 pub(crate) use self::{
     breaker::Breaker,
     queue::Queue,
     script::{Payload, Reply},
 };
 use self::{link::Link, sentinel::Sentinels, target::Target};
-use crate::{ConfigError, clock::Clock, report::Reporter};
+use crate::{ConfigError, StoreError, clock::Clock, report::Reporter};
 
 /// One Redis deployment, as one limiter sees it.
 #[derive(Debug)]
@@ -68,7 +88,7 @@ pub(crate) struct SignOfLife {
 impl Redis {
     /// Starts connecting, and returns at once. All background work ends with `stop`.
     pub fn start(
-        url: &str,
+        (url, ca_file): (&str, Option<&Path>),
         namespace: String,
         timeout: Duration,
         clock: Arc<Clock>,
@@ -76,7 +96,7 @@ impl Redis {
         stop: &CancellationToken,
     ) -> Result<Arc<Self>, ConfigError> {
         let no_thread = |error: io::Error| ConfigError::Runtime(error.to_string());
-        let (target, sentinels) = Target::parse(url, timeout)?;
+        let (target, sentinels) = Target::parse(url, ca_file, timeout)?;
         let runtime =
             runtime::Builder::new_current_thread().enable_all().build().map_err(no_thread)?;
         let redis = Arc::new(Self {
@@ -101,6 +121,12 @@ impl Redis {
     async fn run(self: Arc<Self>, target: Target, sentinels: Option<Sentinels>) {
         let sentinels = OptionFuture::from(sentinels.map(Sentinels::follow));
         tokio::join!(self.link.keep(target.clone()), probe::run(&self, target), sentinels);
+    }
+
+    pub async fn check(self: &Arc<Self>) -> Result<ServerInfo, StoreError> {
+        let redis = Arc::clone(self);
+        let checked = self.own_thread.spawn(async move { probe::once(&redis).await }).await;
+        checked.map_err(|error| StoreError::Unreachable(error.to_string()))?
     }
 
     pub fn is_connected(&self) -> bool {

@@ -5,8 +5,27 @@ use super::connection::Connection;
 use crate::{StoreError, clock::Moment};
 
 const REDIS_CLOCK: &str = "
-local time = redis.call('TIME')
+local time = redis.pcall('TIME')
+if time.err then return redis.error_reply('ERR cannot run TIME: ' .. time.err) end
 local micros = time[1] * 1e6 + time[2]";
+
+/// With its first line, a full or read-only Redis refuses the script before it starts.
+const SINCE_REDIS_7: &str = "#!lua
+local function expiry(call, key) return call('PEXPIRETIME', key) end";
+
+/// The time to live is exact only if no millisecond ends while it is read.
+const REDIS_6: &str = "
+local function expiry(call, key)
+  local function millis()
+    local time = call('TIME')
+    return time[1] * 1000 + math.floor(time[2] / 1000)
+  end
+  while true do
+    local before, left = millis(), call('PTTL', key)
+    if left < 0 then return left end
+    if millis() == before then return before + left end
+  end
+end";
 
 const PRELUDE: &str = "
 local now = math.floor(micros / 1000)
@@ -29,22 +48,41 @@ pub(crate) enum Payload {
 /// Applies a Lua function `step(key, command)` to many keys in one atomic call.
 #[derive(Debug)]
 pub(super) struct Script {
-    source: Value,
-    sha: Value,
+    since_redis_7: Source,
+    redis_6: Source,
     rules: Value,
+}
+
+#[derive(Debug)]
+struct Source {
+    text: Value,
+    sha: Value,
 }
 
 impl Script {
     /// `step` may read the time as `now` in milliseconds and as `micros`, and `rules`, which is given
-    /// here as JSON.
+    /// here as JSON. `expiry(redis.call, key)` is `PEXPIRETIME`, on any version.
     pub fn new(step: &str, rules: String) -> Self {
         Self::with_clock(REDIS_CLOCK, step, rules)
     }
 
     fn with_clock(clock: &str, step: &str, rules: String) -> Self {
-        // With the first line, a full or read-only Redis refuses the script before it starts.
-        let source = ["#!lua", clock, PRELUDE, step, include_str!("each_key.lua")].join("\n");
-        Self { sha: sha1_hash(&source).into(), source: source.into(), rules: rules.into() }
+        let [since_redis_7, redis_6] = [SINCE_REDIS_7, REDIS_6].map(|header| {
+            let text = [header, clock, PRELUDE, step, include_str!("each_key.lua")].join("\n");
+            Source { sha: sha1_hash(&text).into(), text: text.into() }
+        });
+        Self { since_redis_7, redis_6, rules: rules.into() }
+    }
+
+    /// Sends the script's text, with no keys. A decision must be able to, once Redis has forgotten it.
+    pub async fn load(&self, connection: &Connection) -> Result<(), StoreError> {
+        let arguments =
+            vec![self.source(connection).text.clone(), Value::Integer(0), self.rules.clone()];
+        connection.send::<Value>("EVAL", 0, arguments).await.map(drop)
+    }
+
+    fn source(&self, connection: &Connection) -> &Source {
+        if connection.is_redis_6() { &self.redis_6 } else { &self.since_redis_7 }
     }
 
     /// The keys must share a slot. `commands` go to the first keys; the rest get none.
@@ -55,6 +93,7 @@ impl Script {
         commands: Vec<String>,
     ) -> Result<Vec<Result<Reply, StoreError>>, StoreError> {
         let slot = keys.first().map_or(0, |key| connection.slot(key));
+        let source = self.source(connection);
         let arguments = |script: &Value| {
             let mut arguments = Vec::with_capacity(3 + keys.len() + commands.len());
             arguments.extend([script.clone(), Value::Integer(keys.len() as i64)]);
@@ -63,15 +102,28 @@ impl Script {
             arguments.extend(commands.iter().map(Value::from));
             arguments
         };
-        let answer = match connection.send("EVALSHA", slot, arguments(&self.sha)).await {
+        let answer = match connection.send("EVALSHA", slot, arguments(&source.sha)).await {
             // Nothing ran, so this is no replay. `EVAL` also loads the script for next time.
             Err(StoreError::Refused(why)) if why.starts_with("NOSCRIPT") => {
-                connection.send("EVAL", slot, arguments(&self.source)).await
+                connection.send("EVAL", slot, arguments(&source.text)).await
             }
             answer => answer,
         };
-        read(answer?, keys.len())
-            .ok_or_else(|| StoreError::Refused("the script's reply has the wrong shape".into()))
+        let replies = read(answer?, keys.len())
+            .ok_or_else(|| StoreError::Refused("the script's reply has the wrong shape".into()))?;
+        // Redis 6.2 runs a script until its first write, so a fault of the server shows on a key.
+        for reply in &replies {
+            match reply {
+                Err(StoreError::BadKey(why)) if why.contains("READONLY") => {
+                    return Err(StoreError::Unreachable(why.clone()));
+                }
+                Err(StoreError::BadKey(why)) if why.contains("OOM ") => {
+                    return Err(StoreError::Refused(why.clone()));
+                }
+                _ => {}
+            }
+        }
+        Ok(replies)
     }
 }
 
@@ -109,7 +161,7 @@ pub(super) mod tests {
 
     impl TimeMachine {
         pub async fn connect(url: &str) -> Self {
-            let (mut target, _) = Target::parse(url, Duration::from_secs(30)).unwrap();
+            let (mut target, _) = Target::parse(url, None, Duration::from_secs(30)).unwrap();
             let (connection, _task) = target.dial().await.unwrap();
             Self { connection, _task }
         }
@@ -128,8 +180,16 @@ pub(super) mod tests {
             let keys = vec![key.to_owned().into()];
             let replies = script.run(&self.connection, keys, Vec::from_iter(command));
             let reply = replies.await.unwrap().remove(0).unwrap();
-            let expiry = self.connection.send("PEXPIRETIME", 0, vec![key.into()]);
-            (reply, expiry.await.unwrap())
+            let expiry = Script::new(
+                "local function step(key) return 0, tostring(expiry(redis.call, key)) end",
+                "{}".into(),
+            );
+            let replies =
+                expiry.run(&self.connection, vec![key.to_owned().into()], Vec::new()).await;
+            let Payload::Text(expiry) = replies.unwrap().remove(0).unwrap().payload else {
+                unreachable!()
+            };
+            (reply, expiry.parse().unwrap())
         }
     }
 }

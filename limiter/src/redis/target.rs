@@ -1,19 +1,18 @@
-use std::{future::pending, time::Duration};
+use std::{future::pending, net::IpAddr, path::Path, time::Duration};
 
 use fred::prelude::{Config, ServerConfig};
 
 use super::{
     connection::{ClientTask, Connection},
     deadline::within,
+    seeds::Seeds,
     sentinel::{Primary, Sentinels},
+    tls,
 };
 use crate::{ConfigError, StoreError};
 
 /// Connecting takes several round trips, so it gets this many times a call's timeout.
 const TIMEOUTS_TO_CONNECT: u32 = 4;
-
-/// How many cluster nodes are remembered as places to start from.
-const MOST_SEEDS: usize = 8;
 
 /// Where to connect. Not `Debug`: the configuration holds the password.
 #[derive(Clone)]
@@ -21,41 +20,86 @@ pub(super) struct Target {
     config: Config,
     /// Under Sentinel, the server to use.
     primary: Option<Primary>,
+    seeds: Seeds,
+    is_cluster: bool,
+    /// The URL's host, if it is a name.
+    name: Option<String>,
+    /// Whether a node that announces an IP address must have `name` in its certificate, or else that
+    /// address. Deployments do either, so a failure of the one leads to a try of the other.
+    verifies_by_name: bool,
     connect_timeout: Duration,
 }
 
 impl Target {
     /// A Sentinel URL also gives the [`Sentinels`] that somebody must follow.
-    pub fn parse(url: &str, timeout: Duration) -> Result<(Self, Option<Sentinels>), ConfigError> {
-        let url = url.trim();
-        check_scheme(url)?;
-        let config = Config::from_url(url).map_err(|e| ConfigError::Url(e.details().into()))?;
+    pub fn parse(
+        url: &str,
+        ca_file: Option<&Path>,
+        timeout: Duration,
+    ) -> Result<(Self, Option<Sentinels>), ConfigError> {
+        let url = with_known_scheme(url.trim())?;
+        let mut config =
+            Config::from_url(&url).map_err(|e| ConfigError::Url(e.details().into()))?;
+        // Database 0 needs no `SELECT`, which an ACL or a Cluster may refuse.
+        config.database.take_if(|database| *database == 0);
+        if let Some(file) = ca_file {
+            tls::trust(&mut config, file)?;
+        }
         let connect_timeout = timeout * TIMEOUTS_TO_CONNECT;
         let sentinels = Sentinels::new(&config, timeout, connect_timeout);
-        let target =
-            Self { config, primary: sentinels.as_ref().map(Sentinels::primary), connect_timeout };
+        let hosts = config.server.hosts();
+        let mut names = hosts.iter().map(|server| server.host.to_string());
+        let is_in_url = |name: &String| {
+            [format!("@{name}"), format!("//{name}")].iter().any(|host| url.contains(host))
+        };
+        let target = Self {
+            primary: sentinels.as_ref().map(Sentinels::primary),
+            is_cluster: config.server.is_clustered(),
+            name: names.find(is_in_url).filter(|host| host.parse::<IpAddr>().is_err()),
+            verifies_by_name: true,
+            seeds: Seeds::new(hosts),
+            config,
+            connect_timeout,
+        };
         Ok((target, sentinels))
     }
 
     pub async fn dial(&mut self) -> Result<(Connection, ClientTask), StoreError> {
-        if let Some(primary) = &mut self.primary {
-            let server = within(self.connect_timeout, primary.current()).await?;
-            self.config.server = ServerConfig::Centralized { server };
+        if !self.is_cluster {
+            let mut server = self.config.server.clone();
+            if let Some(primary) = &mut self.primary {
+                server = ServerConfig::Centralized {
+                    server: within(self.connect_timeout, primary.current()).await?,
+                };
+            }
+            let (connection, task) = self.open(server).await?;
+            // Hosted Clusters are given out as plain `redis://` URLs.
+            self.is_cluster = connection.server.is_cluster;
+            if !self.is_cluster {
+                return Ok((connection, task));
+            }
         }
-        let config = self.config.clone();
-        if let ServerConfig::Clustered { hosts, .. } = &mut self.config.server {
-            // The client asks the first seed, so a dead one must not be first every time.
-            hosts.rotate_left(1);
-        }
+        let seed =
+            self.seeds.current().ok_or(StoreError::Unreachable("the URL names no node".into()))?;
+        let server =
+            ServerConfig::Clustered { hosts: vec![seed.clone()], policy: Default::default() };
+        let (connection, task) =
+            self.open(server).await.inspect_err(|_| self.seeds.failed(&seed))?;
+        self.seeds.worked(&seed, within(self.connect_timeout, connection.nodes()).await?);
+        Ok((connection, task))
+    }
 
-        let (connection, task) = Connection::open(config, self.connect_timeout).await?;
-
-        if let ServerConfig::Clustered { hosts, .. } = &mut self.config.server {
-            // The seed in the URL may be the one node that never comes back.
-            let mut shards = connection.shards();
-            shards.retain(|shard| !hosts.contains(shard));
-            hosts.extend(shards.into_iter().take(MOST_SEEDS.saturating_sub(hosts.len())));
+    async fn open(&mut self, server: ServerConfig) -> Result<(Connection, ClientTask), StoreError> {
+        let mut config = Config { server, ..self.config.clone() };
+        if let Some(name) = self.name.as_ref().filter(|_| self.verifies_by_name) {
+            tls::verify_addresses_as(&mut config, name);
         }
+        let opened = Connection::open(config, self.connect_timeout).await;
+        if opened.as_ref().is_err_and(|error| error.to_string().contains("NotValidForName")) {
+            self.verifies_by_name = !self.verifies_by_name;
+        }
+        let (mut connection, task) = opened?;
+        within(self.connect_timeout, connection.greet()).await?;
         Ok((connection, task))
     }
 
@@ -69,12 +113,14 @@ impl Target {
 }
 
 /// The client takes any scheme, and without TLS support would connect to `rediss` in clear text.
-fn check_scheme(url: &str) -> Result<(), ConfigError> {
-    let scheme = url.split_once("://").unwrap_or_default().0.to_lowercase();
+fn with_known_scheme(url: &str) -> Result<String, ConfigError> {
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let scheme = scheme.to_lowercase().replacen("valkey", "redis", 1);
     let problem = match scheme.split_once('-').unwrap_or((&scheme, "")) {
-        ("redis", "" | "sentinel" | "cluster") => return Ok(()),
-        ("rediss", "" | "sentinel" | "cluster") if cfg!(feature = "tls") => return Ok(()),
-        ("rediss", "" | "sentinel" | "cluster") => "TLS needs the crate's `tls` feature",
+        ("rediss", _) if !cfg!(feature = "tls") => "TLS needs the crate's `tls` feature",
+        ("redis" | "rediss", "" | "sentinel" | "cluster") => {
+            return Ok(format!("{scheme}://{rest}"));
+        }
         _ => "it must start with redis://, rediss://, redis-sentinel:// or redis-cluster://",
     };
     Err(ConfigError::Url(problem.into()))

@@ -70,7 +70,7 @@ pub enum Event {
         /// The key.
         subject: String,
     },
-    /// `X-Forwarded-For` came from a private address that is not a trusted proxy, so all its
+    /// A forwarded address came from a private address that is not a trusted proxy, so all its
     /// visitors share one counter. At most one a minute.
     #[non_exhaustive]
     ProxyUntrusted {
@@ -106,6 +106,17 @@ pub enum Event {
         /// When the last was.
         last: SystemTime,
     },
+    /// A trusted proxy did not say whose request it was passing on, so all its visitors share one
+    /// counter. At most one a minute.
+    #[non_exhaustive]
+    ProxyHeaderMissing {
+        /// The proxy.
+        peer: IpAddr,
+        /// The header that was expected.
+        header: String,
+        /// What the application calls its setting for that header.
+        setting: &'static str,
+    },
 }
 
 /// How many decisions one policy made in its outage mode.
@@ -129,6 +140,7 @@ impl Event {
             Self::Violation { .. } => "violation",
             Self::Unlocked { .. } => "unlocked",
             Self::ProxyUntrusted { .. } => "proxy_untrusted",
+            Self::ProxyHeaderMissing { .. } => "proxy_header_missing",
             Self::Locked { .. } => "locked",
             Self::WouldRefuse { .. } => "would_refuse",
         }
@@ -184,9 +196,13 @@ impl Event {
                 log!(WARN, policy, subject, step, end = %rfc3339(*ends), "a key was locked");
             }
             Self::Unlocked { policy, subject } => log!(INFO, policy, subject, "a key was unlocked"),
+            Self::ProxyHeaderMissing { peer, header, setting } => log!(
+                WARN, %peer, header, setting,
+                "a trusted proxy sent no {header}; set {setting} to the header that it does send"
+            ),
             Self::ProxyUntrusted { peer, setting } => log!(
                 WARN, %peer, setting,
-                "X-Forwarded-For was ignored; if this peer is your proxy, add it to {setting}"
+                "a forwarded address was ignored; if this peer is your proxy, add it to {setting}"
             ),
         }
     }

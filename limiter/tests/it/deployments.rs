@@ -5,12 +5,40 @@ use std::cell::Cell;
 use chaos::{Cluster, Redis, Sentinel, Setup, until};
 use futures_util::future::join_all;
 use limiter::{Event, Key, Outage, Policy, Source};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpListener,
+};
 
 use crate::support::{HOUR, Instance, admitted, ana};
 
-/// The rules that the guide gives.
-const ACL: &str = "user app on >p@ss ~limiter:* \
-                   +eval +evalsha +time +get +set +del +incr +pexpiretime +info";
+/// A user with the rules that the guide gives for this server.
+async fn add_documented_user(redis: &Redis) {
+    let guide = include_str!("../../README.md");
+    let rules = guide.lines().find(|line| line.starts_with("~limiter:* ")).unwrap();
+    add_user(redis, rules).await;
+}
+
+async fn add_user(redis: &Redis, rules: &str) {
+    let command = format!("ACL SETUSER app reset on >p@s/s {rules}")
+        .replace("pexpiretime", expiry_command(redis).await);
+    redis.expect_ok(&command.split(' ').collect::<Vec<_>>()).await.unwrap();
+}
+
+async fn expiry_command(redis: &Redis) -> &'static str {
+    if redis.says(&["INFO", "server"], "redis_version:6").await { "pttl" } else { "pexpiretime" }
+}
+
+fn as_user(url: &str) -> String {
+    url.replace("//", "//app:p%40s%2Fs@")
+}
+
+async fn cause_of_the_outage(url: &str) -> String {
+    let instance = Instance::on(url);
+    instance.wait_for("store_down").await;
+    let Event::StoreDown { cause, .. } = &instance.events("store_down")[0] else { unreachable!() };
+    cause.to_string()
+}
 
 /// Every operation, on many keys at once, with the results that any deployment must give.
 async fn every_operation(url: &str) {
@@ -52,8 +80,12 @@ async fn one_server() {
 
 #[tokio::test]
 async fn valkey() {
-    let valkey = Setup::default().program("valkey-server").start().await;
-    every_operation(&valkey.expect("`./dev test` installs Valkey").url()).await;
+    let valkey = Setup::default()
+        .program("valkey-server")
+        .start()
+        .await
+        .expect("`./dev test` installs Valkey");
+    every_operation(&valkey.url().replace("redis:", "valkey:")).await;
 }
 
 #[tokio::test]
@@ -66,25 +98,89 @@ async fn a_cluster_of_three_shards() {
 }
 
 #[tokio::test]
-async fn an_acl_user_with_only_the_documented_commands() {
-    let setup = Setup::default().config(ACL).config("user default off");
-    let redis = setup.start().await.unwrap();
-    every_operation(&format!("redis://app:p%40ss@{}", redis.address())).await;
+async fn the_documented_acl_works_with_every_documented_url() {
+    let redis = Redis::start().await.unwrap();
+    add_documented_user(&redis).await;
+    for database in ["", "/0", "/2"] {
+        redis.expect_ok(&["FLUSHALL"]).await.unwrap();
+        every_operation(&(as_user(&redis.url()) + database)).await;
+    }
+    assert!(redis.says(&["INFO", "keyspace"], "db2:").await);
+    assert!(
+        cause_of_the_outage(&redis.url().replace("//", "//app:wrong@")).await.contains("WRONGPASS")
+    );
 
-    let stranger = Instance::on(&format!("redis://app:wrong@{}", redis.address()));
-    stranger.wait_for("store_down").await;
-    let Event::StoreDown { cause, .. } = &stranger.events("store_down")[0] else { unreachable!() };
-    assert!(cause.to_string().contains("WRONGPASS"), "{cause}");
+    let sentinel = Sentinel::start().await.unwrap();
+    add_documented_user(&sentinel.first).await;
+    every_operation(&sentinel.url().replace(":data-secret@", "app:p%40s%2Fs@")).await;
 }
 
 #[tokio::test]
-async fn an_acl_user_on_a_cluster() {
-    let cluster = Cluster::start().await.unwrap();
-    let rules = format!("acl set{ACL} +cluster|slots +cluster|info");
-    for shard in &cluster.shards {
-        shard.expect_ok(&rules.split(' ').collect::<Vec<_>>()).await.unwrap();
+async fn the_acl_of_the_first_release_still_works() {
+    let redis = Redis::start().await.unwrap();
+    add_user(&redis, "~limiter:* +eval +evalsha +time +get +set +del +incr +pexpiretime +info")
+        .await;
+    every_operation(&(as_user(&redis.url()) + "/0")).await;
+}
+
+#[tokio::test]
+async fn a_missing_command_is_an_outage_whose_cause_names_it() {
+    let redis = Redis::start().await.unwrap();
+    for command in
+        ["eval", "evalsha", "time", "get", "set", "del", "incr", expiry_command(&redis).await]
+    {
+        add_user(&redis, &format!("~* +@all -{command}")).await;
+        let cause = cause_of_the_outage(&as_user(&redis.url())).await.to_lowercase();
+        assert!(
+            cause.contains(&format!("run {command}:")) || cause.contains(&format!("'{command}'")),
+            "{cause}"
+        );
     }
-    every_operation(&cluster.url().replace("//", "//app:p%40ss@")).await;
+}
+
+/// No package of one is left, so a stand-in gives its version as the answer to everything.
+#[tokio::test]
+async fn a_server_before_6_2_is_named_as_too_old() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("redis://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((mut stream, _)) = listener.accept().await {
+            tokio::spawn(async move {
+                while let Ok(1..) = stream.read(&mut [0; 1024]).await {
+                    let _ = stream.write_all(b"+redis_version:6.0.20\r\n").await;
+                }
+            });
+        }
+    });
+    let cause = cause_of_the_outage(&url).await;
+    assert!(cause.contains("6.0.20 is too old: 6.2 or later"), "{cause}");
+}
+
+#[tokio::test]
+async fn a_plain_url_to_a_cluster_is_used_as_one_under_the_documented_acl() {
+    let cluster = Cluster::start().await.unwrap();
+    for shard in &cluster.shards {
+        add_documented_user(shard).await;
+    }
+    every_operation(&(as_user(&cluster.shards[0].url()) + "/0")).await;
+}
+
+#[tokio::test]
+async fn a_cluster_recovers_whichever_primary_froze_and_was_replaced() {
+    join_all((0..3).map(async |frozen| {
+        let mut cluster = Cluster::start_with(Setup::default().config("cluster-node-timeout 2000"))
+            .await
+            .unwrap();
+        cluster.shards.sort_by_key(|shard| shard.address());
+        let _replica = cluster.add_replica(frozen).await.unwrap();
+        let instance = Instance::impatient(&cluster.url());
+        instance.connected().await;
+        cluster.shards[frozen].freeze().unwrap();
+        instance.wait_for("store_down").await;
+        instance.wait_for("store_up").await;
+        instance.connected().await;
+    }))
+    .await;
 }
 
 #[tokio::test]

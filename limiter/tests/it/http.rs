@@ -10,7 +10,7 @@ use axum::{
 };
 use limiter::{
     Limiter,
-    http::{ClientIpLayer, QuotaLayer},
+    http::{ClientIpLayer, QuotaLayer, TrustedProxies},
 };
 use tower::ServiceExt;
 
@@ -89,4 +89,17 @@ async fn a_server_that_gives_no_peer_address_is_told_the_fix() {
     let request = Request::new(Body::empty());
     let response = app(&Instance::in_memory()).oneshot(request).await.unwrap();
     assert_eq!(response.status(), 500);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_trusted_proxy_that_sends_no_address_is_reported_once_a_minute() {
+    let instance = Instance::in_memory();
+    let proxies = "127.0.0.1".parse::<TrustedProxies>().unwrap().header("X-Real-IP").unwrap();
+    let app =
+        Router::new().fallback(async || ()).layer(ClientIpLayer::new(&instance.limiter, proxies));
+    for _ in 0..90 {
+        call(&app, "127.0.0.1", "203.0.113.7").await;
+        tokio::time::advance(Duration::from_secs(1)).await;
+    }
+    assert_eq!(instance.events("proxy_header_missing").len(), 2);
 }

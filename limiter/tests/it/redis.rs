@@ -93,13 +93,13 @@ async fn consuming_does_not_change_when_a_block_ends() {
     let redis = Redis::start().await.unwrap();
     let instance = Instance::on(&redis.url());
     instance.calls.block(&ana(), 24 * HOUR).await.unwrap();
-    let expiry = async || redis.cli(&["PEXPIRETIME", "limiter:w1:calls:ana"]).await.unwrap();
-    let before = expiry().await;
+    let ends = async || Instance::on(&redis.url()).calls.show(&ana()).await.unwrap().resets_at();
+    let before = ends().await;
 
     let wait = instance.calls.consume(&ana()).await.retry_after().unwrap();
 
     assert!((23 * HOUR..=24 * HOUR).contains(&wait));
-    assert_eq!(expiry().await, before);
+    assert_eq!(ends().await, before);
 }
 
 /// What is in Redis outlives a deployment. These values must stay readable.

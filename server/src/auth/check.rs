@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use limiter::{Attempt, Guard, Health, Key, Outage, Reserve, Standing, per_request};
+use tracing::Instrument;
 use words::spoken;
 
 use super::{LockScope, Lockout};
@@ -65,7 +66,7 @@ pub(super) async fn check_password(
     }
     // Spawned, or a guesser could hang up before the failure is counted.
     let check = check(Arc::clone(services), visitor.clone(), email.clone(), password);
-    services.tasks.spawn(per_request(check)).await?
+    services.tasks.spawn(per_request(check).in_current_span()).await?
 }
 
 async fn check(

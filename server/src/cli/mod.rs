@@ -1,11 +1,12 @@
+mod check;
 mod limits;
 mod user;
 
 use axum::Router;
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::{
-    config::ServeSettings,
+    config::{ServeSettings, ignore_empty_variables},
     demo::{self, DemoSettings},
     server::Server,
     telemetry::Telemetry,
@@ -19,6 +20,8 @@ pub enum Command {
     Demo(Box<DemoSettings>),
     /// Run in production
     Serve(Box<ServeSettings>),
+    /// Try the settings of `serve`, without serving, sending mail or migrating
+    Check(Box<ServeSettings>),
     /// Manage accounts
     #[command(subcommand)]
     User(user::Command),
@@ -28,6 +31,11 @@ pub enum Command {
 }
 
 impl Command {
+    pub fn from_arguments() -> Self {
+        let matches = ignore_empty_variables(Self::command()).get_matches();
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
     pub async fn run(self) -> anyhow::Result<()> {
         // Fails only if there is one already.
         #[allow(deprecated, reason = "ring is what fred, lettre and sqlx are built with")]
@@ -37,17 +45,22 @@ impl Command {
                 Telemetry::during(&demo.site.telemetry, async |t| demo::run(&demo, t).await).await
             }
             Self::Serve(settings) => {
-                Telemetry::during(&settings.site.telemetry, async |_| serve(&settings).await).await
+                Telemetry::during(&settings.site.telemetry, async |t| serve(&settings, t).await)
+                    .await
             }
             Self::Limits(command) => {
                 Telemetry::during(&command.settings().telemetry, async |_| command.run().await)
                     .await
             }
+            Self::Check(settings) => check::run(&settings).await,
             Self::User(command) => command.run().await,
         }
     }
 }
 
-async fn serve(settings: &ServeSettings) -> anyhow::Result<()> {
-    Server::prepare(settings.clone(), None).await?.run(Router::new(), |routes| routes).await
+async fn serve(settings: &ServeSettings, telemetry: &Telemetry) -> anyhow::Result<()> {
+    Server::prepare(settings.clone(), telemetry, None)
+        .await?
+        .run(Router::new(), |routes| routes)
+        .await
 }

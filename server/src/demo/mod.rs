@@ -8,7 +8,7 @@ use std::{io::ErrorKind, net::IpAddr, sync::Arc};
 use anyhow::{Context, ensure};
 use axum::{
     extract::Request,
-    http::{StatusCode, header::HOST, uri::Authority},
+    http::{HeaderValue, StatusCode, header::HOST, uri::Authority},
     middleware::map_request,
 };
 use chaos::Redis;
@@ -57,14 +57,20 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
     let settings = ServeSettings {
         public_url: None,
         trusted_proxies: Some("127.0.0.0/8,::1".parse()?),
+        client_ip_header: "X-Forwarded-For".into(),
         smtp_url: Some(format!("smtp://{}", sink.address())),
         mail_from: None,
         database: DatabaseSettings { database_url: database_url.clone() },
-        redis: RedisSettings { redis_url: redis_url.clone(), timeout: settings.timeout },
+        redis: RedisSettings {
+            redis_url: redis_url.clone(),
+            redis_ca_file: None,
+            redis_prefix: "catraca".into(),
+            timeout: settings.timeout,
+        },
         site,
     };
     let events = telemetry.subscribe();
-    let server = Server::prepare(settings, Some((ACCOUNTS[0], PASSWORD))).await?;
+    let server = Server::prepare(settings, telemetry, Some((ACCOUNTS[0], PASSWORD))).await?;
     for email in ACCOUNTS {
         add_user(&server.services, &email.parse()?).await?;
     }
@@ -72,7 +78,11 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
 
     print_welcome(&server.services, redis_url.as_deref(), &database_url);
     let pages = inbox::routes(sink).merge(lab::routes(lab));
-    server.run(pages, |routes| routes.layer(map_request(refuse_foreign_hosts))).await
+    server
+        .run(pages, |routes| {
+            routes.layer(map_request(play_the_proxy)).layer(map_request(refuse_foreign_hosts))
+        })
+        .await
 }
 
 async fn add_user(services: &Services, email: &EmailAddress) -> anyhow::Result<User> {
@@ -92,6 +102,12 @@ fn print_welcome(services: &Services, redis_url: Option<&str>, database_url: &st
     println!("  Redis     {}", redis_url.unwrap_or(no_redis));
     println!("  Database  {database_url}");
     println!("\nCtrl-C stops it, and removes all of this.\n");
+}
+
+/// Loopback is a trusted proxy here, so that curl can play other clients. A browser names none.
+async fn play_the_proxy(mut request: Request) -> Request {
+    request.headers_mut().entry("x-forwarded-for").or_insert(HeaderValue::from_static(""));
+    request
 }
 
 /// Another site can point its own name at loopback, and would then pass for the same origin.

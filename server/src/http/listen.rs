@@ -13,23 +13,22 @@ use tokio::{net::TcpListener, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-/// Also how long an idle connection is kept: longer than proxies keep theirs, so they close first.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
-
 pub async fn bind(address: SocketAddr, setting: &str) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot use {address} for {setting}"))
 }
 
-/// After `stop`, gives the requests under way `grace` to finish.
+/// A connection has `idle` to send the headers of its next request. After `stop`, the requests
+/// under way have `grace` to finish.
 pub async fn serve(
     mut listener: TcpListener,
     routes: Router,
+    idle: Duration,
     stop: CancellationToken,
     grace: Duration,
 ) {
     let connections = GracefulShutdown::new();
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(64 * 1024);
+    http.timer(TokioTimer::new()).header_read_timeout(idle).max_buf_size(64 * 1024);
 
     while let Some((stream, peer)) = stop.run_until_cancelled(Listener::accept(&mut listener)).await
     {

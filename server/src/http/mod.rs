@@ -6,6 +6,7 @@ pub mod cookies;
 mod extract;
 mod listen;
 mod problem;
+pub mod request_id;
 
 pub use self::{
     extract::{Form, Json, Path, Query, current_session},

@@ -5,9 +5,11 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::{
-    Mail, State, Transport, letters, order,
+    Mail, State, Transport,
+    alerts::Alerts,
+    failure::{Blame, Failure},
+    letters, order,
     outbox::LEASE,
-    transport::{DeliveryError, Permanence},
 };
 use crate::{
     db::{Db, Id, Time},
@@ -21,6 +23,7 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(3 * 24 * 3600);
 pub(super) async fn step(
     services: &Services,
     transport: &Transport,
+    alerts: &Alerts,
     handled: u64,
 ) -> sqlx::Result<bool> {
     let Some(Mail { id, .. }) = order::next(&services.db, &[State::Queued], handled).await? else {
@@ -37,28 +40,25 @@ pub(super) async fn step(
     match result {
         Ok(()) => settle(&services.db, &mail, State::Sent, "").await?,
         Err(error) => {
-            settle(&services.db, &mail, after_failure(&mail, &error), &error.reason).await?
+            settle(&services.db, &mail, after_failure(&mail, &error, alerts), &error.reason).await?
         }
     }
     Ok(true)
 }
 
-fn after_failure(mail: &Mail, error: &DeliveryError) -> State {
-    let is_hopeless = error.permanence == Permanence::Permanent
-        || Time::now().since(mail.queued_at) > GIVE_UP_AFTER;
-    tracing::warn!(
-        mail = %mail.id,
-        attempts = mail.attempts,
-        reason = masked_reason(mail, &error.reason),
-        will_retry = !is_hopeless,
-        "a mail was not delivered",
-    );
-    if is_hopeless { State::Failed } else { State::Queued }
-}
-
-/// Servers like to repeat the address that they refuse.
-pub(super) fn masked_reason(mail: &Mail, reason: &str) -> String {
-    reason.replace(mail.recipient.as_str(), &mail.recipient.masked())
+fn after_failure(mail: &Mail, failure: &Failure, alerts: &Alerts) -> State {
+    let is_hopeless =
+        failure.blame == Blame::ThisMail || Time::now().since(mail.queued_at) > GIVE_UP_AFTER;
+    let reason = mail.masked(&failure.reason);
+    tracing::warn!(mail = %mail.id, attempts = mail.attempts, reason, will_retry = !is_hopeless, "a mail was not delivered");
+    if is_hopeless {
+        alerts.note_failure(reason);
+        return State::Failed;
+    }
+    if failure.blame == Blame::Us {
+        alerts.note_refusal_of_us(reason);
+    }
+    State::Queued
 }
 
 async fn lease(db: &Db, id: Id) -> sqlx::Result<Option<Mail>> {

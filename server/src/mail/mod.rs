@@ -5,12 +5,15 @@
 //! [`notify`] only write a row, and the worker asks: over the limit, those wait rather than vanish.
 
 mod admit;
+mod alerts;
 mod deliver;
+mod failure;
 mod kind;
 mod layout;
 mod letters;
 mod order;
 mod outbox;
+mod relay;
 mod transport;
 mod worker;
 

@@ -36,6 +36,13 @@ pub struct Mail {
     pub(super) queued_at: Time,
 }
 
+impl Mail {
+    /// For logs: servers like to repeat the address that they refuse.
+    pub(super) fn masked(&self, reply: &str) -> String {
+        reply.replace(self.recipient.as_str(), &self.recipient.masked())
+    }
+}
+
 pub(super) struct Draft<'a> {
     pub kind: Kind,
     pub recipient: &'a EmailAddress,

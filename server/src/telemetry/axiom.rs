@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use reqwest::{Client, Response, StatusCode, header::HeaderValue};
 use serde::Deserialize;
 use serde_json::Value;
@@ -30,10 +30,7 @@ pub(super) struct Axiom {
 
 impl Axiom {
     pub fn start(url: &str, token: &str, events: Receiver<Event>) -> anyhow::Result<Self> {
-        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.context("AXIOM_URL must be the full https:// ingest URL")?;
-        HeaderValue::from_str(token).context("AXIOM_TOKEN")?;
-        let client = Client::builder().timeout(REQUEST_TIMEOUT).build().context("AXIOM_URL")?;
+        let (client, url) = client(url, token)?;
         let shipper = Shipper { client, url, token: token.into(), events, batch: Vec::new() };
         let stop = CancellationToken::new();
         Ok(Self { task: tokio::spawn(shipper.run(stop.clone())), stop })
@@ -43,6 +40,29 @@ impl Axiom {
         self.stop.cancel();
         let _ = timeout(FLUSH_TIMEOUT, self.task).await;
     }
+}
+
+/// Sends a batch of no events.
+pub(super) async fn check(url: &str, token: &str) -> anyhow::Result<()> {
+    let (client, url) = client(url, token)?;
+    let answer = client.post(url).bearer_auth(token).json(&[(); 0]).send().await;
+    match answer.map_err(reqwest::Error::without_url).context("it cannot be reached")?.status() {
+        // The address and the token are looked at before the batch is.
+        status if status.is_success() || status == StatusCode::BAD_REQUEST => Ok(()),
+        status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+            bail!(
+                "it answered {status}: AXIOM_TOKEN must be an API token that may ingest into the dataset"
+            )
+        }
+        status => bail!("it answered {status}: give the dataset's full ingest URL"),
+    }
+}
+
+fn client(url: &str, token: &str) -> anyhow::Result<(Client, Url)> {
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.context("AXIOM_URL must be the full https:// ingest URL")?;
+    HeaderValue::from_str(token).context("AXIOM_TOKEN")?;
+    Ok((Client::builder().timeout(REQUEST_TIMEOUT).build().context("AXIOM_URL")?, url))
 }
 
 struct Shipper {
@@ -142,8 +162,9 @@ impl Shipper {
     }
 }
 
-/// Axiom sends epoch seconds in this header, and no `Retry-After`.
+/// Axiom sends no `Retry-After`, but epoch seconds in a header of the limit that was met.
 fn time_to_reset(response: &Response) -> Option<Duration> {
-    let reset = response.headers().get("x-ratelimit-reset")?.to_str().ok()?.parse().ok()?;
+    let seconds = |name| response.headers().get(name)?.to_str().ok()?.parse().ok();
+    let reset = seconds("x-ingestlimit-reset").max(seconds("x-ratelimit-reset"))?;
     Duration::from_secs(reset).checked_sub(SystemTime::UNIX_EPOCH.elapsed().ok()?)
 }

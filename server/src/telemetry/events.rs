@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use prometheus_client::metrics::{counter::Counter, family::Family};
 use serde_json::{Value, json};
 use tokio::sync::broadcast;
 use tracing::Subscriber;
@@ -16,28 +17,51 @@ const CAPACITY: usize = 8192;
 /// The fields of the log line, with `_time`, `level` and an `id` that survives a retry.
 pub type Event = Arc<Value>;
 
+/// How many there have been, by name.
+pub type EventCounts = Family<[(&'static str, String); 1], Counter>;
+
+/// These are counted from zero, since Prometheus sees no increase in a series that has just appeared.
+const ALERTS: [&str; 6] = [
+    "store_degraded",
+    "store_evicts",
+    "proxy_untrusted",
+    "proxy_header_missing",
+    "mail_stalled",
+    "mail_failed",
+];
+
 #[derive(Clone)]
-pub(super) struct Tap(broadcast::Sender<Event>);
+pub(super) struct Tap {
+    readers: broadcast::Sender<Event>,
+    pub counts: EventCounts,
+}
 
 impl Default for Tap {
     fn default() -> Self {
-        Self(broadcast::Sender::new(CAPACITY))
+        let counts = EventCounts::default();
+        for name in ALERTS {
+            counts.get_or_create(&[("event", name.into())]).inc_by(0);
+        }
+        Self { readers: broadcast::Sender::new(CAPACITY), counts }
     }
 }
 
 impl Tap {
     pub fn subscribe(&self) -> broadcast::Receiver<Event> {
-        self.0.subscribe()
+        self.readers.subscribe()
     }
 }
 
 impl<S: Subscriber> Layer<S> for Tap {
     fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
         let Ok(mut fields) = serde_json::to_value(event.field_map()) else { return };
+        self.counts
+            .get_or_create(&[("event", fields["event"].as_str().unwrap_or_default().into())])
+            .inc();
         fields["_time"] = json!(Time::now().rfc3339());
         fields["level"] = json!(event.metadata().level().as_str());
         fields["id"] = json!(Id::generate());
         // Fails only when nobody is reading.
-        let _ = self.0.send(Arc::new(fields));
+        let _ = self.readers.send(Arc::new(fields));
     }
 }

@@ -15,12 +15,14 @@ use tracing_subscriber::{
     prelude::*,
 };
 
-pub use self::events::Event;
+pub use self::events::{Event, EventCounts};
 use self::{axiom::Axiom, events::Tap};
 use crate::config::{LogFormat, TelemetrySettings, given};
 
 /// The target of the application's own events.
 pub const EVENTS: &str = "catraca::event";
+/// The target of the line for each request, which is at the level `debug`.
+pub const REQUESTS: &str = "catraca::request";
 const LIMITER_EVENTS: &str = "limiter::event";
 
 pub struct Telemetry {
@@ -44,20 +46,20 @@ impl Telemetry {
 
     fn start(settings: &TelemetrySettings) -> anyhow::Result<Self> {
         let tap = Tap::default();
-        let axiom = match (given(&settings.axiom_url), given(&settings.axiom_token)) {
-            (Some(url), Some(token)) => Some(Axiom::start(url, token, tap.subscribe())?),
-            (None, None) => None,
-            _ => bail!("AXIOM_URL and AXIOM_TOKEN must be set together"),
-        };
+        let axiom =
+            axiom_settings(settings)?.map(|(url, token)| Axiom::start(url, token, tap.subscribe()));
+        let axiom = axiom.transpose()?;
 
         // `RUST_LOG` can quieten anything but the events.
         let events =
             Targets::new().with_targets([(EVENTS, Level::INFO), (LIMITER_EVENTS, Level::INFO)]);
-        let wanted = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,sqlx=warn".into());
+        let wanted = given(&std::env::var("RUST_LOG").ok())
+            .and_then(|wanted| EnvFilter::try_new(wanted).ok());
+        let wanted = wanted.unwrap_or_else(|| "info,sqlx=warn".into());
         let log = fmt::layer().with_writer(stderr).with_ansi(stderr().is_terminal());
         let log = match settings.log_format {
             LogFormat::Text => log.boxed(),
-            LogFormat::Json => log.json().flatten_event(true).boxed(),
+            LogFormat::Json => log.json().flatten_event(true).with_span_list(false).boxed(),
         };
         tracing_subscriber::registry()
             .with(log.with_filter(wanted.or(events.clone())))
@@ -66,8 +68,26 @@ impl Telemetry {
         Ok(Self { tap, axiom })
     }
 
+    pub fn event_counts(&self) -> EventCounts {
+        self.tap.counts.clone()
+    }
+
     /// Every event from now on.
     pub fn subscribe(&self) -> broadcast::Receiver<Event> {
         self.tap.subscribe()
+    }
+}
+
+/// Returns whether Axiom is set up at all.
+pub async fn check_axiom(settings: &TelemetrySettings) -> anyhow::Result<bool> {
+    let Some((url, token)) = axiom_settings(settings)? else { return Ok(false) };
+    axiom::check(url, token).await.map(|()| true)
+}
+
+fn axiom_settings(settings: &TelemetrySettings) -> anyhow::Result<Option<(&str, &str)>> {
+    match (given(&settings.axiom_url), given(&settings.axiom_token)) {
+        (Some(url), Some(token)) => Ok(Some((url, token))),
+        (None, None) => Ok(None),
+        _ => bail!("AXIOM_URL and AXIOM_TOKEN must be set together"),
     }
 }

@@ -54,7 +54,10 @@ async fn a_batch_is_sent_again_with_the_same_ids_and_not_before_the_reset() {
     let (world, axiom) = (World::new().await, Axiom::start().await);
     let reset = jiff::Timestamp::now().as_second() + 6;
     axiom.answer_once(StatusCode::INTERNAL_SERVER_ERROR);
-    axiom.answer_once((StatusCode::TOO_MANY_REQUESTS, [("x-ratelimit-reset", reset)]));
+    axiom.answer_once((
+        StatusCode::TOO_MANY_REQUESTS,
+        [("x-ratelimit-reset", reset - 5), ("x-ingestlimit-reset", reset)],
+    ));
     let _server = with_one_event(&world, &axiom).await;
 
     until("it is ingested", async || !axiom.events("proxy_untrusted").is_empty()).await;

@@ -39,7 +39,7 @@ end
 
 return function(key, command)
   command = read_command(command)
-  local stored_expires = redis.call('PEXPIRETIME', key)
+  local stored_expires = expiry(redis.call, key)
   local stored, record = fetch(key, command, function(value)
     return decode(value, stored_expires, command.op, command.known or {})
   end)

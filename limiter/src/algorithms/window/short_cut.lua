@@ -9,7 +9,7 @@ local general_step
 
 local function step(key, command)
   if not command then
-    local ends = call('PEXPIRETIME', key)
+    local ends = expiry(call, key)
     if ends <= now then
       call('SET', key, '1', 'PXAT', new_ends_text)
       return 1, new_ends

@@ -31,6 +31,8 @@ use self::{
     answer::Answer,
     posts::{Post, Progress},
 };
+use tracing::Instrument;
+
 pub use self::{
     answer::{ForAMember, LivesAt},
     posts::clean_up,
@@ -164,14 +166,17 @@ pub async fn act_once(
     let (post, uri) = (Post::new(&browser, request.uri().path(), &form), request.uri().clone());
     // Spawned, since a second click makes the browser hang up on the first.
     let (forms, db) = (Arc::clone(&forms), db.clone());
-    let submit = tokio::spawn(per_request(async move {
-        let _place = place;
-        match post.begin(&db).await {
-            Ok(true) => Ok(forms.first(post, room, request, next).await),
-            Ok(false) => forms.repeat(post, &uri).await,
-            // The handler meets the same database, and shows its form again with the reason.
-            Err(_) => Ok(next.run(request).await),
-        }
-    }));
+    let submit = tokio::spawn(
+        per_request(async move {
+            let _place = place;
+            match post.begin(&db).await {
+                Ok(true) => Ok(forms.first(post, room, request, next).await),
+                Ok(false) => forms.repeat(post, &uri).await,
+                // The handler meets the same database, and shows its form again with the reason.
+                Err(_) => Ok(next.run(request).await),
+            }
+        })
+        .in_current_span(),
+    );
     Ok(submit.await.map_err(Fault::from)??)
 }

@@ -4,6 +4,8 @@
 mod database;
 mod faults;
 mod fleet;
+mod pgbouncer;
+mod postfix;
 mod random;
 mod random_modes;
 mod tls;

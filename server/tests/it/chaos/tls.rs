@@ -1,36 +1,46 @@
-use std::{fs, path::PathBuf};
-
-use chaos::Setup;
-use tempfile::TempDir;
+use chaos::Cluster;
 
 use super::fleet::is_metered;
 use crate::support::*;
 
-/// The files of a new certificate and its key.
-fn certificate(folder: &TempDir, name: &str) -> [PathBuf; 2] {
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-    [("crt", made.cert.pem()), ("key", made.signing_key.serialize_pem())].map(|(extension, pem)| {
-        let path = folder.path().join(name).with_extension(extension);
-        fs::write(&path, pem).unwrap();
-        path
-    })
+#[tokio::test]
+async fn tls_works_with_a_trusted_certificate_and_with_no_other() {
+    let (world, own, other) =
+        (World::new().await, Certificate::new("127.0.0.1"), Certificate::new("127.0.0.1"));
+    let redis = own.redis().password("hunter2").start().await.unwrap();
+    let url = format!("rediss://:hunter2@{}", redis.address());
+
+    for setting in ["SSL_CERT_FILE", "REDIS_CA_FILE"] {
+        is_metered(&world.serve(&[("REDIS_URL", &url), (setting, own.path())]).await).await;
+
+        let settings = [("REDIS_URL", url.as_str()), (setting, other.path())];
+        let wary = world.serve(&settings).await;
+        let cause = wary.event("store_down").await["cause"].to_string();
+        assert!(cause.to_lowercase().contains("certificate"), "{cause}");
+        assert_eq!(wary.stranger().call_api().await.header("ratelimit"), None);
+        assert!(!wary.log().contains("hunter2"));
+        assert!(world.check(&settings).await.contains("REDIS_CA_FILE"));
+    }
 }
 
 #[tokio::test]
-async fn tls_works_with_a_trusted_certificate_and_with_no_other() {
-    let (world, folder) = (World::new().await, TempDir::new().unwrap());
-    let ([own, key], [other, _]) = (certificate(&folder, "own"), certificate(&folder, "other"));
-    let redis = Setup::default().tls(&own, &key).password("hunter2").start().await.unwrap();
-    let url = format!("rediss://:hunter2@{}", redis.address());
-    let trusting = async |file: &PathBuf| {
-        world.serve(&[("REDIS_URL", &url), ("SSL_CERT_FILE", file.to_str().unwrap())]).await
-    };
+async fn nodes_that_announce_addresses_are_verified_against_the_name_in_the_url() {
+    let (world, certificate) = (World::new().await, Certificate::new("localhost"));
+    let cluster = Cluster::start_with(certificate.redis()).await.unwrap();
+    let primary = certificate.redis().start().await.unwrap();
+    let monitor = format!("sentinel monitor main 127.0.0.1 {} 1", primary.address().port());
+    let sentinel = certificate.redis().sentinel().config(monitor).start().await.unwrap();
 
-    is_metered(&trusting(&own).await).await;
-
-    let wary = trusting(&other).await;
-    let cause = wary.event("store_down").await["cause"].to_string();
-    assert!(cause.to_lowercase().contains("certificate"), "{cause}");
-    assert_eq!(wary.stranger().call_api().await.header("ratelimit"), None);
-    assert!(!wary.log().contains("hunter2"));
+    let (shard, sentinel) = (cluster.shards[0].address().port(), sentinel.address().port());
+    for url in [
+        format!("rediss://localhost:{shard}"),
+        format!("rediss-cluster://localhost:{shard}"),
+        format!("rediss-sentinel://localhost:{sentinel}?sentinelServiceName=main"),
+    ] {
+        let check = async |url: &str| {
+            world.check(&[("REDIS_URL", url), ("REDIS_CA_FILE", certificate.path())]).await
+        };
+        assert_eq!(check(&url).await, "", "{url}");
+        assert_ne!(check(&url.replace("localhost", "127.0.0.1")).await, "", "{url}");
+    }
 }

@@ -1,4 +1,5 @@
 mod axiom;
+mod certificate;
 mod client;
 mod database;
 mod server;
@@ -6,6 +7,7 @@ mod world;
 
 pub use self::{
     axiom::{AXIOM_TOKEN, Axiom},
+    certificate::Certificate,
     client::{Client, Reply},
     database::Database,
     server::{Server, catraca},

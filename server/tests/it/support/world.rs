@@ -63,6 +63,15 @@ impl World {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// Runs `catraca check`, and returns the lines that failed, which its exit status must agree with.
+    pub async fn check(&self, settings: Settings<'_>) -> String {
+        let output = self.run(&["check"], settings, "").await;
+        let printed = String::from_utf8_lossy(&output.stdout);
+        let failed: String = printed.lines().filter(|line| line.starts_with("FAIL")).collect();
+        assert_eq!(output.status.code(), Some((!failed.is_empty()).into()), "{output:?}");
+        failed
+    }
+
     /// Runs the binary to its end.
     pub async fn run(&self, arguments: &[&str], settings: Settings<'_>, input: &str) -> Output {
         let mut command = Command::from(self.command(arguments));

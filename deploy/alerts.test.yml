@@ -1,0 +1,27 @@
+rule_files: [alerts.yml]
+
+tests:
+  # All is well for 20 minutes. Then everything goes wrong, and on `down` Redis dies.
+  - interval: 1m
+    input_series:
+      - { series: 'catraca_breaker_open{instance="a"}', values: 0x40 }
+      - { series: 'catraca_breaker_open{instance="down"}', values: 0x20 1x20 }
+      - { series: 'catraca_events_total{instance="down",event="store_degraded"}', values: 0x20 1+1x20 }
+      - { series: 'catraca_events_total{instance="a",event="store_degraded"}', values: 0x20 1+1x20 }
+      - { series: 'catraca_events_total{instance="a",event="store_evicts"}', values: 0x20 1+1x20 }
+      - { series: 'catraca_events_total{instance="a",event="proxy_untrusted"}', values: 0x20 1+1x20 }
+      - { series: 'catraca_events_total{instance="a",event="proxy_header_missing"}', values: 0x20 1+1x20 }
+      - { series: 'catraca_events_total{instance="a",event="mail_stalled"}', values: 0x20 1+1x20 }
+      - { series: 'catraca_events_total{instance="a",event="mail_failed"}', values: 0x20 1+1x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 20m, exp_samples: [] }
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - { labels: '{alertname="CatracaStoreDown",instance="down"}', value: 1 }
+          - { labels: '{alertname="CatracaStoreDegraded",instance="a"}', value: 1 }
+          - { labels: '{alertname="CatracaStoreEvicts",instance="a"}', value: 1 }
+          - { labels: '{alertname="CatracaProxyUntrusted",instance="a"}', value: 1 }
+          - { labels: '{alertname="CatracaProxyHeaderMissing",instance="a"}', value: 1 }
+          - { labels: '{alertname="CatracaMailStalled",instance="a"}', value: 1 }
+          - { labels: '{alertname="CatracaMailFailed",instance="a"}', value: 1 }

@@ -1,0 +1,39 @@
+# Prometheus rules for the alerts of docs/outages.md. The log's event of the same name has the cause.
+groups:
+  - name: catraca
+    rules:
+      - alert: CatracaStoreDown
+        expr: catraca_breaker_open == 1
+        labels: { severity: page }
+        annotations:
+          summary: Redis is down, and every limit is in its outage mode
+      - alert: CatracaStoreDegraded
+        expr: increase(catraca_events_total{event="store_degraded"}[10m]) > 0 unless on (instance) max_over_time(catraca_breaker_open[15m]) == 1
+        labels: { severity: ticket }
+        annotations:
+          summary: Decisions were made without Redis, though it is not down
+      - alert: CatracaStoreEvicts
+        expr: catraca_events_total{event="store_evicts"} > 0
+        labels: { severity: ticket }
+        annotations:
+          summary: Redis evicts keys. Set maxmemory-policy to noeviction, and restart
+      - alert: CatracaProxyUntrusted
+        expr: increase(catraca_events_total{event="proxy_untrusted"}[10m]) > 0
+        labels: { severity: page }
+        annotations:
+          summary: Visitors share one counter. Add their proxy to TRUSTED_PROXIES
+      - alert: CatracaProxyHeaderMissing
+        expr: increase(catraca_events_total{event="proxy_header_missing"}[10m]) > 0
+        labels: { severity: page }
+        annotations:
+          summary: Visitors share one counter. Check CLIENT_IP_HEADER
+      - alert: CatracaMailStalled
+        expr: increase(catraca_events_total{event="mail_stalled"}[10m]) > 0
+        labels: { severity: page }
+        annotations:
+          summary: Mail is not getting out, and is given up after 3 days
+      - alert: CatracaMailFailed
+        expr: increase(catraca_events_total{event="mail_failed"}[1h]) > 10
+        labels: { severity: ticket }
+        annotations:
+          summary: Mail keeps failing for good

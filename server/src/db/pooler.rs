@@ -1,0 +1,47 @@
+//! Finds a connection pooler that is set up wrongly for us, before a request does.
+
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
+use sqlx::{AnyConnection, Connection, Executor};
+use tokio::time::timeout;
+
+/// A pooler with one connection to give makes the test wait for itself.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+const MODES: &str = "In transaction mode, use PgBouncer 1.21 or later with \
+                     max_prepared_statements = 200; or use pool_mode = session";
+
+const NO_SUCH_STATEMENT: &str = "26000";
+const STATEMENT_EXISTS: &str = "42P05";
+
+/// One client prepares a statement, and runs it again while another holds a transaction. In
+/// transaction mode, that moves it to a connection which has never seen the statement.
+pub(super) async fn ensure_prepared_statements_work(url: &str) -> anyhow::Result<()> {
+    let test = async {
+        let (mut first, mut second) =
+            (AnyConnection::connect(url).await?, AnyConnection::connect(url).await?);
+        let statement = || sqlx::query("SELECT $1").bind(1_i64);
+        first.execute(statement()).await?;
+        let mut held = second.begin().await?;
+        held.execute(statement()).await?;
+        first.execute(statement()).await?;
+        held.rollback().await?;
+        tokio::try_join!(first.close(), second.close())
+    };
+    let error = timeout(PATIENCE, test).await.ok().and_then(Result::err);
+    let code = error.as_ref().and_then(|error| error.as_database_error()?.code());
+    ensure!(
+        !matches!(code.as_deref(), Some(NO_SUCH_STATEMENT | STATEMENT_EXISTS)),
+        "DATABASE_URL leads to a pooler that loses prepared statements. {MODES}"
+    );
+    Ok(())
+}
+
+/// sqlx opens each connection with a parameter that PgBouncer refuses by default.
+pub(super) fn with_its_fix(error: sqlx::Error) -> anyhow::Error {
+    if error.to_string().contains("startup parameter: extra_float_digits") {
+        return anyhow!("PgBouncer needs ignore_startup_parameters = extra_float_digits. {MODES}");
+    }
+    error.into()
+}

@@ -1,0 +1,77 @@
+//! The events `mail_stalled` and `mail_failed`.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Mail, State, depth};
+use crate::{db::Time, services::Services, telemetry::EVENTS};
+
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+const STALLED_AFTER: Duration = Duration::from_secs(5 * 60);
+const DATABASE_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(super) struct Alerts {
+    /// How many mails have failed for good since the last event, and why the last one did.
+    failed: Mutex<(u64, String)>,
+    /// Why the relay has refused us since the last look, if it has.
+    refused_us: Mutex<Option<String>>,
+}
+
+impl Alerts {
+    pub fn note_failure(&self, cause: String) {
+        let mut failed = self.failed.lock();
+        *failed = (failed.0 + 1, cause);
+    }
+
+    pub fn note_refusal_of_us(&self, cause: String) {
+        *self.refused_us.lock() = Some(cause);
+    }
+
+    pub async fn watch(&self, services: &Services) {
+        let mut quiet_until = Instant::now();
+        loop {
+            self.report_failures(services);
+            let refusal = self.refused_us.lock().take();
+            // The other loops report a database that is down.
+            if Instant::now() >= quiet_until
+                && let Ok(Ok(true)) =
+                    timeout(DATABASE_TIMEOUT, report_a_stall(services, refusal)).await
+            {
+                quiet_until = Instant::now() + STALLED_AFTER;
+            }
+            sleep(LOOK_EVERY).await;
+        }
+    }
+
+    pub fn report_failures(&self, services: &Services) {
+        if let (count @ 1.., cause) = std::mem::take(&mut *self.failed.lock()) {
+            let instance = &services.site.instance;
+            tracing::warn!(target: EVENTS, event = "mail_failed", instance, count, cause, "mail has failed for good");
+        }
+    }
+}
+
+/// A relay that refuses us will go on doing so, so that is a stall from its first moment.
+async fn report_a_stall(services: &Services, refusal: Option<String>) -> sqlx::Result<bool> {
+    let since = if refusal.is_some() { Time::now() } else { Time::now() - STALLED_AFTER };
+    let oldest = sqlx::query_as(
+        "SELECT * FROM outbox WHERE state = 'queued' AND queued_at <= $1 ORDER BY queued_at LIMIT 1",
+    );
+    let Some::<Mail>(oldest) = oldest.bind(since).fetch_optional(&services.db).await? else {
+        return Ok(false);
+    };
+    let queued = depth(&services.db, State::Queued).await?;
+    tracing::error!(
+        target: EVENTS,
+        event = "mail_stalled",
+        instance = services.site.instance,
+        queued,
+        oldest_seconds = Time::now().since(oldest.queued_at).as_secs(),
+        cause = refusal.unwrap_or_else(|| oldest.masked(&oldest.reason)),
+        "mail is not getting out",
+    );
+    Ok(true)
+}

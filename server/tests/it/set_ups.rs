@@ -1,0 +1,93 @@
+//! The settings that fit the server to its proxy, its Redis and its hosting.
+
+use reqwest::Method;
+use serde_json::Value;
+use tokio::{io::AsyncReadExt, net::TcpStream, time::timeout};
+
+use crate::support::*;
+
+async fn remaining(client: &Client, header: (&str, &str)) -> String {
+    let request = client.request(Method::GET, "/api/v1/policies").header(header.0, header.1);
+    Reply::to(request).await.header("x-ratelimit-remaining").unwrap().into()
+}
+
+#[tokio::test]
+async fn deployments_with_different_prefixes_share_no_counter() {
+    let (world, production) = World::with_server(&[]).await;
+    let staging = world.serve(&[("REDIS_PREFIX", "staging")]).await;
+    for server in [&production, &staging] {
+        assert_eq!(
+            server.client(OFFICE).call_api().await.header("x-ratelimit-remaining"),
+            Some("99")
+        );
+    }
+    assert!(world.redis.says(&["GET", &format!("staging:w1:api:{OFFICE}")], "1").await);
+}
+
+#[tokio::test]
+async fn the_client_is_read_from_the_chosen_header_and_its_absence_is_reported() {
+    let (_world, server) = World::with_server(&[("CLIENT_IP_HEADER", "x-real-ip")]).await;
+    for (ip, left) in [(OFFICE, "99"), (HOME, "99"), (OFFICE, "98")] {
+        assert_eq!(remaining(&server.stranger(), ("x-real-ip", ip)).await, left);
+    }
+    assert!(server.events("proxy_header_missing").is_empty());
+
+    server.stranger().call_api().await;
+    assert_eq!(server.event("proxy_header_missing").await["setting"], "CLIENT_IP_HEADER");
+    assert_eq!(server.metric("events_total", &["proxy_header_missing"]).await, 1);
+}
+
+#[tokio::test]
+async fn an_idle_connection_is_closed_when_the_setting_says() {
+    let (_world, server) = World::with_server(&[("IDLE_TIMEOUT", "1s")]).await;
+    let mut idle = TcpStream::connect(server.address()).await.unwrap();
+    // The default is longer than this patience.
+    timeout(chaos::PATIENCE, idle.read_to_end(&mut Vec::new())).await.unwrap().unwrap();
+}
+
+#[tokio::test]
+async fn every_empty_variable_is_unset_but_that_of_the_database() {
+    let world = World::new().await;
+    let help = String::from_utf8(world.run(&["serve", "--help"], &[], "").await.stdout).unwrap();
+    let names = help.split("[env: ").skip(1).filter_map(|rest| rest.split(['=', ']']).next());
+    let names = names.chain(["RUST_LOG"]).filter(|name| *name != "DATABASE_URL");
+    let empty: Vec<_> = names.map(|name| (name, "")).collect();
+    assert!(empty.contains(&("MAIL_FROM", "")) && empty.contains(&("LISTEN", "")), "{help}");
+
+    assert_eq!(world.check(&empty).await, "");
+    let server = world.serve(&empty).await;
+    assert_eq!(server.stranger().call_api().await.header("x-ratelimit-limit"), Some("100"));
+    assert!(!world.run(&["serve"], &[("DATABASE_URL", "")], "").await.status.success());
+}
+
+#[tokio::test]
+async fn a_request_has_one_id_in_its_answer_and_in_its_log_lines() {
+    let (world, server) =
+        World::with_server(&[("RUST_LOG", "info,catraca::request=debug"), ("AUTH_LIMIT", "1/1h")])
+            .await;
+    let id_of = async |server: &Server, sent| {
+        let request =
+            server.stranger().request(Method::GET, "/reset/a-secret").header("x-request-id", sent);
+        Reply::to(request).await.header("x-request-id").unwrap().to_owned()
+    };
+    assert_eq!(id_of(&server, "from-the-proxy").await, "from-the-proxy");
+    assert_ne!(id_of(&server, "not <plain>").await, "not <plain>");
+    let wary = world.serve(&[("TRUSTED_PROXIES", "")]).await;
+    assert_ne!(id_of(&wary, "from-a-client").await, "from-a-client");
+    assert!(!wary.log().contains("a request was answered"));
+
+    let log = server.log();
+    let line: Value =
+        log.lines().find(|line| line.contains("from-the-proxy")).unwrap().parse().unwrap();
+    assert!(
+        line["route"].as_str().unwrap().starts_with("/reset/{") && line["status"] == 410,
+        "{line}"
+    );
+    assert!(!log.contains("a-secret"));
+
+    let locking = server.stranger().try_password(ANA, "wrong").await;
+    assert_eq!(
+        server.event("locked").await["span"]["request_id"],
+        locking.header("x-request-id").unwrap()
+    );
+}
