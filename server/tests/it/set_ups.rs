@@ -1,5 +1,7 @@
 //! The settings that fit the server to its proxy, its Redis and its hosting.
 
+use std::time::Duration;
+
 use reqwest::Method;
 use serde_json::Value;
 use tokio::{io::AsyncReadExt, net::TcpStream, time::timeout};
@@ -41,8 +43,8 @@ async fn the_client_is_read_from_the_chosen_header_and_its_absence_is_reported()
 async fn an_idle_connection_is_closed_when_the_setting_says() {
     let (_world, server) = World::with_server(&[("IDLE_TIMEOUT", "1s")]).await;
     let mut idle = TcpStream::connect(server.address()).await.unwrap();
-    // The default is longer than this patience.
-    timeout(chaos::PATIENCE, idle.read_to_end(&mut Vec::new())).await.unwrap().unwrap();
+    // The default is longer than this.
+    timeout(Duration::from_secs(60), idle.read_to_end(&mut Vec::new())).await.unwrap().unwrap();
 }
 
 #[tokio::test]
