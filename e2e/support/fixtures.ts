@@ -10,7 +10,8 @@ interface Fixtures {
   settings: Settings;
   folder: string;
   site: Site;
-  /** The URL of a running `catraca demo`. */
+  /** A running `catraca demo`, and its URL. */
+  demoProgram: Program;
   demo: string;
   /** Opens a new browser on `url`, at the address `ip`. */
   visit: (url: string, ip?: string) => Promise<Person>;
@@ -33,11 +34,13 @@ export const test = base.extend<Fixtures>({
     await info.attach("server log", { body: site.log });
   },
 
-  demo: async ({ folder }, use) => {
+  demoProgram: async ({ folder }, use) => {
     const demo = new Program(CATRACA, ["demo"], { LISTEN: "127.0.0.1:0", REDIS_TIMEOUT: "1s" }, folder);
-    await use(await demo.prints(/running at (\S+)/));
+    await use(demo);
     await demo.end("SIGINT");
   },
+
+  demo: async ({ demoProgram }, use) => use(await demoProgram.prints(/running at (\S+)/)),
 
   visit: async ({ browser }, use) => {
     const contexts: BrowserContext[] = [];

@@ -52,10 +52,8 @@ async function* everyPage(visitor: Person, elsewhere: Person): AsyncGenerator<st
   await visitor.submit("Make a token", { "Token name": "from a stale tab" });
   yield "stale-tab";
   await page.goto("/lab");
-  for (const [done, button] of ["Guess passwords", "Flood a mailbox"].entries()) {
-    await page.getByRole("button", { name: button }).click();
-    await expect(visitor.region("Tour")).toContainText(`${done + 1} of`);
-  }
+  await page.getByRole("button", { name: "Start the tour" }).click();
+  await expect(visitor.region("Tour")).toContainText("1 of 5");
   yield "lab";
 }
 

@@ -86,7 +86,7 @@ pub struct RedisSettings {
 pub struct RedisTimeout {
     /// The longest that a request waits for Redis
     #[arg(long, env, default_value = "250ms", value_parser = duration)]
-    redis_timeout: Duration,
+    pub redis_timeout: Duration,
 }
 
 #[derive(Args, Clone)]

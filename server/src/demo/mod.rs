@@ -3,7 +3,7 @@
 mod inbox;
 mod lab;
 
-use std::{io::ErrorKind, net::IpAddr, sync::Arc};
+use std::{io::ErrorKind, net::IpAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use axum::{
@@ -13,16 +13,22 @@ use axum::{
 };
 use chaos::Redis;
 use clap::Args;
+use limiter::Health;
 use sink::Sink;
 use tempfile::TempDir;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::{sleep, timeout},
+};
 
 use self::lab::Lab;
 use crate::{
-    accounts::{EmailAddress, User, users},
+    accounts::{EmailAddress, Visitor, users},
     config::{DatabaseSettings, RedisSettings, RedisTimeout, ServeSettings, SiteSettings},
     http::Problem,
     server::Server,
-    services::Services,
+    services::{AllServices, Services},
+    support::{self, Change},
     telemetry::Telemetry,
 };
 
@@ -52,7 +58,7 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         started => Some(started.context("cannot start redis-server")?),
     };
-    let redis_url = redis.as_ref().map(Redis::url);
+    let (redis_url, patience) = (redis.as_ref().map(Redis::url), settings.timeout);
     let database_url = format!("sqlite://{}", folder.path().join("demo.db").display());
     let settings = ServeSettings {
         public_url: None,
@@ -65,30 +71,55 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
             redis_url: redis_url.clone(),
             redis_ca_file: None,
             redis_prefix: "catraca".into(),
-            timeout: settings.timeout,
+            timeout: patience,
         },
         site,
     };
-    let events = telemetry.subscribe();
+    // Closing the terminal sends this. Without a handler, nothing would be removed.
+    let mut hang_up = signal(SignalKind::hangup())?;
     let server = Server::prepare(settings, telemetry, Some((ACCOUNTS[0], PASSWORD))).await?;
+    let AllServices { hasher, db, .. } = &*server.services;
+    let hash = hasher.judge_and_hash(PASSWORD, &ACCOUNTS[0].parse()?).await?;
     for email in ACCOUNTS {
-        add_user(&server.services, &email.parse()?).await?;
+        users::create(&mut *db.acquire().await?, &email.parse()?, &hash).await?;
     }
-    let lab = Lab::start(Arc::clone(&server.services), redis, Arc::clone(&sink), events).await?;
+    let lab = Lab::start(folder.path(), redis, patience.redis_timeout, hash).await?;
 
     print_welcome(&server.services, redis_url.as_deref(), &database_url);
-    let pages = inbox::routes(sink).merge(lab::routes(lab));
-    server
-        .run(pages, |routes| {
-            routes.layer(map_request(play_the_proxy)).layer(map_request(refuse_foreign_hosts))
-        })
-        .await
+    let pages = inbox::routes(Arc::clone(&sink)).merge(lab::routes(lab, sink));
+    let serving = server.run(pages, |routes| {
+        routes.layer(map_request(play_the_proxy)).layer(map_request(refuse_foreign_hosts))
+    });
+    tokio::select! {
+        stopped = serving => stopped,
+        _ = hang_up.recv() => Ok(()),
+    }
 }
 
-async fn add_user(services: &Services, email: &EmailAddress) -> anyhow::Result<User> {
-    let hash = services.hasher.judge_and_hash(PASSWORD, email).await?;
-    let user = users::create(&mut *services.db.acquire().await?, email, &hash).await?;
-    user.with_context(|| format!("{email} has an account already"))
+/// An empty Redis frees nobody, so a reset also unlocks the visitor and the demo's accounts.
+async fn fresh_start(services: &Services, inbox: &Sink, visitor: &Visitor) -> anyhow::Result<()> {
+    let AllServices { limiter, limits, locks, db, .. } = &**services;
+    let noticed = async {
+        while limiter.health() == Health::Down {
+            sleep(Duration::from_millis(50)).await;
+        }
+    };
+    timeout(chaos::PATIENCE, noticed)
+        .await
+        .context("The demo did not notice that Redis is back.")?;
+    let mut counters = support::of_ip(visitor.ip.0);
+    for email in ACCOUNTS {
+        let email: EmailAddress = email.parse()?;
+        counters.extend(support::of_sign_ins(db, &email).await?);
+        counters.extend(support::of_budgets(db, &email).await?);
+    }
+    for counter in counters {
+        if let Some(standing) = counter.apply(limits, Some(Change::Unlock)).await? {
+            locks.record(&standing.policy, &counter.key, None).await;
+        }
+    }
+    inbox.clear();
+    Ok(())
 }
 
 fn print_welcome(services: &Services, redis_url: Option<&str>, database_url: &str) {

@@ -6,7 +6,6 @@ mod events;
 use std::io::{IsTerminal, stderr};
 
 use anyhow::bail;
-use tokio::sync::broadcast;
 use tracing::Level;
 use tracing_subscriber::{
     EnvFilter,
@@ -70,11 +69,6 @@ impl Telemetry {
 
     pub fn event_counts(&self) -> EventCounts {
         self.tap.counts.clone()
-    }
-
-    /// Every event from now on.
-    pub fn subscribe(&self) -> broadcast::Receiver<Event> {
-        self.tap.subscribe()
     }
 }
 

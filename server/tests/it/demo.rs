@@ -10,7 +10,7 @@ fn redis_address(demo: &Server) -> String {
 
 #[tokio::test]
 async fn the_demo_prints_accounts_that_work_and_leaves_no_redis_behind() {
-    for signal in [Signal::INT, Signal::KILL] {
+    for signal in [Signal::INT, Signal::HUP, Signal::KILL] {
         let scratch = tempfile::tempdir().unwrap();
         let mut command = catraca(&["demo"]);
         command.env("TMPDIR", scratch.path());
@@ -22,7 +22,7 @@ async fn the_demo_prints_accounts_that_work_and_leaves_no_redis_behind() {
         assert!(TcpStream::connect(&redis).await.is_ok());
         demo.signal(signal);
         until("its Redis is gone", async || TcpStream::connect(&redis).await.is_err()).await;
-        if signal == Signal::INT {
+        if signal != Signal::KILL {
             until("its files are gone", async || scratch.path().read_dir().unwrap().count() == 0)
                 .await;
         }
@@ -55,7 +55,8 @@ async fn without_redis_server_the_demo_counts_in_memory_and_says_how_to_get_it()
     visitor.get("/lab").await.assert(200, "apt install redis-server");
     visitor.post("/lab/kill", &[]).await.assert(409, "install redis-server");
     visitor.post("/lab/mail", &[]).await;
-    assert_eq!(visitor.get("/lab/state").await.json()["lanes"][1]["total"]["refused"], 2);
+    // Each of the two servers counts alone.
+    assert_eq!(visitor.get("/lab/state").await.json()["lanes"][1]["score"]["too_many"], 5);
     demo.stop().await;
 }
 
@@ -63,4 +64,19 @@ async fn without_redis_server_the_demo_counts_in_memory_and_says_how_to_get_it()
 async fn the_demo_listens_on_loopback_only() {
     let output = catraca(&["demo", "--listen", "192.0.2.1:3000"]).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("LISTEN must be a loopback address"));
+}
+
+#[tokio::test]
+async fn the_lab_names_the_limits_and_modes_that_are_the_defaults() {
+    let mut demo = Server::start(catraca(&["demo"])).await;
+    let (lab, api) =
+        (demo.stranger().get("/lab/state").await.json(), demo.stranger().call_api().await.json());
+    for (lane, policy) in
+        lab["lanes"].as_array().unwrap().iter().zip(api["policies"].as_array().unwrap())
+    {
+        assert!(lane["policy"].as_str().unwrap().starts_with(&format!("{} ", policy["limit"])));
+        let chosen = lane["modes"].as_array().unwrap().iter().find(|mode| mode["chosen"] == true);
+        assert_eq!(chosen.unwrap()["label"], policy["redis_down"]);
+    }
+    demo.stop().await;
 }

@@ -1,118 +1,120 @@
-//! The demo's lab. Its buttons are plain forms, so it also works by reloading.
+//! The demo's lab.
 
+mod comparison;
 mod lane;
+mod remote;
 mod state;
 
-use std::time::Duration;
+use leptos::prelude::*;
 
-use gloo_net::http::Request;
-use leptos::{ev::SubmitEvent, prelude::*, task::spawn_local};
-
-pub use self::state::{Control, LabEvent, LabState, Lane, RedisState, Second, Tally, Tour};
-
-const POLL_EVERY: Duration = Duration::from_millis(500);
+use self::remote::Remote;
+pub use self::state::{Cell, Control, LabEvent, LabState, Lane, RedisState, Row, Score, Tour};
 
 #[island]
 pub fn Lab(initial: LabState) -> impl IntoView {
-    let lanes = initial.lanes.clone();
-    let state = RwSignal::new(initial);
-    Effect::new(move || set_interval(move || spawn_local(refresh(state)), POLL_EVERY));
-    let lanes = lanes.into_iter().enumerate().map(|(index, first)| lane::view(state, index, first));
+    let (lanes, has_redis) = (initial.lanes.clone(), initial.redis != RedisState::Missing);
+    let remote = Remote::new(initial);
+    let comparison = has_redis.then(|| comparison::view(remote, &lanes));
+    let lanes =
+        lanes.into_iter().enumerate().map(|(index, first)| lane::view(remote, index, first));
     view! {
-        {tour(state)}
+        {tour(remote)}
         <div class="columns">{lanes.collect_view()}</div>
-        <div class="columns store">{store(state)} {events(state)}</div>
+        <div class="columns store">{machines(remote, has_redis)} {events(remote)}</div>
+        {comparison}
+        {status(remote)}
     }
 }
 
-async fn refresh(state: RwSignal<LabState>) {
-    if let Ok(response) = Request::get("/lab/state").send().await
-        && let Ok(new) = response.json().await
-    {
-        state.set(new);
-    }
-}
-
-/// Stays the same element when `control` changes, so that it keeps the keyboard's focus.
-fn button(state: RwSignal<LabState>, class: &'static str, control: Signal<Control>) -> AnyView {
-    let busy = RwSignal::new(false);
-    let submit = move |event: SubmitEvent| {
-        event.prevent_default();
-        if busy.get_untracked() {
-            return;
-        }
-        busy.set(true);
-        spawn_local(async move {
-            let _ = Request::post(&control.get_untracked().action).send().await;
-            refresh(state).await;
-            busy.set(false);
-        });
+/// Sticks to the foot of the screen, so it is seen from any button.
+fn status(remote: Remote) -> AnyView {
+    let doing = remote.watch(|state| (state.problem.clone(), state.busy.clone()));
+    let banner = move || {
+        let (class, text) = match (remote.is_lost.get(), doing.get()) {
+            (true, _) => {
+                ("banner bad", "The demo does not answer, so this page is out of date.".into())
+            }
+            (_, (Some(problem), _)) => ("banner bad", problem),
+            (_, (_, busy)) => ("banner waiting", format!("{}…", busy?)),
+        };
+        Some(view! { <p class=class>{text}</p> })
     };
-    view! {
-        <form method="post" action=move || control.get().action on:submit=submit>
-            <button class=class aria-disabled=move || busy.get().then_some("true")>
-                {move || control.get().label}
-            </button>
-        </form>
-    }
-    .into_any()
+    view! { <div class="doing" role="status">{banner}</div> }.into_any()
 }
 
-fn tour(state: RwSignal<LabState>) -> AnyView {
-    let tour = Memo::new(move |_| state.read().tour.clone());
-    let next =
-        Signal::derive(move || tour.get().next.unwrap_or(Control::new("Start again", "reset")));
-    let who_pays =
-        move || tour.get().who_pays.map(|who| view! { <p><strong>"Who pays: "</strong> {who}</p> });
+fn tour(remote: Remote) -> AnyView {
+    let tour = remote.watch(|state| state.tour.clone());
+    let finding =
+        |(name, text): (String, String)| view! { <li><strong>{name} ":"</strong> " " {text}</li> };
     view! {
         <section class="card tour" aria-label="Tour">
-            <div aria-live="polite">
-                <h2>{move || format!("Tour: {} of {} steps done", tour.read().done, tour.read().steps)}</h2>
-                <p>{move || tour.get().lesson}</p>
-                {who_pays}
+            <div class="controls">
+                {remote.button("primary", Signal::derive(move || tour.get().next))}
+                <div class="controls" hidden=move || !tour.read().can_go_back>
+                    {remote.button("", Control::new("Back", "tour/back"))}
+                    {remote.button("", Control::new("Start again", "tour/again"))}
+                </div>
             </div>
-            {button(state, "primary", next)}
+            <div aria-live="polite">
+                <h2>{move || tour.get().heading}</h2>
+                <ul class="findings">{move || tour.get().findings.into_iter().map(finding).collect_view()}</ul>
+                <p>{move || tour.get().lesson}</p>
+            </div>
         </section>
     }
     .into_any()
 }
 
-fn store(state: RwSignal<LabState>) -> AnyView {
-    let status = Memo::new(move |_| state.with(|state| (state.redis, state.breaker_open)));
-    let badge = move || match status.get().0 {
+fn machines(remote: Remote, has_redis: bool) -> AnyView {
+    let redis = remote.watch(|state| state.redis);
+    let badge = move || match redis.get() {
         RedisState::Missing => ("badge waiting", "not installed"),
         RedisState::Running => ("badge sent", "running"),
         RedisState::Frozen => ("badge failed", "frozen"),
         RedisState::Killed => ("badge failed", "killed"),
     };
-    let meaning = move || match status.get() {
-        (RedisState::Missing, _) => {
-            "Limits are counted in memory. To break a real Redis, install redis-server \
-             (apt install redis-server, or brew install redis) and start the demo again."
-        }
-        (_, true) => "The breaker is open: each lane is in its outage mode, and nobody waits.",
-        (_, false) => "The breaker is closed: every decision goes to Redis.",
+    let buttons = |controls: &[(&str, &str)]| {
+        let buttons =
+            controls.iter().map(|(label, action)| remote.button("", Control::new(*label, action)));
+        view! { <div class="controls">{buttons.collect::<Vec<_>>()}</div> }.into_any()
     };
-    let faults =
-        [("Kill", "kill"), ("Freeze", "freeze"), ("Thaw", "thaw"), ("Restart empty", "restart")];
-    let faults = (status.get_untracked().0 != RedisState::Missing).then(|| {
-        faults.map(|(label, action)| button(state, "", Control::new(label, action).into()))
-    });
+    let faults = if has_redis {
+        buttons(&[
+            ("Kill", "kill"),
+            ("Freeze", "freeze"),
+            ("Thaw", "thaw"),
+            ("Restart empty", "restart"),
+        ])
+    } else {
+        let advice = "Each server counts alone. To break a real Redis, install redis-server \
+                      (apt install redis-server, or brew install redis) and start the demo again.";
+        view! { <p>{advice}</p> }.into_any()
+    };
     view! {
         <section class="card" aria-label="Redis">
             <h2>"Redis " <span class=move || badge().0>{move || badge().1}</span></h2>
-            <p role="status">{meaning}</p>
-            <div class="controls">{faults.map(Vec::from)}</div>
-            <div class="controls">{button(state, "danger", Control::new("Reset the demo", "reset").into())}</div>
+            {faults}
+            <p class="hint">"Servers A and B share it, and one database. A server that restarts loses its memory."</p>
+            {buttons(&[("Restart A", "restart-a"), ("Restart B", "restart-b")])}
+            <div class="controls">{remote.button("danger", Control::new("Reset the demo", "reset"))}</div>
         </section>
     }
     .into_any()
 }
 
-fn events(state: RwSignal<LabState>) -> AnyView {
-    let events = Memo::new(move |_| state.read().events.clone());
-    let row = |LabEvent { time, name, detail }| {
-        view! { <li><span class="hint">{time}</span> " " <strong>{name}</strong> " " {detail}</li> }
+fn events(remote: Remote) -> AnyView {
+    let events = remote.watch(|state| state.events.clone());
+    // Only a browser knows the visitor's time zone.
+    let in_browser = RwSignal::new(false);
+    Effect::new(move || in_browser.set(true));
+    let row = move |LabEvent { seconds, text }| {
+        let time = if in_browser.get() {
+            let date = js_sys::Date::new(&(seconds as f64 * 1000.0).into());
+            format!("{:02}:{:02}:{:02}", date.get_hours(), date.get_minutes(), date.get_seconds())
+        } else {
+            format!("{:02}:{:02}:{:02} UTC", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60)
+        };
+        view! { <li><span class="hint">{time}</span> " " {text}</li> }
     };
     view! {
         <section class="card" aria-label="Events">

@@ -1,17 +1,20 @@
-//! All that the lab shows. The server keeps it, and the island polls it.
-
-use std::ops::AddAssign;
+//! All that the lab shows. The server keeps it and writes its sentences, and the island polls it.
 
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LabState {
     pub redis: RedisState,
-    pub breaker_open: bool,
+    /// What the lab is doing, if anything.
+    pub busy: Option<String>,
+    /// Why the last action failed, if it did.
+    pub problem: Option<String>,
+    pub tour: Tour,
     pub lanes: Vec<Lane>,
+    /// A row for each mode.
+    pub comparison: Vec<Row>,
     /// Newest first.
     pub events: Vec<LabEvent>,
-    pub tour: Tour,
 }
 
 /// What has been done to the demo's Redis.
@@ -27,38 +30,39 @@ pub enum RedisState {
 pub struct Lane {
     pub name: String,
     pub policy: String,
-    pub outage: String,
+    /// Who the abuser and the honest user are.
+    pub cast: String,
+    pub modes: Vec<Control>,
+    /// What the chosen mode does.
+    pub meaning: String,
+    /// Why the default mode is what it is.
+    pub reason: String,
     pub controls: Vec<Control>,
-    pub total: Tally,
-    /// One for each of the last seconds, oldest first.
-    pub history: Vec<Second>,
+    /// Of the last round.
+    pub score: Option<Score>,
+    pub story: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Second {
-    pub tally: Tally,
-    pub redis_down: bool,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Score {
+    /// The abuser's requests that got through beyond the limit.
+    pub too_many: u32,
+    /// The honest user's tries, and how many of them failed.
+    pub tries: u32,
+    pub turned_away: u32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
-    pub allowed: u32,
-    pub refused: u32,
-    pub unmetered: u32,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    pub mode: String,
+    /// One for each lane.
+    pub cells: Vec<Cell>,
 }
 
-impl Tally {
-    pub fn sum(self) -> u32 {
-        self.allowed + self.refused + self.unmetered
-    }
-}
-
-impl AddAssign for Tally {
-    fn add_assign(&mut self, other: Self) {
-        self.allowed += other.allowed;
-        self.refused += other.refused;
-        self.unmetered += other.unmetered;
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cell {
+    pub score: Option<Score>,
+    pub is_default: bool,
 }
 
 /// A button, which posts to `action`.
@@ -66,27 +70,29 @@ impl AddAssign for Tally {
 pub struct Control {
     pub label: String,
     pub action: String,
+    /// For one of several choices.
+    pub chosen: Option<bool>,
 }
 
 impl Control {
     pub fn new(label: impl Into<String>, action: &str) -> Self {
-        Self { label: label.into(), action: format!("/lab/{action}") }
+        Self { label: label.into(), action: format!("/lab/{action}"), chosen: None }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LabEvent {
-    pub time: String,
-    pub name: String,
-    pub detail: String,
+    /// Since the Unix epoch.
+    pub seconds: i64,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tour {
-    pub done: usize,
-    pub steps: usize,
-    /// What the last step showed.
+    pub heading: String,
     pub lesson: String,
-    pub who_pays: Option<String>,
-    pub next: Option<Control>,
+    /// A lane's name, and a sentence about it.
+    pub findings: Vec<(String, String)>,
+    pub next: Control,
+    pub can_go_back: bool,
 }

@@ -2,91 +2,71 @@
 
 use std::collections::VecDeque;
 
-use app::islands::lab::{LabEvent, RedisState, Second, Tally};
+use app::islands::lab::{LabEvent, RedisState};
 use serde_json::Value;
+use tokio::time::Instant;
 
-const SECONDS_KEPT: usize = 40;
+use super::{
+    cast::Person,
+    round::Round,
+    surface::{DEFAULT_MODES, Modes, Surface},
+};
+
 const EVENTS_KEPT: usize = 50;
-
-#[derive(Clone, Copy)]
-pub(super) enum Surface {
-    Auth,
-    Email,
-    Api,
-}
 
 pub(super) struct Board {
     pub redis: RedisState,
-    /// How many steps of the tour are done.
-    pub tour_step: usize,
+    pub modes: Modes,
+    /// The last of each lane, which may still be running.
+    pub rounds: [Option<Round>; 3],
+    pub guesser: Option<Guesser>,
+    /// The rounds of each step that is done.
+    pub tour: Vec<Vec<Round>>,
+    /// The rounds of each mode that has been played.
+    pub comparison: Vec<Vec<Round>>,
     pub events: VecDeque<LabEvent>,
-    figures: [Figures; 3],
 }
 
+/// The one abuser who can come back.
 #[derive(Clone)]
-pub(super) struct Figures {
-    pub total: Tally,
-    pub history: VecDeque<Second>,
+pub(super) struct Guesser {
+    pub person: Person,
+    pub since: Instant,
+    /// Guesses that have got through.
+    pub spent: u32,
 }
 
 impl Board {
     pub fn new(redis: RedisState) -> Self {
-        let history = vec![Second::default(); SECONDS_KEPT].into();
-        let empty = Figures { total: Tally::default(), history };
-        Self {
-            redis,
-            tour_step: 0,
-            events: VecDeque::new(),
-            figures: [(); 3].map(|()| empty.clone()),
-        }
+        let (rounds, tour, comparison, events) = Default::default();
+        Self { redis, modes: DEFAULT_MODES, rounds, guesser: None, tour, comparison, events }
     }
 
-    pub fn clear(&mut self) {
-        *self = Self::new(self.redis);
-    }
-
-    pub fn figures(&self, surface: Surface) -> &Figures {
-        &self.figures[surface as usize]
-    }
-
-    pub fn count(&mut self, surface: Surface, answer: Tally) {
-        let figures = &mut self.figures[surface as usize];
-        figures.total += answer;
-        if let Some(now) = figures.history.back_mut() {
-            now.tally += answer;
-        }
-    }
-
-    pub fn next_second(&mut self, redis_down: bool) {
-        for Figures { history, .. } in &mut self.figures {
-            history.pop_front();
-            history.push_back(Second { tally: Tally::default(), redis_down });
-        }
-    }
-
-    pub fn add_event(&mut self, event: &Value) {
-        let text = |field: &str| {
-            event[field].as_str().map_or_else(|| event[field].to_string(), Into::into)
-        };
-        let detail = match text("event").as_str() {
-            "unlocked" => return,
-            "locked" => format!("{} locked {}", text("policy"), text("subject")),
-            "violation" => {
-                format!("{} refused {} × {}", text("policy"), text("subject"), text("count"))
-            }
-            "store_down" => text("policies"),
-            "store_up" => format!(
-                "after {} ms; records written back: {}",
-                text("duration_ms"),
-                text("written_back")
-            ),
-            "store_degraded" => {
-                format!("decided without Redis: {} {}", text("unmetered"), text("local"))
-            }
-            _ => text("message"),
-        };
-        let time = text("_time").get(11..19).unwrap_or_default().into();
-        self.events.push_front(LabEvent { time, name: text("event"), detail });
+    pub fn tell(&mut self, text: String) {
+        self.events.push_front(LabEvent { seconds: jiff::Timestamp::now().as_second(), text });
         self.events.truncate(EVENTS_KEPT);
+    }
+
+    pub fn count(&mut self, surface: Surface, count: impl FnOnce(&mut Round)) {
+        self.rounds[surface as usize].as_mut().map(count);
+    }
+
+    /// Takes in a line of a server's log. Its sums of refusals are left out: they come seconds after
+    /// the lanes have shown the same.
+    pub fn read(&mut self, server: &str, line: &Value) {
+        let (event, subject) = (
+            line["event"].as_str().unwrap_or_default(),
+            line["subject"].as_str().unwrap_or_default(),
+        );
+        let news = match event {
+            "store_down" => "noticed that Redis is down".into(),
+            "store_up" => "noticed that Redis is back, and told it of its locks".into(),
+            "locked" if line["policy"] == "auth" => {
+                self.count(Surface::Auth, |round| round.locks += 1);
+                format!("locked the guesser's address, {subject}")
+            }
+            _ => return,
+        };
+        self.tell(format!("Server {server} {news} ({event})."));
     }
 }
