@@ -13,6 +13,8 @@ async fn good_settings_pass_and_what_is_not_set_is_no_failure() {
     assert!(world.redis.script_calls().await.unwrap() >= 4);
 
     let empty = Database::create().await;
+    // So that SQLite's file exists.
+    empty.execute("SELECT 1").await;
     let output =
         world.run(&["check"], &[("DATABASE_URL", &empty.url), ("REDIS_URL", "")], "").await;
     let printed = String::from_utf8_lossy(&output.stdout);
