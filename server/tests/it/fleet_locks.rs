@@ -73,7 +73,8 @@ async fn neither_a_stale_instance_nor_an_old_snapshot_undoes_an_unlock() {
     let office = newcomer.client(OFFICE);
     assert_eq!((office.sign_in(ANA).await, office.call_api().await.status), (303, 200));
     follows(&stale, OFFICE, 200).await;
-    assert_eq!(stale.client(OFFICE).call_api().await.status, 200);
+    // Each key follows by itself, and this one's refusal may be remembered for a second.
+    until("the API follows", async || stale.client(OFFICE).call_api().await.status == 200).await;
 }
 
 #[tokio::test]
