@@ -1,5 +1,5 @@
 use std::{
-    num::NonZeroU32,
+    num::{NonZeroU8, NonZeroU32},
     path::PathBuf,
     sync::Arc,
     time::{Duration, SystemTime},
@@ -9,8 +9,14 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    ConfigError, Limiter, Observer, clock::Clock, policy::check_name, rate::in_range, redis::Redis,
-    report::Reporter, shared::Shared, write_back,
+    ConfigError, Limiter, Observer,
+    clock::Clock,
+    policy::check_name,
+    rate::in_range,
+    redis::{KeyNames, Redis},
+    report::Reporter,
+    shared::Shared,
+    write_back,
 };
 
 /// Sets up a [`Limiter`]. Not `Debug`, since the Redis URL may hold a password.
@@ -20,6 +26,7 @@ pub struct Builder {
     ca_file: Option<PathBuf>,
     timeout: Duration,
     namespace: String,
+    buckets: Option<NonZeroU8>,
     instance: String,
     instances: Option<NonZeroU32>,
     max_local_keys: usize,
@@ -35,6 +42,7 @@ impl Limiter {
             ca_file: None,
             timeout: Duration::from_millis(250),
             namespace: "limiter".into(),
+            buckets: None,
             instance: format!("pid-{}", std::process::id()),
             instances: None,
             max_local_keys: 100_000,
@@ -79,6 +87,16 @@ impl Builder {
         self
     }
 
+    /// Puts the keys into so many slots of a Cluster, so that waiting decisions can share a call as
+    /// they do on one server. Choose a small multiple of the number of shards.
+    ///
+    /// It renames every key. Setting or changing it starts all counts afresh, and processes that
+    /// disagree about it count apart.
+    pub fn cluster_buckets(mut self, buckets: NonZeroU8) -> Self {
+        self.buckets = Some(buckets);
+        self
+    }
+
     /// What events call this process. The default is its process id.
     pub fn instance(mut self, name: impl Into<String>) -> Self {
         self.instance = name.into();
@@ -120,7 +138,7 @@ impl Builder {
             let (clock, reporter) = (Arc::clone(&clock), Arc::clone(&reporter));
             Redis::start(
                 (&url, self.ca_file.as_deref()),
-                self.namespace,
+                KeyNames::new(self.namespace, self.buckets),
                 timeout,
                 clock,
                 reporter,

@@ -3,7 +3,7 @@
 //! URLs that may hold a password stay text here and are parsed where they are used, because clap
 //! repeats a value that it refuses. For the same reason nothing here is `Debug`.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{net::SocketAddr, num::NonZeroU8, path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
@@ -78,6 +78,10 @@ pub struct RedisSettings {
     /// What every Redis key starts with. Give each deployment on one Redis its own
     #[arg(long, env, default_value = "catraca")]
     pub redis_prefix: String,
+    /// On Cluster, how many slots to put the keys into, so that decisions can share a call. Changing
+    /// it starts all counts afresh
+    #[arg(long, env)]
+    pub redis_buckets: Option<NonZeroU8>,
     #[command(flatten)]
     pub timeout: RedisTimeout,
 }
@@ -131,6 +135,7 @@ impl RedisSettings {
         let prefix = self.redis_prefix.trim().trim_end_matches(':');
         let builder = builder.namespace(prefix).timeout(self.timeout.redis_timeout);
         let builder = self.redis_ca_file.iter().fold(builder, Builder::ca_file);
+        let builder = self.redis_buckets.into_iter().fold(builder, Builder::cluster_buckets);
         self.url().into_iter().fold(builder, Builder::redis)
     }
 }

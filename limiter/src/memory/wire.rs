@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use crate::{
     StoreError,
-    redis::{Payload, Reply},
-    rules::{Algorithm, Call, Op, Record, Rules, Terms, Verdict},
+    redis::Reply,
+    rules::{Algorithm, Call, Op, Payload, Record, Rules, Terms, Verdict},
 };
 
 /// `None` for the most common command by far: one point at the policy's rate, with nothing known.
@@ -37,11 +37,12 @@ pub(crate) fn read<A: Algorithm>(
 ) -> Result<(Verdict, Record<A>), StoreError> {
     use Verdict::{Allowed, Busy, JustLocked, Refused};
     let read = match &reply.payload {
-        Payload::Number(second) => A::from_numbers((reply.number, *second), rules)
-            .map(|count| (Allowed, Record::of(count))),
-        Payload::Text(json) => {
+        Payload::Bytes(json) if json.starts_with(b"{") => {
             let verdict = [Allowed, Refused, JustLocked, Busy].get(reply.number as usize).copied();
-            verdict.zip(serde_json::from_str(json).ok())
+            verdict.zip(serde_json::from_slice(json).ok())
+        }
+        other => {
+            A::from_short_cut(reply.number, other, rules).map(|count| (Allowed, Record::of(count)))
         }
     };
     read.ok_or_else(|| {

@@ -11,6 +11,7 @@ mod batch;
 mod breaker;
 mod connection;
 mod deadline;
+mod key_names;
 mod link;
 mod probe;
 mod queue;
@@ -54,11 +55,7 @@ use tokio_util::sync::CancellationToken;
 #[cfg(test)]
 pub(crate) use self::script::tests::TimeMachine;
 pub use self::server_info::ServerInfo;
-pub(crate) use self::{
-    breaker::Breaker,
-    queue::Queue,
-    script::{Payload, Reply},
-};
+pub(crate) use self::{breaker::Breaker, key_names::KeyNames, queue::Queue, script::Reply};
 use self::{link::Link, sentinel::Sentinels, target::Target};
 use crate::{ConfigError, StoreError, clock::Clock, report::Reporter};
 
@@ -67,7 +64,7 @@ use crate::{ConfigError, StoreError, clock::Clock, report::Reporter};
 pub(crate) struct Redis {
     pub breaker: Breaker,
     link: Link,
-    namespace: String,
+    keys: KeyNames,
     timeout: Duration,
     /// How often the whole deployment has been seen to work.
     signs_of_life: AtomicU64,
@@ -89,7 +86,7 @@ impl Redis {
     /// Starts connecting, and returns at once. All background work ends with `stop`.
     pub fn start(
         (url, ca_file): (&str, Option<&Path>),
-        namespace: String,
+        keys: KeyNames,
         timeout: Duration,
         clock: Arc<Clock>,
         reporter: Arc<Reporter>,
@@ -102,7 +99,7 @@ impl Redis {
         let redis = Arc::new(Self {
             breaker: Breaker::default(),
             link: Link::new(timeout),
-            namespace,
+            keys,
             timeout,
             signs_of_life: AtomicU64::new(0),
             clock,

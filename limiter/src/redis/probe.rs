@@ -65,7 +65,7 @@ fn script() -> Script {
 /// Writes to every shard.
 async fn probe(redis: &Redis, link: &Link, script: &Script, load: bool) -> Result<(), StoreError> {
     let replies = link.call(async |connection| {
-        let keys = connection.key_on_each_shard(&format!("{}:probe", redis.namespace));
+        let keys = connection.key_on_each_shard(&format!("{}:probe", redis.keys.namespace));
         let writes = keys.into_iter().map(|key| script.run(connection, vec![key], Vec::new()));
         let load = async { if load { script.load(connection).await } else { Ok(()) } };
         try_join(load, try_join_all(writes)).await

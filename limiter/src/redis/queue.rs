@@ -31,20 +31,20 @@ const MOST_CALLS_IN_FLIGHT: usize = 4;
 pub(crate) struct Queue {
     pub redis: Arc<Redis>,
     jobs: mpsc::Sender<Job>,
-    key_prefix: String,
+    name: String,
 }
 
 impl Queue {
-    /// Its keys are `NAMESPACE:name:ID`. See [`Script::new`] for the rest.
+    /// `name` goes into its [keys](super::KeyNames). See [`Script::new`] for the rest.
     pub fn start(redis: &Arc<Redis>, name: &str, step: &str, rules: String) -> Self {
         let (jobs, waiting) = mpsc::channel(CAPACITY);
         let script = Arc::new(Script::new(step, rules));
         redis.application.spawn(drive(Arc::clone(redis), script, waiting));
-        Self { redis: Arc::clone(redis), jobs, key_prefix: format!("{}:{name}:", redis.namespace) }
+        Self { redis: Arc::clone(redis), jobs, name: name.into() }
     }
 
     pub async fn call(&self, id: &str, command: Option<String>) -> Result<Reply, StoreError> {
-        let key = [&self.key_prefix, id].concat().into();
+        let key = self.redis.keys.of(&self.name, id);
         let (reply, answer) = oneshot::channel();
         // If the job is dropped unanswered, `answer` says so.
         let _ = self.jobs.send(Job { key, command, reply }).await;

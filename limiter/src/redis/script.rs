@@ -2,7 +2,7 @@ use bytes::Bytes;
 use fred::{prelude::Value, util::sha1_hash};
 
 use super::connection::Connection;
-use crate::{StoreError, clock::Moment};
+use crate::{StoreError, clock::Moment, rules::Payload};
 
 const REDIS_CLOCK: &str = "
 local time = redis.pcall('TIME')
@@ -37,12 +37,6 @@ pub(crate) struct Reply {
     pub now: Moment,
     pub number: u64,
     pub payload: Payload,
-}
-
-#[derive(Debug)]
-pub(crate) enum Payload {
-    Number(u64),
-    Text(String),
 }
 
 /// Applies a Lua function `step(key, command)` to many keys in one atomic call.
@@ -135,11 +129,13 @@ fn read(answer: Value, keys: usize) -> Option<Vec<Result<Reply, StoreError>>> {
         let number = values.next()?.as_u64();
         let payload = match values.next()? {
             Value::Integer(number) => Payload::Number(number.try_into().ok()?),
-            text => Payload::Text(text.into_string()?),
+            text => Payload::Bytes(text.into_bytes()?),
         };
         replies.push(match (number, payload) {
             (Some(number), payload) => Ok(Reply { now, number, payload }),
-            (None, Payload::Text(why)) => Err(StoreError::BadKey(why)),
+            (None, Payload::Bytes(why)) => {
+                Err(StoreError::BadKey(String::from_utf8_lossy(&why).into()))
+            }
             (None, Payload::Number(_)) => Err(StoreError::BadKey("its count is negative".into())),
         });
     }
@@ -186,10 +182,10 @@ pub(super) mod tests {
             );
             let replies =
                 expiry.run(&self.connection, vec![key.to_owned().into()], Vec::new()).await;
-            let Payload::Text(expiry) = replies.unwrap().remove(0).unwrap().payload else {
+            let Payload::Bytes(expiry) = replies.unwrap().remove(0).unwrap().payload else {
                 unreachable!()
             };
-            (reply, expiry.parse().unwrap())
+            (reply, str::from_utf8(&expiry).unwrap().parse().unwrap())
         }
     }
 }

@@ -1,5 +1,6 @@
 use std::fmt::Debug;
 
+use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Call, Locks, Op, Receipt, Rules, Terms, Verdict};
@@ -44,8 +45,8 @@ pub(crate) trait Algorithm:
     /// When nothing of it matters any more. Zero if it is empty.
     fn expires(&self, rules: &Rules) -> Millis;
 
-    /// Reads the two numbers that its Lua answers in place of JSON, if it has such a short cut.
-    fn from_numbers(_numbers: (u64, u64), _rules: &Rules) -> Option<Self> {
+    /// Reads what its Lua answers to an allowed spend in place of JSON, if it has such a short cut.
+    fn from_short_cut(_number: u64, _payload: &Payload, _rules: &Rules) -> Option<Self> {
         None
     }
 
@@ -71,6 +72,23 @@ impl Format {
     pub const RECORD: &str = include_str!("record.lua");
     /// Goes last, to keep the record as JSON.
     pub const AS_JSON: &str = include_str!("as_json.lua");
+
+    /// A format with a short cut puts the general rules between these two. They become
+    /// `general_step`, and cost nothing in a call that does not need them.
+    pub const BEGIN_GENERAL: &str = "local function define_general_step()";
+    pub const END_GENERAL: &str = "end
+local defined_step
+local function general_step(key, command)
+  defined_step = defined_step or define_general_step()
+  return defined_step(key, command)
+end";
+}
+
+/// The second of the two values that `step` returns. The general rules give a verdict and JSON.
+#[derive(Debug)]
+pub(crate) enum Payload {
+    Number(u64),
+    Bytes(Bytes),
 }
 
 /// What a count says about a call, locks apart.

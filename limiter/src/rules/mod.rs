@@ -17,7 +17,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 pub(crate) use self::{
-    algorithm::{Algorithm, Format, Usage},
+    algorithm::{Algorithm, Format, Payload, Usage},
     call::{Call, HoldId, Op, Receipt, Refund, Terms},
     locks::{Locks, keep_unbeaten},
     reading::{Reading, Verdict},

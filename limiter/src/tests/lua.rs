@@ -17,12 +17,13 @@ async fn time_machine() -> (chaos::Redis, TimeMachine) {
     (redis, machine)
 }
 
-/// The key must expire exactly when its state stops mattering, and never live for ever.
+/// The key must expire when its state stops mattering, or at most `slack` later.
 #[track_caller]
-fn assert_expiry(in_redis: i64, expected: Millis, now: Moment) {
+fn assert_expiry(in_redis: i64, expected: Millis, slack: Millis, now: Moment) {
     assert_ne!(in_redis, -1, "the key has no expiry");
     let in_redis = Millis::try_from(in_redis).unwrap_or(0);
-    assert_eq!(in_redis.max(now.millis()), expected.max(now.millis()));
+    let (in_redis, expected) = (in_redis.max(now.millis()), expected.max(now.millis()));
+    assert!((expected..=expected + slack).contains(&in_redis), "{in_redis}, not {expected}");
 }
 
 /// `abandon` lets the other instance's copy give up on something that Redis holds.
@@ -56,7 +57,8 @@ async fn twins_agree<A: Random>(abandon: fn(&A, &mut Rng) -> Option<Op>) {
 
             let expected = Ok((verdict, here.record.clone()));
             assert_eq!(wire::read(&rules, &reply), expected, "{call:?} at {now:?} by {rules:?}");
-            assert_expiry(expiry, here.record.expires(&rules), now);
+            let slack = rules.terms.burst.map_or(0, |_| rules.terms.window);
+            assert_expiry(expiry, here.record.expires(&rules), slack, now);
         }
     }
 }

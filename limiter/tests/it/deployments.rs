@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use chaos::{Cluster, Redis, Sentinel, Setup, until};
 use futures_util::future::join_all;
-use limiter::{Event, Key, Outage, Policy, Source};
+use limiter::{Event, Key, Limiter, Outage, Policy, Source};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpListener,
@@ -42,7 +42,10 @@ async fn cause_of_the_outage(url: &str) -> String {
 
 /// Every operation, on many keys at once, with the results that any deployment must give.
 async fn every_operation(url: &str) {
-    let instance = Instance::on(url);
+    every_operation_on(Instance::on(url)).await;
+}
+
+async fn every_operation_on(instance: Instance) {
     join_all((0..20).map(async |n| {
         let key = Key::new(format!("key-{n}"));
         for quota in [&instance.calls, &instance.links] {
@@ -249,6 +252,59 @@ async fn writes_leave_an_old_primary_that_still_takes_them() {
 
     wait_until_writes_reach(&deployment.second, &instance).await;
     assert!(deployment.first.says(&["ROLE"], "master").await);
+}
+
+fn with_buckets(url: &str, buckets: u8) -> Instance {
+    let builder = Limiter::builder().redis(url).timeout(chaos::PATIENCE);
+    Instance::new(builder.cluster_buckets(buckets.try_into().unwrap()))
+}
+
+#[tokio::test]
+async fn a_cluster_with_buckets() {
+    let cluster = Cluster::start().await.unwrap();
+    for shard in &cluster.shards {
+        add_documented_user(shard).await;
+    }
+    every_operation_on(with_buckets(&as_user(&cluster.url()), 6)).await;
+}
+
+#[tokio::test]
+async fn buckets_spread_over_the_shards_and_their_keys_share_calls_on_two_instances() {
+    let cluster = Cluster::start().await.unwrap();
+    let instances = [(); 2].map(|()| with_buckets(&cluster.url(), 6));
+    // Braces in a key do not choose its slot.
+    let keys: Vec<_> = (0..600).map(|n| Key::new(format!("{{{n}}}"))).collect();
+    for (instance, left) in instances.iter().zip([99, 98]) {
+        let decisions = join_all(keys.iter().map(|key| instance.calls.consume(key))).await;
+        assert!(decisions.iter().all(|decision| decision.remaining() == Some(left)));
+    }
+    for shard in &cluster.shards {
+        let keys = shard.cli(&["KEYS", "*:calls:*"]).await.unwrap();
+        assert!((150..250).contains(&keys.lines().count()), "{keys}");
+        // Without buckets, there would be a call for each of its 400 decisions.
+        let stats = shard.cli(&["INFO", "commandstats"]).await.unwrap();
+        let calls = |command: &str| {
+            let rest = stats.split(&format!("cmdstat_{command}:calls=")).nth(1).unwrap_or("0,");
+            rest.split(',').next().unwrap().parse::<u32>().unwrap()
+        };
+        // Each probe is a call too, with one `DEL`.
+        assert!(calls("evalsha") + calls("eval") - calls("del") < 100, "{stats}");
+    }
+}
+
+/// What is in Redis outlives a deployment. These names must stay.
+#[tokio::test]
+async fn keys_with_buckets_are_found_under_their_stored_names() {
+    let redis = Redis::start().await.unwrap();
+    for (buckets, id, name) in [
+        (3, "ana", "limiter:{16418}:w1:calls:ana"),
+        (3, "192.0.2.7", "limiter:{8209}:w1:calls:192.0.2.7"),
+        (16, "bea", "limiter:{41271}:w1:calls:bea"),
+    ] {
+        redis.expect_ok(&["SET", name, "42", "EX", "3000"]).await.unwrap();
+        let decision = with_buckets(&redis.url(), buckets).calls.consume(&Key::new(id)).await;
+        assert_eq!(decision.remaining(), Some(57), "{name}");
+    }
 }
 
 #[tokio::test]

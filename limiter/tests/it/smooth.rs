@@ -87,3 +87,13 @@ async fn a_record_in_the_format_g1_is_read_whole() {
     let quota = Instance::on(&redis.url()).quota("q", "1/1m burst 5", Outage::Allow);
     assert_eq!(passed(&quota, &ana(), 5).await, 2);
 }
+
+#[tokio::test]
+async fn a_packed_bucket_in_the_format_g1_is_read_whole() {
+    let redis = chaos::Redis::start().await.unwrap();
+    let three_points = "struct.pack('<c1dddddddd', 'b', 4e15, 4e15, 18e7, 0, 0, 1, 6e4, 4.1e12)";
+    let set = format!("return redis.call('SET', KEYS[1], {three_points}, 'EX', 3600)");
+    redis.expect_ok(&["EVAL", &set, "1", "limiter:g1:q:ana"]).await.unwrap();
+    let quota = Instance::on(&redis.url()).quota("q", "1/1m burst 5", Outage::Allow);
+    assert_eq!(passed(&quota, &ana(), 5).await, 2);
+}

@@ -71,6 +71,7 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
             redis_url: redis_url.clone(),
             redis_ca_file: None,
             redis_prefix: "catraca".into(),
+            redis_buckets: None,
             timeout: patience,
         },
         site,

@@ -93,3 +93,19 @@ async fn a_request_has_one_id_in_its_answer_and_in_its_log_lines() {
         locking.header("x-request-id").unwrap()
     );
 }
+
+#[tokio::test]
+async fn switching_to_buckets_starts_counts_afresh_and_keeps_locks() {
+    let (world, before) = World::with_server(&[]).await;
+    before.client(HOME).call_api().await;
+    before.client(OFFICE).lock_the_address().await;
+    drop(before);
+
+    let buckets = [("REDIS_BUCKETS", "3")];
+    let after = world.serve(&buckets).await;
+    assert_eq!(after.client(HOME).call_api().await.header("x-ratelimit-remaining"), Some("99"));
+    assert_eq!(after.client(OFFICE).sign_in(ANA).await, 429);
+
+    world.limits(&format!("unlock --ip {OFFICE}"), &buckets).await;
+    until("it is unlocked", async || after.client(OFFICE).sign_in(ANA).await == 303).await;
+}

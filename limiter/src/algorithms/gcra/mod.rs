@@ -13,12 +13,24 @@ use serde::{Deserialize, Serialize};
 use crate::{
     clock::{Millis, Moment},
     rate::LONGEST,
-    rules::{Algorithm, Call, Format, Locks, Op, Receipt, Refund, Rules, Terms, Usage, Verdict},
+    rules::{
+        Algorithm, Call, Format, Locks, Op, Payload, Receipt, Refund, Rules, Terms, Usage, Verdict,
+    },
 };
 
 const FORMAT: Format = Format {
     name: "g1",
-    lua: &[Format::LOCKS, include_str!("gcra.lua"), Format::RECORD, Format::AS_JSON],
+    lua: &[
+        // A letter, the fields of `Bucket` in order, and the key's expiry, as little-endian doubles.
+        "local PACKED, LETTER = '<Bdddddddd', string.byte('b')",
+        Format::BEGIN_GENERAL,
+        Format::LOCKS,
+        include_str!("gcra.lua"),
+        Format::RECORD,
+        include_str!("packed.lua"),
+        Format::END_GENERAL,
+        include_str!("short_cut.lua"),
+    ],
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -179,5 +191,14 @@ impl Algorithm for Gcra {
 
     fn expires(&self, _: &Rules) -> Millis {
         self.bucket.map_or(0, |bucket| bucket.falls_to(0.0).micros.div_ceil(1000))
+    }
+
+    fn from_short_cut(_: u64, payload: &Payload, _: &Rules) -> Option<Self> {
+        let Payload::Bytes(packed) = payload else { return None };
+        let fields: [_; 8] = packed.strip_prefix(b"b")?.as_chunks().0.try_into().ok()?;
+        let [began, at, level, drained, refunded, limit, window, _] =
+            fields.map(f64::from_le_bytes);
+        let (began, at, limit, window) = (began as u64, at as u64, limit as u32, window as Millis);
+        Some(Self { bucket: Some(Bucket { began, at, level, drained, refunded, limit, window }) })
     }
 }

@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 use crate::{
     clock::{Millis, Moment},
     rules::{
-        Algorithm, Call, Format, Locks, Op, Receipt, Rules, Terms, Usage, Verdict, keep_unbeaten,
+        Algorithm, Call, Format, Locks, Op, Payload, Receipt, Rules, Terms, Usage, Verdict,
+        keep_unbeaten,
     },
 };
 
@@ -20,18 +21,17 @@ const AS_JSON: Format = Format {
     lua: &[Format::LOCKS, LUA, "local count = window", Format::RECORD, Format::AS_JSON],
 };
 
-/// Usually one integer, which is as cheap as it gets. Most calls need none of the general rules,
-/// so those are wrapped in a function that runs only when one does.
+/// Usually one integer, which is as cheap as it gets.
 const PLAIN: Format = Format {
     name: "w1",
     lua: &[
-        "local function define_general_step()",
+        Format::BEGIN_GENERAL,
         Format::LOCKS,
         LUA,
         "local count = window",
         Format::RECORD,
         include_str!("plain.lua"),
-        "end",
+        Format::END_GENERAL,
         include_str!("short_cut.lua"),
     ],
 };
@@ -161,7 +161,8 @@ impl Algorithm for Window {
         self.tallies.iter().map(|tally| tally.ends(rules)).max().unwrap_or(0)
     }
 
-    fn from_numbers((count, ends): (u64, u64), rules: &Rules) -> Option<Self> {
+    fn from_short_cut(count: u64, payload: &Payload, rules: &Rules) -> Option<Self> {
+        let Payload::Number(ends) = payload else { return None };
         let began = ends.checked_sub(rules.terms.window)?;
         Some(Self {
             tallies: [Tally { began, count: count.try_into().ok()?, length: None }].into(),

@@ -5,7 +5,6 @@ local call, try = redis.call, redis.pcall
 local limit, new_ends = rules.terms.limit, now + rules.terms.window
 -- Formatted once, since Lua is slow at turning numbers into text.
 local new_ends_text = string.format('%d', new_ends)
-local general_step
 
 local function step(key, command)
   if not command then
@@ -21,6 +20,5 @@ local function step(key, command)
       call('SET', key, string.format('%.0f', spent - 1), 'PXAT', ends)
     end
   end
-  general_step = general_step or define_general_step()
   return general_step(key, command)
 end

@@ -1,0 +1,67 @@
+//! What a key is called in Redis.
+
+use std::num::NonZeroU8;
+
+use bytes::Bytes;
+use fred::util::redis_keyslot;
+
+const SLOTS: usize = 16_384;
+
+/// `NAMESPACE:STORE:ID`, or with buckets `NAMESPACE:{TAG}:STORE:ID`.
+///
+/// A Cluster places a key by what is in its first braces, so the keys of a bucket share a slot, and
+/// can share a script call. These names are a stored format: a change would move every key.
+#[derive(Debug)]
+pub(crate) struct KeyNames {
+    pub namespace: String,
+    /// What the keys of each bucket start with. Never empty.
+    prefixes: Vec<String>,
+}
+
+impl KeyNames {
+    pub fn new(namespace: String, buckets: Option<NonZeroU8>) -> Self {
+        let prefixes = match buckets.map(|buckets| usize::from(buckets.get())) {
+            Some(buckets) => tags(buckets).map(|tag| format!("{namespace}:{{{tag}}}:")).collect(),
+            None => vec![format!("{namespace}:")],
+        };
+        Self { namespace, prefixes }
+    }
+
+    /// `store` is a format and a policy, as in `w1:api`.
+    pub fn of(&self, store: &str, id: &str) -> Bytes {
+        let bucket = match self.prefixes.len() {
+            1 => 0,
+            buckets => slot(id) % buckets,
+        };
+        [&self.prefixes[bucket], store, ":", id].concat().into()
+    }
+}
+
+/// Cuts the slots into equal ranges, and gives for each the lowest number whose slot is its middle.
+/// Shards that hold equal ranges then hold equally many buckets, which random tags would not give.
+fn tags(buckets: usize) -> impl Iterator<Item = u32> {
+    let mut lowest = vec![0; SLOTS];
+    // Every slot has a number below this.
+    for number in (0..110_000).rev() {
+        lowest[slot(&number.to_string())] = number;
+    }
+    (0..buckets).map(move |bucket| lowest[(2 * bucket + 1) * SLOTS / (2 * buckets)])
+}
+
+fn slot(text: &str) -> usize {
+    redis_keyslot(text.as_bytes()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_bucket_lies_in_the_middle_of_its_range() {
+        for buckets in [1, 3, 12, 255] {
+            let slots = tags(buckets).map(|tag| slot(&tag.to_string()));
+            let halves = slots.map(|slot| (slot + 1) * 2 * buckets / SLOTS);
+            assert!(halves.eq((1..2 * buckets).step_by(2)), "{buckets}");
+        }
+    }
+}
