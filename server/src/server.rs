@@ -14,7 +14,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    accounts::{self, Hasher},
+    accounts::{self, Hasher, TokenOwners},
     auth,
     config::{ServeSettings, given},
     db::{self, Db},
@@ -74,6 +74,7 @@ impl Server {
         mail::wake(&db, None).await.context("DATABASE_URL")?;
         let services = Arc::new(AllServices {
             locks: LockLog::load(db.clone(), limiter.clone()).await.context("DATABASE_URL")?,
+            token_owners: TokenOwners::start(db.clone()),
             db,
             limiter,
             limits,

@@ -5,7 +5,12 @@ use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 use url::Url;
 
-use crate::{accounts::Hasher, db::Db, locks::LockLog, policies::Limits};
+use crate::{
+    accounts::{Hasher, TokenOwners},
+    db::Db,
+    locks::LockLog,
+    policies::Limits,
+};
 
 /// What every use case is given.
 pub type Services = Arc<AllServices>;
@@ -16,6 +21,7 @@ pub struct AllServices {
     pub limits: Limits,
     pub locks: LockLog,
     pub hasher: Hasher,
+    pub token_owners: TokenOwners,
     /// Room for password checks by visitors whom nobody knows.
     pub strangers: Semaphore,
     /// Work that goes on when its client hangs up. Shutdown waits for it.

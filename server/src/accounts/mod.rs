@@ -9,6 +9,7 @@ pub mod links;
 mod password;
 mod secret;
 pub mod sessions;
+mod token_owners;
 pub mod tokens;
 pub mod users;
 
@@ -21,6 +22,7 @@ pub use self::{
     hasher::Hasher,
     password::{NewPassword, Password},
     secret::Secret,
+    token_owners::TokenOwners,
     users::User,
 };
 use crate::db::{Db, Time};

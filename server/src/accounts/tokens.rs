@@ -1,4 +1,4 @@
-//! API tokens. Each is looked up on every call, so revoking one takes effect at once.
+//! API tokens: making, listing and revoking them. `token_owners.rs` looks them up.
 
 use super::{Actor, Secret, User, Visitor, activity};
 use crate::{
@@ -45,17 +45,6 @@ pub async fn insert(
     .await?;
     activity::record(db, user, visitor, "Made an API token").await?;
     Ok(secret)
-}
-
-pub async fn owner(db: &Db, secret: &Secret) -> sqlx::Result<Option<Actor>> {
-    let user = sqlx::query_as(
-        "SELECT u.id, u.email FROM api_tokens t JOIN users u ON u.id = t.user_id
-         WHERE t.secret_hash = $1",
-    )
-    .bind(secret.hash())
-    .fetch_optional(db)
-    .await?;
-    Ok(user.map(|user| Actor::new(user, secret)))
 }
 
 /// A page of them, newest first, and the `before` of the next page.

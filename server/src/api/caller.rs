@@ -9,7 +9,7 @@ use axum::{
 use axum_extra::headers::{Authorization, HeaderMapExt, authorization::Bearer};
 
 use crate::{
-    accounts::{Actor, Secret, tokens},
+    accounts::{Actor, Secret},
     http::{Problem, current_session},
     services::Services,
 };
@@ -40,7 +40,7 @@ pub async fn identify(
 async fn actor(services: &Services, headers: &HeaderMap) -> sqlx::Result<Option<Actor>> {
     if let Some(bearer) = headers.typed_get::<Authorization<Bearer>>() {
         let Some(token) = Secret::parse(bearer.token()) else { return Ok(None) };
-        return tokens::owner(&services.db, &token).await;
+        return services.token_owners.find(&token).await;
     }
     Ok(current_session(services, headers).await?.map(|session| session.actor))
 }

@@ -21,7 +21,12 @@ pub type Connection = AnyConnection;
 pub type Transaction = sqlx::Transaction<'static, Any>;
 
 /// How long a request waits for a connection before it is answered 503.
-const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// For work that others wait behind, which a database that hangs must not hold up for ever.
+pub async fn patiently<T>(query: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    tokio::time::timeout(PATIENCE, query).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))
+}
 
 /// Creates the database if it is a missing SQLite file, and brings its schema up to date.
 pub async fn prepare(url: &str) -> anyhow::Result<Db> {
@@ -81,7 +86,7 @@ fn is_postgres(db: &Db) -> bool {
 
 pub async fn open(url: &str) -> anyhow::Result<Db> {
     sqlx::any::install_default_drivers();
-    let options = AnyPoolOptions::new().acquire_timeout(ACQUIRE_TIMEOUT);
+    let options = AnyPoolOptions::new().acquire_timeout(PATIENCE);
     let options = match url.split_once(':') {
         Some(("postgres" | "postgresql", _)) => options,
         Some(("sqlite", path)) if !path.contains(":memory:") => {

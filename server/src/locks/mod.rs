@@ -12,16 +12,13 @@ use limiter::{Key, Limiter, Policy};
 use parking_lot::Mutex;
 use tokio::{
     sync::Mutex as AsyncMutex,
-    time::{MissedTickBehavior, interval, timeout},
+    time::{MissedTickBehavior, interval},
 };
 
 use self::rows::{Entry, PAGE};
-use crate::db::Db;
+use crate::db::{Db, patiently};
 
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
-
-/// How long a request, or one round of following, waits for a database that hangs.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Beyond this many failed writes, the oldest are given up. Their locks still hold here and in Redis.
 const MOST_UNWRITTEN: usize = 10_000;
@@ -115,8 +112,4 @@ impl LockLog {
         *last_read = newest;
         Ok(page.len() == PAGE)
     }
-}
-
-async fn patiently<T>(query: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
-    timeout(PATIENCE, query).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))
 }

@@ -1,3 +1,5 @@
+use std::cell::Cell;
+
 use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::json;
@@ -154,4 +156,46 @@ async fn a_token_that_is_made_with_the_password_sends_a_notice() {
     let (world, server) = World::with_server(&[]).await;
     server.client(OFFICE).new_token(ANA).await;
     assert!(world.mail("An API token was made", 1).await.text.contains(OFFICE));
+}
+
+#[tokio::test]
+async fn lookups_that_share_a_query_each_get_their_own_answer() {
+    let (world, server) = World::with_server(&[("API_LIMIT", "1000/1h")]).await;
+    world.add_user("bruno@example.com").await;
+    let callers = [
+        (server.stranger().authorised(ANA).await, json!(ANA)),
+        (server.stranger().with_token(&"0".repeat(40)), json!(null)),
+        (server.stranger().authorised("bruno@example.com").await, json!("bruno@example.com")),
+    ];
+    let calls = callers.iter().cycle().take(300).map(async |(client, email)| {
+        let reply = client.get("/api/v1/me").await;
+        assert_eq!(reply.status, if email.is_null() { 401 } else { 200 });
+        assert_eq!(&reply.json()["email"], email);
+    });
+    join_all(calls).await;
+}
+
+#[tokio::test]
+async fn a_token_that_is_revoked_under_load_fails_at_once_on_both_instances() {
+    let settings = [("API_LIMIT", "1000000/1h")];
+    let (world, first) = World::with_server(&settings).await;
+    let second = world.serve(&settings).await;
+    let browser = first.stranger().signed_in(ANA).await;
+    let token = first.stranger().new_token(ANA).await;
+    let (served, is_revoked) = (Cell::new(0), Cell::new(false));
+
+    let calls = [&first, &second].into_iter().cycle().take(32).map(async |server| {
+        let client = server.stranger().with_token(&token);
+        while !is_revoked.get() {
+            let status = client.get("/api/v1/me").await.status;
+            served.set(served.get() + u32::from(status == 200));
+        }
+        client.get("/api/v1/me").await.status
+    });
+    let revoke = async {
+        until("both are under load", async || served.get() > 200).await;
+        browser.post("/account/tokens/revoke", &[]).await;
+        is_revoked.set(true);
+    };
+    assert_eq!(tokio::join!(join_all(calls), revoke).0, [401; 32]);
 }

@@ -7,6 +7,7 @@
 use std::{
     hash::{BuildHasher, RandomState},
     num::NonZero,
+    panic::resume_unwind,
     sync::Arc,
     thread,
     time::Duration,
@@ -77,14 +78,27 @@ impl Lanes {
             }
         };
         drop(waiting);
+        let is_stranger = matches!(asker, Asker::Stranger);
         let running = Counted::by(&self.running);
         // The turns go with the work, which cannot be cancelled.
         let done = spawn_blocking(move || {
             let _held = (running, turns);
-            work()
+            if is_stranger { at_low_priority(work) } else { work() }
         });
         Ok(done.await?)
     }
+}
+
+/// Lets requests have most of the cores that a flood of sign-ins would take. On an idle machine the
+/// work is as fast as ever. It gets a new thread, since a thread cannot raise its priority again.
+fn at_low_priority<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let lowered = || {
+        // Elsewhere this would lower the whole process. If it is refused, the priority stays.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(10);
+        work()
+    };
+    thread::scope(|scope| scope.spawn(lowered).join()).unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// So many at once, so many waiting in order, and no more.
@@ -123,5 +137,20 @@ impl Counted {
 impl Drop for Counted {
     fn drop(&mut self) {
         self.0.dec();
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_strangers_hash_at_a_low_priority() {
+        let (lanes, ana) = (Lanes::default(), "ana@example.com".parse().unwrap());
+        let niceness = || rustix::process::getpriority_process(None).unwrap();
+        let usual = niceness();
+        assert_eq!(lanes.run(Asker::Stranger, niceness).await.unwrap(), (usual + 10).min(19));
+        assert_eq!(lanes.run(Asker::KnownBrowser(&ana), niceness).await.unwrap(), usual);
+        assert_eq!(niceness(), usual);
     }
 }

@@ -1,4 +1,5 @@
 use chaos::{Link, Proxy};
+use futures_util::future::join_all;
 use serde_json::json;
 
 use crate::support::*;
@@ -29,4 +30,21 @@ async fn with_the_database_down_requests_get_a_clear_503_and_spend_no_try() {
     assert_eq!(office.guess(ANA, 9).await, [401; 9]);
     script.send_note("The worker is back too").await;
     world.mail("back too", 1).await;
+}
+
+/// Lookups share queries, so one that hangs must not keep its place.
+#[tokio::test]
+async fn tokens_work_again_after_their_lookups_have_hung() {
+    let (world, postgres) = (World::new().await, Database::postgres_address());
+    let proxy = Proxy::start(postgres).await.unwrap();
+    let url = world.db.url.replace(&postgres.to_string(), &proxy.address().to_string());
+    let server = world.serve(&[("DATABASE_URL", &url)]).await;
+    let script = server.stranger().authorised(ANA).await;
+
+    proxy.set(Link::Swallow);
+    for reply in join_all((0..20).map(|_| script.get("/api/v1/me"))).await {
+        reply.assert(503, "database is unavailable");
+    }
+    proxy.set(Link::Open);
+    until("the token works", async || script.get("/api/v1/me").await.status == 200).await;
 }
