@@ -99,6 +99,23 @@ need_packages() {
   (cd "$1" && npm ci --no-audit --no-fund --ignore-scripts >&2)
 }
 
+# As published, limitador compiles only together with RocksDB, since a module that its Redis store
+# needs is behind the wrong feature. This copy lacks those two attributes, and OpenSSL.
+need_limitador() {
+  local version=0.14.0 copy=target/peers/limitador file
+  grep -qsx "version = \"$version\"" "$copy/Cargo.toml" && return
+  cargo info --quiet "limitador@$version" >/dev/null
+  local published=("${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"limitador-$version")
+  rm -rf "$copy"
+  mkdir -p "$copy"
+  cp -R "${published[0]}"/{build.rs,benches,src,tests} "$copy"
+  for file in src/counter.rs src/storage/keys.rs; do
+    grep -vF '#[cfg(feature = "disk_storage")]' "${published[0]}/$file" >"$copy/$file"
+  done
+  sed '/native-tls/d' "${published[0]}/Cargo.toml" >"$copy/Cargo.toml"
+  printf '\n[lints.rust]\nwarnings = "allow"\n' >>"$copy/Cargo.toml"
+}
+
 has_wasm() { have "$1" && [[ -d $("$1" --print target-libdir --target "$WASM" 2>/dev/null) ]]; }
 
 # A toolchain that can build the islands.

@@ -1,4 +1,4 @@
-//! Our side of the decisions benchmark, and the twin of `peers/decisions.js`.
+//! Many callers of a Rust library: the twin of `peers/decisions.js`.
 
 use std::{
     sync::{
@@ -9,11 +9,13 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use limiter::{Key, Limiter, Outage, Policy, Quota, Source};
 use serde::Deserialize;
-use tokio::task::JoinSet;
+use tokio::{runtime::Builder, task::JoinSet};
 
-use crate::tools::{NO_LIMIT, address};
+use crate::{
+    contender::{Caller, Work},
+    tools::{NO_LIMIT, address},
+};
 
 /// One decision in this many is timed, so that the clock is not what is measured.
 const TIME_EVERY: u64 = 16;
@@ -28,21 +30,20 @@ pub struct Run {
     pub p99_us: f64,
 }
 
-/// On one thread, like its peer, which leaves Redis a core.
-pub async fn ours(url: String, callers: usize, keys: u64, length: Duration) -> Result<Run> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let run = async move {
-        let limiter = Limiter::builder()
-            .redis(url)
-            .namespace("catraca")
-            .timeout(Duration::from_secs(5))
-            .start()?;
-        let quota = limiter.quota(Policy::new("api", NO_LIMIT.parse()?, Outage::Allow))?;
-        let (warm_up, _) = call(&quota, callers, keys, move |n| n >= keys).await?;
+pub async fn measure(
+    work: Work,
+    url: String,
+    callers: usize,
+    keys: u64,
+    length: Duration,
+) -> Result<Run> {
+    on_own_runtime(work, async move {
+        let mut callers = work.start(&url, NO_LIMIT, callers).await?;
+        let (warm_up, _) = call(&mut callers, keys, move |n| n >= keys).await?;
 
         let start = Instant::now();
-        let is_over = move |_| start.elapsed() >= length;
-        let (decisions, mut times) = call(&quota, callers, keys, is_over).await?;
+        let (decisions, mut times) =
+            call(&mut callers, keys, move |_| start.elapsed() >= length).await?;
         let per_second = decisions as f64 / start.elapsed().as_secs_f64();
         times.sort_unstable();
         let percentile = |percent: usize| times[times.len() * percent / 100].as_secs_f64() * 1e6;
@@ -52,37 +53,68 @@ pub async fn ours(url: String, callers: usize, keys: u64, length: Duration) -> R
             median_us: percentile(50),
             p99_us: percentile(99),
         })
+    })
+    .await
+}
+
+/// Callers on two instances ask for one key until each is refused. Returns how many got in.
+pub async fn admitted(work: Work, url: String, callers: usize, limit: u32) -> Result<u32> {
+    on_own_runtime(work, async move {
+        let start = async || work.start(&url, limit, callers / 2).await;
+        let (first, second, mut tasks) = (start().await?, start().await?, JoinSet::new());
+        for mut caller in first.into_iter().zip(second).flat_map(<[_; 2]>::from) {
+            tasks.spawn(async move {
+                let mut admitted = 0;
+                while caller.decide(address(0, 1)).await? {
+                    admitted += 1;
+                }
+                anyhow::Ok(admitted)
+            });
+        }
+        tasks.join_all().await.into_iter().sum()
+    })
+    .await
+}
+
+/// Whatever the library has spawned ends with it.
+async fn on_own_runtime<T: Send + 'static>(
+    work: Work,
+    run: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let runtime = match work.threads() {
+        1 => Builder::new_current_thread().enable_all().build()?,
+        threads => Builder::new_multi_thread().worker_threads(threads).enable_all().build()?,
     };
     tokio::task::spawn_blocking(move || runtime.block_on(run)).await?
 }
 
 /// Returns how many decisions were made, and the times of some.
 async fn call(
-    quota: &Quota,
-    callers: usize,
+    callers: &mut Vec<Caller>,
     keys: u64,
     is_over: impl Fn(u64) -> bool + Copy + Send + 'static,
 ) -> Result<(u64, Vec<Duration>)> {
     let (next, mut tasks) = (Arc::new(AtomicU64::new(0)), JoinSet::new());
-    for _ in 0..callers {
-        let (quota, next) = (quota.clone(), Arc::clone(&next));
+    for mut caller in callers.drain(..) {
+        let next = Arc::clone(&next);
         tasks.spawn(async move {
             let mut times = Vec::new();
             while !is_over(next.load(Relaxed)) {
                 for turn in 0..TIME_EVERY {
-                    let key = Key::ip(address(next.fetch_add(1, Relaxed), keys).into());
+                    let address = address(next.fetch_add(1, Relaxed), keys);
                     let start = (turn == TIME_EVERY / 2).then(Instant::now);
-                    let decision = quota.consume(&key).await;
+                    ensure!(caller.decide(address).await?, "a call was refused");
                     times.extend(start.map(|start| start.elapsed()));
-                    ensure!(
-                        decision.is_allowed() && decision.source() == Source::Redis,
-                        "a decision fell back"
-                    );
                 }
             }
-            Ok(times)
+            Ok((caller, times))
         });
     }
-    let times = tasks.join_all().await.into_iter().collect::<Result<Vec<_>>>()?;
-    Ok((next.load(Relaxed), times.concat()))
+    let mut times = Vec::new();
+    for finished in tasks.join_all().await {
+        let (caller, its_times) = finished?;
+        callers.push(caller);
+        times.extend(its_times);
+    }
+    Ok((next.load(Relaxed), times))
 }

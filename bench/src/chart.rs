@@ -1,6 +1,9 @@
 use maud::html;
 
-use crate::report::{Figure, Samples, Who, short};
+use crate::{
+    figures::{Figure, Who},
+    report::{Samples, short},
+};
 
 const PANELS: [(Figure, &str, &str); 4] = [
     (Figure::Decisions, "Decisions a second on Redis (more is better)", "rate-limiter-flexible"),

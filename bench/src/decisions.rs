@@ -8,21 +8,25 @@ use futures_util::future::try_join_all;
 use tokio::process::Command;
 
 use crate::{
-    callers::{Run, ours},
-    report::{Figure, Samples, Who},
-    tools::{OUR_KEYS, PEER_KEYS, PEERS, counted, empty, info, last_line},
+    callers::{Run, admitted, measure},
+    contender::Work,
+    figures::{Figure, Who},
+    report::Samples,
+    tools::{NODE_KEYS, OUR_KEYS, PEERS, counted, empty, info, last_line},
 };
 
 const CALLERS: usize = 256;
 const KEYS: u64 = 100_000;
+const LIMIT: u32 = 1000;
 
 #[derive(Clone, Copy)]
 enum Contender {
-    Ours,
-    Peer { auto_pipelining: bool },
+    Rust(Work),
+    Node { auto_pipelining: bool },
 }
 
-const PLAIN_PEER: Contender = Contender::Peer { auto_pipelining: false };
+const OURS: Contender = Contender::Rust(Work::Window);
+const PLAIN_NODE: Contender = Contender::Node { auto_pipelining: false };
 
 /// What a run cost Redis.
 struct Cost {
@@ -30,17 +34,18 @@ struct Cost {
     cpu_us_a_decision: f64,
 }
 
-pub async fn many_callers(
+pub async fn beside_peers(
     redis: &mut Redis,
     length: Duration,
     samples: &mut Samples,
 ) -> Result<()> {
+    let [per_second, _] = bare_incr(redis, ["-c", "2", "-P", "128", "-n", "1500000"]).await?;
+    samples.add(Figure::Ceiling, Who::Peer, per_second);
     let mut run = async |contender, keys| fresh_run(redis, contender, CALLERS, keys, length).await;
-    let ours = run(Contender::Ours, KEYS).await?;
-    let (million, _) = run(Contender::Ours, 10 * KEYS).await?;
+    let ours = run(OURS, KEYS).await?;
     // Which suits the peer depends on the machine, so it gets the better of the two.
-    let plain = run(PLAIN_PEER, KEYS).await?;
-    let pipelined = run(Contender::Peer { auto_pipelining: true }, KEYS).await?;
+    let plain = run(PLAIN_NODE, KEYS).await?;
+    let pipelined = run(Contender::Node { auto_pipelining: true }, KEYS).await?;
     let peer = if plain.0.per_second > pipelined.0.per_second { plain } else { pipelined };
     for (who, (run, cost)) in [(Who::Ours, ours), (Who::Peer, peer)] {
         samples.add(Figure::Decisions, who, run.per_second);
@@ -48,29 +53,56 @@ pub async fn many_callers(
         samples.add(Figure::RedisCpu, who, cost.cpu_us_a_decision);
         samples.add(Figure::BytesPerKey, who, cost.bytes / KEYS as f64);
     }
-    samples.add(Figure::MillionKeys, Who::Ours, million.per_second);
-    let [per_second, _] = bare_incr(redis, ["-c", "2", "-P", "128", "-n", "3000000"]).await?;
-    samples.add(Figure::Ceiling, Who::Peer, per_second);
+    for (figure, who, work, keys) in [
+        (Figure::Gcra, Who::Ours, Work::Gcra, KEYS),
+        (Figure::Limitador, Who::Peer, Work::Limitador, KEYS),
+        (Figure::CachedLimitador, Who::Peer, Work::CachedLimitador, KEYS),
+        (Figure::MillionKeys, Who::Ours, Work::Window, 10 * KEYS),
+        (Figure::LimitLocally, Who::Ours, Work::LimitLocally, KEYS),
+        (Figure::Stacked, Who::Ours, Work::Stacked, KEYS),
+        (Figure::Guard, Who::Ours, Work::Guard, KEYS),
+    ] {
+        samples.add(figure, who, run(Contender::Rust(work), keys).await?.0.per_second);
+    }
+    Ok(())
+}
+
+pub async fn beyond_the_limit(redis: &Redis, samples: &mut Samples) -> Result<()> {
+    for (figure, who, work) in [
+        (Figure::Beyond, Who::Ours, Work::Window),
+        (Figure::Beyond, Who::Peer, Work::Limitador),
+        (Figure::BeyondCached, Who::Peer, Work::CachedLimitador),
+    ] {
+        empty(redis).await?;
+        let admitted = admitted(work, redis.url(), CALLERS, LIMIT).await?;
+        samples.add(figure, who, f64::from(admitted) - f64::from(LIMIT));
+    }
     Ok(())
 }
 
 /// The shards share the same cores, so this shows what Cluster costs, and not what it adds.
 pub async fn on_cluster(length: Duration, samples: &mut Samples) -> Result<()> {
     let cluster = Cluster::start().await?;
-    let run = ours(cluster.url(), CALLERS, KEYS, length);
-    let (run, cost) = checked(&cluster.shards, OUR_KEYS, run).await?;
-    samples.add(Figure::Cluster, Who::Ours, run.per_second);
-    samples.add(Figure::ClusterCpu, Who::Ours, cost.cpu_us_a_decision);
+    for (rate, cpu, work) in [
+        (Figure::ThreeBuckets, Figure::ThreeBucketsCpu, Work::Buckets(3)),
+        (Figure::TwelveBuckets, Figure::TwelveBucketsCpu, Work::Buckets(12)),
+        (Figure::Cluster, Figure::ClusterCpu, Work::Window),
+    ] {
+        try_join_all(cluster.shards.iter().map(empty)).await?;
+        let run = measure(work, cluster.url(), CALLERS, KEYS, length);
+        let (run, cost) = checked(&cluster.shards, Some(OUR_KEYS), run).await?;
+        samples.add(rate, Who::Ours, run.per_second);
+        samples.add(cpu, Who::Ours, cost.cpu_us_a_decision);
+    }
     Ok(())
 }
 
 pub async fn one_caller(redis: &mut Redis, length: Duration, samples: &mut Samples) -> Result<()> {
-    for (who, contender) in [(Who::Ours, Contender::Ours), (Who::Peer, PLAIN_PEER)] {
-        let (run, cost) = fresh_run(redis, contender, 1, KEYS / 10, length).await?;
+    for (who, contender) in [(Who::Ours, OURS), (Who::Peer, PLAIN_NODE)] {
+        let (run, _) = fresh_run(redis, contender, 1, KEYS / 50, length).await?;
         samples.add(Figure::OneCaller, who, run.median_us);
-        samples.add(Figure::OneCallerCpu, who, cost.cpu_us_a_decision);
     }
-    let [_, median_ms] = bare_incr(redis, ["-c", "1", "-P", "1", "-n", "20000"]).await?;
+    let [_, median_ms] = bare_incr(redis, ["-c", "1", "-P", "1", "-n", "10000"]).await?;
     samples.add(Figure::RoundTrip, Who::Peer, median_ms * 1000.0);
     Ok(())
 }
@@ -86,31 +118,45 @@ async fn fresh_run(
     redis.restart_empty().await?;
     let (url, servers) = (redis.url(), slice::from_ref(redis));
     match who {
-        Contender::Ours => checked(servers, OUR_KEYS, ours(url, callers, keys, length)).await,
-        Contender::Peer { auto_pipelining } => {
+        Contender::Rust(work) => {
+            let counters = match work {
+                // It is allowed to leave counts unwritten.
+                Work::CachedLimitador => None,
+                Work::Limitador => Some("*"),
+                _ => Some(OUR_KEYS),
+            };
+            checked(servers, counters, measure(work, url, callers, keys, length)).await
+        }
+        Contender::Node { auto_pipelining } => {
             let numbers = [callers as u64, keys, length.as_secs(), auto_pipelining.into()];
             let mut node = Command::new("node");
             node.current_dir(PEERS).arg("decisions.js").arg(url);
             node.args(numbers.map(|number| number.to_string()));
             let run = async { Ok(serde_json::from_str(&last_line(&mut node).await?)?) };
-            checked(servers, PEER_KEYS, run).await
+            checked(servers, Some(NODE_KEYS), run).await
         }
     }
 }
 
-/// Fails unless `servers` counted every decision of the run, under keys that start with `prefix`.
+/// Fails unless `servers` counted every decision of the run, under keys that match `counters`.
 async fn checked(
     servers: &[Redis],
-    prefix: &str,
+    counters: Option<&str>,
     run: impl Future<Output = Result<Run>>,
 ) -> Result<(Run, Cost)> {
     let (bytes_before, cpu_before) = usage(servers).await?;
     let run = run.await?;
     let (bytes, cpu) = usage(servers).await?;
-    let counts = try_join_all(servers.iter().map(|redis| counted(redis, prefix))).await?;
-    let counted: u64 = counts.into_iter().sum();
-    ensure!(counted == run.decisions, "{} decisions, but Redis counted {counted}", run.decisions);
-    let cpu_us_a_decision = (cpu - cpu_before) * 1e6 / counted as f64;
+    if let Some(pattern) = counters {
+        let counts = try_join_all(servers.iter().map(|redis| counted(redis, pattern))).await?;
+        let counted: u64 = counts.into_iter().sum();
+        ensure!(
+            counted == run.decisions,
+            "{} decisions, but Redis counted {counted}",
+            run.decisions
+        );
+    }
+    let cpu_us_a_decision = (cpu - cpu_before) * 1e6 / run.decisions as f64;
     Ok((run, Cost { bytes: bytes - bytes_before, cpu_us_a_decision }))
 }
 

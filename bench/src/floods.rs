@@ -7,8 +7,9 @@ use chaos::Redis;
 use reqwest::{Client, StatusCode, header::SET_COOKIE};
 
 use crate::{
-    report::{Figure, Samples, Who},
-    servers::{PASSWORD, Server, client},
+    figures::{Figure, Who},
+    report::Samples,
+    servers::{PASSWORD, SQLITE, Server, client},
     tools::empty,
     wrk::{POLICIES, Wrk},
 };
@@ -18,7 +19,7 @@ const FLOODER: &str = "bruno@example.com";
 
 pub async fn round(redis: &Redis, length: Duration, samples: &mut Samples) -> Result<()> {
     empty(redis).await?;
-    let (server, client) = (Server::catraca(redis, "1/1h").await?, client()?);
+    let (server, client) = (Server::catraca(redis, "1/1h", SQLITE).await?, client()?);
     let mut cookies = Vec::new();
     for email in [OWNER, FLOODER] {
         server.add_user(email)?;
@@ -60,7 +61,7 @@ pub async fn round(redis: &Redis, length: Duration, samples: &mut Samples) -> Re
             }
         };
         tokio::select! {
-            load = flood.run(&server, length) => ensure!(load?.requests > 0, "no flood on {}", flood.path),
+            load = flood.run(server.address(), length) => ensure!(load?.requests > 0, "no flood on {}", flood.path),
             failed = watch => return failed,
         }
     }

@@ -7,19 +7,23 @@ use governor::RateLimiter;
 use limiter::{Key, Limiter, Outage, Policy, Source};
 
 use crate::{
-    report::{Figure, Samples, Who},
-    tools::{NO_LIMIT, address},
+    figures::{Figure, Who},
+    report::Samples,
+    tools::{address, no_limit},
 };
 
 const KEYS: u64 = 100_000;
-const PASSES: u64 = 50;
+const PASSES: u64 = 30;
 
 pub async fn round(samples: &mut Samples) -> Result<()> {
     let names: Vec<_> = (0..KEYS).map(|n| address(n, KEYS).to_string()).collect();
     let keys: Vec<_> = names.iter().map(Key::new).collect();
 
-    let quota =
-        Limiter::builder().start()?.quota(Policy::new("api", NO_LIMIT.parse()?, Outage::Allow))?;
+    let quota = Limiter::builder().start()?.quota(Policy::new(
+        "api",
+        no_limit().parse()?,
+        Outage::Allow,
+    ))?;
     let ours = async |key: &Key| {
         let decision = quota.consume(key).await;
         decision.is_allowed() && decision.source() == Source::Local

@@ -1,5 +1,5 @@
--- For wrk. Its arguments are how many client addresses to play, and a form to post or "". In the
--- form, NUMBER stands for that of the address.
+-- For wrk. Its arguments are how many client addresses to play, a form to post or "", and any API
+-- tokens to send in turn. In the form, NUMBER stands for that of the address.
 
 local requests, turn = {}, 0
 
@@ -10,6 +10,7 @@ function init(args)
     local address = ("10.%d.%d.%d"):format(k / 65536, k / 256 % 256, k % 256)
     local headers = { ["X-Forwarded-For"] = address }
     for name, value in pairs(wrk.headers) do headers[name] = value end
+    if args[3] then headers["Authorization"] = "Bearer " .. args[3 + n % (#args - 2)] end
     if form ~= "" then
       headers["Content-Type"] = "application/x-www-form-urlencoded"
       requests[n] = wrk.format("POST", nil, headers, (form:gsub("NUMBER", n)))

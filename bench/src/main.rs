@@ -3,10 +3,13 @@
 
 mod callers;
 mod chart;
+mod contender;
 mod decisions;
+mod figures;
 mod floods;
 mod http;
 mod in_memory;
+mod layers;
 mod report;
 mod servers;
 mod tools;
@@ -20,13 +23,19 @@ use clap::{Parser, ValueEnum};
 
 use crate::report::Samples;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 struct Options {
     #[arg(long, default_value_t = 5)]
     rounds: u32,
     /// How long each measurement lasts
-    #[arg(long, default_value_t = 3)]
+    #[arg(long, default_value_t = 2)]
     seconds: u64,
+    /// A PostgreSQL URL. `./dev bench` starts a server and passes it
+    #[arg(long)]
+    postgres: String,
     /// Run one part only
     #[arg(long)]
     only: Option<Part>,
@@ -47,8 +56,6 @@ enum Part {
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::parse();
-    #[allow(deprecated, reason = "as in the server")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let (length, wanted) =
         (Duration::from_secs(options.seconds), |part| options.only.is_none_or(|only| only == part));
 
@@ -56,17 +63,19 @@ async fn main() -> Result<()> {
     for round in 1..=options.rounds {
         eprintln!("round {round} of {}", options.rounds);
         if wanted(Part::Decisions) {
-            decisions::many_callers(&mut redis, length, &mut samples).await?;
             decisions::on_cluster(length, &mut samples).await?;
+            decisions::beside_peers(&mut redis, length, &mut samples).await?;
+            decisions::beyond_the_limit(&redis, &mut samples).await?;
         }
         if wanted(Part::OneCaller) {
             decisions::one_caller(&mut redis, length, &mut samples).await?;
         }
         if wanted(Part::InMemory) {
             in_memory::round(&mut samples).await?;
+            layers::round(length, &mut samples).await?;
         }
         if wanted(Part::Http) {
-            http::round(&mut redis, length, &mut samples).await?;
+            http::round(&mut redis, &options.postgres, length, &mut samples).await?;
         }
         if wanted(Part::Floods) {
             floods::round(&redis, length, &mut samples).await?;

@@ -1,6 +1,7 @@
 use std::{
     env,
     fs::{self, File},
+    net::SocketAddr,
     process::Command,
 };
 
@@ -12,20 +13,22 @@ use tempfile::TempDir;
 use crate::tools::{PEERS, last_line};
 
 pub const PASSWORD: &str = "turnstile at the old harbour";
+pub const SQLITE: &str = "sqlite://catraca.db";
 
 /// `catraca serve` or its Express twin.
 pub struct Server {
     process: Process,
     port: Port,
     folder: TempDir,
+    database: String,
 }
 
 impl Server {
-    /// The release build beside this program, with default logging, on SQLite.
-    pub async fn catraca(redis: &Redis, api_limit: &str) -> Result<Self> {
+    /// The release build beside this program, with default logging.
+    pub async fn catraca(redis: &Redis, api_limit: &str, database: &str) -> Result<Self> {
         let mut command = catraca("serve")?;
         command.envs([("API_LIMIT", api_limit), ("TRUSTED_PROXIES", "127.0.0.1")]);
-        Self::start(&mut command, redis).await
+        Self::start(&mut command, redis, database).await
     }
 
     /// It answers every allowed call with `body`.
@@ -35,17 +38,26 @@ impl Server {
         command
             .arg(format!("{PEERS}/express.js"))
             .envs([("NODE_ENV", "production"), ("BODY", body)]);
-        Self::start(&mut command, redis).await
+        Self::start(&mut command, redis, "").await
     }
 
-    async fn start(command: &mut Command, redis: &Redis) -> Result<Self> {
+    async fn start(command: &mut Command, redis: &Redis, database: &str) -> Result<Self> {
         let (port, folder) = (Port::claim()?, TempDir::new()?);
         let log = File::create(folder.path().join("log"))?;
         command.env("LISTEN", port.address().to_string()).env("REDIS_URL", redis.url());
-        command.current_dir(&folder).stdout(log.try_clone()?).stderr(log);
-        let server = Self { process: Process::spawn(command)?, port, folder };
+        command
+            .env("DATABASE_URL", database)
+            .current_dir(&folder)
+            .stdout(log.try_clone()?)
+            .stderr(log);
+        let server =
+            Self { process: Process::spawn(command)?, port, folder, database: database.into() };
         chaos::until("the server listens", async || server.has_logged("listening")).await?;
         Ok(server)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.port.address()
     }
 
     pub fn url(&self, path: &str) -> String {
@@ -73,6 +85,7 @@ impl Server {
         let mut add = catraca("user")?;
         let added = add
             .args(["add", email])
+            .env("DATABASE_URL", &self.database)
             .current_dir(&self.folder)
             .stdin(File::open(input)?)
             .output()?;
@@ -80,12 +93,19 @@ impl Server {
         Ok(())
     }
 
-    pub async fn new_token(&self) -> Result<String> {
-        let (email, password) = ("ana@example.com", PASSWORD);
-        self.add_user(email)?;
-        let request = client()?.post(self.url("/api/v1/tokens"));
-        let answer = request.json(&json!({ "email": email, "password": password })).send().await?;
-        Ok(answer.json::<Value>().await?["token"].as_str().context("no token")?.into())
+    /// For a new user, since PostgreSQL keeps those of earlier rounds.
+    pub async fn new_tokens(&self, count: u64) -> Result<Vec<String>> {
+        let email = format!("process-{}@example.com", self.process.id());
+        self.add_user(&email)?;
+        let (client, mut tokens) = (client()?, Vec::new());
+        for _ in 0..count {
+            let request = client.post(self.url("/api/v1/tokens"));
+            let answer =
+                request.json(&json!({ "email": email, "password": PASSWORD })).send().await?;
+            tokens
+                .push(answer.json::<Value>().await?["token"].as_str().context("no token")?.into());
+        }
+        Ok(tokens)
     }
 }
 
@@ -96,9 +116,5 @@ fn catraca(subcommand: &str) -> Result<Command> {
 }
 
 pub fn client() -> reqwest::Result<reqwest::Client> {
-    reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only([])
-        .redirect(reqwest::redirect::Policy::none())
-        .build()
+    reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build()
 }

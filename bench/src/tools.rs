@@ -6,11 +6,16 @@ use tokio::process::Command;
 
 pub const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers");
 
-pub const OUR_KEYS: &str = "catraca:w1:api:";
-pub const PEER_KEYS: &str = "rlflx:";
+/// The keys that hold counts, as patterns.
+pub const OUR_KEYS: &str = "catraca:*api:*";
+pub const NODE_KEYS: &str = "rlflx:*";
 
-/// So high that nothing is refused.
-pub const NO_LIMIT: &str = "1000000000/1h";
+/// So many an hour that nothing is refused.
+pub const NO_LIMIT: u32 = 1_000_000_000;
+
+pub fn no_limit() -> String {
+    format!("{NO_LIMIT}/1h")
+}
 
 /// The `n`th of a walk that visits each of `keys` addresses once before it repeats, in an order
 /// that no cache can follow. The peers walk the same way.
@@ -31,13 +36,9 @@ pub async fn empty(redis: &Redis) -> Result<()> {
     Ok(redis.expect_ok(&["CONFIG", "RESETSTAT"]).await?)
 }
 
-/// The sum of the counters whose keys start with `prefix`.
-pub async fn counted(redis: &Redis, prefix: &str) -> Result<u64> {
-    const SUM: &str = "
-        local sum = 0
-        for _, key in ipairs(redis.call('KEYS', ARGV[1] .. '*')) do sum = sum + redis.call('GET', key) end
-        return sum";
-    Ok(redis.cli(&["EVAL", SUM, "0", prefix]).await?.parse()?)
+/// The sum of the counters whose keys match `pattern`.
+pub async fn counted(redis: &Redis, pattern: &str) -> Result<u64> {
+    Ok(redis.cli(&["EVAL", include_str!("counted.lua"), "0", pattern]).await?.parse()?)
 }
 
 /// A number from `INFO`.

@@ -1,10 +1,10 @@
-use std::time::Duration;
+use std::{net::SocketAddr, time::Duration};
 
 use anyhow::Result;
 use serde::Deserialize;
 use tokio::process::Command;
 
-use crate::{servers::Server, tools::last_line};
+use crate::tools::last_line;
 
 pub const POLICIES: &str = "/api/v1/policies";
 
@@ -18,6 +18,8 @@ pub struct Wrk<'a> {
     pub header: Option<&'a str>,
     /// A form to post, or nothing. See `load.lua`.
     pub form: &'a str,
+    /// API tokens to send in turn.
+    pub tokens: &'a [String],
 }
 
 /// What `load.lua` prints.
@@ -30,14 +32,24 @@ pub struct Load {
 }
 
 impl Wrk<'_> {
-    pub const CALLS: Self =
-        Self { path: POLICIES, connections: 64, addresses: 100_000, header: None, form: "" };
+    pub const CALLS: Self = Self {
+        path: POLICIES,
+        connections: 64,
+        addresses: 100_000,
+        header: None,
+        form: "",
+        tokens: &[],
+    };
 
     /// From ever new addresses and for ever new emails, so that no lock spares a hash.
     pub const GUESSES: Self =
         Self { path: "/login", form: "email=NUMBER@example.com&password=guess", ..Self::CALLS };
 
-    pub async fn run(self, server: &Server, length: Duration) -> Result<Load> {
+    pub async fn warm_up(self, server: SocketAddr) -> Result<()> {
+        self.run(server, Duration::from_secs(1)).await.map(drop)
+    }
+
+    pub async fn run(self, server: SocketAddr, length: Duration) -> Result<Load> {
         let mut wrk = Command::new("wrk");
         wrk.args([
             "--threads",
@@ -52,9 +64,9 @@ impl Wrk<'_> {
         wrk.args([
             "--script",
             concat!(env!("CARGO_MANIFEST_DIR"), "/src/load.lua"),
-            &server.url(self.path),
+            &format!("http://{server}{}", self.path),
         ]);
-        wrk.args(["--", &self.addresses.to_string(), self.form]);
+        wrk.args(["--", &self.addresses.to_string(), self.form]).args(self.tokens);
         Ok(serde_json::from_str(&last_line(&mut wrk).await?)?)
     }
 }

@@ -1,0 +1,125 @@
+//! What is measured, and the targets.
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Who {
+    Ours,
+    Peer,
+}
+
+/// In the order of the table.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum Figure {
+    #[strum(to_string = "Decisions a second, beside rate-limiter-flexible")]
+    Decisions,
+    #[strum(to_string = "… 99th percentile, µs")]
+    DecisionP99,
+    #[strum(to_string = "… Redis CPU, µs a decision")]
+    RedisCpu,
+    #[strum(to_string = "… Redis bytes a key")]
+    BytesPerKey,
+    #[strum(to_string = "limitador's exact store, a second")]
+    Limitador,
+    #[strum(to_string = "limitador's cached store, a second")]
+    CachedLimitador,
+    #[strum(to_string = "Admitted beyond a limit of 1,000, beside limitador's exact store")]
+    Beyond,
+    #[strum(to_string = "… by its cached store")]
+    BeyondCached,
+    #[strum(to_string = "Bare pipelined `INCR`s a second")]
+    Ceiling,
+    #[strum(to_string = "With 1,000,000 keys, a second")]
+    MillionKeys,
+    #[strum(to_string = "GCRA, a second")]
+    Gcra,
+    #[strum(to_string = "A quota in `limit_locally`, a second")]
+    LimitLocally,
+    #[strum(to_string = "Claims on two stacked limits, a second")]
+    Stacked,
+    #[strum(to_string = "A guard's reserve and settle, a second")]
+    Guard,
+    #[strum(to_string = "On a Cluster of three, a second")]
+    Cluster,
+    #[strum(to_string = "… Redis CPU, µs a decision")]
+    ClusterCpu,
+    #[strum(to_string = "… with 12 buckets, a second")]
+    TwelveBuckets,
+    #[strum(to_string = "… Redis CPU, µs a decision")]
+    TwelveBucketsCpu,
+    #[strum(to_string = "… with 3 buckets, a second")]
+    ThreeBuckets,
+    #[strum(to_string = "… Redis CPU, µs a decision")]
+    ThreeBucketsCpu,
+    #[strum(to_string = "One caller, median µs, beside rate-limiter-flexible")]
+    OneCaller,
+    #[strum(to_string = "… of a bare `INCR`")]
+    RoundTrip,
+    #[strum(to_string = "Memory store, ns a decision, beside governor")]
+    InMemory,
+    #[strum(to_string = "An axum route with no Redis, a second, beside tower-governor")]
+    Layer,
+    #[strum(to_string = "`GET /api/v1/policies` a second, beside Express in one process")]
+    Http,
+    #[strum(to_string = "… 99th percentile, ms")]
+    HttpP99,
+    #[strum(to_string = "… with Express on every core")]
+    ExpressOnEveryCore,
+    #[strum(to_string = "… in a sign-in flood")]
+    DuringSignIns,
+    #[strum(to_string = "… and that flood's sign-ins a second")]
+    SignIns,
+    #[strum(to_string = "`GET /healthz`, with no limiter, a second")]
+    Unlimited,
+    #[strum(to_string = "`GET /api/v1/me` with tokens, a second")]
+    WithToken,
+    #[strum(to_string = "… on PostgreSQL")]
+    WithTokenOnPostgres,
+    #[strum(to_string = "Requests on one refused key, for each that reaches Redis")]
+    Flood,
+    #[strum(to_string = "Unmetered decisions in five floods")]
+    UnmeteredInFloods,
+    #[strum(to_string = "… a known browser's slowest sign-in, s")]
+    SignInInFloods,
+    #[strum(to_string = "Server MB under load, Redis up")]
+    MemoryUp,
+    #[strum(to_string = "… after as much load again")]
+    MemoryUpLater,
+    #[strum(to_string = "Server MB under load, Redis dead")]
+    MemoryDead,
+    #[strum(to_string = "… after as much load again")]
+    MemoryDeadLater,
+}
+
+pub enum Goal {
+    AtLeast(f64),
+    AtMost(f64),
+    None,
+}
+
+/// A result is `None` if its part was not run.
+#[rustfmt::skip]
+pub fn ratios(median: impl Fn(Figure, Who) -> Option<f64>) -> Vec<(&'static str, Option<f64>, Goal)> {
+    use {Figure::*, Goal::{AtLeast, AtMost}};
+    let ours = |figure| median(figure, Who::Ours);
+    let to_ours = |a, b| Some(ours(a)? / ours(b)?);
+    let to_peer = |a, b| Some(ours(a)? / median(b, Who::Peer)?);
+    let memory = [MemoryUp, MemoryUpLater, MemoryDead, MemoryDeadLater].into_iter().filter_map(ours);
+    vec![
+        ("Decisions a second, to rate-limiter-flexible", to_peer(Decisions, Decisions), AtLeast(7.0)),
+        ("… to limitador's exact store", to_peer(Decisions, Limitador), AtLeast(3.0)),
+        ("… to limitador's cached store", to_peer(Decisions, CachedLimitador), Goal::None),
+        ("… to the bare `INCR` ceiling", to_peer(Decisions, Ceiling), AtLeast(0.55)),
+        ("GCRA, to the fixed window", to_ours(Gcra, Decisions), AtLeast(0.7)),
+        ("1,000,000 keys, to 100,000", to_ours(MillionKeys, Decisions), AtLeast(0.8)),
+        ("Redis CPU on Cluster with 3 buckets, to one server", to_ours(ThreeBucketsCpu, RedisCpu), AtMost(2.0)),
+        ("One caller's time, to rate-limiter-flexible", to_peer(OneCaller, OneCaller), Goal::None),
+        ("Memory store's time, to governor", to_peer(InMemory, InMemory), AtMost(1.0)),
+        ("Requests a second with no Redis, to tower-governor", to_peer(Layer, Layer), Goal::None),
+        ("Requests a second, to Express in one process", to_peer(Http, Http), AtLeast(8.0)),
+        ("… to Express on every core", to_peer(Http, ExpressOnEveryCore), Goal::None),
+        ("Calls with a token, to calls without", to_ours(WithToken, Http), AtLeast(0.75)),
+        ("… on PostgreSQL", to_ours(WithTokenOnPostgres, Http), AtLeast(0.75)),
+        ("API calls during a sign-in flood, to without", to_ours(DuringSignIns, Http), AtLeast(0.7)),
+        ("Requests in a flood, to those that reach Redis", ours(Flood), AtLeast(100.0)),
+        ("Most server memory, in MB", memory.reduce(f64::max), AtMost(64.0)),
+    ]
+}
