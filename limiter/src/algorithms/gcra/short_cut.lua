@@ -2,7 +2,7 @@
 -- refusal included, goes to packed.lua.
 
 local call, pack, unpack = redis.call, struct.pack, struct.unpack
-local limit, window = rules.terms.limit, rules.terms.window
+local limit, window, burst = rules.terms.limit, rules.terms.window, rules.terms.burst
 local point = window * 1000
 
 local function spend(key)
@@ -17,7 +17,7 @@ local function spend(key)
     level, drained = level - gone, drained + gone
     if level <= 0 then began, level, drained, refunded = micros, 0, 0, 0 end
   end
-  if point > rules.terms.burst * point - level then return end
+  if point > burst * point - level then return end
   level = level + point
 
   -- Moving an expiry costs Redis half as much again, so it is set a window ahead and then kept.

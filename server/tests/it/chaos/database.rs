@@ -1,6 +1,7 @@
 use chaos::{Link, Proxy};
-use futures_util::future::join_all;
 use serde_json::json;
+use sqlx::{AnyConnection, Connection, Executor};
+use tokio::task::JoinSet;
 
 use crate::support::*;
 
@@ -41,8 +42,19 @@ async fn tokens_work_again_after_their_lookups_have_hung() {
     let server = world.serve(&[("DATABASE_URL", &url)]).await;
     let script = server.stranger().authorised(ANA).await;
 
+    // Their answers are lost while as many queries as can run are waiting for a lock.
+    let mut holder = AnyConnection::connect(&world.db.url).await.unwrap();
+    holder.execute("BEGIN; LOCK TABLE api_tokens").await.unwrap();
+    let mut calls = JoinSet::new();
+    for waiting in 1..=2 {
+        let script = script.on(&server);
+        calls.spawn(async move { script.get("/api/v1/me").await });
+        let locks = "pg_locks WHERE relation = 'api_tokens'::regclass AND NOT granted";
+        until("it waits", async || world.db.count(locks).await >= waiting).await;
+    }
     proxy.set(Link::Swallow);
-    for reply in join_all((0..20).map(|_| script.get("/api/v1/me"))).await {
+    holder.close().await.unwrap();
+    for reply in calls.join_all().await {
         reply.assert(503, "database is unavailable");
     }
     proxy.set(Link::Open);
