@@ -26,8 +26,12 @@ pub enum Work {
     Stacked,
     /// Reserves, and settles as a failure.
     Guard,
-    Limitador,
-    CachedLimitador,
+    Limitador {
+        threads: usize,
+    },
+    CachedLimitador {
+        threads: usize,
+    },
 }
 
 pub enum Caller {
@@ -41,14 +45,17 @@ pub enum Caller {
 impl Work {
     /// Ours has a second thread of its own.
     pub fn threads(self) -> usize {
-        if matches!(self, Self::Limitador | Self::CachedLimitador) { 2 } else { 1 }
+        match self {
+            Self::Limitador { threads } | Self::CachedLimitador { threads } => threads,
+            _ => 1,
+        }
     }
 
     /// Starts one instance that allows `limit` calls an hour, and returns `callers` for it.
     pub async fn start(self, url: &str, limit: u32, callers: usize) -> Result<Vec<Caller>> {
         match self {
-            Self::Limitador => limitador(AsyncRedisStorage::new(url).await?, limit, callers),
-            Self::CachedLimitador => {
+            Self::Limitador { .. } => limitador(AsyncRedisStorage::new(url).await?, limit, callers),
+            Self::CachedLimitador { .. } => {
                 let storage = CachedRedisStorageBuilder::new(url).max_cached_counters(1_000_000);
                 let storage = storage.batch_size(1000).response_timeout(PATIENCE).build().await?;
                 limitador(storage, limit, callers)

@@ -53,16 +53,24 @@ pub async fn beside_peers(
         samples.add(Figure::RedisCpu, who, cost.cpu_us_a_decision);
         samples.add(Figure::BytesPerKey, who, cost.bytes / KEYS as f64);
     }
-    for (figure, who, work, keys) in [
-        (Figure::Gcra, Who::Ours, Work::Gcra, KEYS),
-        (Figure::Limitador, Who::Peer, Work::Limitador, KEYS),
-        (Figure::CachedLimitador, Who::Peer, Work::CachedLimitador, KEYS),
-        (Figure::MillionKeys, Who::Ours, Work::Window, 10 * KEYS),
-        (Figure::LimitLocally, Who::Ours, Work::LimitLocally, KEYS),
-        (Figure::Stacked, Who::Ours, Work::Stacked, KEYS),
-        (Figure::Guard, Who::Ours, Work::Guard, KEYS),
+    for (figure, work, keys) in [
+        (Figure::Gcra, Work::Gcra, KEYS),
+        (Figure::MillionKeys, Work::Window, 10 * KEYS),
+        (Figure::LimitLocally, Work::LimitLocally, KEYS),
+        (Figure::Stacked, Work::Stacked, KEYS),
+        (Figure::Guard, Work::Guard, KEYS),
     ] {
-        samples.add(figure, who, run(Contender::Rust(work), keys).await?.0.per_second);
+        samples.add(figure, Who::Ours, run(Contender::Rust(work), keys).await?.0.per_second);
+    }
+    for (figure, works) in [
+        (Figure::Limitador, [1, 2].map(|threads| Work::Limitador { threads })),
+        (Figure::CachedLimitador, [1, 2].map(|threads| Work::CachedLimitador { threads })),
+    ] {
+        let mut best = 0.0;
+        for work in works {
+            best = run(Contender::Rust(work), KEYS).await?.0.per_second.max(best);
+        }
+        samples.add(figure, Who::Peer, best);
     }
     Ok(())
 }
@@ -70,8 +78,8 @@ pub async fn beside_peers(
 pub async fn beyond_the_limit(redis: &Redis, samples: &mut Samples) -> Result<()> {
     for (figure, who, work) in [
         (Figure::Beyond, Who::Ours, Work::Window),
-        (Figure::Beyond, Who::Peer, Work::Limitador),
-        (Figure::BeyondCached, Who::Peer, Work::CachedLimitador),
+        (Figure::Beyond, Who::Peer, Work::Limitador { threads: 2 }),
+        (Figure::BeyondCached, Who::Peer, Work::CachedLimitador { threads: 2 }),
     ] {
         empty(redis).await?;
         let admitted = admitted(work, redis.url(), CALLERS, LIMIT).await?;
@@ -121,8 +129,8 @@ async fn fresh_run(
         Contender::Rust(work) => {
             let counters = match work {
                 // It is allowed to leave counts unwritten.
-                Work::CachedLimitador => None,
-                Work::Limitador => Some("*"),
+                Work::CachedLimitador { .. } => None,
+                Work::Limitador { .. } => Some("*"),
                 _ => Some(OUR_KEYS),
             };
             checked(servers, counters, measure(work, url, callers, keys, length)).await

@@ -87,6 +87,8 @@ pub enum Figure {
     MemoryDead,
     #[strum(to_string = "… after as much load again")]
     MemoryDeadLater,
+    #[strum(to_string = "Seconds to build the demo from cold, beside the first release")]
+    ColdBuild,
 }
 
 pub enum Goal {
@@ -121,5 +123,6 @@ pub fn ratios(median: impl Fn(Figure, Who) -> Option<f64>) -> Vec<(&'static str,
         ("API calls during a sign-in flood, to without", to_ours(DuringSignIns, Http), AtLeast(0.7)),
         ("Requests in a flood, to those that reach Redis", ours(Flood), AtLeast(100.0)),
         ("Most server memory, in MB", memory.reduce(f64::max), AtMost(64.0)),
+        ("A cold build of the demo, to the first release's", to_peer(ColdBuild, ColdBuild), AtMost(0.7)),
     ]
 }

@@ -3,6 +3,7 @@
 
 mod callers;
 mod chart;
+mod cold_build;
 mod contender;
 mod decisions;
 mod figures;
@@ -51,6 +52,8 @@ enum Part {
     InMemory,
     Http,
     Floods,
+    /// Only on request, since it builds the project twice
+    ColdBuild,
 }
 
 #[tokio::main]
@@ -79,6 +82,9 @@ async fn main() -> Result<()> {
         }
         if wanted(Part::Floods) {
             floods::round(&redis, length, &mut samples).await?;
+        }
+        if options.only == Some(Part::ColdBuild) {
+            cold_build::round(&mut samples).await?;
         }
     }
     samples.print();
