@@ -1,6 +1,8 @@
 import { execSync } from "node:child_process";
 import { defineConfig } from "@playwright/test";
 
+const FIND_CHROMIUM = "command -v chromium-headless-shell || command -v chromium";
+
 export default defineConfig({
   testDir: "tests",
   fullyParallel: true,
@@ -13,7 +15,7 @@ export default defineConfig({
   use: {
     actionTimeout: 30_000,
     launchOptions: {
-      executablePath: execSync("command -v chromium", { encoding: "utf8" }).trim(),
+      executablePath: execSync(FIND_CHROMIUM, { encoding: "utf8" }).trim(),
       args: [
         "--disable-background-networking",
         "--disable-component-update",

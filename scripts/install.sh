@@ -49,7 +49,7 @@ apt_unpack() {
   for package in "$folder"/apt/archives/*.deb; do dpkg --extract "$package" "$folder/root"; done
   rm -r "${folder:?}/apt"
   # Chromium's launcher in usr/bin works only where it was meant to be installed.
-  for program in "$folder/root/usr/lib/$1/$1" "$folder"/root/usr/{bin,sbin}/"$1"; do
+  for program in "$folder/root/usr/lib/chromium/$1" "$folder"/root/usr/{bin,sbin}/"$1"; do
     [[ -f $program && -x $program ]] || continue
     local libraries=("$folder"/root/{,usr/}lib/*-linux-gnu{,/pulseaudio,/systemd})
     (IFS=:; printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" exec "%s" "$@"\n' "${libraries[*]}" "$program") >"$folder/bin/$1"
@@ -80,6 +80,12 @@ need_valkey() {
 need_redis_6() {
   [[ -x $CACHE/redis-6.2/bin/redis-server ]] || conda_install "$CACHE/redis-6.2" redis-server=6.2.6 ||
     die "Redis 6.2 is missing: install \"micromamba\" and run this again"
+}
+
+# The headless shell draws no browser around each page, so the tests take far less time in it.
+need_chromium() {
+  (need_program chromium-headless-shell chromium-headless-shell) || need_program chromium chromium
+  add_cached_programs
 }
 
 # Sets TEST_POSTFIX to the folder that holds its files, which is the root if it is installed.
