@@ -17,5 +17,6 @@ mod pacing;
 mod quota;
 mod redis;
 mod released_5b2ee46;
+mod released_ed9b015;
 mod smooth;
 mod support;
