@@ -4,6 +4,7 @@
 //! if the caller panics or is killed.
 
 mod cluster;
+mod fixture;
 mod port;
 mod process;
 mod proxy;
@@ -12,6 +13,7 @@ mod sentinel;
 mod wait;
 
 pub use cluster::Cluster;
+pub use fixture::Age;
 pub use port::Port;
 pub use process::{Process, Signal};
 pub use proxy::{Link, Proxy};

@@ -2,7 +2,7 @@
 
 use std::{env, fs};
 
-use chaos::Redis;
+use chaos::{Age, Redis};
 use serde_json::Value;
 use sink::Sink;
 
@@ -14,30 +14,12 @@ async fn left_by(commit: &str) -> (World, Value) {
     let folder = format!("{}/tests/fixtures/{commit}/{database}", env!("CARGO_MANIFEST_DIR"));
     let read = |file| fs::read_to_string(format!("{folder}/{file}")).unwrap();
     let secrets: Value = serde_json::from_str(&read("secrets.json")).unwrap();
-    let age = jiff::Timestamp::now().as_millisecond() - secrets["made_at"].as_i64().unwrap();
+    let age = Age::since(secrets["made_at"].as_u64().unwrap());
 
     let (db, redis) = (Database::create().await, Redis::start().await.unwrap());
-    db.execute(&later_by(age, &read("dump.sql"))).await;
-    for line in later_by(age, &read("redis.txt")).lines() {
-        let [key, expiry, value] = line.split(' ').collect::<Vec<_>>()[..] else {
-            panic!("{line}")
-        };
-        redis.expect_ok(&["SET", key, value, "PXAT", expiry]).await.unwrap();
-    }
+    db.execute(&age.add_to(&read("dump.sql"))).await;
+    age.load(&read("redis.txt"), &redis).await.unwrap();
     (World { db, redis, smtp: Sink::start().await.unwrap() }, secrets)
-}
-
-/// Every number of 13 digits is a time in milliseconds.
-fn later_by(millis: i64, text: &str) -> String {
-    let is_separator = |c: char| " ,:()}\n".contains(c);
-    let words = text.split_inclusive(is_separator).map(|word| {
-        let digits = word.trim_end_matches(is_separator);
-        match digits.parse::<i64>() {
-            Ok(time) if digits.len() == 13 => word.replace(digits, &(time + millis).to_string()),
-            _ => word.into(),
-        }
-    });
-    words.collect()
 }
 
 #[tokio::test]
@@ -96,4 +78,51 @@ async fn mail_that_5b2ee46_left_waiting_goes_out_when_its_window_ends() {
     let link = link_in(&world.mail("Unlock", 1).await);
     assert_eq!(server.stranger().post(&link, &[]).await.status, 303);
     assert_eq!(world.mails("").len(), 1, "what was sent is not sent again");
+}
+
+const AS_ED9B015_RAN: &[(&str, &str)] = &[("REDIS_BUCKETS", "3"), ("API_LIMIT", "100/1h")];
+
+/// What the addresses of that fixture must meet, whether or not Redis has kept their counts.
+async fn check_the_locks_of_ed9b015(server: &Server) {
+    let from = |host: u8| server.client(&format!("203.0.113.{host}"));
+    let locked = from(1).try_password(ANA, PASSWORD).await;
+    assert!((1500..=1800).contains(&locked.assert(429, "would last 1 hour").retry_after()));
+    assert!((86_000..=86_400).contains(&from(4).call_api().await.assert(429, "").retry_after()));
+    assert!((900..=1200).contains(&from(6).call_api().await.assert(429, "").retry_after()));
+    assert_eq!(from(5).sign_in(ANA).await, 303);
+}
+
+#[tokio::test]
+async fn the_counts_locks_and_blocks_of_ed9b015_go_on_in_their_buckets() {
+    let (world, _) = left_by("ed9b015").await;
+    world.db.execute("DELETE FROM locks").await;
+    let server = world.serve(AS_ED9B015_RAN).await;
+
+    check_the_locks_of_ed9b015(&server).await;
+    assert_eq!(server.client("203.0.113.2").guess(ANA, 3).await, [401, 401, 429]);
+    let call = server.client("203.0.113.3").call_api().await;
+    assert_eq!(call.header("x-ratelimit-remaining"), Some("57"));
+}
+
+#[tokio::test]
+async fn the_locks_that_ed9b015_recorded_hold_without_its_redis() {
+    let (world, _) = left_by("ed9b015").await;
+    world.redis.expect_ok(&["FLUSHALL"]).await.unwrap();
+    check_the_locks_of_ed9b015(&world.serve(AS_ED9B015_RAN).await).await;
+}
+
+#[tokio::test]
+async fn a_form_that_ed9b015_answered_does_not_act_again() {
+    let (world, secrets) = left_by("ed9b015").await;
+    let server = world.serve(AS_ED9B015_RAN).await;
+    let secret = |name| secrets[name].as_str().unwrap();
+    let ana = server.client("198.51.100.1");
+    for cookie in ["catraca_session", "catraca_browser", "catraca_forms"] {
+        ana.set_cookie(cookie, secret(cookie));
+    }
+
+    let note = [("subject", "Olá"), ("body", "Hello."), ("once", secret("note_form"))];
+    assert_eq!(ana.post("/notifications", &note).await.status, 303);
+    let mails = server.stranger().with_token(secret("token")).notifications().await;
+    assert_eq!(mails.iter().filter(|mail| mail["subject"] == "Olá").count(), 1);
 }
