@@ -20,3 +20,4 @@ mod released_5b2ee46;
 mod released_ed9b015;
 mod smooth;
 mod support;
+mod upgrade;
