@@ -14,9 +14,9 @@ use crate::{
     policy::check_name,
     rate::in_range,
     redis::{KeyNames, Redis},
+    repair,
     report::Reporter,
     shared::Shared,
-    write_back,
 };
 
 /// Sets up a [`Limiter`]. Not `Debug`, since the Redis URL may hold a password.
@@ -111,8 +111,9 @@ impl Builder {
 
     /// How many keys each policy keeps in memory, for each kind of rate. The default is 100,000.
     ///
-    /// Live counts are never evicted. Beyond the cap, new keys of a quota that allows or refuses in
-    /// an outage get that treatment, and those of any other policy share 1,024 overflow counters.
+    /// Beyond the cap, a quota that allows in an outage drops its smallest counts to make room, and one
+    /// that refuses in an outage refuses new keys. New keys of any other policy share 1,024 overflow
+    /// counters. A lock is never dropped.
     pub fn max_local_keys(mut self, keys: usize) -> Self {
         self.max_local_keys = keys;
         self
@@ -124,42 +125,45 @@ impl Builder {
         self
     }
 
-    /// Starts the limiter on the current Tokio runtime. It never waits for Redis: one that is
-    /// absent now is an outage like any other.
+    /// Starts the limiter. It needs a Tokio runtime now, but can outlive that runtime. It never waits
+    /// for Redis: one that is absent now is an outage like any other.
     pub fn start(self) -> Result<Limiter, ConfigError> {
         check_name(&self.namespace)?;
         let timeout = in_range(self.timeout)?;
         let runtime = Handle::try_current().map_err(|e| ConfigError::Runtime(e.to_string()))?;
 
         let stop = CancellationToken::new();
+        let stop_when_dropped = stop.clone().drop_guard();
         let clock = Arc::new(Clock::starting_at(self.system_time));
         let reporter = Arc::new(Reporter::new(self.instance, self.observer));
-        let redis = self.redis.map(|url| {
-            let (clock, reporter) = (Arc::clone(&clock), Arc::clone(&reporter));
-            Redis::start(
-                (&url, self.ca_file.as_deref()),
+        let stores = Arc::default();
+
+        let mut redis = None;
+        if let Some(url) = &self.redis {
+            let started = Redis::start(
+                url,
+                self.ca_file.as_deref(),
                 KeyNames::new(self.namespace, self.buckets),
                 timeout,
-                clock,
-                reporter,
-                &stop,
-            )
-        });
+                Arc::clone(&clock),
+                Arc::clone(&reporter),
+                stop.clone(),
+            )?;
+            let repair =
+                repair::run(Arc::clone(&started), Arc::clone(&stores), Arc::clone(&reporter));
+            started.thread.spawn(repair);
+            redis = Some(started);
+        }
+        reporter.start(&runtime, stop);
+
         let shared = Arc::new(Shared {
-            redis: redis.transpose()?,
+            redis,
             clock,
-            reporter: Arc::clone(&reporter),
+            reporter,
             max_local_keys: self.max_local_keys,
             instances: self.instances,
-            _stop: stop.clone().drop_guard(),
+            _stop: stop_when_dropped,
         });
-
-        let stores = Arc::default();
-        if let Some(redis) = shared.redis.clone() {
-            let write_back = write_back::run(redis, Arc::clone(&stores), Arc::clone(&reporter));
-            runtime.spawn(stop.clone().run_until_cancelled_owned(write_back));
-        }
-        runtime.spawn(stop.run_until_cancelled_owned(reporter.run()));
         Ok(Limiter { shared, stores, counters: Arc::default() })
     }
 }

@@ -12,6 +12,10 @@ pub(crate) fn millis(duration: Duration) -> Millis {
     duration.as_secs() * 1000 + u64::from(duration.subsec_millis())
 }
 
+fn micros(duration: Duration) -> u64 {
+    duration.as_secs() * 1_000_000 + u64::from(duration.subsec_micros())
+}
+
 pub(crate) fn system_time(since_epoch: Millis) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_millis(since_epoch)
 }
@@ -32,8 +36,12 @@ impl Moment {
         self.micros / 1000
     }
 
-    pub fn plus(self, millis: Millis) -> Self {
-        Self { micros: self.micros + millis * 1000 }
+    pub fn plus(self, duration: Duration) -> Self {
+        self.plus_micros(micros(duration))
+    }
+
+    pub fn plus_micros(self, micros: u64) -> Self {
+        Self { micros: self.micros.saturating_add(micros) }
     }
 
     /// Zero if `earlier` is later.
@@ -60,15 +68,15 @@ impl Clock {
     }
 
     pub fn now(&self) -> Moment {
-        Moment { micros: self.micros_at_start.load(Relaxed) + self.micros_since_start() }
+        Moment { micros: self.micros_at_start.load(Relaxed) + micros(self.uptime()) }
     }
 
     pub fn set(&self, now: Moment) {
-        self.micros_at_start.store(now.micros.saturating_sub(self.micros_since_start()), Relaxed);
+        self.micros_at_start.store(now.micros.saturating_sub(micros(self.uptime())), Relaxed);
     }
 
-    fn micros_since_start(&self) -> u64 {
-        let elapsed = self.start.elapsed();
-        elapsed.as_secs() * 1_000_000 + u64::from(elapsed.subsec_micros())
+    /// The time since the limiter started, which never goes back.
+    pub fn uptime(&self) -> Duration {
+        self.start.elapsed()
     }
 }

@@ -3,7 +3,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::{Source, answer::Answer, clock::Moment, rules::Verdict};
+use crate::{
+    clock::Moment,
+    rules::{Answer, Source, Verdict},
+};
 
 /// A [`Quota`](crate::Quota)'s answer.
 #[derive(Clone, Copy, Debug)]
@@ -16,15 +19,17 @@ impl Decision {
         self.0.is_allowed()
     }
 
-    /// How long to wait, if refused. The [source](Self::source) tells a caller who is over the limit
-    /// from one who is refused because the store is down.
+    /// How long to wait, if refused. `None` also if the cost never fits, since no wait would help.
+    ///
+    /// The [source](Self::source) tells a caller who is over the limit from one who is refused
+    /// because the store is down.
     pub fn retry_after(&self) -> Option<Duration> {
         self.0.wait().map(whole_seconds)
     }
 
     /// How many points are left. `None` if nothing is being counted.
     pub fn remaining(&self) -> Option<u32> {
-        self.0.if_metered(self.0.reading.remaining)
+        self.0.is_metered().then_some(self.0.remaining)
     }
 
     /// How long until all points are back; zero if none is spent. `None` if nothing is being counted.
@@ -34,13 +39,19 @@ impl Decision {
 
     /// When all points are back, by the store's clock. `None` if nothing is being counted.
     pub fn resets_at(&self) -> Option<SystemTime> {
-        let since_epoch = whole_seconds(self.0.reading.resets_at.since(Moment::default()));
-        self.0.if_metered(SystemTime::UNIX_EPOCH + since_epoch)
+        let since_epoch = whole_seconds(self.0.resets_at.since(Moment::default()));
+        self.0.is_metered().then_some(SystemTime::UNIX_EPOCH + since_epoch)
     }
 
     /// Where the answer came from.
     pub fn source(&self) -> Source {
         self.0.source
+    }
+
+    /// How long until the refused call fits, or else until one more point is left.
+    #[cfg(feature = "http")]
+    pub(crate) fn wait_for_more(&self) -> Duration {
+        whole_seconds(self.0.wait().unwrap_or(self.0.more_at.since(self.0.now)))
     }
 }
 
@@ -51,12 +62,12 @@ pub struct Standing(pub(crate) Answer);
 impl Standing {
     /// The lock that is running, if any.
     pub fn lock(&self) -> Option<Lock> {
-        (self.0.reading.is_refusal() && !self.0.log_only).then_some(Lock(self.0))
+        (self.0.is_violation() && !self.0.log_only).then_some(Lock(self.0))
     }
 
     /// How many more failures it takes to start a lock. `None` if nothing is being counted.
     pub fn remaining(&self) -> Option<u32> {
-        self.0.if_metered(self.0.reading.remaining)
+        self.0.is_metered().then_some(self.0.remaining)
     }
 
     /// How long until the lock ends, or else the window of failures. `None` if nothing is being counted.
@@ -66,7 +77,7 @@ impl Standing {
 
     /// How long the next lock would last.
     pub fn next_lock(&self) -> Duration {
-        whole_seconds(Duration::from_millis(self.0.reading.next_lock))
+        whole_seconds(Duration::from_millis(self.0.next_lock))
     }
 
     /// Where the answer came from.
@@ -87,17 +98,17 @@ impl Lock {
 
     /// How long the lock after this one would last.
     pub fn next_lock(&self) -> Duration {
-        whole_seconds(Duration::from_millis(self.0.reading.next_lock))
+        whole_seconds(Duration::from_millis(self.0.next_lock))
     }
 
     /// Whether the failure just reported started it: the moment to tell the owner.
     pub fn is_new(&self) -> bool {
-        self.0.reading.verdict == Verdict::JustLocked
+        self.0.verdict == Verdict::JustLocked
     }
 
     /// Whether it comes from [`Guard::block`](crate::Guard::block), not from failures.
     pub fn is_block(&self) -> bool {
-        self.0.reading.lock_step == Some(0)
+        self.0.lock_step == Some(0)
     }
 
     /// Where the answer came from.
@@ -107,7 +118,7 @@ impl Lock {
 }
 
 fn resets_in(answer: &Answer) -> Option<Duration> {
-    answer.if_metered(whole_seconds(answer.reading.resets_at.since(answer.reading.now)))
+    answer.is_metered().then_some(whole_seconds(answer.resets_at.since(answer.now)))
 }
 
 pub(crate) fn whole_seconds(wait: Duration) -> Duration {

@@ -3,11 +3,10 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
-    Key, Ladder, Lock, Policy, Source, Standing, StoreError,
-    answer::Answer,
+    Key, Ladder, Lock, Policy, Source, Standing, StoreError, background,
     counter::Counter,
     per_request,
-    rules::{HoldId, Op, Verdict},
+    rules::{Answer, HoldId, Op, Verdict},
 };
 
 /// How long a caller waits for a point that attempts under way are holding.
@@ -46,30 +45,33 @@ impl Guard {
     /// Reserves a point for one attempt. If others hold them all, up to 256 callers in this process
     /// wait for one, for up to ten seconds.
     pub async fn reserve(&self, key: &Key) -> Reserve {
-        let hold = HoldId::random();
-        let answer = per_request(self.wait_for_a_point(key, hold)).await;
-        self.counter.report(key, &answer);
+        let (answer, hold) = per_request(self.wait_for_a_point(key)).await;
+        self.counter.report.decision(key, &answer);
         if answer.is_allowed() {
-            let (counter, key) = (Arc::clone(&self.counter), key.clone());
-            return Reserve::Granted(Attempt { counter, key, hold, source: answer.source });
+            let counter = Arc::clone(&self.counter);
+            let attempt = Attempt { counter, key: key.clone(), hold, source: answer.source };
+            return Reserve::Granted(attempt);
         }
         Standing(answer).lock().map_or(Reserve::Busy, Reserve::Locked)
     }
 
-    async fn wait_for_a_point(&self, key: &Key, hold: HoldId) -> Answer {
+    async fn wait_for_a_point(&self, key: &Key) -> (Answer, HoldId) {
         let deadline = Instant::now() + WAIT_FOR_A_POINT;
-        let (mut pause, mut place) = (FIRST_PAUSE, None);
+        let mut pause = FIRST_PAUSE;
+        let mut place = None;
         loop {
+            // Each try has its own id, since a repair may be about to release that of an earlier one.
+            let hold = HoldId::random();
             let answer = self.counter.decide(key, self.counter.call(Op::Reserve(hold))).await;
-            let points_are_held = answer.reading.verdict == Verdict::Busy
+            let points_are_held = answer.verdict == Verdict::Busy
                 && answer.source != Source::Unavailable
                 && !answer.log_only;
             if !points_are_held || Instant::now() >= deadline {
-                return answer;
+                return (answer, hold);
             }
             place = place.or_else(|| self.counter.lines.join(key.id(), MOST_WAITING_ON_A_KEY));
             if place.is_none() {
-                return answer;
+                return (answer, hold);
             }
             // Polled, because the point may be freed on another instance.
             sleep_until(deadline.min(Instant::now() + pause)).await;
@@ -79,14 +81,19 @@ impl Guard {
 
     /// Counts a failure that reserved nothing here, such as one that another guard admitted.
     pub async fn add_failure(&self, key: &Key) -> Standing {
-        let answer = self.counter.decide(key, self.counter.call(Op::Fail(HoldId::random()))).await;
-        self.counter.report_failure(key, &answer, false);
-        Standing(answer)
+        let counter = Arc::clone(&self.counter);
+        let key = key.clone();
+        background::finish(self.counter.thread(), async move {
+            let answer = counter.decide(&key, counter.call(Op::Fail(None))).await;
+            counter.report.failure(&key, &answer, false);
+            Standing(answer)
+        })
+        .await
     }
 
     /// Where the key stands. Spends nothing.
     pub async fn peek(&self, key: &Key) -> Standing {
-        Standing(self.counter.decide(key, self.counter.call(Op::Look(1))).await)
+        Standing(self.counter.decide(key, self.counter.call(Op::Peek(1))).await)
     }
 
     /// Like [`peek`](Self::peek), but fails rather than use the outage mode.
@@ -101,6 +108,9 @@ impl Guard {
 
     /// Locks the key for `length`, up to ten years. It shortens no lock, climbs no step and
     /// forgives no failure.
+    ///
+    /// If it fails to reach Redis, the block still holds in this process, and is written back when
+    /// Redis returns. Until then, other processes do not know of it.
     pub async fn block(&self, key: &Key, length: Duration) -> Result<(), StoreError> {
         self.counter.block(key, length).await
     }
@@ -117,7 +127,8 @@ impl Guard {
 }
 
 /// A reserved point. Dropped unsettled, it counts as no failure and lapses after 30 seconds, so
-/// settle it in a task that a client cannot cancel by hanging up.
+/// do the work in a task that a client cannot cancel by hanging up. Once [`release`](Self::release)
+/// or [`fail`](Self::fail) has been polled, it is finished even if its future is dropped.
 #[derive(Debug)]
 #[must_use = "an attempt must be released or failed"]
 pub struct Attempt {
@@ -130,14 +141,18 @@ pub struct Attempt {
 impl Attempt {
     /// Gives the point back. Earlier failures stay.
     pub async fn release(self) {
-        self.settle(Op::Release(self.hold)).await;
+        let thread = self.counter.thread();
+        background::finish(thread, async move { self.settle(Op::Release(self.hold)).await }).await;
     }
 
     /// Counts a failure. The one that reaches the limit starts the lock.
     pub async fn fail(self) -> Standing {
-        let answer = self.settle(Op::Fail(self.hold)).await;
-        self.counter.report_failure(&self.key, &answer, true);
-        Standing(answer)
+        background::finish(self.counter.thread(), async move {
+            let answer = self.settle(Op::Fail(Some(self.hold))).await;
+            self.counter.report.failure(&self.key, &answer, true);
+            Standing(answer)
+        })
+        .await
     }
 
     /// Where the point was reserved.
@@ -145,11 +160,12 @@ impl Attempt {
         self.source
     }
 
+    /// A point is settled where it was reserved.
     async fn settle(&self, op: Op) -> Answer {
         let call = self.counter.call(op);
         match self.source {
             Source::Redis => self.counter.decide(&self.key, call).await,
-            _ => self.counter.without_redis(&self.key, call),
+            _ => self.counter.decide_without_redis(&self.key, call),
         }
     }
 }

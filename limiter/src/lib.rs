@@ -2,7 +2,7 @@
 #![warn(missing_docs)]
 
 mod algorithms;
-mod answer;
+mod background;
 mod builder;
 mod claim;
 mod clock;
@@ -20,6 +20,7 @@ mod policy;
 mod quota;
 mod rate;
 mod redis;
+mod repair;
 mod report;
 mod request;
 mod rules;
@@ -27,9 +28,7 @@ mod shared;
 mod store;
 #[cfg(test)]
 mod tests;
-mod write_back;
 
-pub use answer::Source;
 pub use builder::Builder;
 pub use claim::{Charge, Claim, Reason, Refusal};
 pub use decision::{Decision, Lock, Standing};
@@ -44,3 +43,4 @@ pub use rate::{Ladder, Rate};
 pub use redis::ServerInfo;
 pub use report::{Event, Fallbacks, Observer, Outcome};
 pub use request::per_request;
+pub use rules::Source;

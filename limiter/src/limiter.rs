@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::{
     ConfigError, Guard, Key, Ladder, LockRecord, Policy, Quota, ServerInfo, StoreError,
-    counter::Counter, shared::Shared, write_back::Stores,
+    counter::Counter, repair::Stores, shared::Shared,
 };
 
 /// One store, shared by any number of policies. Cheap to clone.

@@ -11,7 +11,7 @@ impl Quota {
     /// Spends one point, if one is left.
     pub async fn consume(&self, key: &Key) -> Decision {
         let answer = self.0.decide(key, self.0.call(Op::Spend(1))).await;
-        self.0.report(key, &answer);
+        self.0.report.decision(key, &answer);
         Decision(answer)
     }
 
@@ -23,7 +23,7 @@ impl Quota {
 
     /// Says whether one point is left, and spends nothing.
     pub async fn peek(&self, key: &Key) -> Decision {
-        Decision(self.0.decide(key, self.0.call(Op::Look(1))).await)
+        Decision(self.0.decide(key, self.0.call(Op::Peek(1))).await)
     }
 
     /// Like [`peek`](Self::peek), but fails rather than use the outage mode.
@@ -38,6 +38,9 @@ impl Quota {
 
     /// Refuses the key for `length`, up to ten years, at any rate. It shortens no block, and gives
     /// no point back.
+    ///
+    /// If it fails to reach Redis, the block still holds in this process, and is written back when
+    /// Redis returns. Until then, other processes do not know of it.
     pub async fn block(&self, key: &Key, length: Duration) -> Result<(), StoreError> {
         self.0.block(key, length).await
     }

@@ -2,7 +2,10 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
-use crate::ConfigError;
+use crate::{
+    ConfigError,
+    clock::{Millis, millis},
+};
 
 /// Keeps every time within the 14 digits that Redis's JSON encoder writes exactly.
 pub(crate) const LONGEST: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
@@ -62,6 +65,22 @@ impl Rate {
     /// The most points that can be spent at once: the burst, or else the limit.
     pub fn capacity(self) -> u32 {
         self.burst.unwrap_or(self.limit)
+    }
+
+    pub(crate) fn window_millis(self) -> Millis {
+        millis(self.window)
+    }
+
+    /// The share of one of `instances` processes: rounded down, but at least one point.
+    pub(crate) fn divided_by(self, instances: u32) -> Self {
+        let share = |points: u32| (points / instances).max(1);
+        match self.burst {
+            None => Self { limit: share(self.limit), ..self },
+            Some(burst) => {
+                let window = self.window.saturating_mul(instances).min(LONGEST * 1000);
+                Self { window, burst: Some(share(burst)), ..self }
+            }
+        }
     }
 }
 

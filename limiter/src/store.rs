@@ -1,39 +1,35 @@
-//! One algorithm's records for one policy: in Redis, and this instance's copy of them.
+//! One policy's records for one algorithm: in Redis, and this process's copy of them.
 
 use std::sync::Arc;
 
 use crate::{
-    StoreError,
-    memory::{Memory, wire},
-    redis::{Queue, Redis},
-    rules::{Call, Reading, Rules},
+    memory::{Memory, Records, Setup},
+    redis::{Keyspace, Queue, Redis},
+    report::Registration,
+    rules::Wire,
 };
 
 #[derive(Debug)]
 pub(crate) struct Store {
-    pub memory: Box<dyn Memory>,
+    pub memory: Arc<dyn Memory>,
     /// `None` if the limiter has no Redis.
     pub queue: Option<Queue>,
-    pub rules: Rules,
 }
 
 impl Store {
-    pub fn new(
-        name: &str,
-        rules: Rules,
-        memory: Box<dyn Memory>,
+    pub fn new<A: Wire>(
+        policy: &str,
+        setup: &Setup,
+        report: &Registration,
         redis: Option<&Arc<Redis>>,
-    ) -> Self {
-        let format = memory.format();
-        let (name, lua) = (format!("{}:{name}", format.name), format.lua.join("\n"));
-        let queue = redis.map(|redis| Queue::start(redis, &name, &lua, wire::json(&rules)));
-        Self { memory, queue, rules }
-    }
-
-    /// Sends the call to Redis along with this instance's copy of the key, which the answer updates.
-    pub async fn ask(&self, queue: &Queue, id: &str, call: Call) -> Result<Reading, StoreError> {
-        let (command, sent) = self.memory.command(id, call, queue.redis.connection_number());
-        let reply = queue.call(id, command).await?;
-        self.memory.learn(id, call, sent, reply)
+    ) -> Arc<Self> {
+        let memory = Arc::new(Records::<A>::new(setup.clone(), report.dropped_counts()));
+        let queue = redis.map(|redis| {
+            let name = format!("{}:{policy}", A::format(&setup.rules));
+            let keyspace = Keyspace::new(Arc::clone(redis), name, A::SCRIPT, &setup.rules);
+            let memory = Arc::clone(&memory);
+            Queue::start(keyspace, move |id, call, reply| memory.learn(id, call, reply))
+        });
+        Arc::new(Self { memory, queue })
     }
 }

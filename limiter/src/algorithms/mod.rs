@@ -1,18 +1,17 @@
-//! The ways of counting. Each folder holds one: its state, its pure step, its merge, its form in
-//! Redis and its Lua twin. To add one, implement [`Algorithm`](crate::rules::Algorithm) in a new
-//! folder and list it below.
+//! The ways of counting. Each folder holds one, in three files:
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `mod.rs` | the rule, which implements [`Algorithm`](crate::rules::Algorithm) |
+//! | `wire.rs` | the form of its records in Redis, which implements [`Wire`](crate::rules::Wire) |
+//! | `decide.lua` | the script that changes a record in Redis as the rule would |
+//!
+//! A script only stores. It replies with the value that it found, and the rule then works the answer
+//! out from that value. Turning figures into text is slow in Lua, and a refusal needs none this way.
+//! `tests/lua.rs` checks that each script stores what its rule computes.
 
-pub(crate) mod gcra;
-pub(crate) mod lockout;
-pub(crate) mod window;
+mod gcra;
+mod lockout;
+mod window;
 
-use crate::memory::{Memory, Setup};
-
-/// A quota has all of these. The rate of each call picks one.
-pub(crate) fn of_a_quota(setup: &Setup) -> Vec<Box<dyn Memory>> {
-    vec![setup.memory::<window::Window>(), setup.memory::<gcra::Gcra>()]
-}
-
-pub(crate) fn of_a_guard(setup: &Setup) -> Vec<Box<dyn Memory>> {
-    vec![setup.memory::<lockout::Lockout>()]
-}
+pub(crate) use self::{gcra::Gcra, lockout::Lockout, window::Window};

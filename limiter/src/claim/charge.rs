@@ -1,5 +1,5 @@
-use super::part::{Answered, AnsweredParts};
-use crate::{Decision, Policy, per_request};
+use super::part::{Answered, AnsweredParts, settle_all};
+use crate::{Decision, Policy};
 
 /// The points that a [`Claim`](crate::Claim) spent. Drop it to leave them spent.
 ///
@@ -21,38 +21,27 @@ pub struct Charge {
 }
 
 impl Charge {
-    pub(super) fn new(parts: AnsweredParts) -> Self {
-        Self { parts }
-    }
-
     /// Replaces the estimate with what the work really cost.
     ///
     /// That applies to each limit that was given a [cost](crate::Claim::cost), or to all if none
     /// was. An overrun is counted even beyond the limit, and so delays later calls: until the
     /// window that is running now ends, or under a smooth rate until it is paid off.
+    ///
+    /// Once it has been polled, it is finished even if its future is dropped. So is a refund.
     pub async fn settle(self, actual: u32) {
-        let any_cost = self.parts.iter().any(|answered| answered.part.cost.is_some());
-        self.settle_where(actual, |answered| answered.part.cost.is_some() || !any_cost).await;
+        let any_has_a_cost = self.parts.iter().any(|answered| answered.part.cost.is_some());
+        let mut parts = self.parts;
+        parts.retain(|answered| answered.part.cost.is_some() || !any_has_a_cost);
+        settle_all(parts, actual).await;
     }
 
     /// Gives all the points back, to every limit.
     pub async fn refund(self) {
-        self.settle_where(0, |_| true).await;
+        settle_all(self.parts, 0).await;
     }
 
     /// Where each limit stood after the charge, with its policy at the rate of the claim.
     pub fn decisions(&self) -> impl Iterator<Item = (Policy, Decision)> {
         self.parts.iter().map(Answered::decision)
-    }
-
-    async fn settle_where(mut self, actual: u32, applies: impl Fn(&Answered) -> bool) {
-        per_request(async {
-            for part in &mut self.parts {
-                if applies(part) {
-                    part.settle(actual).await;
-                }
-            }
-        })
-        .await;
     }
 }

@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 use smallvec::{SmallVec, smallvec};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use self::part::{Part, Spending};
+use self::part::{Answered, AnsweredParts, Part, RefundOnDrop, settle_all};
 pub use self::{
     charge::Charge,
     refusal::{Reason, Refusal},
@@ -41,8 +41,10 @@ impl Claim {
 
     /// Uses this rate in place of the policy's, for every limit named so far.
     ///
-    /// The key's count carries over from the rate that it had, at once. Only a fixed window and a
-    /// smooth rate count apart.
+    /// What the key has just spent at other rates counts at this one too, so a change of plan takes
+    /// the count along. Calls at one rate never free the points that were spent at another. A key has
+    /// one count for fixed windows and another for smooth rates, so moving between the two starts
+    /// from zero.
     pub fn rate(mut self, rate: Rate) -> Self {
         self.parts.iter_mut().for_each(|part| part.rate = rate);
         self
@@ -59,7 +61,8 @@ impl Claim {
         self
     }
 
-    /// Spends the points if they fit every limit, and else none.
+    /// Spends the points if they fit every limit, and else none. If its future is dropped half way, a
+    /// claim on several limits hands back whatever it has spent.
     pub async fn spend(self) -> Result<Charge, Refusal> {
         report(self.try_to_spend().await)
     }
@@ -93,37 +96,51 @@ impl Claim {
     /// Says whether the points would fit, and spends nothing. Each decision comes with its policy,
     /// at the rate of this claim.
     pub async fn peek(self) -> Vec<(Policy, Decision)> {
-        let mut decisions = Vec::new();
-        for part in self.parts {
-            decisions.push(part.look().await.decision());
-        }
-        decisions
+        self.peek_all().await.iter().map(Answered::decision).collect()
     }
 
     async fn try_to_spend(&self) -> Result<Charge, Refusal> {
-        match &self.parts[..] {
-            [_] => self.spend_in_turn(false).await,
-            // A refusal that is known beforehand saves spending on the others and handing it back.
-            parts => per_request(self.spend_in_turn(parts.iter().any(Part::is_sure_to_fail))).await,
-        }
+        let parts = match &self.parts[..] {
+            [only] => smallvec![only.clone().spend().await],
+            _ => per_request(self.spend_all_or_none()).await,
+        };
+        if any_refused(&parts) { Err(Refusal::new(parts)) } else { Ok(Charge { parts }) }
     }
 
-    async fn spend_in_turn(&self, only_look: bool) -> Result<Charge, Refusal> {
-        let mut spending = Spending::default();
+    async fn spend_all_or_none(&self) -> AnsweredParts {
+        // A refusal that is known beforehand saves spending on the others and handing it back.
+        if self.parts.iter().any(Part::is_known_to_refuse) {
+            let parts = self.peek_all().await;
+            if any_refused(&parts) {
+                return parts;
+            }
+        }
+        let mut answers = Vec::with_capacity(self.parts.len());
+        let mut is_refused = false;
         for part in self.parts.iter().cloned() {
             // After a refusal the rest are still asked, so that the answer can name them all.
-            let look = only_look || spending.is_refused();
-            spending.push(if look { part.look().await } else { part.spend().await });
+            let answer = match is_refused {
+                true => RefundOnDrop::new(part.peek().await),
+                false => RefundOnDrop::spend(part).await,
+            };
+            is_refused |= answer.is_refused();
+            answers.push(answer);
         }
-        if spending.is_refused() {
-            Err(Refusal::new(spending.hand_back().await))
-        } else if only_look {
-            // The refusal ended in the meantime.
-            Box::pin(self.spend_in_turn(false)).await
-        } else {
-            Ok(Charge::new(spending.keep()))
-        }
+        let parts = answers.into_iter().filter_map(RefundOnDrop::keep).collect();
+        if is_refused { settle_all(parts, 0).await } else { parts }
     }
+
+    async fn peek_all(&self) -> AnsweredParts {
+        let mut parts = AnsweredParts::new();
+        for part in self.parts.iter().cloned() {
+            parts.push(part.peek().await);
+        }
+        parts
+    }
+}
+
+fn any_refused(parts: &[Answered]) -> bool {
+    parts.iter().any(|part| !part.answer.is_allowed())
 }
 
 fn report(outcome: Result<Charge, Refusal>) -> Result<Charge, Refusal> {

@@ -1,15 +1,15 @@
 //! What a claim asks of one limit, and what that limit answered.
 
-use std::{mem, sync::Arc};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tokio::runtime::Handle;
 
 use crate::{
-    Decision, Key, Policy, Rate, Source,
-    answer::Answer,
+    Decision, Key, Policy, Rate, Source, background,
     counter::Counter,
-    rules::{Call, Op, Refund, Verdict},
+    per_request,
+    redis::Epoch,
+    rules::{Answer, Call, Op, Verdict},
 };
 
 #[derive(Clone, Debug)]
@@ -27,8 +27,8 @@ pub(super) struct Answered {
     pub answer: Answer,
     /// The points that were counted, and so can be given back.
     counted: u32,
-    /// The connection to Redis that they were counted over.
-    connection: Option<u32>,
+    /// Redis's epoch when they were counted.
+    epoch: Option<Epoch>,
 }
 
 pub(super) type AnsweredParts = SmallVec<[Answered; 1]>;
@@ -46,66 +46,65 @@ impl Part {
         self.points() > self.rate.capacity()
     }
 
-    pub fn is_sure_to_fail(&self) -> bool {
-        let look = self.call(Op::Look(self.points()));
-        self.counter.foreseen_refusal(&self.key, look).is_some()
+    pub fn is_known_to_refuse(&self) -> bool {
+        self.counter.is_known_to_refuse(&self.key, self.call(Op::Peek(self.points())))
             || (self.can_never_fit() && !self.counter.policy.is_log_only())
     }
 
-    pub async fn look(self) -> Answered {
-        let mut answer = self.counter.decide(&self.key, self.call(Op::Look(self.points()))).await;
+    pub async fn peek(self) -> Answered {
+        let mut answer = self.counter.decide(&self.key, self.call(Op::Peek(self.points()))).await;
         if self.can_never_fit() {
-            answer.reading.verdict = Verdict::Refused;
+            answer.verdict = Verdict::NeverFits;
         }
-        Answered { part: self, answer, counted: 0, connection: None }
+        Answered { part: self, answer, counted: 0, epoch: None }
     }
 
     pub async fn spend(self) -> Answered {
         if self.can_never_fit() {
-            return self.look().await;
+            return self.peek().await;
         }
-        let connection = self.connection();
+        let epoch = self.epoch();
         let answer = self.counter.decide(&self.key, self.call(Op::Spend(self.points()))).await;
-        let counted = answer.if_metered(self.points());
-        let counted = counted.filter(|_| answer.reading.verdict == Verdict::Allowed).unwrap_or(0);
-        Answered { part: self, answer, counted, connection }
+        let was_counted = answer.verdict == Verdict::Allowed && answer.is_metered();
+        let counted = if was_counted { self.points() } else { 0 };
+        Answered { part: self, answer, counted, epoch }
     }
 
     fn call(&self, op: Op) -> Call {
-        Call { op, terms: self.rate.into() }
+        Call { op, rate: self.rate }
     }
 
-    fn connection(&self) -> Option<u32> {
-        self.counter.shared.redis.as_ref().map(|redis| redis.connection_number())
+    fn epoch(&self) -> Option<Epoch> {
+        self.counter.shared.redis.as_ref().map(|redis| redis.epoch())
     }
 }
 
 impl Answered {
-    /// Makes what was counted `actual`.
-    pub async fn settle(&mut self, actual: u32) {
-        let Self { part, answer, counted, connection } = &*self;
-        let Part { counter, key, .. } = part;
-        let (receipt, revision) = (answer.reading.receipt, answer.reading.revision);
-        let refund = |points| part.call(Op::Refund(Refund { points, receipt, revision }));
-        self.answer = match (counted.saturating_sub(actual), answer.source) {
-            // A log-only limit that would have refused would never have seen the work.
-            _ if answer.reading.verdict != Verdict::Allowed => return,
-            (0, _) if actual == *counted => return,
-            (0, _) => counter.decide(key, part.call(Op::Owe(actual - counted))).await,
-            // Points go back where they were counted, or nowhere. Behind another connection may be
-            // a Redis that never counted them.
-            (points, Source::Local) => counter.without_redis(key, refund(points)),
-            (points, _) if *connection == part.connection() => {
-                counter.decide(key, refund(points)).await
-            }
-            _ => return,
+    /// Spends or refunds the difference between what was counted and `actual`.
+    async fn settle(&mut self, actual: u32) {
+        // A log-only limit that would have refused would never have seen the work.
+        if self.answer.verdict != Verdict::Allowed || actual == self.counted {
+            return;
+        }
+        let Part { counter, key, .. } = &self.part;
+        let difference = actual.abs_diff(self.counted);
+        let refund = self.part.call(Op::Refund(difference, self.answer.receipt));
+        let answer = if actual > self.counted {
+            counter.decide(key, self.part.call(Op::Overrun(difference))).await
+        } else if self.answer.source == Source::Local {
+            counter.decide_without_redis(key, refund)
+        } else if self.epoch == self.part.epoch() {
+            counter.decide(key, refund).await
+        } else {
+            // Redis may have lost the spend since, and the refund would then free others' points.
+            return;
         };
-        // The caller was let through, whatever is left now.
-        self.answer.reading.verdict = Verdict::Allowed;
+        // This limit let the caller through, whatever is left of it now.
+        self.answer = Answer { verdict: Verdict::Allowed, ..answer };
     }
 
     pub fn report(&self) {
-        self.part.counter.report(&self.part.key, &self.answer);
+        self.part.counter.report.decision(&self.part.key, &self.answer);
     }
 
     pub fn decision(&self) -> (Policy, Decision) {
@@ -113,48 +112,47 @@ impl Answered {
     }
 }
 
-/// The parts of a claim that have answered so far. If the claim is cancelled half way, their points
-/// are handed back.
-#[derive(Default)]
-pub(super) struct Spending(AnsweredParts);
+/// Settles every part, even if this future is dropped half way, and returns how they then stand.
+pub(super) async fn settle_all(mut parts: AnsweredParts, actual: u32) -> AnsweredParts {
+    let thread = parts.iter().find_map(|answered| answered.part.counter.thread());
+    let settle = per_request(async move {
+        for part in &mut parts {
+            part.settle(actual).await;
+        }
+        parts
+    });
+    background::finish(thread, settle).await
+}
 
-impl Spending {
-    pub fn push(&mut self, part: Answered) {
-        self.0.push(part);
+/// The answer of one limit, while others of the claim are still being asked. If the claim is dropped
+/// meanwhile, this hands its points back.
+pub(super) struct RefundOnDrop(Option<Answered>);
+
+impl RefundOnDrop {
+    pub fn new(answered: Answered) -> Self {
+        Self(Some(answered))
+    }
+
+    /// If this future is dropped while Redis has the spend, the answer is awaited and then refunded.
+    pub async fn spend(part: Part) -> Self {
+        let thread = part.counter.thread();
+        background::finish(thread, per_request(async move { Self::new(part.spend().await) })).await
     }
 
     pub fn is_refused(&self) -> bool {
-        self.0.iter().any(|part| !part.answer.is_allowed())
+        self.0.as_ref().is_some_and(|answered| !answered.answer.is_allowed())
     }
 
-    pub fn keep(mut self) -> AnsweredParts {
-        mem::take(&mut self.0)
-    }
-
-    pub async fn hand_back(mut self) -> AnsweredParts {
-        for index in 0..self.0.len() {
-            // Taken out first, so that a cancellation here cannot hand it back twice.
-            let mut part = self.0[index].clone();
-            if mem::take(&mut self.0[index].counted) > 0 {
-                part.settle(0).await;
-                self.0[index].answer = part.answer;
-            }
-        }
-        self.keep()
+    pub fn keep(mut self) -> Option<Answered> {
+        self.0.take()
     }
 }
 
-impl Drop for Spending {
+impl Drop for RefundOnDrop {
     fn drop(&mut self) {
-        if self.0.iter().any(|part| part.counted > 0)
-            && let Ok(runtime) = Handle::try_current()
-        {
-            let parts = mem::take(&mut self.0).into_iter().filter(|part| part.counted > 0);
-            runtime.spawn(async move {
-                for mut part in parts {
-                    part.settle(0).await;
-                }
-            });
+        if let Some(mut answered) = self.0.take() {
+            let thread = answered.part.counter.thread();
+            background::detach(thread.as_ref(), async move { answered.settle(0).await });
         }
     }
 }

@@ -67,9 +67,9 @@ impl Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for Answered { part, answer, .. } in self.refusing() {
-            let (name, rate, cost) = (part.counter.policy.name(), part.rate, part.points());
-            write!(f, "The {name} limit of {rate} ")?;
-            match answer.reading.remaining {
+            let cost = part.points();
+            write!(f, "The {} limit of {} ", part.counter.policy.name(), part.rate)?;
+            match answer.remaining {
                 _ if part.can_never_fit() => write!(f, "can never fit a cost of {cost}. "),
                 _ if answer.source == Source::Unavailable => write!(f, "cannot be checked now. "),
                 0 => write!(f, "is spent. "),

@@ -2,93 +2,100 @@
 
 use super::Counter;
 use crate::{
-    Key, Outage, Source, StoreError,
-    answer::Answer,
-    request,
-    rules::{Call, Op, Reading, Verdict},
+    Key, Outage, StoreError, request,
+    rules::{Answer, Call, Op, Source, Verdict},
 };
 
 impl Counter {
     /// Always answers, and waits for Redis no longer than its timeout.
     pub async fn decide(&self, key: &Key, call: Call) -> Answer {
-        let (store, id, clock) = (self.store(call.terms), key.id(), &self.shared.clock);
-        let Some(queue) = &store.queue else {
-            return self.without_redis(key, call);
+        let Some(queue) = &self.store(call.rate).queue else {
+            return self.decide_without_redis(key, call);
         };
-        let Some(turn) = queue.redis.breaker.closed() else {
-            return self.after_failure(key, call, false);
-        };
-        if let Some(reading) = self.refusals.get(id, call, turn, clock) {
-            return self.answer(reading, Source::Cache);
+        let redis = &queue.keyspace.redis;
+        if redis.breaker.is_open() {
+            return self.fall_back(key, call, Sent::No);
         }
-        if request::gave_up_on(&queue.redis) {
-            return self.after_failure(key, call, false);
+        let outages = redis.breaker.outages();
+        if let Some(answer) = self.refusals.get(key.id(), call, outages, &self.shared.clock) {
+            return answer;
         }
-        match store.ask(queue, id, call).await {
-            Ok(reading) => {
-                self.refusals.update(id, call, turn, reading);
-                self.answer(reading, Source::Redis)
+        if request::gave_up_on(redis) {
+            return self.fall_back(key, call, Sent::No);
+        }
+        match queue.call(key.id(), call).await {
+            Ok(answer) => {
+                let answer = self.label(answer, Source::Redis);
+                self.refusals.update(key.id(), call, outages, answer, &self.shared.clock);
+                answer
             }
             Err(error) => {
                 // An error that Redis itself gave came quickly, and may concern this key alone.
                 if matches!(error, StoreError::Timeout(_) | StoreError::Unreachable(_)) {
-                    request::give_up_on(&queue.redis);
+                    request::give_up_on(redis);
                 }
                 self.shared.reporter.store_failed(error);
-                self.after_failure(key, call, true)
+                self.fall_back(key, call, Sent::Perhaps)
             }
         }
+    }
+
+    /// Answers a call that was meant for Redis.
+    fn fall_back(&self, key: &Key, call: Call, sent: Sent) -> Answer {
+        // Redis may have a hold that this call made, or one that this call was to end.
+        if sent == Sent::Perhaps || !call.op.asks_permission() {
+            self.store(call.rate).memory.backlog().abandon_hold(key.id(), call);
+        }
+        // Redis may have made a refund already, and it must not be made twice.
+        let op = if let Op::Refund(..) = call.op { Op::Peek(1) } else { call.op };
+        self.decide_without_redis(key, Call { op, ..call })
     }
 
     /// Answers from memory if there is no Redis, and by the outage mode if there is one.
-    pub fn without_redis(&self, key: &Key, call: Call) -> Answer {
-        let (store, now) = (self.store(call.terms), self.shared.clock.now());
-        if store.queue.is_none() || self.policy.outage().counts() {
-            match store.memory.step(key.id(), call, now) {
-                Ok(reading) => return self.local_answer(call, reading),
+    pub fn decide_without_redis(&self, key: &Key, call: Call) -> Answer {
+        let memory = &self.store(call.rate).memory;
+        let now = self.shared.clock.now();
+        if self.rules.keeps_counts {
+            match memory.decide(key.id(), call, now) {
+                // A quota's memory is busy only if the cost is more than this process's share.
+                Ok(answer) if answer.verdict == Verdict::Busy && call.op.hold().is_none() => {
+                    return self.label(answer, Source::Unavailable);
+                }
+                Ok(answer) => return self.label(answer, Source::Local),
                 Err(error) => self.shared.reporter.store_failed(error),
             }
-        } else if let Some(lock) = store.memory.known_lock(key.id(), call, now) {
-            return self.answer(lock, Source::Local);
+        } else if let Some(lock) = memory.known_lock(key.id(), call, now) {
+            return self.label(lock, Source::Local);
         }
-        let (verdict, source) = match self.policy.outage() {
-            Outage::Refuse => (Verdict::Busy, Source::Unavailable),
-            _ => (Verdict::Allowed, Source::Unmetered),
-        };
-        self.answer(Reading::uncounted(verdict, now, store.rules.lock_after(0)), source)
-    }
 
-    fn after_failure(&self, key: &Key, call: Call, was_sent: bool) -> Answer {
-        // A refund that was sent may have been made, and must not be made twice.
-        let op = if let Op::Refund(_) = call.op { Op::Look(1) } else { call.op };
-        let answer = self.without_redis(key, Call { op, ..call });
-        // Redis may hold a reservation that this call made, or was to settle.
-        if was_sent || !op.is_question() {
-            self.store(call.terms).memory.unanswered(key.id(), op, answer.reading.now);
-        }
-        answer
-    }
-
-    /// The refusal that `call` would meet, if that is known without asking Redis.
-    pub fn foreseen_refusal(&self, key: &Key, call: Call) -> Option<Answer> {
-        let look = Call { op: Op::Look(call.op.cost()), ..call };
-        let answer = match self.shared.redis.as_ref().and_then(|redis| redis.breaker.closed()) {
-            Some(turn) => {
-                let cached = self.refusals.get(key.id(), look, turn, &self.shared.clock);
-                self.answer(cached?, Source::Cache)
+        let uncounted = Answer { next_lock: self.rules.lock_after(0), ..Answer::allowed(0, now) };
+        match self.policy.outage() {
+            Outage::Refuse => {
+                self.label(Answer { verdict: Verdict::Busy, ..uncounted }, Source::Unavailable)
             }
-            None => self.without_redis(key, look),
+            _ => self.label(uncounted, Source::Unmetered),
+        }
+    }
+
+    /// Whether it is known, without asking Redis, that this peek would be refused.
+    pub fn is_known_to_refuse(&self, key: &Key, peek: Call) -> bool {
+        let answer = match &self.shared.redis {
+            Some(redis) if !redis.breaker.is_open() => {
+                self.refusals.get(key.id(), peek, redis.breaker.outages(), &self.shared.clock)
+            }
+            _ => Some(self.decide_without_redis(key, peek)),
         };
-        Some(answer).filter(|answer| !answer.is_allowed())
+        answer.is_some_and(|answer| !answer.is_allowed())
     }
 
-    /// Memory is `Busy` for a spend only if it is more than this process's part of the limit.
-    fn local_answer(&self, call: Call, reading: Reading) -> Answer {
-        let needs_redis = reading.verdict == Verdict::Busy && !matches!(call.op, Op::Reserve(_));
-        self.answer(reading, if needs_redis { Source::Unavailable } else { Source::Local })
+    pub(super) fn label(&self, answer: Answer, source: Source) -> Answer {
+        Answer { source, log_only: self.policy.is_log_only(), ..answer }
     }
+}
 
-    pub(super) fn answer(&self, reading: Reading, source: Source) -> Answer {
-        Answer { reading, source, log_only: self.policy.is_log_only() }
-    }
+/// Whether a call that got no answer has reached Redis.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sent {
+    No,
+    Perhaps,
 }

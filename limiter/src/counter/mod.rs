@@ -1,17 +1,19 @@
-//! The counts of one policy, wherever they are at the moment.
+//! The counts of one policy, wherever they are at the moment. Quotas and guards are handles to this.
 
 mod decide;
 mod support;
 
 use std::sync::Arc;
 
+use tokio::runtime::Handle;
+
 use crate::{
-    ConfigError, Key, Ladder, Outage, Policy, algorithms,
-    answer::Answer,
-    memory::{Lines, Refusals, Setup},
+    ConfigError, Ladder, Outage, Policy, Rate,
+    algorithms::{Gcra, Lockout, Window},
+    memory::{Lines, RefusalCache, Setup, WhenFull},
     policy::check_name,
     report::Registration,
-    rules::{Call, Op, Rules, Terms},
+    rules::{Call, Op, Rules},
     shared::Shared,
     store::Store,
 };
@@ -19,13 +21,13 @@ use crate::{
 #[derive(Debug)]
 pub(crate) struct Counter {
     pub policy: Policy,
-    /// One for each algorithm that its calls can ask for, and never none.
+    /// One for each algorithm that its calls can ask for. [`Self::store`] picks one.
     pub stores: Vec<Arc<Store>>,
     pub lines: Lines,
     pub shared: Arc<Shared>,
-    terms: Terms,
-    refusals: Refusals,
-    report: Registration,
+    pub report: Registration,
+    rules: Rules,
+    refusals: RefusalCache,
 }
 
 impl Counter {
@@ -35,51 +37,64 @@ impl Counter {
         ladder: Option<&Ladder>,
         shared: Arc<Shared>,
     ) -> Result<Self, ConfigError> {
-        let (name, outage, redis) = (policy.name(), policy.outage(), shared.redis.as_ref());
+        let name = policy.name();
         check_name(name)?;
-        if ladder.is_some() && policy.rate().burst().is_some() {
-            return Err(ConfigError::GuardWithBurst(name.into()));
+        let setup = memory_setup(&policy, ladder, &shared)?;
+        let report = shared.reporter.register(&policy, setup.has_redis)?;
+        let redis = shared.redis.as_ref();
+        let stores = match ladder {
+            Some(_) => vec![Store::new::<Lockout>(name, &setup, &report, redis)],
+            None => vec![
+                Store::new::<Window>(name, &setup, &report, redis),
+                Store::new::<Gcra>(name, &setup, &report, redis),
+            ],
+        };
+        let lines = Lines::default();
+        let refusals = RefusalCache::new();
+        Ok(Self { policy, stores, lines, shared, report, rules: setup.rules, refusals })
+    }
+
+    /// The store of the algorithm that counts at this rate. A guard's rate never has a burst.
+    fn store(&self, rate: Rate) -> &Store {
+        match rate.burst() {
+            None => &self.stores[0],
+            Some(_) => &self.stores[1],
         }
-        let shared_by = match (outage, shared.instances) {
-            (Outage::Share, None) => return Err(ConfigError::Instances(name.into())),
-            (Outage::Share, Some(instances)) if redis.is_some() => Some(instances.get()),
-            _ => None,
-        };
-        let report = shared.reporter.register(&policy)?;
-        let setup = Setup {
-            rules: Rules::new(policy.rate(), ladder),
-            cap: shared.max_local_keys,
-            has_redis: redis.is_some(),
-            keeps_counts: redis.is_none() || outage.counts(),
-            shared_by,
-            overflows: ladder.is_some() || outage.counts(),
-        };
-        let memories = match ladder {
-            Some(_) => algorithms::of_a_guard(&setup),
-            None => algorithms::of_a_quota(&setup),
-        };
-        let store = |memory| Arc::new(Store::new(name, setup.rules.clone(), memory, redis));
-        let stores = memories.into_iter().map(store).collect();
-        let (terms, lines, refusals) = (setup.rules.terms, Lines::default(), Refusals::new());
-        Ok(Self { policy, stores, lines, shared, terms, refusals, report })
     }
 
     /// `op` at the policy's own rate.
     pub fn call(&self, op: Op) -> Call {
-        Call { op, terms: self.terms }
+        Call { op, rate: self.policy.rate() }
     }
 
-    /// Counts a caller's final answer in the metrics and the events.
-    pub fn report(&self, key: &Key, answer: &Answer) {
-        self.report.decision(key, answer, self.shared.redis.is_some());
+    /// The limiter's own thread, which it has only if it has Redis.
+    pub fn thread(&self) -> Option<Handle> {
+        self.shared.redis.as_ref().map(|redis| redis.thread.clone())
     }
+}
 
-    /// Tells of a lock that a failure has just started, or has run into.
-    pub fn report_failure(&self, key: &Key, answer: &Answer, refuses_the_caller: bool) {
-        self.report.failure(key, answer, refuses_the_caller);
+fn memory_setup(
+    policy: &Policy,
+    ladder: Option<&Ladder>,
+    shared: &Shared,
+) -> Result<Setup, ConfigError> {
+    let outage = policy.outage();
+    let has_redis = shared.redis.is_some();
+    if ladder.is_some() && policy.rate().burst().is_some() {
+        return Err(ConfigError::GuardWithBurst(policy.name().into()));
     }
-
-    fn store(&self, terms: Terms) -> &Store {
-        self.stores.iter().find(|store| store.memory.serves(terms)).unwrap_or(&self.stores[0])
-    }
+    let shared_by = match (outage, shared.instances) {
+        (Outage::Share, None) => return Err(ConfigError::Instances(policy.name().into())),
+        (Outage::Share, Some(instances)) if has_redis => Some(instances.get()),
+        _ => None,
+    };
+    let when_full = match outage {
+        // Dropping a guard's count would give a guesser more tries.
+        _ if ladder.is_some() => WhenFull::Overflow,
+        Outage::LimitLocally | Outage::Share => WhenFull::Overflow,
+        Outage::Allow => WhenFull::DropSmallest,
+        Outage::Refuse => WhenFull::Fail,
+    };
+    let rules = Rules::new(policy.rate(), ladder, !has_redis || outage.counts());
+    Ok(Setup { rules, cap: shared.max_local_keys, when_full, has_redis, shared_by })
 }

@@ -1,70 +1,108 @@
 //! Support's operations. They never use the outage mode, since whoever runs them must know when
 //! they have not reached the shared store.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
 
 use super::Counter;
 use crate::{
-    Event, Key, LockRecord, Source, StoreError,
-    answer::Answer,
+    Event, Key, LockRecord, StoreError, background,
     clock::{millis, system_time},
     rate::LONGEST,
-    rules::{Locks, Op},
+    repair,
+    rules::{Answer, LockChange, Locks, Op, Source},
     store::Store,
 };
 
 impl Counter {
     pub async fn show(&self, key: &Key) -> Result<Answer, StoreError> {
-        self.insist(self.store(self.terms), key, Op::Show).await
+        let call = self.call(Op::Show);
+        let store = self.store(call.rate);
+        let Some(queue) = &store.queue else {
+            let answer = store.memory.decide(key.id(), call, self.shared.clock.now())?;
+            return Ok(self.label(answer, Source::Local));
+        };
+        queue.keyspace.redis.breaker.check()?;
+        let answer = queue.call(key.id(), call).await?;
+        self.refusals.forget(key.id());
+        Ok(self.label(answer, Source::Redis))
     }
 
-    pub async fn unlock(&self, key: &Key) -> Result<(), StoreError> {
-        for store in &self.stores {
-            self.insist(store, key, Op::Unlock).await?;
-        }
-        let (policy, subject) = (self.policy.name().into(), key.to_string());
-        self.shared.reporter.emit(&Event::Unlocked { policy, subject });
-        Ok(())
+    pub async fn unlock(self: &Arc<Self>, key: &Key) -> Result<(), StoreError> {
+        let counter = Arc::clone(self);
+        let key = key.clone();
+        background::finish(self.thread(), async move {
+            counter.change_locks(&key, LockChange::Unlock).await?;
+            let policy = counter.policy.name().into();
+            counter.shared.reporter.emit(&Event::Unlocked { policy, subject: key.to_string() });
+            Ok(())
+        })
+        .await
     }
 
-    pub async fn block(&self, key: &Key, length: Duration) -> Result<(), StoreError> {
+    pub async fn block(self: &Arc<Self>, key: &Key, length: Duration) -> Result<(), StoreError> {
+        let counter = Arc::clone(self);
+        let key = key.clone();
         let length = millis(length.min(LONGEST)).max(1);
-        for store in &self.stores {
-            self.insist(store, key, Op::Block(length)).await?;
+        background::finish(self.thread(), async move {
+            let result = counter.change_locks(&key, LockChange::Block(length)).await;
+            // Whatever else went wrong, the block holds in this process if there was room for it.
+            let now = counter.shared.clock.now().millis();
+            if result.is_ok() || counter.locks_of(&key).running(now).is_some() {
+                counter.report.locked(&key, 0, system_time(now + length));
+            }
+            result
+        })
+        .await
+    }
+
+    /// Makes the change for every algorithm, so that it holds at any rate.
+    async fn change_locks(&self, key: &Key, change: LockChange) -> Result<(), StoreError> {
+        let changes = self.stores.iter().map(|store| self.change_locks_in(store, key, change));
+        let results = join_all(changes).await;
+        self.refusals.forget(key.id());
+        results.into_iter().collect()
+    }
+
+    async fn change_locks_in(
+        &self,
+        store: &Store,
+        key: &Key,
+        change: LockChange,
+    ) -> Result<(), StoreError> {
+        let change_memory = || store.memory.change_locks(key.id(), change, self.shared.clock.now());
+        let Some(queue) = &store.queue else { return change_memory() };
+        let result = repair::change_locks(&queue.keyspace, &store.memory, key.id(), change).await;
+        // A block that missed Redis is written back later. An unlock is not: it would also cancel the
+        // locks that other instances started before it, which support has not seen.
+        if result.is_err() && change != LockChange::Unlock {
+            let _ = change_memory();
         }
-        self.report.locked(key, 0, system_time(self.shared.clock.now().millis() + length));
-        Ok(())
+        result
     }
 
     pub fn export(&self, key: &Key) -> Option<LockRecord> {
-        let (rules, now) = (&self.store(self.terms).rules, self.shared.clock.now().millis());
-        let mut locks = Locks::default();
-        for store in &self.stores {
-            locks.merge(&store.memory.export(key.id()), rules, now);
-        }
-        let expires = locks.expires(rules);
+        let locks = self.locks_of(key);
+        let expires = locks.expires(&self.rules);
         (!locks.is_empty()).then(|| LockRecord::new(self.policy.name(), key, locks, expires))
     }
 
     pub fn import(&self, record: &LockRecord) -> Result<(), StoreError> {
-        let (key, now) = (record.key(), self.shared.clock.now());
+        let key = record.key();
         for store in &self.stores {
-            store.memory.import(key.id(), record.locks(), now)?;
+            store.memory.import(key.id(), record.locks(), self.shared.clock.now())?;
         }
         self.refusals.forget(key.id());
         Ok(())
     }
 
-    async fn insist(&self, store: &Store, key: &Key, op: Op) -> Result<Answer, StoreError> {
-        let (id, call) = (key.id(), self.call(op));
-        let (reading, source) = match &store.queue {
-            Some(queue) if queue.redis.breaker.is_open() => {
-                return Err(queue.redis.breaker.last_cause());
-            }
-            Some(queue) => (store.ask(queue, id, call).await?, Source::Redis),
-            None => (store.memory.step(id, call, self.shared.clock.now())?, Source::Local),
-        };
-        self.refusals.forget(id);
-        Ok(self.answer(reading, source))
+    fn locks_of(&self, key: &Key) -> Locks {
+        let now = self.shared.clock.now().millis();
+        let mut locks = Locks::default();
+        for store in &self.stores {
+            locks.merge(&store.memory.export(key.id()), &self.rules, now);
+        }
+        locks
     }
 }

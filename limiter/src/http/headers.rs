@@ -1,6 +1,9 @@
 //! The fields of the IETF's RateLimit draft 10, and the older `X-RateLimit` ones.
 
-use std::{cmp::Reverse, time::SystemTime};
+use std::{
+    cmp::Reverse,
+    time::{Duration, SystemTime},
+};
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header::RETRY_AFTER};
 
@@ -23,7 +26,8 @@ const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 /// X-RateLimit-Reset: 1800004200
 /// ```
 ///
-/// The first two list every limit. The `X-` fields show the nearest: the one that refused for the
+/// The first two list every limit. `t` is the wait for more quota: for the refused call to fit, or else
+/// for `r` to go up. The `X-` fields show the nearest: the one that refused for the
 /// longest, or else the one with the fewest points left. A limit that is not being counted gets
 /// only `RateLimit-Policy` and `X-RateLimit-Limit`, and a log-only one gets nothing.
 pub fn write_headers(
@@ -31,13 +35,12 @@ pub fn write_headers(
     headers: &mut HeaderMap,
 ) {
     let mut nearest: Option<(Policy, Decision)> = None;
-    let nearness = |d: &Decision| (d.retry_after(), d.remaining().map(Reverse), d.resets_in());
     for (policy, decision) in decisions.into_iter().filter(|(policy, _)| !policy.is_log_only()) {
         add_to_list(headers, POLICY, describe(&policy));
         // No figures are invented for what was not counted.
-        if let (Some(remaining), Some(resets_in)) = (decision.remaining(), decision.resets_in()) {
-            let (name, wait) = (policy.name(), decision.retry_after().filter(|w| !w.is_zero()));
-            let seconds = wait.unwrap_or(resets_in).as_secs();
+        if let Some(remaining) = decision.remaining() {
+            let name = policy.name();
+            let seconds = decision.wait_for_more().as_secs();
             add_to_list(headers, STATE, format!(r#""{name}";r={remaining};t={seconds}"#));
         }
         if nearest.as_ref().is_none_or(|(_, nearest)| nearness(&decision) > nearness(nearest)) {
@@ -53,6 +56,12 @@ pub fn write_headers(
             headers.insert(RESET, since_epoch.unwrap_or_default().as_secs().into());
         }
     }
+}
+
+/// A refusal with no wait is for a cost that never fits, and so is the nearest of all.
+fn nearness(decision: &Decision) -> impl PartialOrd {
+    let wait = (!decision.is_allowed()).then(|| decision.retry_after().unwrap_or(Duration::MAX));
+    (wait, decision.remaining().map(Reverse), decision.resets_in())
 }
 
 fn describe(policy: &Policy) -> String {

@@ -1,90 +1,193 @@
+//! This process's copy of one key, and how it follows Redis.
+
 use super::Setup;
 use crate::{
     clock::{Millis, Moment},
-    rules::{Algorithm, Call, Op, Reading, Record, Rules, Verdict},
+    redis::{Epoch, Reply},
+    rules::{Algorithm, Answer, Call, LockChange, Locks, Op, Record, Rules, Stored, Verdict, Wire},
 };
 
-/// This instance's copy of one key.
 #[derive(Debug, Default)]
 pub(super) struct Entry<A> {
     pub record: Record<A>,
-    /// Under [`Outage::Share`](crate::Outage::Share): what this process has admitted on its own.
-    part: Option<Box<Record<A>>>,
-    /// How many steps were taken here, without Redis.
-    pub local_steps: u32,
-    /// When Redis last had all of it.
-    pub synced: SyncPoint,
+    /// Under [`Outage::Share`](crate::Outage::Share), what this process has admitted on its own.
+    own_share: Option<Box<Record<A>>>,
+    /// The epoch in which Redis is known to hold all of this count. The count is *in sync* while that
+    /// is the current epoch. A change without Redis sets it to `None`, and a repair sets it again.
+    synced_in: Option<Epoch>,
+    /// Counts the changes without Redis, so that a repair can tell if it has missed one.
+    local_changes: u32,
 }
 
-/// A copy has diverged from Redis if it has taken a step since this point, or if the connection has
-/// changed, behind which may be a Redis that lost its data.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct SyncPoint {
-    pub connection: u32,
-    pub local_steps: u32,
+/// What a repair must do for one key.
+#[derive(Debug)]
+pub(crate) struct RepairPlan {
+    /// What to write, unless Redis is right as it is.
+    pub write: Option<Stored>,
+    /// Whether the write brings Redis a count or a lock. If not, it only voids receipts.
+    pub adds_something: bool,
+    pub locks: Locks,
+    epoch: Epoch,
+    local_changes: u32,
+}
+
+impl<A: Wire> Entry<A> {
+    /// Applies a call to what Redis `found` before it ran that call. Also returns whether Redis lacks
+    /// something that this copy has.
+    pub fn learn(
+        &mut self,
+        found: &Record<A>,
+        reply: &Reply,
+        call: Call,
+        rules: &Rules,
+    ) -> (Answer, bool) {
+        let mut record = self.combined_with(found, reply, rules);
+        let needs_repair = differs(&record, found) || !self.is_in_sync(reply.epoch);
+        let answer = record.apply(call, rules, reply.now);
+        self.keep(record, call.op, rules);
+        (answer, needs_repair)
+    }
+
+    pub fn plan_repair(
+        &mut self,
+        found: &Record<A>,
+        reply: &Reply,
+        change: Option<LockChange>,
+        rules: &Rules,
+    ) -> RepairPlan {
+        let mut record = self.combined_with(found, reply, rules);
+        self.keep(record.clone(), Op::Show, rules);
+        if let Some(change) = change {
+            record.change_locks(change, rules, reply.now);
+        }
+        let adds_something = record != *found;
+        // The higher of two counts has hidden the other, and nobody knows whose points it holds. A
+        // refund could now free another caller's points, so the outage loses that refund instead.
+        if !self.is_in_sync(reply.epoch) {
+            record.count.void_receipts();
+        }
+        let write = (record != *found).then(|| A::encode(&record, found, rules, reply.now));
+        RepairPlan {
+            write: write.filter(|write| *write != reply.stored),
+            adds_something,
+            locks: record.locks().clone(),
+            epoch: reply.epoch,
+            local_changes: self.local_changes,
+        }
+    }
+
+    pub fn finish_repair(&mut self, plan: &RepairPlan, rules: &Rules, now: Moment) {
+        self.record.merge_locks(&plan.locks, rules, now);
+        if self.local_changes == plan.local_changes {
+            self.synced_in = Some(plan.epoch);
+        }
+    }
+
+    /// What Redis found, together with whatever only this copy knows.
+    fn combined_with(&mut self, found: &Record<A>, reply: &Reply, rules: &Rules) -> Record<A> {
+        self.record.advance_to(rules, reply.now);
+        if self.record.count == A::default() {
+            self.synced_in = Some(reply.epoch);
+        } else if reply.stored.value.is_empty() {
+            // No call removes a key whose count is running, so Redis has lost it.
+            self.synced_in = None;
+        }
+        let mut record = found.clone();
+        if A::HAS_REFUNDS && self.is_in_sync(reply.epoch) {
+            // Redis's count stands even if it is lower, since that comes from a refund.
+            record.merge_locks(self.record.locks(), rules, reply.now);
+        } else {
+            record.merge(&self.record, rules, reply.now);
+        }
+        record
+    }
+
+    /// Without refunds there are no receipts to void, so it does not matter where a count has been.
+    fn is_in_sync(&self, epoch: Epoch) -> bool {
+        !A::HAS_REFUNDS || self.synced_in == Some(epoch)
+    }
+
+    fn keep(&mut self, mut record: Record<A>, op: Op, rules: &Rules) {
+        match rules.keeps_counts {
+            true => record.count.keep_own_holds(&self.record.count, op),
+            false => record.count = A::default(),
+        }
+        self.record = record;
+    }
+}
+
+/// An unlock that has nothing left to cancel makes no difference.
+fn differs<A: Algorithm>(record: &Record<A>, found: &Record<A>) -> bool {
+    record.count != found.count || record.locks().spans != found.locks().spans
 }
 
 impl<A: Algorithm> Entry<A> {
-    pub fn step(&mut self, setup: &Setup, call: Call, now: Moment) -> Reading {
-        let reading = match setup.shared_by {
-            // A receipt is for the whole count, so the part gets no refund.
-            Some(instances) if !matches!(call.op, Op::Refund(_)) => {
-                self.step_with_part(&setup.rules, call, instances, now)
-            }
-            _ => step(&mut self.record, &setup.rules, call, now),
-        };
-        if !matches!(call.op, Op::Look(_) | Op::Show) {
-            self.local_steps = self.local_steps.wrapping_add(1);
+    /// Decides without Redis.
+    pub fn decide(&mut self, call: Call, setup: &Setup, now: Moment) -> Answer {
+        if !matches!(call.op, Op::Peek(_) | Op::Show) {
+            self.synced_in = None;
+            self.local_changes = self.local_changes.wrapping_add(1);
         }
-        reading
+        let now = self.after_last_unlock(now);
+        match setup.shared_by {
+            // A receipt is for the whole count, so the share gets no refund.
+            Some(instances) if !matches!(call.op, Op::Refund(..)) => {
+                self.decide_with_share(call, instances, &setup.rules, now)
+            }
+            _ => self.record.apply(call, &setup.rules, now),
+        }
     }
 
-    /// The call must fit both the whole limit and this process's part of it.
-    fn step_with_part(
+    /// A count that began in the same millisecond as an unlock could not be told from one before it.
+    fn after_last_unlock(&self, now: Moment) -> Moment {
+        let unlocked_at = self.record.locks().unlocked_at();
+        let is_just_now = (now.millis()..now.millis() + 1000).contains(&unlocked_at);
+        if is_just_now { Moment::from_millis(unlocked_at + 1) } else { now }
+    }
+
+    /// The call must fit both the whole limit and this process's share of it.
+    fn decide_with_share(
         &mut self,
-        rules: &Rules,
         call: Call,
         instances: u32,
+        rules: &Rules,
         now: Moment,
-    ) -> Reading {
-        let terms = call.terms.part(instances);
-        let (mut whole, mut part) = (self.record.clone(), self.part.clone().unwrap_or_default());
-        part.locks.clone_from(&whole.locks);
-        let of_whole = step(&mut whole, rules, call, now);
-        if call.op.is_question() && call.op.cost() > terms.capacity() && !of_whole.is_refusal() {
-            // No wait would help, short of Redis's return.
-            return Reading::uncounted(Verdict::Busy, now, of_whole.next_lock);
-        }
-        let of_part = step(&mut part, rules, Call { terms, ..call }, now);
+    ) -> Answer {
+        let rate = call.rate.divided_by(instances);
+        let mut whole = self.record.clone();
+        let mut share = self.own_share.clone().unwrap_or_default();
+        share.merge_locks(whole.locks(), rules, now);
 
-        let strictness = |reading: &Reading| {
-            let refuses = reading.verdict != Verdict::Allowed;
-            (reading.is_refusal(), refuses, reading.retry_at, u32::MAX - reading.remaining)
-        };
-        let stricter = std::cmp::max_by_key(of_part, of_whole, strictness);
-        if !call.op.is_question() || stricter.verdict == Verdict::Allowed {
-            // The failure that uses up the part starts a lock like any other.
-            whole.locks.merge(&part.locks, rules, now.millis());
-            whole.tidy(rules, now);
-            (self.record, self.part) = (whole, Some(part));
+        let of_whole = whole.apply(call, rules, now);
+        let exceeds_the_share = call.op.asks_permission() && call.op.cost() > rate.capacity();
+        if exceeds_the_share && !of_whole.is_violation() {
+            // No wait would help, short of Redis's return.
+            return Answer { verdict: Verdict::Busy, ..of_whole };
         }
-        Reading { receipt: of_whole.receipt, revision: of_whole.revision, ..stricter }
+        let of_share = share.apply(Call { rate, ..call }, rules, now);
+
+        let stricter = std::cmp::max_by_key(of_share, of_whole, |answer| {
+            let refuses = answer.verdict != Verdict::Allowed;
+            (answer.is_violation(), refuses, answer.retry_at, u32::MAX - answer.remaining)
+        });
+        if !call.op.asks_permission() || stricter.verdict == Verdict::Allowed {
+            // The failure that uses up the share starts a lock like any other.
+            whole.merge_locks(share.locks(), rules, now);
+            self.record = whole;
+            self.own_share = Some(share);
+        }
+        Answer { receipt: of_whole.receipt, ..stricter }
     }
 
-    /// Whether a caller would find anything spent, reserved or locked.
-    pub fn is_in_use(&mut self, rules: &Rules, now: Moment) -> bool {
-        self.record.tidy(rules, now);
-        let is_locked = self.record.locks.running(now.millis()).is_some();
-        is_locked || self.record.count.expires(rules) > now.millis()
+    /// A new entry that starts from this one's counts, without its locks.
+    pub fn copy_counts(&self) -> Self {
+        let count_of = |record: &Record<A>| Record::new(record.count.clone(), Locks::default());
+        let own_share = self.own_share.as_deref().map(|share| Box::new(count_of(share)));
+        Self { record: count_of(&self.record), own_share, ..Self::default() }
     }
 
     pub fn expires(&self, rules: &Rules) -> Millis {
-        let part = self.part.as_ref().map_or(0, |part| part.count.expires(rules));
-        self.record.expires(rules).max(part)
+        let share = self.own_share.as_ref().map_or(0, |share| share.count.expires());
+        self.record.expires(rules).max(share)
     }
-}
-
-fn step<A: Algorithm>(record: &mut Record<A>, rules: &Rules, call: Call, now: Moment) -> Reading {
-    let verdict = record.step(rules, call, now);
-    record.read(rules, call, verdict, now)
 }

@@ -1,61 +1,62 @@
-//! What an instance keeps for itself. Everything here has a fixed cap.
+//! What a process keeps for itself. Everything here has a fixed cap.
 
+mod backlog;
 mod entry;
 mod lines;
+mod overflow;
 mod records;
-mod refusals;
+mod refusal_cache;
 mod table;
-pub(crate) mod wire;
 
 use std::fmt::Debug;
 
 use compact_str::CompactString;
 
-pub(crate) use self::{entry::SyncPoint, lines::Lines, refusals::Refusals};
-use self::{records::Records, table::Table};
+pub(crate) use self::{
+    backlog::Backlog, entry::RepairPlan, lines::Lines, records::Records,
+    refusal_cache::RefusalCache,
+};
 use crate::{
     StoreError,
     clock::Moment,
     redis::Reply,
-    rules::{Algorithm, Call, Format, Locks, Op, Reading, Rules, Terms},
+    rules::{Answer, Call, LockChange, Locks, Rules},
 };
 
-/// This instance's copy of one algorithm's records, for one policy. As a trait object, it keeps
-/// the algorithm's type out of everything above it.
+/// This process's copy of one policy's records, for one algorithm. [`Records`] implements it, and as
+/// a trait object it keeps the algorithm's type out of everything above.
 pub(crate) trait Memory: Debug + Send + Sync {
-    fn format(&self) -> Format;
+    /// Works out the answer to a call that Redis has run, and brings the copy up to date.
+    fn learn(&self, id: &str, call: Call, reply: &Reply) -> Result<Answer, StoreError>;
 
-    fn serves(&self, terms: Terms) -> bool;
-
-    /// Decides without Redis.
-    fn step(&self, id: &str, call: Call, now: Moment) -> Result<Reading, StoreError>;
+    /// Decides from the copy alone.
+    fn decide(&self, id: &str, call: Call, now: Moment) -> Result<Answer, StoreError>;
 
     /// The refusal of a lock or block that is known to be running. It counts nothing.
-    fn known_lock(&self, id: &str, call: Call, now: Moment) -> Option<Reading>;
+    fn known_lock(&self, id: &str, call: Call, now: Moment) -> Option<Answer>;
 
-    /// The call as Redis's script reads it, with what is known here of the key.
-    fn command(&self, id: &str, call: Call, connection: u32) -> (Option<String>, SyncPoint);
-
-    /// Reads Redis's answer to that command, and brings the copy up to date.
-    fn learn(
-        &self,
-        id: &str,
-        call: Call,
-        sent: SyncPoint,
-        reply: Reply,
-    ) -> Result<Reading, StoreError>;
-
-    /// Notes that Redis may or may not have heard of a call.
-    fn unanswered(&self, id: &str, op: Op, now: Moment);
+    /// Blocks or unlocks the copy alone.
+    fn change_locks(&self, id: &str, change: LockChange, now: Moment) -> Result<(), StoreError>;
 
     fn export(&self, id: &str) -> Locks;
 
     fn import(&self, id: &str, locks: &Locks, now: Moment) -> Result<(), StoreError>;
 
-    /// The keys that Redis has yet to hear about, or `all` that are known.
-    fn take_unsynced(&self, all: bool) -> Vec<CompactString>;
+    /// Merges the copy with what Redis holds, makes any `change`, and says what Redis should hold.
+    fn plan_repair(
+        &self,
+        id: &str,
+        reply: &Reply,
+        change: Option<LockChange>,
+    ) -> Result<RepairPlan, StoreError>;
 
-    fn mark_unsynced(&self, ids: &[CompactString]);
+    /// Notes that Redis now holds all that the plan had.
+    fn finish_repair(&self, id: &str, plan: &RepairPlan, now: Moment);
+
+    /// Every key that has a copy.
+    fn ids(&self) -> Vec<CompactString>;
+
+    fn backlog(&self) -> &Backlog;
 }
 
 /// What a policy asks of its memory.
@@ -63,17 +64,19 @@ pub(crate) trait Memory: Debug + Send + Sync {
 pub(crate) struct Setup {
     pub rules: Rules,
     pub cap: usize,
+    pub when_full: WhenFull,
     pub has_redis: bool,
-    /// If not, it keeps only locks, and Redis alone has the counts.
-    pub keeps_counts: bool,
     /// How many processes divide the limit between them in an outage, if they do.
     pub shared_by: Option<u32>,
-    /// Whether keys beyond the cap share counters. If not, they are an error.
-    pub overflows: bool,
 }
 
-impl Setup {
-    pub fn memory<A: Algorithm>(&self) -> Box<dyn Memory> {
-        Box::new(Records::<A>::new(self.clone()))
-    }
+/// What becomes of a new key that must be counted in a full memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum WhenFull {
+    /// It shares an overflow counter with other keys, so that nobody gets more than the limit.
+    Overflow,
+    /// The smallest counts are dropped to make room, so that nobody is refused for want of it.
+    DropSmallest,
+    /// The call fails, and the policy's outage mode answers it.
+    Fail,
 }

@@ -1,218 +1,213 @@
-use std::{
-    collections::{HashMap, HashSet},
-    hash::{BuildHasher, RandomState},
-};
+//! Finds or makes the [`Entry`] of a key, within the cap.
+
+use std::convert::identity;
 
 use compact_str::CompactString;
-use parking_lot::Mutex;
 
-use super::{Memory, Setup, SyncPoint, Table, entry::Entry, wire};
+use super::{
+    Backlog, Memory, RepairPlan, Setup, WhenFull,
+    entry::Entry,
+    overflow::{Eviction, Overflow},
+    table::{Insertion, Room, Table},
+};
 use crate::{
     StoreError,
     clock::Moment,
     redis::Reply,
-    rules::{Algorithm, Call, Format, Locks, Op, Reading, Terms},
+    report::DroppedCounts,
+    rules::{Answer, Call, LockChange, Locks, Op, Record, Wire},
 };
-
-/// How many counters the keys that do not fit share between them.
-const OVERFLOW_COUNTERS: u64 = 1024;
 
 /// The room that is kept for locks, as a multiple of the cap.
 const ROOM_FOR_LOCKS: usize = 10;
 
 #[derive(Debug)]
-pub(super) struct Records<A> {
+pub(crate) struct Records<A> {
     setup: Setup,
-    tables: Mutex<Tables<A>>,
+    table: Table<Entry<A>>,
+    overflow: Overflow<A>,
+    eviction: Eviction,
+    backlog: Backlog,
+    dropped_counts: DroppedCounts,
 }
 
-#[derive(Debug)]
-struct Tables<A> {
-    keys: Table<Entry<A>>,
-    /// Locks that were imported, or found `keys` full. A flood of new keys then crowds out no
-    /// lock, and many locks crowd out no new key.
-    locked: Table<Entry<A>>,
-    /// Keys that Redis has yet to hear about. Only keys of the two tables get in.
-    unsynced: HashSet<CompactString>,
-    overflow: HashMap<u64, Entry<A>>,
-    /// Keyed, so that nobody can pick an address that shares a victim's overflow counter.
-    overflow_hasher: RandomState,
-}
-
-impl<A: Algorithm> Records<A> {
-    pub fn new(setup: Setup) -> Self {
-        let tables = Tables {
-            keys: Table::new(setup.cap),
-            locked: Table::new(setup.cap.saturating_mul(ROOM_FOR_LOCKS)),
-            unsynced: HashSet::new(),
-            overflow: HashMap::new(),
-            overflow_hasher: RandomState::new(),
-        };
-        Self { setup, tables: tables.into() }
-    }
-}
-
-impl<A: Algorithm> Tables<A> {
-    fn get_mut(&mut self, id: &str) -> Option<&mut Entry<A>> {
-        self.keys.get_mut(id).or_else(|| self.locked.get_mut(id))
+impl<A: Wire> Records<A> {
+    pub fn new(setup: Setup, dropped_counts: DroppedCounts) -> Self {
+        let cap_for_locks = setup.cap.saturating_mul(ROOM_FOR_LOCKS);
+        Self {
+            table: Table::new(setup.cap, cap_for_locks),
+            overflow: Overflow::default(),
+            eviction: Eviction::default(),
+            backlog: Backlog::new(setup.cap.saturating_add(cap_for_locks)),
+            setup,
+            dropped_counts,
+        }
     }
 
-    /// Changes the key's entry, or a new one. `None` if there was no room to keep a new one.
+    /// Runs `change` on the key's entry, or on a new one, which is kept if there is anything in it.
+    /// The result comes as an `Err` if there was no room to keep it.
     fn change<T>(
-        &mut self,
-        id: &str,
-        Setup { rules, .. }: &Setup,
-        now: Moment,
-        change: impl FnOnce(&mut Entry<A>) -> T,
-    ) -> Option<T> {
-        if let Some(entry) = self.get_mut(id) {
-            return Some(change(entry));
-        }
-        let mut entry = Entry::default();
-        let result = change(&mut entry);
-        if entry.expires(rules) > now.millis() {
-            let expires = |entry: &Entry<A>| entry.expires(rules);
-            if self.keys.has_room(now.millis(), expires) {
-                self.keys.insert(id, entry);
-            } else if !entry.record.locks.is_empty() && self.locked.has_room(now.millis(), expires)
-            {
-                self.locked.insert(id, entry);
-            } else {
-                return None;
-            }
-        }
-        Some(result)
-    }
-
-    fn step(&mut self, id: &str, setup: &Setup, call: Call, now: Moment) -> Option<Reading> {
-        let step = |entry: &mut Entry<A>| entry.step(setup, call, now);
-        if let Some(entry) = self.get_mut(id) {
-            return Some(step(entry));
-        }
-        if !setup.overflows || matches!(call.op, Op::Block(_) | Op::Unlock) {
-            return self.change(id, setup, now, step);
-        }
-        // A key stays on an overflow counter that is in use, even once there is room again.
-        // Otherwise it could spend that counter, and then start afresh on one of its own.
-        let slot = self.overflow_hasher.hash_one(id) % OVERFLOW_COUNTERS;
-        let shared = self.overflow.get_mut(&slot);
-        if !shared.is_some_and(|shared| shared.is_in_use(&setup.rules, now))
-            && let Some(reading) = self.change(id, setup, now, step)
-        {
-            return Some(reading);
-        }
-        Some(step(self.overflow.entry(slot).or_default()))
-    }
-
-    fn mark_unsynced(&mut self, id: &str, setup: &Setup) {
-        // The set may also hold keys that have expired since, so it needs a cap of its own.
-        let has_room = self.unsynced.len() < setup.cap.saturating_mul(1 + ROOM_FOR_LOCKS);
-        if setup.has_redis && has_room && self.get_mut(id).is_some() {
-            self.unsynced.insert(id.into());
-        }
-    }
-}
-
-impl<A: Algorithm> Memory for Records<A> {
-    fn format(&self) -> Format {
-        A::format(self.setup.keeps_counts)
-    }
-
-    fn serves(&self, terms: Terms) -> bool {
-        A::serves(terms)
-    }
-
-    fn step(&self, id: &str, call: Call, now: Moment) -> Result<Reading, StoreError> {
-        let mut tables = self.tables.lock();
-        let reading = tables.step(id, &self.setup, call, now);
-        tables.mark_unsynced(id, &self.setup);
-        reading.ok_or(StoreError::MemoryFull)
-    }
-
-    fn known_lock(&self, id: &str, call: Call, now: Moment) -> Option<Reading> {
-        let mut tables = self.tables.lock();
-        let entry = tables.get_mut(id)?;
-        let look = Call { op: Op::Look(call.op.cost()), ..call };
-        Some(entry.step(&self.setup, look, now)).filter(|reading| reading.lock_step.is_some())
-    }
-
-    fn command(&self, id: &str, call: Call, connection: u32) -> (Option<String>, SyncPoint) {
-        let (rules, mut tables) = (&self.setup.rules, self.tables.lock());
-        let entry = tables.get_mut(id).map(|entry| &*entry);
-        let sent = SyncPoint { connection, local_steps: entry.map_or(0, |e| e.local_steps) };
-        let diverged = entry.is_some_and(|entry| {
-            A::REFUNDS && entry.synced != sent && entry.record.count.expires(rules) > 0
-        });
-        (wire::command(rules, call, entry.map(|entry| &entry.record), diverged), sent)
-    }
-
-    fn learn(
         &self,
         id: &str,
-        call: Call,
-        sent: SyncPoint,
-        reply: Reply,
-    ) -> Result<Reading, StoreError> {
-        let (Setup { rules, keeps_counts, .. }, now) = (&self.setup, reply.now);
-        let (verdict, theirs) = wire::read::<A>(rules, &reply)?;
-        let reading = theirs.read(rules, call, verdict, now);
-        if !keeps_counts && theirs.locks.is_empty() {
-            return Ok(reading);
+        now: Moment,
+        change: impl Fn(&mut Entry<A>) -> T,
+    ) -> Result<T, T> {
+        loop {
+            if let Some(result) = self.table.with(id, &change) {
+                return Ok(result);
+            }
+            let mut entry = Entry::default();
+            let result = change(&mut entry);
+            let rooms: &[_] = match entry.record.locks().is_empty() {
+                true => &[Room::Ordinary],
+                false => &[Room::Ordinary, Room::ForLocks],
+            };
+            match self.insert(id, entry, rooms, now) {
+                Insertion::Done => return Ok(result),
+                Insertion::NoRoom => return Err(result),
+                Insertion::AlreadyThere => {}
+            }
         }
-        self.tables.lock().change(id, &self.setup, now, |entry| {
-            let record = &mut entry.record;
-            if !keeps_counts {
-                return record.locks.merge(&theirs.locks, rules, now.millis());
-            }
-            match entry.local_steps == sent.local_steps {
-                true => record.merge(theirs, rules, now),
-                false => record.reconcile(theirs, rules, now),
-            }
-            record.count.answered(rules, call.op, verdict, now);
-            entry.synced = sent;
-        });
-        Ok(reading)
     }
 
-    fn unanswered(&self, id: &str, op: Op, now: Moment) {
+    fn insert(&self, id: &str, entry: Entry<A>, rooms: &[Room], now: Moment) -> Insertion {
+        let has_expired = |entry: &Entry<A>| entry.expires(&self.setup.rules) <= now.millis();
+        if has_expired(&entry) {
+            return Insertion::Done;
+        }
+        self.table.sweep_if_due(now.millis(), has_expired);
+        if self.setup.when_full == WhenFull::DropSmallest && rooms == [Room::Ordinary] {
+            self.dropped_counts.add(self.eviction.make_room(&self.table, self.setup.cap, now));
+        }
+        self.table.insert(id, entry, rooms)
+    }
+
+    /// Decides for a key that has no entry. `None` if there is nowhere to count it.
+    fn decide_for_a_new_key(&self, id: &str, call: Call, now: Moment) -> Option<Answer> {
+        let mut entry = Entry::default();
+        if self.overflow.is_in_use() {
+            // The key may have been counted there, so it takes that count along, and it stays for as
+            // long as that counter is locked. Otherwise, getting room would give it a fresh start.
+            let mut shared = self.overflow.counter_of(id);
+            if shared.record.locks().running(now.millis()).is_some() {
+                return Some(shared.decide(call, &self.setup, now));
+            }
+            entry = shared.copy_counts();
+        }
+        let answer = entry.decide(call, &self.setup, now);
+        match self.insert(id, entry, &[Room::Ordinary], now) {
+            Insertion::Done => Some(answer),
+            Insertion::AlreadyThere => self.decide(id, call, now).ok(),
+            Insertion::NoRoom if self.setup.when_full == WhenFull::Overflow => {
+                Some(self.overflow.counter_of(id).decide(call, &self.setup, now))
+            }
+            Insertion::NoRoom => None,
+        }
+    }
+
+    fn decode(&self, reply: &Reply) -> Result<Record<A>, StoreError> {
+        if reply.stored.value.is_empty() {
+            return Ok(Record::default());
+        }
+        let mut record = A::decode(&reply.stored, &self.setup.rules).ok_or_else(|| {
+            StoreError::BadKey("it holds something that this limiter did not write".into())
+        })?;
+        record.advance_to(&self.setup.rules, reply.now);
+        Ok(record)
+    }
+
+    fn repair_later(&self, id: &str) {
+        if self.setup.has_redis && self.table.with(id, |_| ()).is_some() {
+            self.backlog.add_key(id);
+        }
+    }
+}
+
+impl<A: Wire> Memory for Records<A> {
+    fn learn(&self, id: &str, call: Call, reply: &Reply) -> Result<Answer, StoreError> {
+        let found = self.decode(reply)?;
+        let learn = |entry: &mut Entry<A>| entry.learn(&found, reply, call, &self.setup.rules);
+        let (answer, needs_repair) = self.change(id, reply.now, learn).unwrap_or_else(identity);
+        if needs_repair {
+            self.backlog.add_key(id);
+            if !answer.is_allowed() {
+                // Redis knew less than we do, and may have granted a hold that we refuse.
+                self.backlog.abandon_hold(id, call);
+            }
+        }
+        Ok(answer)
+    }
+
+    fn decide(&self, id: &str, call: Call, now: Moment) -> Result<Answer, StoreError> {
+        let answer = self.table.with(id, |entry| entry.decide(call, &self.setup, now));
+        let answer = answer.or_else(|| self.decide_for_a_new_key(id, call, now));
+        self.repair_later(id);
+        answer.ok_or(StoreError::MemoryFull)
+    }
+
+    fn known_lock(&self, id: &str, call: Call, now: Moment) -> Option<Answer> {
+        let peek = Call { op: Op::Peek(call.op.cost()), ..call };
+        let answer = self.table.with(id, |entry| entry.decide(peek, &self.setup, now));
+        answer.filter(|answer| answer.lock_step.is_some())
+    }
+
+    fn change_locks(&self, id: &str, change: LockChange, now: Moment) -> Result<(), StoreError> {
         let rules = &self.setup.rules;
-        self.tables.lock().change(id, &self.setup, now, |entry| {
-            entry.record.tidy(rules, now);
-            entry.record.count.unanswered(rules, op, now);
-        });
+        let changed = self.change(id, now, |entry| entry.record.change_locks(change, rules, now));
+        self.repair_later(id);
+        changed.or(Err(StoreError::MemoryFull))
     }
 
     fn export(&self, id: &str) -> Locks {
-        self.tables.lock().get_mut(id).map(|entry| entry.record.locks.clone()).unwrap_or_default()
+        self.table.with(id, |entry| entry.record.locks().clone()).unwrap_or_default()
     }
 
     fn import(&self, id: &str, locks: &Locks, now: Moment) -> Result<(), StoreError> {
-        let (rules, mut tables) = (&self.setup.rules, self.tables.lock());
-        if tables.get_mut(id).is_none() {
-            if !tables.locked.has_room(now.millis(), |entry| entry.expires(rules)) {
-                return Err(StoreError::MemoryFull);
+        let import = |entry: &mut Entry<A>| entry.record.merge_locks(locks, &self.setup.rules, now);
+        while self.table.with(id, import).is_none() {
+            let mut entry = Entry::default();
+            import(&mut entry);
+            // There can be very many, so they stay out of the room that new keys need.
+            match self.insert(id, entry, &[Room::ForLocks], now) {
+                Insertion::Done => break,
+                Insertion::NoRoom => return Err(StoreError::MemoryFull),
+                Insertion::AlreadyThere => {}
             }
-            tables.locked.insert(id, Entry::default());
         }
-        tables.change(id, &self.setup, now, |entry| {
-            entry.record.locks.merge(locks, rules, now.millis());
-            entry.record.tidy(rules, now);
-        });
-        tables.mark_unsynced(id, &self.setup);
+        self.repair_later(id);
         Ok(())
     }
 
-    fn take_unsynced(&self, all: bool) -> Vec<CompactString> {
-        let mut tables = self.tables.lock();
-        let unsynced = std::mem::take(&mut tables.unsynced);
-        match all {
-            true => tables.keys.ids().chain(tables.locked.ids()).cloned().collect(),
-            false => unsynced.into_iter().collect(),
-        }
+    fn plan_repair(
+        &self,
+        id: &str,
+        reply: &Reply,
+        change: Option<LockChange>,
+    ) -> Result<RepairPlan, StoreError> {
+        let found = match self.decode(reply) {
+            Err(_) if change == Some(LockChange::Unlock) => Record::default(),
+            found => found?,
+        };
+        let plan =
+            |entry: &mut Entry<A>| entry.plan_repair(&found, reply, change, &self.setup.rules);
+        Ok(self.change(id, reply.now, plan).unwrap_or_else(identity))
     }
 
-    fn mark_unsynced(&self, ids: &[CompactString]) {
-        let mut tables = self.tables.lock();
-        ids.iter().for_each(|id| tables.mark_unsynced(id, &self.setup));
+    fn finish_repair(&self, id: &str, plan: &RepairPlan, now: Moment) {
+        // Redis has it all, so a lack of room here loses nothing.
+        let _ = self.change(id, now, |entry| entry.finish_repair(plan, &self.setup.rules, now));
+    }
+
+    fn ids(&self) -> Vec<CompactString> {
+        let mut ids = Vec::with_capacity(self.table.len());
+        self.table.retain(|id, _, _| {
+            ids.push(id.clone());
+            true
+        });
+        ids
+    }
+
+    fn backlog(&self) -> &Backlog {
+        &self.backlog
     }
 }

@@ -11,24 +11,24 @@ use crate::StoreError;
 /// cannot switch the limits off.
 #[derive(Debug, Default)]
 pub(crate) struct Breaker {
-    /// How often it has moved; odd while it is open.
-    turn: AtomicU64,
+    /// How often it has opened or closed. That is odd while it is open.
+    moves: AtomicU64,
     cause: Mutex<Option<StoreError>>,
 }
 
 impl Breaker {
-    /// The current turn, if the breaker is closed.
-    pub fn closed(&self) -> Option<u64> {
-        Some(self.turn.load(Acquire)).filter(|turn| turn.is_multiple_of(2))
+    pub fn is_open(&self) -> bool {
+        !self.moves.load(Acquire).is_multiple_of(2)
     }
 
-    pub fn is_open(&self) -> bool {
-        self.closed().is_none()
+    /// Fails with the cause of the outage while it is open.
+    pub fn check(&self) -> Result<(), StoreError> {
+        if self.is_open() { Err(self.last_cause()) } else { Ok(()) }
     }
 
     /// How many times it has opened.
-    pub fn openings(&self) -> u64 {
-        self.turn.load(Acquire).div_ceil(2)
+    pub fn outages(&self) -> u64 {
+        self.moves.load(Acquire).div_ceil(2)
     }
 
     /// Why it last opened.
@@ -39,10 +39,10 @@ impl Breaker {
 
     pub(super) fn open(&self, cause: StoreError) {
         *self.cause.lock() = Some(cause);
-        self.turn.fetch_add(1, Release);
+        self.moves.fetch_add(1, Release);
     }
 
     pub(super) fn close(&self) {
-        self.turn.fetch_add(1, Release);
+        self.moves.fetch_add(1, Release);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU8;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use fred::util::redis_keyslot;
 
 const SLOTS: usize = 16_384;
@@ -27,13 +27,21 @@ impl KeyNames {
         Self { namespace, prefixes }
     }
 
-    /// `store` is a format and a policy, as in `w1:api`.
-    pub fn of(&self, store: &str, id: &str) -> Bytes {
-        let bucket = match self.prefixes.len() {
-            1 => 0,
-            buckets => slot(id) % buckets,
-        };
-        [&self.prefixes[bucket], store, ":", id].concat().into()
+    /// The name of each id. `store` is a format and a policy, as in `w1:api`.
+    pub fn of<'a>(&self, store: &str, ids: impl ExactSizeIterator<Item = &'a str>) -> Vec<Bytes> {
+        // The names are cut from one buffer, which saves an allocation for each.
+        let mut buffer = BytesMut::with_capacity(64 * ids.len());
+        let names = ids.map(|id| {
+            let bucket = match self.prefixes.len() {
+                1 => 0,
+                buckets => slot(id) % buckets,
+            };
+            for part in [&self.prefixes[bucket], store, ":", id] {
+                buffer.extend_from_slice(part.as_bytes());
+            }
+            buffer.split().freeze()
+        });
+        names.collect()
     }
 }
 

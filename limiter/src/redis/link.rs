@@ -25,22 +25,27 @@ pub(super) struct Link {
     /// `None` while a connection is expected shortly, so that callers wait for it.
     state: watch::Sender<Option<Result<Arc<Connection>, StoreError>>>,
     /// How often a connection was lost, or could not be made.
-    number: AtomicU32,
+    disconnections: AtomicU32,
     renew: Notify,
     timeout: Duration,
 }
 
 impl Link {
     pub fn new(timeout: Duration) -> Self {
-        Self { state: watch::Sender::new(None), number: 0.into(), renew: Notify::new(), timeout }
+        Self {
+            state: watch::Sender::new(None),
+            disconnections: 0.into(),
+            renew: Notify::new(),
+            timeout,
+        }
     }
 
     pub fn is_connected(&self) -> bool {
         matches!(*self.state.borrow(), Some(Ok(_)))
     }
 
-    pub fn number(&self) -> u32 {
-        self.number.load(Relaxed)
+    pub fn disconnections(&self) -> u32 {
+        self.disconnections.load(Relaxed)
     }
 
     /// Runs `work` on the connection, within the timeout.
@@ -91,7 +96,7 @@ impl Link {
 
     /// With a `failure`, callers fail at once. Without, they wait for the next connection.
     fn disconnect(&self, failure: Option<StoreError>) {
-        self.number.fetch_add(1, Relaxed);
+        self.disconnections.fetch_add(1, Relaxed);
         self.state.send_replace(failure.map(Err));
     }
 

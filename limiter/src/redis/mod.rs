@@ -1,17 +1,17 @@
 //! The way to Redis. No type of the client library leaves this module.
 //!
-//! A call goes through a [`Queue`], which shares one script call between those waiting; then a
-//! `Link`, which keeps a connection alive; then the `Connection`, which is the client itself.
-//! Beside them, a `probe` with a link of its own moves the [`Breaker`].
+//! A decision goes through a [`Queue`], which gathers a batch; then a [`Keyspace`], which runs a
+//! [`Script`] on that batch; then a `Link`, which keeps a `Connection` alive. Beside them, a `probe`
+//! with a link of its own moves the [`Breaker`].
 //!
 //! Everything past the queue runs on the limiter's own thread. However busy or blocked the
 //! application's threads are, a call then times out only if Redis is slow.
 
-mod batch;
 mod breaker;
 mod connection;
 mod deadline;
 mod key_names;
+mod keyspace;
 mod link;
 mod probe;
 mod queue;
@@ -38,41 +38,52 @@ mod tls {
 }
 
 use std::{
-    io,
+    num::NonZeroU32,
     path::Path,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
     },
-    thread,
     time::Duration,
 };
 
-use futures_util::future::OptionFuture;
-use tokio::runtime::{self, Handle};
+use futures_util::{TryFutureExt, future::OptionFuture};
+use tokio::{runtime::Handle, task::JoinError};
 use tokio_util::sync::CancellationToken;
 
-#[cfg(test)]
-pub(crate) use self::script::tests::TimeMachine;
 pub use self::server_info::ServerInfo;
-pub(crate) use self::{breaker::Breaker, key_names::KeyNames, queue::Queue, script::Reply};
+pub(crate) use self::{
+    breaker::Breaker,
+    key_names::KeyNames,
+    keyspace::Keyspace,
+    queue::Queue,
+    script::{Arguments, Reply, Script},
+};
 use self::{link::Link, sentinel::Sentinels, target::Target};
-use crate::{ConfigError, StoreError, clock::Clock, report::Reporter};
+use crate::{ConfigError, StoreError, background, clock::Clock, report::Reporter};
 
 /// One Redis deployment, as one limiter sees it.
 #[derive(Debug)]
 pub(crate) struct Redis {
     pub breaker: Breaker,
+    /// The limiter's own thread.
+    pub thread: Handle,
     link: Link,
     keys: KeyNames,
     timeout: Duration,
     /// How often the whole deployment has been seen to work.
     signs_of_life: AtomicU64,
+    /// How often the probe has found that Redis lost its data.
+    times_emptied: AtomicU32,
     clock: Arc<Clock>,
     reporter: Arc<Reporter>,
-    application: Handle,
-    own_thread: Handle,
 }
+
+/// A stretch of time in which Redis is not known to have lost anything. A new one begins when the
+/// probe finds Redis emptied, and whenever a connection is lost, since behind the next one may be a
+/// Redis that restarted or a replica that lagged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Epoch(NonZeroU32);
 
 /// Changes whenever a Redis is seen to work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,33 +96,28 @@ pub(crate) struct SignOfLife {
 impl Redis {
     /// Starts connecting, and returns at once. All background work ends with `stop`.
     pub fn start(
-        (url, ca_file): (&str, Option<&Path>),
+        url: &str,
+        ca_file: Option<&Path>,
         keys: KeyNames,
         timeout: Duration,
         clock: Arc<Clock>,
         reporter: Arc<Reporter>,
-        stop: &CancellationToken,
+        stop: CancellationToken,
     ) -> Result<Arc<Self>, ConfigError> {
-        let no_thread = |error: io::Error| ConfigError::Runtime(error.to_string());
         let (target, sentinels) = Target::parse(url, ca_file, timeout)?;
-        let runtime =
-            runtime::Builder::new_current_thread().enable_all().build().map_err(no_thread)?;
         let redis = Arc::new(Self {
             breaker: Breaker::default(),
+            thread: background::start_thread("limiter-redis", stop)?,
             link: Link::new(timeout),
             keys,
             timeout,
             signs_of_life: AtomicU64::new(0),
+            times_emptied: AtomicU32::new(0),
             clock,
             reporter,
-            application: Handle::current(),
-            own_thread: runtime.handle().clone(),
         });
         // Boxed, since the client's futures are large enough to overflow a stack in a debug build.
-        let work = Box::pin(Arc::clone(&redis).run(target, sentinels));
-        let work = stop.clone().run_until_cancelled_owned(work);
-        let thread = thread::Builder::new().name("limiter-redis".into());
-        thread.spawn(move || runtime.block_on(work)).map_err(no_thread)?;
+        redis.thread.spawn(Box::pin(Arc::clone(&redis).run(target, sentinels)));
         Ok(redis)
     }
 
@@ -120,19 +126,26 @@ impl Redis {
         tokio::join!(self.link.keep(target.clone()), probe::run(&self, target), sentinels);
     }
 
+    pub fn on_own_thread<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, StoreError>> + Send + 'static,
+    ) -> impl Future<Output = Result<T, StoreError>> {
+        let thread_ended = |error: JoinError| Err(StoreError::Unreachable(error.to_string()));
+        self.thread.spawn(work).unwrap_or_else(thread_ended)
+    }
+
     pub async fn check(self: &Arc<Self>) -> Result<ServerInfo, StoreError> {
         let redis = Arc::clone(self);
-        let checked = self.own_thread.spawn(async move { probe::once(&redis).await }).await;
-        checked.map_err(|error| StoreError::Unreachable(error.to_string()))?
+        self.on_own_thread(async move { probe::once(&redis).await }).await
     }
 
     pub fn is_connected(&self) -> bool {
         self.link.is_connected()
     }
 
-    /// Changes whenever a connection is lost, since behind the next may be an empty Redis.
-    pub fn connection_number(&self) -> u32 {
-        self.link.number()
+    pub fn epoch(&self) -> Epoch {
+        let losses = self.link.disconnections().wrapping_add(self.times_emptied.load(Relaxed));
+        Epoch(NonZeroU32::MIN.saturating_add(losses))
     }
 
     pub fn last_sign_of_life(&self) -> SignOfLife {

@@ -1,8 +1,10 @@
 //! Finds out whether Redis can make decisions. `PING` would not do: a full or read-only Redis
-//! answers it, and so does one whose ACL lacks a command.
+//! answers it, and so does one whose ACL lacks a command. The probe also notices when Redis has lost
+//! its data behind a connection that stayed open, as after `FLUSHALL`.
 
-use std::time::Duration;
+use std::{collections::HashMap, sync::atomic::Ordering::Relaxed, time::Duration};
 
+use bytes::Bytes;
 use futures_util::future::{try_join, try_join_all};
 use tokio::time::{MissedTickBehavior, interval};
 
@@ -12,6 +14,9 @@ use crate::{Event, StoreError};
 const PERIOD: Duration = Duration::from_millis(250);
 const FAILURES_TO_OPEN: u32 = 3;
 const SUCCESSES_TO_CLOSE: u32 = 2;
+
+/// The probe's key on each shard, and its value, which changes only when that shard loses its data.
+type Markers = HashMap<Bytes, Bytes>;
 
 /// The probe has a connection to itself, so it never waits behind decisions.
 pub(super) async fn run(redis: &Redis, target: Target) {
@@ -23,14 +28,21 @@ async fn watch(redis: &Redis, link: &Link) {
     let script = script();
     let mut ticks = interval(PERIOD);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (mut failures, mut successes) = (0_u32, 0_u32);
+    let mut failures = 0_u32;
+    let mut successes = 0_u32;
     let mut checked_eviction = false;
+    let mut last_markers = Markers::new();
     loop {
         ticks.tick().await;
         let needs_load = successes == 0;
         match probe(redis, link, &script, needs_load).await {
-            Ok(()) => {
-                (failures, successes) = (0, successes.saturating_add(1));
+            Ok(markers) => {
+                failures = 0;
+                successes = successes.saturating_add(1);
+                if !last_markers.is_empty() && markers != last_markers {
+                    redis.times_emptied.fetch_add(1, Relaxed);
+                }
+                last_markers = markers;
                 redis.note_sign_of_life();
                 if redis.breaker.is_open() && successes >= SUCCESSES_TO_CLOSE {
                     // Nothing has used that connection during the outage; it may be dead.
@@ -42,7 +54,8 @@ async fn watch(redis: &Redis, link: &Link) {
                 }
             }
             Err(cause) => {
-                (failures, successes) = (failures.saturating_add(1), 0);
+                failures = failures.saturating_add(1);
+                successes = 0;
                 redis.reporter.store_failed(cause.clone());
                 if !redis.breaker.is_open() && failures >= FAILURES_TO_OPEN {
                     redis.breaker.open(cause);
@@ -59,26 +72,39 @@ pub(super) async fn once(redis: &Redis) -> Result<ServerInfo, StoreError> {
 }
 
 fn script() -> Script {
-    Script::new(include_str!("probe.lua"), "{}".into())
+    Script::new(include_str!("probe.lua"), &())
 }
 
 /// Writes to every shard.
-async fn probe(redis: &Redis, link: &Link, script: &Script, load: bool) -> Result<(), StoreError> {
+async fn probe(
+    redis: &Redis,
+    link: &Link,
+    script: &Script,
+    load: bool,
+) -> Result<Markers, StoreError> {
     let replies = link.call(async |connection| {
-        let keys = connection.key_on_each_shard(&format!("{}:probe", redis.keys.namespace));
-        let writes = keys.into_iter().map(|key| script.run(connection, vec![key], Vec::new()));
+        // Older instances delete the key named `probe`, so this one has another name.
+        let keys = connection.key_on_each_shard(&format!("{}:probe-marker", redis.keys.namespace));
+        let writes = keys.into_iter().map(async |key| {
+            let replies = script.run(connection, &[(key.clone(), &())], redis.epoch()).await?;
+            Ok((key, replies))
+        });
         let load = async { if load { script.load(connection).await } else { Ok(()) } };
         try_join(load, try_join_all(writes)).await
     });
-    for reply in replies.await?.1.into_iter().flatten() {
-        // The key is the probe's own, so the fault is the server's.
-        let reply = reply.map_err(|error| match error {
-            StoreError::BadKey(why) => StoreError::Refused(why),
-            error => error,
-        });
-        redis.clock.set(reply?.now);
+    let mut markers = Markers::new();
+    for (key, replies) in replies.await?.1 {
+        for reply in replies {
+            // The key is the probe's own, so the fault is the server's.
+            let reply = reply.map_err(|error| match error {
+                StoreError::BadKey(why) => StoreError::Refused(why),
+                error => error,
+            })?;
+            redis.clock.set(reply.now);
+            markers.insert(key.clone(), reply.stored.value);
+        }
     }
-    Ok(())
+    Ok(markers)
 }
 
 async fn describe(redis: &Redis, link: &Link) -> Result<ServerInfo, StoreError> {

@@ -1,191 +1,170 @@
-use bytes::Bytes;
+//! Runs one Lua script on many keys: what is sent, and how the reply is read. `prelude.lua` is the
+//! other end of both.
+
+use bytes::{BufMut, Bytes};
 use fred::{prelude::Value, util::sha1_hash};
 
-use super::connection::Connection;
-use crate::{StoreError, clock::Moment, rules::Payload};
+use super::{Epoch, connection::Connection};
+use crate::{
+    StoreError,
+    clock::Moment,
+    rules::{Call, Op, Receipt, Stored},
+};
 
-const REDIS_CLOCK: &str = "
-local time = redis.pcall('TIME')
-if time.err then return redis.error_reply('ERR cannot run TIME: ' .. time.err) end
-local micros = time[1] * 1e6 + time[2]";
+const PRELUDE: &str = include_str!("prelude.lua");
 
-/// With its first line, a full or read-only Redis refuses the script before it starts.
-const SINCE_REDIS_7: &str = "#!lua
-local function expiry(call, key) return call('PEXPIRETIME', key) end";
+/// With this first line, a full or read-only Redis refuses a script before it starts. Redis 6.2
+/// cannot parse it.
+const FIRST_LINE_SINCE_REDIS_7: &str = "#!lua\n";
 
-/// The time to live is exact only if no millisecond ends while it is read.
-const REDIS_6: &str = "
-local function expiry(call, key)
-  local function millis()
-    local time = call('TIME')
-    return time[1] * 1000 + math.floor(time[2] / 1000)
-  end
-  while true do
-    local before, left = millis(), call('PTTL', key)
-    if left < 0 then return left end
-    if millis() == before then return before + left end
-  end
-end";
-
-const PRELUDE: &str = "
-local now = math.floor(micros / 1000)
-local rules = cjson.decode(ARGV[1])";
-
-/// The answer for one key: the two values that its `step` returned.
+/// What a script says of one key.
 #[derive(Debug)]
 pub(crate) struct Reply {
+    /// What the key held *before* the script changed it.
+    pub stored: Stored,
+    /// The time by Redis's clock.
     pub now: Moment,
-    pub number: u64,
-    pub payload: Payload,
+    pub epoch: Epoch,
 }
 
-/// Applies a Lua function `step(key, command)` to many keys in one atomic call.
+/// What a script is told about one key, in the binary layout that it gives to `each_key`.
+pub(crate) trait Arguments: PartialEq {
+    fn pack(&self, packed: &mut Vec<u8>);
+}
+
+impl Arguments for () {
+    fn pack(&self, _: &mut Vec<u8>) {}
+}
+
+/// The layout of `each_call`: the operation's name, and seven doubles.
+impl Arguments for Call {
+    fn pack(&self, packed: &mut Vec<u8>) {
+        let hold = self.op.hold().map_or(-1.0, |hold| hold.0 as f64);
+        let (name, amount) = match self.op {
+            Op::Peek(points) => ("peek", points.into()),
+            Op::Show => ("show", 0.0),
+            Op::Spend(points) => ("spend", points.into()),
+            Op::Overrun(points) => ("overrun", points.into()),
+            Op::Refund(points, _) => ("refund", points.into()),
+            Op::Reserve(_) => ("reserve", hold),
+            Op::Release(_) => ("release", hold),
+            Op::Fail(_) => ("fail", hold),
+        };
+        let receipt =
+            if let Op::Refund(_, receipt) = self.op { receipt } else { Receipt::default() };
+        packed.put_slice(name.as_bytes());
+        packed.put_u8(0);
+        packed.put_f64_le(amount);
+        packed.put_f64_le(self.rate.limit().into());
+        packed.put_f64_le(self.rate.window_millis() as f64);
+        packed.put_f64_le(self.rate.capacity().into());
+        packed.put_f64_le(receipt.began as f64);
+        receipt.marks.into_iter().for_each(|mark| packed.put_f64_le(mark));
+    }
+}
+
 #[derive(Debug)]
-pub(super) struct Script {
-    since_redis_7: Source,
-    redis_6: Source,
+pub(crate) struct Script {
+    since_redis_7: Text,
+    redis_6: Text,
     rules: Value,
 }
 
 #[derive(Debug)]
-struct Source {
-    text: Value,
+struct Text {
+    lua: Value,
     sha: Value,
 }
 
 impl Script {
-    /// `step` may read the time as `now` in milliseconds and as `micros`, and `rules`, which is given
-    /// here as JSON. `expiry(redis.call, key)` is `PEXPIRETIME`, on any version.
-    pub fn new(step: &str, rules: String) -> Self {
-        Self::with_clock(REDIS_CLOCK, step, rules)
-    }
-
-    fn with_clock(clock: &str, step: &str, rules: String) -> Self {
-        let [since_redis_7, redis_6] = [SINCE_REDIS_7, REDIS_6].map(|header| {
-            let text = [header, clock, PRELUDE, step, include_str!("each_key.lua")].join("\n");
-            Source { sha: sha1_hash(&text).into(), text: text.into() }
-        });
-        Self { since_redis_7, redis_6, rules: rules.into() }
+    /// The script runs after the prelude, which gives it `rules`.
+    pub fn new(lua: &str, rules: &impl serde::Serialize) -> Self {
+        let text = |first_line| {
+            let lua = [first_line, PRELUDE, lua].concat();
+            Text { sha: sha1_hash(&lua).into(), lua: lua.into() }
+        };
+        let rules = serde_json::json!(rules).to_string().into();
+        Self { since_redis_7: text(FIRST_LINE_SINCE_REDIS_7), redis_6: text(""), rules }
     }
 
     /// Sends the script's text, with no keys. A decision must be able to, once Redis has forgotten it.
-    pub async fn load(&self, connection: &Connection) -> Result<(), StoreError> {
-        let arguments =
-            vec![self.source(connection).text.clone(), Value::Integer(0), self.rules.clone()];
+    pub(super) async fn load(&self, connection: &Connection) -> Result<(), StoreError> {
+        let arguments = vec![self.text(connection).lua.clone(), 0.into(), self.rules.clone()];
         connection.send::<Value>("EVAL", 0, arguments).await.map(drop)
     }
 
-    fn source(&self, connection: &Connection) -> &Source {
-        if connection.is_redis_6() { &self.redis_6 } else { &self.since_redis_7 }
-    }
-
-    /// The keys must share a slot. `commands` go to the first keys; the rest get none.
-    pub async fn run(
+    /// Runs the script once, on keys that share a slot. Each key has its own result.
+    pub(super) async fn run(
         &self,
         connection: &Connection,
-        keys: Vec<Bytes>,
-        commands: Vec<String>,
+        keys: &[(Bytes, &impl Arguments)],
+        epoch: Epoch,
     ) -> Result<Vec<Result<Reply, StoreError>>, StoreError> {
-        let slot = keys.first().map_or(0, |key| connection.slot(key));
-        let source = self.source(connection);
-        let arguments = |script: &Value| {
-            let mut arguments = Vec::with_capacity(3 + keys.len() + commands.len());
-            arguments.extend([script.clone(), Value::Integer(keys.len() as i64)]);
-            arguments.extend(keys.iter().cloned().map(Value::Bytes));
-            arguments.push(self.rules.clone());
-            arguments.extend(commands.iter().map(Value::from));
-            arguments
-        };
-        let answer = match connection.send("EVALSHA", slot, arguments(&source.sha)).await {
+        let slot = keys.first().map_or(0, |(key, _)| connection.slot(key));
+        let text = self.text(connection);
+        let reply = match connection.send("EVALSHA", slot, self.command(&text.sha, keys)).await {
             // Nothing ran, so this is no replay. `EVAL` also loads the script for next time.
             Err(StoreError::Refused(why)) if why.starts_with("NOSCRIPT") => {
-                connection.send("EVAL", slot, arguments(&source.text)).await
+                connection.send("EVAL", slot, self.command(&text.lua, keys)).await
             }
-            answer => answer,
+            reply => reply,
         };
-        let replies = read(answer?, keys.len())
+        let replies = read(reply?, keys.len(), epoch)
             .ok_or_else(|| StoreError::Refused("the script's reply has the wrong shape".into()))?;
-        // Redis 6.2 runs a script until its first write, so a fault of the server shows on a key.
-        for reply in &replies {
-            match reply {
-                Err(StoreError::BadKey(why)) if why.contains("READONLY") => {
-                    return Err(StoreError::Unreachable(why.clone()));
-                }
-                Err(StoreError::BadKey(why)) if why.contains("OOM ") => {
-                    return Err(StoreError::Refused(why.clone()));
-                }
-                _ => {}
-            }
+        match replies.iter().find_map(|reply| fault_of_the_server(reply.as_ref().err()?)) {
+            Some(fault) => Err(fault),
+            None => Ok(replies),
         }
-        Ok(replies)
+    }
+
+    fn command(&self, script: &Value, keys: &[(Bytes, &impl Arguments)]) -> Vec<Value> {
+        let mut command = Vec::with_capacity(keys.len() + 4);
+        command.extend([script.clone(), Value::Integer(keys.len() as i64)]);
+        command.extend(keys.iter().map(|(key, _)| Value::Bytes(key.clone())));
+        command.push(self.rules.clone());
+        // Neighbours with equal arguments share them, which is the usual case.
+        for neighbours in keys.chunk_by(|(_, a), (_, b)| a == b) {
+            let mut packed = Vec::with_capacity(80);
+            packed.put_u32_le(neighbours.len() as u32);
+            neighbours[0].1.pack(&mut packed);
+            command.push(Value::Bytes(packed.into()));
+        }
+        command
+    }
+
+    fn text(&self, connection: &Connection) -> &Text {
+        if connection.is_redis_6() { &self.redis_6 } else { &self.since_redis_7 }
     }
 }
 
-fn read(answer: Value, keys: usize) -> Option<Vec<Result<Reply, StoreError>>> {
-    let mut values = answer.into_array().into_iter();
+fn read(reply: Value, keys: usize, epoch: Epoch) -> Option<Vec<Result<Reply, StoreError>>> {
+    let mut values = reply.into_array().into_iter();
     let now = Moment { micros: values.next()?.as_u64()? };
     let mut replies = Vec::with_capacity(keys);
     for _ in 0..keys {
-        let number = values.next()?.as_u64();
-        let payload = match values.next()? {
-            Value::Integer(number) => Payload::Number(number.try_into().ok()?),
-            text => Payload::Bytes(text.into_bytes()?),
+        let value = match values.next()? {
+            Value::Null => Bytes::new(),
+            Value::Integer(number) => number.to_string().into(),
+            text => text.into_bytes()?,
         };
-        replies.push(match (number, payload) {
-            (Some(number), payload) => Ok(Reply { now, number, payload }),
-            (None, Payload::Bytes(why)) => {
-                Err(StoreError::BadKey(String::from_utf8_lossy(&why).into()))
+        replies.push(match values.next()? {
+            Value::Integer(expires) => {
+                let stored = Stored { value, expires: expires.try_into().unwrap_or(0) };
+                Ok(Reply { stored, now, epoch })
             }
-            (None, Payload::Number(_)) => Err(StoreError::BadKey("its count is negative".into())),
+            _ => Err(StoreError::BadKey(String::from_utf8_lossy(&value).into())),
         });
     }
     Some(replies)
 }
 
-#[cfg(test)]
-pub(super) mod tests {
-    use std::time::Duration;
-
-    use super::*;
-    use crate::redis::{connection::ClientTask, target::Target};
-
-    /// Runs the real Lua on a real Redis, at a time of the test's choosing.
-    pub(crate) struct TimeMachine {
-        connection: Connection,
-        _task: ClientTask,
-    }
-
-    impl TimeMachine {
-        pub async fn connect(url: &str) -> Self {
-            let (mut target, _) = Target::parse(url, None, Duration::from_secs(30)).unwrap();
-            let (connection, _task) = target.dial().await.unwrap();
-            Self { connection, _task }
+/// Redis 6.2 runs a script until its first write, so a fault of the whole server shows on a key.
+fn fault_of_the_server(error: &StoreError) -> Option<StoreError> {
+    match error {
+        StoreError::BadKey(why) if why.contains("READONLY") => {
+            Some(StoreError::Unreachable(why.clone()))
         }
-
-        /// Also returns the key's expiry. `now` must be in the future, so that Redis expires nothing.
-        pub async fn step(
-            &self,
-            (step, rules): (&str, String),
-            key: &str,
-            command: Option<String>,
-            now: Moment,
-        ) -> (Reply, i64) {
-            let clock = "local micros = cjson.decode(ARGV[1]).micros";
-            let rules = rules.replacen('{', &format!(r#"{{"micros":{},"#, now.micros), 1);
-            let script = Script::with_clock(clock, step, rules);
-            let keys = vec![key.to_owned().into()];
-            let replies = script.run(&self.connection, keys, Vec::from_iter(command));
-            let reply = replies.await.unwrap().remove(0).unwrap();
-            let expiry = Script::new(
-                "local function step(key) return 0, tostring(expiry(redis.call, key)) end",
-                "{}".into(),
-            );
-            let replies =
-                expiry.run(&self.connection, vec![key.to_owned().into()], Vec::new()).await;
-            let Payload::Bytes(expiry) = replies.unwrap().remove(0).unwrap().payload else {
-                unreachable!()
-            };
-            (reply, str::from_utf8(&expiry).unwrap().parse().unwrap())
-        }
+        StoreError::BadKey(why) if why.contains("OOM ") => Some(StoreError::Refused(why.clone())),
+        _ => None,
     }
 }

@@ -4,7 +4,8 @@ use crate::{Event, Policy, Source};
 
 /// Hears what a limiter does, for alerts and metrics.
 ///
-/// It is called in the middle of the limiter's work, so it must not block.
+/// It is called in the middle of the limiter's work, on the caller's thread or the limiter's own, so it
+/// must not block. If it panics, the limiter logs that and goes on.
 #[allow(unused_variables)]
 pub trait Observer: Send + Sync + 'static {
     /// Something that an operator should know.

@@ -7,17 +7,43 @@ use super::{
     Event, Outcome,
     reporter::{Reporter, Unreported},
 };
-use crate::{ConfigError, Key, Policy, Source, answer::Answer, clock::system_time, rules::Verdict};
+use crate::{
+    ConfigError, Key, Policy, Source, StoreError,
+    clock::system_time,
+    rules::{Answer, Verdict},
+};
 
 /// One policy's way to the [`Reporter`]. It holds the policy's name until it is dropped.
 #[derive(Debug)]
 pub(crate) struct Registration {
     reporter: Arc<Reporter>,
     unreported: Arc<Unreported>,
+    has_redis: bool,
+}
+
+/// Lets a policy's memory report the counts that it drops to make room.
+#[derive(Debug)]
+pub(crate) struct DroppedCounts {
+    reporter: Arc<Reporter>,
+    unreported: Arc<Unreported>,
+}
+
+impl DroppedCounts {
+    /// Each one stands for at least one request that is no longer metered.
+    pub fn add(&self, counts: usize) {
+        if counts > 0 {
+            self.reporter.store_failed(StoreError::MemoryFull);
+            self.unreported.degraded.fetch_add(counts as u64, Relaxed);
+        }
+    }
 }
 
 impl Reporter {
-    pub fn register(self: &Arc<Self>, policy: &Policy) -> Result<Registration, ConfigError> {
+    pub fn register(
+        self: &Arc<Self>,
+        policy: &Policy,
+        has_redis: bool,
+    ) -> Result<Registration, ConfigError> {
         let mut policies = self.policies.lock();
         if policies.iter().any(|p| p.policy.name() == policy.name() && !p.dropped.load(Relaxed)) {
             return Err(ConfigError::DuplicatePolicy(policy.name().into()));
@@ -30,26 +56,25 @@ impl Reporter {
             in_this_outage: 0.into(),
         });
         policies.push(Arc::clone(&unreported));
-        Ok(Registration { reporter: Arc::clone(self), unreported })
+        Ok(Registration { reporter: Arc::clone(self), unreported, has_redis })
     }
 }
 
 impl Registration {
-    pub fn decision(&self, key: &Key, answer: &Answer, has_redis: bool) {
+    /// Counts a caller's final answer in the metrics and the events.
+    pub fn decision(&self, key: &Key, answer: &Answer) {
         let Unreported { policy, degraded, in_this_outage, .. } = &*self.unreported;
-        let outcome = match answer.reading.verdict {
+        let outcome = match answer.verdict {
             Verdict::Allowed => Outcome::Allowed,
             _ if answer.log_only => Outcome::WouldRefuse,
-            Verdict::Refused | Verdict::JustLocked => Outcome::Refused,
+            Verdict::Refused | Verdict::JustLocked | Verdict::NeverFits => Outcome::Refused,
             Verdict::Busy => Outcome::Busy,
         };
-        if let Some(observer) = &self.reporter.observer {
-            observer.decision(policy, outcome, answer.source);
-        }
+        self.reporter.tell_observer(|observer| observer.decision(policy, outcome, answer.source));
         let used_the_outage_mode = match answer.source {
             Source::Redis | Source::Cache => false,
             // In the other modes, only a known lock is answered locally.
-            Source::Local => has_redis && policy.outage().counts(),
+            Source::Local => self.has_redis && policy.outage().counts(),
             Source::Unmetered | Source::Unavailable => true,
         };
         if used_the_outage_mode {
@@ -59,11 +84,12 @@ impl Registration {
         self.violation(key, answer);
     }
 
+    /// Tells of a lock that a failure has just started, or has run into.
     pub fn failure(&self, key: &Key, answer: &Answer, refuses_the_caller: bool) {
-        let is_new_lock = answer.reading.verdict == Verdict::JustLocked;
+        let is_new_lock = answer.verdict == Verdict::JustLocked;
         if is_new_lock {
-            let ends = system_time(answer.reading.retry_at.millis());
-            self.locked(key, answer.reading.lock_step.unwrap_or(0), ends);
+            let ends = system_time(answer.retry_at.millis());
+            self.locked(key, answer.lock_step.unwrap_or(0), ends);
         }
         // A log-only guard has already counted the attempts that it let into a lock.
         if refuses_the_caller && (is_new_lock || !answer.log_only) {
@@ -79,9 +105,14 @@ impl Registration {
         }
     }
 
+    pub fn dropped_counts(&self) -> DroppedCounts {
+        let reporter = Arc::clone(&self.reporter);
+        DroppedCounts { reporter, unreported: Arc::clone(&self.unreported) }
+    }
+
     fn violation(&self, key: &Key, answer: &Answer) {
-        if answer.reading.is_refusal() {
-            self.unreported.violations.lock().add(key, answer.reading.now.millis());
+        if answer.is_violation() {
+            self.unreported.violations.lock().add(key, answer.now.millis());
         }
     }
 }

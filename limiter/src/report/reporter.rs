@@ -1,5 +1,6 @@
 use std::{
     fmt, mem,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -8,10 +9,14 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    runtime::Handle,
+    time::{Instant, sleep},
+};
+use tokio_util::sync::CancellationToken;
 
 use super::{Event, Fallbacks, Observer, violations::Violations};
-use crate::{Policy, StoreError};
+use crate::{Policy, StoreError, background};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const VIOLATIONS_EVERY: Duration = Duration::from_secs(5);
@@ -19,7 +24,7 @@ const DEGRADED_AT_MOST_EVERY: Duration = Duration::from_secs(30);
 
 pub(crate) struct Reporter {
     instance: String,
-    pub(super) observer: Option<Box<dyn Observer>>,
+    observer: Option<Box<dyn Observer>>,
     pub(super) policies: Mutex<Vec<Arc<Unreported>>>,
     last_error: Mutex<StoreError>,
 }
@@ -45,14 +50,18 @@ impl Reporter {
 
     pub fn emit(&self, event: &Event) {
         event.log(&self.instance);
-        if let Some(observer) = &self.observer {
-            observer.event(event);
-        }
+        self.tell_observer(|observer| observer.event(event));
     }
 
     pub fn store_call(&self, took: Duration) {
-        if let Some(observer) = &self.observer {
-            observer.store_call(took);
+        self.tell_observer(|observer| observer.store_call(took));
+    }
+
+    pub(super) fn tell_observer(&self, tell: impl FnOnce(&dyn Observer)) {
+        if let Some(observer) = &self.observer
+            && catch_unwind(AssertUnwindSafe(|| tell(&**observer))).is_err()
+        {
+            tracing::error!("the limiter's observer panicked");
         }
     }
 
@@ -73,7 +82,24 @@ impl Reporter {
         self.emit(&Event::StoreUp { down_for, written_back, fallbacks });
     }
 
-    pub async fn run(self: Arc<Self>) {
+    /// Reports what is coalesced, until `stop`. That runs on the application's runtime, so that it
+    /// follows a test's paused clock. If that runtime is dropped first, it moves to a new thread.
+    pub fn start(self: &Arc<Self>, runtime: &Handle, stop: CancellationToken) {
+        let task = scopeguard::guard((Arc::clone(self), stop), |(reporter, stop)| {
+            if !stop.is_cancelled() {
+                match background::start_thread("limiter-events", stop) {
+                    Ok(thread) => drop(thread.spawn(async move { reporter.run().await })),
+                    Err(error) => tracing::error!(%error, "refusals will no longer be reported"),
+                }
+            }
+        });
+        runtime.spawn(async move {
+            let (reporter, stop) = &*task;
+            stop.run_until_cancelled(reporter.run()).await;
+        });
+    }
+
+    async fn run(&self) {
         let mut violations_due = Instant::now() + VIOLATIONS_EVERY;
         let mut degraded_due = Instant::now();
         loop {

@@ -1,103 +1,70 @@
 use std::fmt::Debug;
 
 use bytes::Bytes;
-use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Call, Locks, Op, Receipt, Rules, Terms, Verdict};
+use super::{Answer, Call, Locks, Op, Record, Rules};
 use crate::clock::{Millis, Moment};
 
-/// A way of counting. The implementing type is the count of one key, and its fields are those of
-/// the record's JSON.
-///
-/// Its Lua twin is a table named `count`, with `tidy`, `adopt`, `step`, `merge`, `began`,
-/// `expires` and `encode`.
-pub(crate) trait Algorithm:
-    Clone + Debug + Default + Serialize + DeserializeOwned + Send + 'static
-{
-    /// Whether a call can lower the count. Merging then takes more care: see `Revision`.
-    const REFUNDS: bool;
+/// A way of counting. The implementing type is the count of one key, and its default is empty.
+pub(crate) trait Algorithm: Clone + Debug + Default + PartialEq + Send + 'static {
+    /// Whether a call can lower the count. If none can, the higher of two copies is always right.
+    const HAS_REFUNDS: bool;
 
-    /// How it is kept in Redis. `merged` says whether instances will write their counts back.
-    fn format(merged: bool) -> Format;
+    /// Drops what has expired. Whatever is dated after `now` is dated `now` instead, so that a
+    /// clock which went back lengthens no wait.
+    fn advance_to(&mut self, now: Moment);
 
-    /// Whether calls at this rate are its to count.
-    fn serves(terms: Terms) -> bool;
+    /// Applies the call to a count that was advanced to `now`. [`Record`] deals with running locks.
+    fn apply(&mut self, call: Call, locks: &Locks, rules: &Rules, now: Moment) -> Answer;
 
-    /// Drops what has expired or was unlocked.
-    fn tidy(&mut self, locks: &Locks, rules: &Rules, now: Moment);
-
-    /// Moves the count to another rate. Returns whether an older copy could now outweigh it.
-    fn adopt(&mut self, _rules: &Rules, _terms: Terms, _now: Moment) -> bool {
-        false
-    }
-
-    /// Applies an operation that counts. Looks, blocks and unlocks do not come here.
-    fn step(&mut self, locks: &mut Locks, rules: &Rules, call: Call, now: Moment) -> Verdict;
-
-    fn usage(&self, locks: &Locks, call: Call, now: Moment) -> Usage;
-
-    /// Keeps the higher of two counts. Never the sum, since they share a past.
+    /// Keeps the higher of two copies of a count. It never adds them, since they share a past.
     fn merge(&mut self, other: &Self, now: Moment);
 
-    /// When its newest part began, so that an unlock can void all of it. Zero if it is empty.
+    /// Drops whatever began at or before `unlocked_at`.
+    fn clear_up_to(&mut self, unlocked_at: Millis);
+
+    /// Changes the count just enough that no earlier spend's receipt matches it any more.
+    fn void_receipts(&mut self) {}
+
+    /// Drops the reservations of other processes, and keeps those of `own_copy` and of `op`.
+    fn keep_own_holds(&mut self, _own_copy: &Self, _op: Op) {}
+
+    /// How many points are spent. A full memory drops the smallest counts first.
+    fn points(&self, now: Moment) -> u32;
+
+    /// When its newest part began. It is zero if the count is empty.
     fn began(&self) -> Millis;
 
-    /// When nothing of it matters any more. Zero if it is empty.
-    fn expires(&self, rules: &Rules) -> Millis;
-
-    /// Reads what its Lua answers to an allowed spend in place of JSON, if it has such a short cut.
-    fn from_short_cut(_number: u64, _payload: &Payload, _rules: &Rules) -> Option<Self> {
-        None
-    }
-
-    /// Tells this instance's copy that Redis has answered one of its calls.
-    fn answered(&mut self, _rules: &Rules, _op: Op, _verdict: Verdict, _now: Moment) {}
-
-    /// Tells this instance's copy that Redis may or may not have heard of a call.
-    fn unanswered(&mut self, _rules: &Rules, _op: Op, _now: Moment) {}
+    /// When the count will be empty. It is zero if it is empty now.
+    fn expires(&self) -> Millis;
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Format {
+/// How an algorithm's records are kept in Redis.
+pub(crate) trait Wire: Algorithm {
+    /// Changes a stored record as [`Record::apply`] would, and replies with the value that it found.
+    const SCRIPT: &str;
+
     /// The part of a Redis key that names the format. Its digit is the version.
-    pub name: &'static str,
-    /// Together these define `step(key, command)`.
-    pub lua: &'static [&'static str],
+    fn format(rules: &Rules) -> &'static str;
+
+    /// `None` if the value is no record.
+    fn decode(stored: &Stored, rules: &Rules) -> Option<Record<Self>>;
+
+    /// The value for a repair to write in place of the record that it `found`.
+    fn encode(record: &Record<Self>, found: &Record<Self>, rules: &Rules, now: Moment) -> Stored;
 }
 
-impl Format {
-    /// Goes before an algorithm's Lua.
-    pub const LOCKS: &str = include_str!("locks.lua");
-    /// Goes after it.
-    pub const RECORD: &str = include_str!("record.lua");
-    /// Goes last, to keep the record as JSON.
-    pub const AS_JSON: &str = include_str!("as_json.lua");
-
-    /// A format with a short cut puts the general rules between these two. They become
-    /// `general_step`, and cost nothing in a call that does not need them.
-    pub const BEGIN_GENERAL: &str = "local function define_general_step()";
-    pub const END_GENERAL: &str = "end
-local defined_step
-local function general_step(key, command)
-  defined_step = defined_step or define_general_step()
-  return defined_step(key, command)
-end";
+/// What Redis holds under a key. The default stands for no key.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Stored {
+    pub value: Bytes,
+    /// A decision's script reports zero here, unless the format needs the expiry to be understood.
+    pub expires: Millis,
 }
 
-/// The second of the two values that `step` returns. The general rules give a verdict and JSON.
-#[derive(Debug)]
-pub(crate) enum Payload {
-    Number(u64),
-    Bytes(Bytes),
-}
-
-/// What a count says about a call, locks apart.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Usage {
-    pub remaining: u32,
-    /// When the call's cost fits: now, if it does.
-    pub retry_at: Moment,
-    /// When all points are back: now, if they are.
-    pub resets_at: Moment,
-    pub receipt: Receipt,
+impl Stored {
+    pub fn json(record: &impl serde::Serialize, expires: Millis) -> Self {
+        // Serialising numbers and lists cannot fail.
+        Self { value: serde_json::to_vec(record).unwrap_or_default().into(), expires }
+    }
 }

@@ -1,107 +1,80 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Rate,
-    clock::{Millis, millis},
-};
+use crate::Rate;
 
 /// One operation on one key, at some rate.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Call {
     pub op: Op,
-    pub terms: Terms,
+    pub rate: Rate,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(tag = "op", content = "arg", rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Op {
     /// Asks whether so many points would fit, and spends nothing.
-    Look(u32),
-    /// As a look at one point, by someone whose rate may not be the one in force. So it does not
-    /// even cut a running window to that rate's length.
+    Peek(u32),
+    /// A peek at one point by support, whose rate may not be the one in force. Unlike a peek, it
+    /// never corrects the dates that Redis has stored.
     Show,
     /// Spends so many points if they all fit, and else none.
     Spend(u32),
-    /// Spends so many points whether or not they fit.
-    Owe(u32),
-    Refund(Refund),
+    /// Spends so many points whether or not they fit, because the work cost more than its estimate.
+    Overrun(u32),
+    /// Gives back so many points of the spend that got this receipt.
+    Refund(u32, Receipt),
+    /// Holds one of a guard's points for an attempt.
     Reserve(HoldId),
+    /// Gives a held point back.
     Release(HoldId),
-    Fail(HoldId),
-    Unlock,
-    Block(Millis),
+    /// Counts a failure, and ends the hold of its attempt if it had one.
+    Fail(Option<HoldId>),
 }
 
 impl Op {
-    /// Whether it asks for permission, as opposed to reporting what was done.
-    pub fn is_question(self) -> bool {
-        matches!(self, Self::Look(_) | Self::Spend(_) | Self::Reserve(_))
+    /// Whether it asks if the caller may go ahead. The others report what the caller has done.
+    pub fn asks_permission(self) -> bool {
+        matches!(self, Self::Peek(_) | Self::Spend(_) | Self::Reserve(_))
     }
 
     /// The points that its answer is about.
     pub fn cost(self) -> u32 {
         match self {
-            Self::Look(cost) | Self::Spend(cost) => cost,
+            Self::Peek(cost) | Self::Spend(cost) => cost,
             _ => 1,
         }
     }
-}
 
-/// A [`Rate`] in the units that the rules use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub(crate) struct Terms {
-    pub limit: u32,
-    pub window: Millis,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub burst: Option<u32>,
-}
-
-impl Terms {
-    /// The most points that can be spent at once.
-    pub fn capacity(self) -> u32 {
-        self.burst.unwrap_or(self.limit)
+    /// The reservation that it makes or ends.
+    pub fn hold(self) -> Option<HoldId> {
+        match self {
+            Self::Reserve(hold) | Self::Release(hold) | Self::Fail(Some(hold)) => Some(hold),
+            _ => None,
+        }
     }
 
-    /// What falls to one of `instances` processes: rounded down, but at least one point.
-    pub fn part(self, instances: u32) -> Self {
-        let part = |points: u32| (points / instances).max(1);
-        match self.burst {
-            None => Self { limit: part(self.limit), ..self },
-            Some(burst) => {
-                let window = self.window.saturating_mul(instances.into());
-                Self { window, burst: Some(part(burst)), ..self }
-            }
+    /// What is left of it while the key is locked. Nothing is spent, reserved or counted as a
+    /// failure then, so retries never extend a lock.
+    pub fn while_locked(self) -> Self {
+        match self {
+            Self::Spend(_) | Self::Reserve(_) | Self::Fail(None) => Self::Peek(self.cost()),
+            Self::Fail(Some(hold)) => Self::Release(hold),
+            _ => self,
         }
     }
 }
 
-impl From<Rate> for Terms {
-    fn from(rate: Rate) -> Self {
-        Self { limit: rate.limit(), window: millis(rate.window()), burst: rate.burst() }
-    }
-}
-
-/// Gives `points` of an earlier spend back.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub(crate) struct Refund {
-    pub points: u32,
-    pub receipt: Receipt,
-    /// The record's revision at the spend.
-    pub revision: u64,
-}
-
-/// Where spent points went, so that a refund takes those and no others.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+/// Says where spent points went, so that a refund takes back those points and no others.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Receipt {
-    /// When the window, or whatever else took them, began.
+    /// When the window or the bucket that took them began.
     pub began: u64,
-    /// Whatever else the algorithm needs to find them.
+    /// For a smooth rate, two figures that tell how much of the spend is still in the bucket.
     pub marks: [f64; 2],
 }
 
-/// Names a reservation. Below 10^14, so that it passes through Lua's JSON unchanged.
+/// Names a reservation. It is below 10^14, so that it passes through Lua's JSON unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct HoldId(u64);
+pub(crate) struct HoldId(pub u64);
 
 impl HoldId {
     pub fn random() -> Self {

@@ -1,27 +1,28 @@
-//! What a rule decides, apart from where it runs: pure functions of a state, a call and a time.
+//! What is decided, apart from where it is stored: pure functions of a state, a call and a time.
 //!
 //! The state of a key is a [`Record`]. It has [`Locks`], which work alike for every policy, and a
-//! count, which belongs to an [`Algorithm`].
-//!
-//! Every rule exists twice: here for memory, and in the Lua file of the same name for Redis. A
-//! property test holds the two together.
+//! count, which belongs to an [`Algorithm`]. Applying a [`Call`] to a record gives an [`Answer`].
+//! `merge.rs` says how two copies of a record become one.
 
 mod algorithm;
+mod answer;
 mod call;
 mod locks;
-mod reading;
+mod merge;
 mod record;
 
 use std::time::Duration;
 
 use serde::Serialize;
 
+pub use self::answer::Source;
 pub(crate) use self::{
-    algorithm::{Algorithm, Format, Payload, Usage},
-    call::{Call, HoldId, Op, Receipt, Refund, Terms},
-    locks::{Locks, keep_unbeaten},
-    reading::{Reading, Verdict},
-    record::Record,
+    algorithm::{Algorithm, Stored, Wire},
+    answer::{Answer, Verdict},
+    call::{Call, HoldId, Op, Receipt},
+    locks::{LockSpan, Locks},
+    merge::drop_redundant,
+    record::{LockChange, Record},
 };
 use crate::{
     Ladder, Rate,
@@ -34,31 +35,30 @@ const HOLD_FOR: Duration = Duration::from_secs(30);
 /// How long after a lock ends it still makes the next one longer.
 const REMEMBER_LOCKS_FOR: Duration = Duration::from_secs(24 * 3600);
 
-/// One policy's numbers, in the form that both Rust and Lua read.
+/// What is the same for every call to one policy. The Lua scripts get it as JSON, named `rules`.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Rules {
-    /// For calls that bring no rate of their own.
-    pub terms: Terms,
-    /// Empty for a quota.
+    /// The window of the policy's own rate. A stored window of this length does not state it.
+    pub window: Millis,
+    /// The length of each lock in turn. It is empty for a quota.
     pub ladder: Vec<Millis>,
     pub hold_for: Millis,
     pub remember_locks_for: Millis,
+    /// Whether this process keeps a copy of each count, to go on from it without Redis. If not, it
+    /// keeps only locks.
+    pub keeps_counts: bool,
 }
 
 impl Rules {
-    pub fn new(rate: Rate, ladder: Option<&Ladder>) -> Self {
+    pub fn new(rate: Rate, ladder: Option<&Ladder>, keeps_counts: bool) -> Self {
         let steps = ladder.map_or(&[][..], Ladder::steps);
         Self {
-            terms: rate.into(),
+            window: rate.window_millis(),
             ladder: steps.iter().copied().map(millis).collect(),
             hold_for: millis(HOLD_FOR),
             remember_locks_for: millis(REMEMBER_LOCKS_FOR),
+            keeps_counts,
         }
-    }
-
-    /// `op` at the policy's own rate.
-    pub fn call(&self, op: Op) -> Call {
-        Call { op, terms: self.terms }
     }
 
     /// The length of the lock that follows `step` earlier ones.

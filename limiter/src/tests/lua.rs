@@ -1,128 +1,139 @@
-//! Each Lua rule against its Rust twin, step by step, on a real Redis.
+//! Each Lua script against its Rust rule, step by step, on a real Redis.
+
+use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{Random, START, Walk, later};
+use super::{Random, START, Step, Walk, later};
 use crate::{
-    algorithms::{gcra::Gcra, lockout::Lockout, window::Window},
-    clock::{Millis, Moment},
-    memory::wire,
-    redis::TimeMachine,
-    rules::{Algorithm, Op, Record},
+    Limiter,
+    algorithms::{Gcra, Lockout, Window},
+    clock::Moment,
+    redis::{Arguments, Keyspace, Script},
+    rules::{Record, Rules, Stored},
 };
 
-async fn time_machine() -> (chaos::Redis, TimeMachine) {
-    let redis = chaos::Redis::start().await.unwrap();
-    let machine = TimeMachine::connect(&redis.url()).await;
-    (redis, machine)
+/// Runs Lua on a real Redis, at a time of the test's choosing.
+struct TimeMachine {
+    keyspace: Arc<Keyspace>,
+    redis: chaos::Redis,
+    _limiter: Limiter,
 }
 
-/// The key must expire when its state stops mattering, or at most `slack` later.
-#[track_caller]
-fn assert_expiry(in_redis: i64, expected: Millis, slack: Millis, now: Moment) {
-    assert_ne!(in_redis, -1, "the key has no expiry");
-    let in_redis = Millis::try_from(in_redis).unwrap_or(0);
-    let (in_redis, expected) = (in_redis.max(now.millis()), expected.max(now.millis()));
-    assert!((expected..=expected + slack).contains(&in_redis), "{in_redis}, not {expected}");
+impl TimeMachine {
+    async fn start(rules: &Rules) -> Self {
+        let redis = chaos::Redis::start().await.unwrap();
+        let limiter =
+            Limiter::builder().redis(redis.url()).timeout(chaos::PATIENCE).start().unwrap();
+        let keyspace = Keyspace::new(limiter.shared.redis.clone().unwrap(), "t".into(), "", rules);
+        Self { keyspace: Arc::new(keyspace), redis, _limiter: limiter }
+    }
+
+    async fn run(
+        &self,
+        lua: &str,
+        rules: &Rules,
+        id: &str,
+        arguments: impl Arguments + Send + Sync + 'static,
+        now: Moment,
+    ) -> Stored {
+        let mut rules = serde_json::json!(rules);
+        rules["micros"] = now.micros.into();
+        let lua = format!("micros, now = rules.micros, math.floor(rules.micros / 1000)\n{lua}");
+        let script = Script::new(&lua, &rules);
+        let (keyspace, id) = (Arc::clone(&self.keyspace), id.to_owned());
+        let run = async move { keyspace.run(&script, &[(&id, &arguments)]).await.remove(0) };
+        self.keyspace.redis.on_own_thread(run).await.unwrap().stored
+    }
+
+    async fn read(&self, rules: &Rules, id: &str) -> Stored {
+        let read = "return each_key('', function(key) return call('GET', key), expiry(key) end)";
+        self.run(read, rules, id, (), START).await
+    }
+
+    async fn write(&self, id: &str, Stored { value, expires }: Stored) {
+        let (key, value) = (format!("limiter:t:{id}"), str::from_utf8(&value).unwrap());
+        let expires = expires.max(1).to_string();
+        self.redis.expect_ok(&["SET", &key, value, "PXAT", &expires]).await.unwrap();
+    }
 }
 
-/// `abandon` lets the other instance's copy give up on something that Redis holds.
-async fn twins_agree<A: Random>(abandon: fn(&A, &mut Rng) -> Option<Op>) {
-    let (mut rng, (_redis, machine)) = (Rng::with_seed(chaos::seed()), time_machine().await);
-    let lua = A::format(true).lua.join("\n");
+fn decode<A: Random>(stored: &Stored, rules: &Rules, now: Moment) -> Record<A> {
+    let mut record = match stored.value.is_empty() {
+        true => Record::default(),
+        false => A::decode(stored, rules).unwrap(),
+    };
+    record.advance_to(rules, now);
+    record
+}
 
-    for key in (0..40).map(|n| n.to_string()) {
-        let rules = A::rules(&mut rng);
-        let (mut here, mut elsewhere, mut now) = (Walk::<A>::default(), Walk::default(), START);
+async fn the_script_stores_what_the_rule_computes<A: Random>(keeps_counts: bool) {
+    let mut rng = Rng::with_seed(chaos::seed());
+    let machine = TimeMachine::start(&A::policy(&mut rng).1).await;
+
+    for id in (0..30).map(|n| n.to_string()) {
+        let (rate, rules) = A::policy(&mut rng);
+        let rules = Rules { keeps_counts, ..rules };
+        let (mut here, mut elsewhere) = (Walk::<A>::new(rate), Walk::<A>::new(rate));
+        let (mut stored, mut now, mut latest_need) = (Stored::default(), START, 0);
         for _ in 0..150 {
-            now = later(&mut rng, now);
-            let call = here.random_call(&mut rng, &rules);
-
-            // Another instance goes its own way, and now and then sends its copy along.
+            now = match rng.u8(..40) {
+                0 => Moment { micros: now.micros - rng.u64(..100_000) },
+                _ => later(&mut rng, now),
+            };
+            let found = decode::<A>(&stored, &rules, now);
+            here.record = found.clone();
+            // Another instance goes its own way, and now and then writes its copy back.
             elsewhere.random_step(&mut rng, &rules, now);
-            if let Some(op) = abandon(&here.record.count, &mut rng) {
-                A::unanswered(&mut elsewhere.record.count, &rules, op, now);
-            }
-            let known = (rng.u8(..6) == 0).then_some(&elsewhere.record);
-            let diverged = A::REFUNDS && known.is_some() && rng.bool();
-            let command = wire::command(&rules, call, known, diverged);
+            let step = here.random_step(&mut rng, &rules, now);
+            let story = format!("{step:?} at {now:?} by {rules:?} on {stored:?}");
 
-            if let Some(known) = known {
-                let sent = serde_json::from_str(&wire::json(known)).unwrap();
-                here.record.take_in(sent, diverged, &rules, now);
-            }
-            let verdict = here.step(&rules, call, now);
-            let (reply, expiry) =
-                machine.step((&lua, wire::json(&rules)), &key, command, now).await;
-
-            let expected = Ok((verdict, here.record.clone()));
-            assert_eq!(wire::read(&rules, &reply), expected, "{call:?} at {now:?} by {rules:?}");
-            let slack = rules.terms.burst.map_or(0, |_| rules.terms.window);
-            assert_expiry(expiry, here.record.expires(&rules), slack, now);
-        }
-    }
-}
-
-#[tokio::test]
-async fn the_lua_window_follows_the_rust_one_merges_included() {
-    twins_agree::<Window>(|_, _| None).await;
-}
-
-#[tokio::test]
-async fn the_lua_gcra_follows_the_rust_one_merges_included() {
-    twins_agree::<Gcra>(|_, _| None).await;
-}
-
-#[tokio::test]
-async fn the_lua_lockout_follows_the_rust_one_merges_included() {
-    twins_agree::<Lockout>(|count, rng| {
-        let hold = rng.choice(&count.holds).filter(|_| rng.u8(..8) == 0)?;
-        Some(Op::Release(hold.id))
-    })
-    .await;
-}
-
-/// The plain form stores less than the record, so only the answers can be compared.
-#[tokio::test]
-async fn a_plain_window_answers_as_the_rust_one_does() {
-    let (mut rng, (_redis, machine)) = (Rng::with_seed(chaos::seed()), time_machine().await);
-    let lua = Window::format(false).lua.join("\n");
-
-    for key in (0..40).map(|n| n.to_string()) {
-        let rules = Window::rules(&mut rng);
-        let (mut here, mut now) = (Walk::<Window>::default(), START);
-        for _ in 0..150 {
-            now = later(&mut rng, now);
-            let call = here.random_call(&mut rng, &rules);
-
-            // It keeps no count under a block that outlasts it, which an overrun would show.
-            if here.record.locks.running(now.millis()).is_some() && matches!(call.op, Op::Owe(_)) {
-                continue;
+            match step {
+                Step::Call(call) if rng.u8(..15) > 0 => {
+                    let reply = machine.run(A::SCRIPT, &rules, &id, call, now).await;
+                    assert_eq!(decode::<A>(&reply, &rules, now), found, "the reply to {story}");
+                    stored = machine.read(&rules, &id).await;
+                    here.record.advance_to(&rules, now);
+                    assert_eq!(decode::<A>(&stored, &rules, now), here.record, "{story}");
+                }
+                _ => {
+                    here.record.merge(&elsewhere.record, &rules, now);
+                    machine.write(&id, A::encode(&here.record, &found, &rules, now)).await;
+                    stored = machine.read(&rules, &id).await;
+                    let written = decode::<A>(&stored, &rules, now);
+                    // Only a bare number may leave something out.
+                    assert!(written == here.record || !keeps_counts, "{written:?} after {story}");
+                }
             }
 
-            // As an instance does, it carries the locks that it knows, and no count.
-            let mut known = Record::<Window>::default();
-            known.locks.merge(&here.record.locks, &rules, now.millis());
-            let known = Some(&known).filter(|known| !known.locks.is_empty());
-            let command = wire::command(&rules, call, known, false);
-
-            let verdict = here.step(&rules, call, now);
-            let (reply, expiry) =
-                machine.step((&lua, wire::json(&rules)), &key, command, now).await;
-
-            let (their_verdict, theirs) = wire::read::<Window>(&rules, &reply).unwrap();
-            let [expected, got] =
-                [(&here.record, verdict), (&theirs, their_verdict)].map(|(record, verdict)| {
-                    let read = record.read(&rules, call, verdict, now);
-                    let block = record.locks.running(now.millis()).map(|block| block.ends);
-                    (read.verdict, read.remaining, block.ok_or((read.retry_at, read.resets_at)))
-                });
-            assert_eq!(
-                got, expected,
-                "{call:?} at {now:?} by {rules:?}: {theirs:?}, {:?}",
-                here.record
+            // The key must outlive its record, and must not stay for much longer than any needed to.
+            let need = decode::<A>(&stored, &rules, now).expires(&rules);
+            latest_need = latest_need.max(need + here.longest_window + 1);
+            assert!(
+                (need..=latest_need.max(now.millis() + 150)).contains(&stored.expires),
+                "{story}"
             );
-            assert!(expiry != -1 && expiry <= here.record.expires(&rules).max(now.millis()) as i64);
+            assert_eq!(stored.expires == 0, stored.value.is_empty(), "no expiry after {story}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_fixed_window_as_json() {
+    the_script_stores_what_the_rule_computes::<Window>(true).await;
+}
+
+#[tokio::test]
+async fn a_fixed_window_as_a_number() {
+    the_script_stores_what_the_rule_computes::<Window>(false).await;
+}
+
+#[tokio::test]
+async fn a_smooth_rate() {
+    the_script_stores_what_the_rule_computes::<Gcra>(true).await;
+}
+
+#[tokio::test]
+async fn a_guard() {
+    the_script_stores_what_the_rule_computes::<Lockout>(true).await;
 }

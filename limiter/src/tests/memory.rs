@@ -1,28 +1,36 @@
 //! The cap on keys in memory.
 
-use super::START;
+use std::sync::Arc;
+
+use super::{START, after};
 use crate::{
-    algorithms::lockout::Lockout,
+    Outage, Policy, Rate,
+    algorithms::Lockout,
     clock::Millis,
-    memory::{Memory, Setup},
-    rules::{HoldId, Op, Rules, Verdict},
+    memory::{Memory, Records, Setup, WhenFull},
+    report::Reporter,
+    rules::{Call, HoldId, Op, Rules, Verdict},
 };
 
 struct Guarded {
-    memory: Box<dyn Memory>,
-    rules: Rules,
+    memory: Records<Lockout>,
+    rate: Rate,
 }
 
 impl Guarded {
     fn with_cap(cap: usize) -> Self {
-        let rules = Rules::new("3/15m".parse().unwrap(), Some(&"30m".parse().unwrap()));
-        let (has_redis, keeps_counts, overflows) = (true, true, true);
-        let setup = Setup { rules, cap, has_redis, keeps_counts, shared_by: None, overflows };
-        Self { memory: setup.memory::<Lockout>(), rules: setup.rules }
+        let rate = "3/15m".parse().unwrap();
+        let rules = Rules::new(rate, Some(&"30m".parse().unwrap()), true);
+        let when_full = WhenFull::Overflow;
+        let setup = Setup { rules, cap, when_full, has_redis: true, shared_by: None };
+        let reporter = Arc::new(Reporter::new("test".into(), None));
+        let report = reporter.register(&Policy::new("logins", rate, Outage::LimitLocally), true);
+        Self { memory: Records::new(setup, report.unwrap().dropped_counts()), rate }
     }
 
     fn step(&self, id: &str, op: Op, elapsed: Millis) -> Verdict {
-        self.memory.step(id, self.rules.call(op), START.plus(elapsed)).unwrap().verdict
+        let call = Call { op, rate: self.rate };
+        self.memory.decide(id, call, after(START, elapsed)).unwrap().verdict
     }
 
     /// Guesses until refused, and returns how many guesses there were.
@@ -30,7 +38,7 @@ impl Guarded {
         let guess = |_: &usize| {
             let hold = HoldId::random();
             self.step(id, Op::Reserve(hold), elapsed) == Verdict::Allowed
-                && self.step(id, Op::Fail(hold), elapsed) != Verdict::Refused
+                && self.step(id, Op::Fail(Some(hold)), elapsed) != Verdict::Refused
         };
         (0..100).take_while(guess).count()
     }
@@ -46,7 +54,7 @@ fn ten_times_the_cap_in_new_keys_evicts_nothing_and_frees_nobody() {
     assert!(guesses.iter().all(|guesses| *guesses <= 3));
     assert!(guesses.iter().sum::<usize>() <= 3 * (499 + 1024), "the rest share 1,024 counters");
     assert_eq!(guarded.guesses("locked", 5000), 0);
-    assert_eq!(guarded.memory.take_unsynced(true).len(), 500, "overflow stays local");
+    assert_eq!(guarded.memory.ids().len(), 500, "overflow stays local");
 }
 
 #[test]
@@ -64,7 +72,7 @@ fn expired_entries_make_room() {
     let guarded = Guarded::with_cap(1);
     guarded.guesses("old", 0);
     guarded.guesses("new", 48 * 3_600_000);
-    assert_eq!(guarded.memory.take_unsynced(true), ["new"]);
+    assert_eq!(guarded.memory.ids(), ["new"]);
 }
 
 #[test]
@@ -78,5 +86,5 @@ fn imported_locks_and_new_keys_do_not_take_each_others_room() {
     here.memory.import("second", &lock, START).unwrap();
 
     assert_eq!((here.guesses("first", 0), here.guesses("second", 0)), (0, 0));
-    assert_eq!(here.memory.take_unsynced(true).len(), 3);
+    assert_eq!(here.memory.ids().len(), 3);
 }

@@ -1,18 +1,20 @@
-//! The merge law of `rules::locks`.
+//! The merge law of `rules::merge`.
 
 use fastrand::Rng;
 
-use super::{Random, START, Walk, later};
+use super::{Random, START, Walk, after, later};
 use crate::{
-    algorithms::lockout::Lockout,
+    Rate,
+    algorithms::Lockout,
     clock::{Millis, Moment},
-    rules::{HoldId, Op, Rules},
+    rules::{Algorithm, Call, LockChange, Locks, Op, Rules},
 };
 
 type Record = crate::rules::Record<Lockout>;
 
 /// Three copies of one key that went their own ways, and sometimes met.
 struct Copies {
+    rate: Rate,
     rules: Rules,
     now: Moment,
     all: [Record; 3],
@@ -27,38 +29,40 @@ impl Copies {
     }
 
     fn random(rng: &mut Rng) -> Self {
-        let rules = Lockout::rules(rng);
-        let mut walks: [Walk<Lockout>; 3] = Default::default();
+        let (rate, rules) = Lockout::policy(rng);
+        let mut walks = [(); 3].map(|()| Walk::<Lockout>::new(rate));
         let mut now = START;
         for _ in 0..rng.usize(..50) {
             now = later(rng, now);
             let met = walks[rng.usize(..3)].record.clone();
             let walk = &mut walks[rng.usize(..3)];
             if rng.u8(..10) == 0 {
-                walk.record.merge(met, &rules, now);
+                walk.record.merge(&met, &rules, now);
             }
             walk.random_step(rng, &rules, now);
         }
         // Reservations stay with their instance.
         walks.iter_mut().for_each(|walk| walk.record.count.holds.clear());
-        Self { rules, now, all: walks.map(|walk| walk.record) }
+        Self { rate, rules, now, all: walks.map(|walk| walk.record) }
     }
 
     fn merged(&self, a: &Record, b: &Record) -> Record {
         let mut merged = a.clone();
-        merged.merge(b.clone(), &self.rules, self.now);
+        merged.merge(b, &self.rules, self.now);
         merged
     }
 
     /// What a caller would find: the failures, the end of the running lock, and the ladder's step.
     fn seen(&self, record: &Record, now: Moment) -> (u32, Option<Millis>, u32) {
-        let lock = record.locks.running(now.millis()).map(|lock| lock.ends);
-        (
-            record.count.failures.spent(&record.locks),
-            lock,
-            record.locks.step(&self.rules, now.millis()),
-        )
+        let lock = record.locks().running(now.millis()).map(|lock| lock.ends);
+        let step = record.locks().step(&self.rules, now.millis());
+        (failures(record, self.rate, &self.rules, now), lock, step)
     }
+}
+
+fn failures(record: &Record, rate: Rate, rules: &Rules, now: Moment) -> u32 {
+    let peek = Call { op: Op::Peek(1), rate };
+    rate.limit() - record.count.clone().apply(peek, record.locks(), rules, now).remaining
 }
 
 #[test]
@@ -85,8 +89,8 @@ fn merging_can_be_reordered() {
 fn merging_never_shortens_a_lock_that_support_left_alone() {
     Copies::check(|copies| {
         let [a, b, _] = &copies.all;
-        let Some(lock) = a.locks.running(copies.now.millis()) else { return };
-        if b.locks.beginning(0) <= lock.began {
+        let Some(lock) = a.locks().running(copies.now.millis()) else { return };
+        if b.locks().unlocked_at() < lock.began {
             let (_, ends, step) = copies.seen(&copies.merged(a, b), copies.now);
             assert!(ends >= Some(lock.ends) && step >= lock.step);
         }
@@ -98,7 +102,8 @@ fn merging_takes_the_maximum_of_failures_not_their_sum() {
     Copies::check(|copies| {
         let failures =
             |record| copies.seen(&copies.merged(&Record::default(), record), copies.now).0;
-        let [a, b, _] = copies.all.clone().map(|record| Record::of(record.count));
+        let [a, b, _] =
+            copies.all.clone().map(|record| Record::new(record.count, Locks::default()));
         assert_eq!(failures(&copies.merged(&a, &b)), failures(&a).max(failures(&b)));
     });
 }
@@ -107,33 +112,34 @@ fn merging_takes_the_maximum_of_failures_not_their_sum() {
 fn merging_never_brings_back_what_support_lifted() {
     Copies::check(|copies| {
         let [a, stale, unheard_of] = &copies.all;
-        let (rules, now) = (&copies.rules, copies.now.plus(10));
+        let (rules, now) = (&copies.rules, after(copies.now, 10));
         let mut record = copies.merged(a, stale);
-        record.step(rules, rules.call(Op::Unlock), now);
+        record.change_locks(LockChange::Unlock, rules, now);
 
-        for later in [0, 30, 100, 1000].map(|millis| now.plus(millis)) {
-            record.merge(stale.clone(), rules, later);
-            record.merge(unheard_of.clone(), rules, later);
+        for later in [0, 30, 100, 1000].map(|millis| after(now, millis)) {
+            record.merge(stale, rules, later);
+            record.merge(unheard_of, rules, later);
             assert_eq!(copies.seen(&record, later), (0, None, 0));
         }
     });
 }
 
 #[test]
-fn failures_that_a_lock_paid_for_never_return() {
+fn failures_that_led_to_a_lock_never_return() {
     const DAY: Millis = 24 * 3_600_000;
-    let rules = Rules::new("10/7d".parse().unwrap(), Some(&"30m".parse().unwrap()));
+    let rate = "10/7d".parse().unwrap();
+    let rules = Rules::new(rate, Some(&"30m".parse().unwrap()), true);
     let mut record = Record::default();
     let mut fail = |times| {
         for _ in 0..times {
-            record.step(&rules, rules.call(Op::Fail(HoldId::random())), START);
+            record.apply(Call { op: Op::Fail(None), rate }, &rules, START);
         }
         record.clone()
     };
-    let (stale, mut locked, later) = (fail(9), fail(1), START.plus(2 * DAY));
-    locked.merge(stale, &rules, later);
+    let (stale, mut locked, later) = (fail(9), fail(1), after(START, 2 * DAY));
+    locked.merge(&stale, &rules, later);
     assert_eq!(
-        (locked.count.failures.spent(&locked.locks), locked.locks.step(&rules, later.millis())),
+        (failures(&locked, rate, &rules, later), locked.locks().step(&rules, later.millis())),
         (0, 0)
     );
 }

@@ -5,38 +5,46 @@ mod lua;
 mod memory;
 mod merge;
 
+use std::time::Duration;
+
 use fastrand::Rng;
 
 use crate::{
-    algorithms::{gcra::Gcra, lockout::Lockout, window::Window},
-    clock::Moment,
-    rules::{Algorithm, Call, HoldId, Op, Record, Refund, Rules, Terms, Verdict},
+    Rate,
+    algorithms::{Gcra, Lockout, Window},
+    clock::{Millis, Moment},
+    rules::{Call, HoldId, LockChange, Op, Record, Rules, Verdict, Wire},
 };
 
 /// In the year 2096, so that Redis itself expires nothing.
 const START: Moment = Moment::from_millis(4_000_000_000_000);
 
+fn after(start: Moment, millis: Millis) -> Moment {
+    start.plus(Duration::from_millis(millis))
+}
+
 /// An algorithm that can be put through random calls. The numbers are small, so that steps often
 /// land exactly on a boundary.
-trait Random: Algorithm + PartialEq {
-    fn terms(rng: &mut Rng) -> Terms {
-        Terms { limit: rng.u32(1..=5), window: rng.u64(5..=40), burst: None }
+trait Random: Wire {
+    fn rate(rng: &mut Rng) -> Rate {
+        Rate::new(rng.u32(1..=5), Duration::from_millis(rng.u64(5..=40))).unwrap()
     }
 
-    fn rules(rng: &mut Rng) -> Rules {
-        Rules { terms: Self::terms(rng), ladder: Vec::new(), hold_for: 15, remember_locks_for: 30 }
+    fn policy(rng: &mut Rng) -> (Rate, Rules) {
+        let rate = Self::rate(rng);
+        (rate, Rules { hold_for: 15, remember_locks_for: 30, ..Rules::new(rate, None, true) })
     }
 
-    /// `paid` holds the spends that could be refunded.
-    fn counting_call(&self, rng: &mut Rng, rules: &Rules, paid: &mut Vec<Call>) -> Call {
-        let terms = if rng.u8(..10) == 0 { Self::terms(rng) } else { rules.terms };
+    /// `refunds` would undo earlier spends.
+    fn counting_call(&self, rng: &mut Rng, rate: Rate, refunds: &mut Vec<Call>) -> Call {
+        let rate = if rng.u8(..5) == 0 { Self::rate(rng) } else { rate };
         match rng.u8(..12) {
-            0 => Call { op: Op::Owe(rng.u32(..4)), terms },
-            1..4 if !paid.is_empty() => {
-                paid.swap_remove(paid.len() - 1 - rng.usize(..paid.len().min(3)))
+            0 => Call { op: Op::Overrun(rng.u32(..4)), rate },
+            1..4 if !refunds.is_empty() => {
+                refunds.swap_remove(refunds.len() - 1 - rng.usize(..refunds.len().min(3)))
             }
-            4..7 => Call { op: Op::Spend(rng.u32(..4)), terms },
-            _ => Call { op: Op::Spend(1), terms },
+            4..7 => Call { op: Op::Spend(rng.u32(..4)), rate },
+            _ => Call { op: Op::Spend(1), rate },
         }
     }
 }
@@ -44,73 +52,79 @@ trait Random: Algorithm + PartialEq {
 impl Random for Window {}
 
 impl Random for Gcra {
-    fn terms(rng: &mut Rng) -> Terms {
-        let burst = Some(rng.u32(1..=5));
+    fn rate(rng: &mut Rng) -> Rate {
         match rng.u8(..8) {
             // Large enough that the level is no longer exact.
-            0 => Terms {
-                limit: rng.u32(1 << 20..),
-                window: rng.u64(1 << 30..1 << 38),
-                burst: Some(u32::MAX),
-            },
-            _ => Terms { burst, ..Window::terms(rng) },
+            0 => {
+                let window = Duration::from_millis(rng.u64(1 << 30..1 << 36));
+                Rate::new(rng.u32(1 << 30..), window).unwrap().with_burst(u32::MAX).unwrap()
+            }
+            _ => Window::rate(rng).with_burst(rng.u32(1..=5)).unwrap(),
         }
     }
 }
 
 impl Random for Lockout {
-    fn rules(rng: &mut Rng) -> Rules {
-        Rules { ladder: (1..=rng.u64(1..=3)).map(|step| step * 10).collect(), ..Window::rules(rng) }
+    fn policy(rng: &mut Rng) -> (Rate, Rules) {
+        let (rate, rules) = Window::policy(rng);
+        (rate, Rules { ladder: (1..=rng.u64(1..=3)).map(|step| step * 10).collect(), ..rules })
     }
 
-    fn counting_call(&self, rng: &mut Rng, rules: &Rules, _: &mut Vec<Call>) -> Call {
-        let held = rng.choice(&self.holds).map_or_else(HoldId::random, |hold| hold.id);
-        rules.call(match rng.u8(..25) {
+    fn counting_call(&self, rng: &mut Rng, rate: Rate, _: &mut Vec<Call>) -> Call {
+        let held = rng.choice(&self.holds).map(|hold| hold.id);
+        let op = match rng.u8(..25) {
             0..9 => Op::Reserve(HoldId::random()),
-            9..12 => Op::Release(held),
+            9..12 => Op::Release(held.unwrap_or_else(HoldId::random)),
             _ => Op::Fail(held),
-        })
+        };
+        Call { op, rate }
     }
 }
 
 /// One copy of a key, which takes random steps.
-#[derive(Default)]
 struct Walk<A> {
     record: Record<A>,
-    paid: Vec<Call>,
+    rate: Rate,
+    refunds: Vec<Call>,
+    longest_window: Millis,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Call(Call),
+    Support,
 }
 
 impl<A: Random> Walk<A> {
-    fn random_call(&mut self, rng: &mut Rng, rules: &Rules) -> Call {
-        match rng.u8(..30) {
-            0 => rules.call(Op::Unlock),
-            1 => rules.call(Op::Block(rng.u64(1..50))),
-            2..5 => rules.call(Op::Look(1)),
-            _ => self.record.count.counting_call(rng, rules, &mut self.paid),
-        }
+    fn new(rate: Rate) -> Self {
+        Self { record: Record::default(), rate, refunds: Vec::new(), longest_window: 0 }
     }
 
-    fn step(&mut self, rules: &Rules, call: Call, now: Moment) -> Verdict {
-        let verdict = self.record.step(rules, call, now);
-        if let (Op::Spend(points), Verdict::Allowed) = (call.op, verdict) {
-            let read = self.record.read(rules, call, verdict, now);
-            let refund = Refund { points, receipt: read.receipt, revision: read.revision };
-            self.paid.push(Call { op: Op::Refund(refund), ..call });
+    fn random_step(&mut self, rng: &mut Rng, rules: &Rules, now: Moment) -> Step {
+        let call = match rng.u8(..30) {
+            0..2 => {
+                let block = LockChange::Block(rng.u64(1..50));
+                let change = if rng.bool() { block } else { LockChange::Unlock };
+                self.record.change_locks(change, rules, now);
+                return Step::Support;
+            }
+            2..5 => Call { op: Op::Peek(1), rate: self.rate },
+            _ => self.record.count.counting_call(rng, self.rate, &mut self.refunds),
+        };
+        let answer = self.record.apply(call, rules, now);
+        if let (Op::Spend(points), Verdict::Allowed) = (call.op, answer.verdict) {
+            self.refunds.push(Call { op: Op::Refund(points, answer.receipt), ..call });
         }
-        verdict
-    }
-
-    fn random_step(&mut self, rng: &mut Rng, rules: &Rules, now: Moment) {
-        let call = self.random_call(rng, rules);
-        self.step(rules, call, now);
+        self.longest_window = self.longest_window.max(call.rate.window_millis());
+        Step::Call(call)
     }
 }
 
 fn later(rng: &mut Rng, now: Moment) -> Moment {
     match rng.u8(..20) {
-        0 => now.plus(rng.u64(..150)),
+        0 => after(now, rng.u64(..150)),
         1..7 => now,
-        7..9 => Moment { micros: now.micros + rng.u64(..1000) },
-        _ => now.plus(rng.u64(1..=5)),
+        7..9 => now.plus_micros(rng.u64(..1000)),
+        _ => after(now, rng.u64(1..=5)),
     }
 }

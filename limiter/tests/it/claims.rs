@@ -230,8 +230,10 @@ async fn a_claim_that_is_cancelled_half_way_hands_its_points_back() {
     frozen.freeze().unwrap();
 
     let claim = quick.calls.claim(&ana()).and(slow.calls.claim(&ana()));
-    assert!(claim.spend().now_or_never().is_none());
+    let mut spend = Box::pin(claim.spend());
+    assert!((&mut spend).now_or_never().is_none());
     assert_eq!(left(&quick.calls, &ana()).await, 99);
+    drop(spend);
     until("it is back", async || left(&quick.calls, &ana()).await == 100).await.unwrap();
 }
 
@@ -266,4 +268,16 @@ async fn a_guard_takes_no_burst() {
     let policy = Policy::new("g", "1/1s burst 2".parse().unwrap(), Outage::Allow);
     let error = Instance::in_memory().limiter.guard(policy, "1h".parse().unwrap()).unwrap_err();
     assert_eq!(error, ConfigError::GuardWithBurst("g".into()));
+}
+
+#[tokio::test]
+async fn a_cost_that_never_fits_gets_no_advice_to_retry() {
+    in_every_form(async |here, _, _| {
+        let claim = here.claim(&ana()).cost(101);
+        let refusal = claim.clone().spend().await.unwrap_err();
+        for (_, decision) in claim.peek().await.into_iter().chain(refusal.decisions()) {
+            assert_eq!((decision.is_allowed(), decision.retry_after()), (false, None));
+        }
+    })
+    .await;
 }

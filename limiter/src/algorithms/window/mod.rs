@@ -1,175 +1,171 @@
 //! A fixed window, which starts at its first spend.
 
-use std::num::NonZeroU64;
+pub(super) mod wire;
 
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{
+    Rate,
     clock::{Millis, Moment},
-    rules::{
-        Algorithm, Call, Format, Locks, Op, Payload, Receipt, Rules, Terms, Usage, Verdict,
-        keep_unbeaten,
-    },
+    rules::{Algorithm, Answer, Call, Locks, Op, Rules, drop_redundant},
 };
 
-pub(super) const LUA: &str = include_str!("window.lua");
-
-/// Can be merged after an outage.
-const AS_JSON: Format = Format {
-    name: "r1",
-    lua: &[Format::LOCKS, LUA, "local count = window", Format::RECORD, Format::AS_JSON],
-};
-
-/// Usually one integer, which is as cheap as it gets.
-const PLAIN: Format = Format {
-    name: "w1",
-    lua: &[
-        Format::BEGIN_GENERAL,
-        Format::LOCKS,
-        LUA,
-        "local count = window",
-        Format::RECORD,
-        include_str!("plain.lua"),
-        Format::END_GENERAL,
-        include_str!("short_cut.lua"),
-    ],
-};
-
-/// Usually one tally. After an outage there may be one from each instance, and they are merged by
-/// the law of [`Locks`]: all that are unbeaten stay, and the highest counts.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// The windows that are running for one key. There is usually one. There are more after an outage
+/// in which instances started their own, or while calls come at several window lengths.
+///
+/// A call sees a tally if a window of the call's own length, begun when the tally began, is still
+/// running. The highest tally that it sees decides it, and what it spends is added to all of them.
+/// So a call at a short length can start a new window without freeing the points of a long one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Window {
-    #[serde(default, skip_serializing_if = "SmallVec::is_empty")]
     tallies: SmallVec<[Tally; 1]>,
 }
 
 /// The points spent in one window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Tally {
     began: Millis,
     count: u32,
-    /// The window's length, if the last call brought another than the policy's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    length: Option<NonZeroU64>,
+    length: Millis,
 }
 
 impl Tally {
-    fn ends(&self, rules: &Rules) -> Millis {
-        self.began + self.length.map_or(rules.terms.window, NonZeroU64::get)
+    fn ends(&self) -> Millis {
+        self.began.saturating_add(self.length)
+    }
+}
+
+/// The tallies that one call sees.
+#[derive(Clone, Copy)]
+pub(super) struct View {
+    rate: Rate,
+    /// Tallies that began before this do not count, and get no more points. Only a guard has any.
+    counts_from: Millis,
+    now: Moment,
+}
+
+impl View {
+    pub fn new(rate: Rate, counts_from: Millis, now: Moment) -> Self {
+        Self { rate, counts_from, now }
+    }
+
+    /// When the tally stops mattering to calls at this rate.
+    fn end_of(self, tally: &Tally) -> Moment {
+        Moment::from_millis(tally.began + tally.length.min(self.rate.window_millis()))
+    }
+
+    fn sees(self, tally: &Tally) -> bool {
+        tally.began >= self.counts_from && self.end_of(tally) > self.now
     }
 }
 
 impl Window {
-    pub fn spent(&self, locks: &Locks) -> u32 {
-        self.unpaid(locks).map(|tally| tally.count).max().unwrap_or(0)
+    pub(super) fn spent(&self, view: View) -> u32 {
+        let seen = self.tallies.iter().filter(|tally| view.sees(tally));
+        seen.map(|tally| tally.count).max().unwrap_or(0)
     }
 
-    pub fn add(&mut self, points: u32, locks: &Locks, rules: &Rules, terms: Terms, now: Moment) {
-        if self.unpaid(locks).next().is_none() {
-            let began = locks.beginning(now.millis());
-            self.tallies.push(Tally { began, count: 0, length: own_length(rules, terms) });
+    pub(super) fn add(&mut self, points: u32, view: View) {
+        let length = view.rate.window_millis();
+        let seen = self.tallies.iter_mut().filter(|tally| view.sees(tally));
+        match seen.max_by_key(|tally| tally.count) {
+            // After a change to a longer window, the count carries over for all of it.
+            Some(highest) => highest.length = highest.length.max(length),
+            None => self.tallies.push(Tally { began: view.now.millis(), count: 0, length }),
         }
-        let paid_until = locks.paid_until();
-        for tally in self.tallies.iter_mut().filter(|tally| tally.began >= paid_until) {
+        for tally in self.tallies.iter_mut().filter(|tally| tally.began >= view.counts_from) {
             tally.count = tally.count.saturating_add(points);
         }
     }
 
-    /// A tally that a lock has paid for is skipped but kept, as an unlock may yet void that lock.
-    fn unpaid(&self, locks: &Locks) -> impl Iterator<Item = &Tally> {
-        let paid_until = locks.paid_until();
-        self.tallies.iter().filter(move |tally| tally.began >= paid_until)
+    /// The figures of the key. The answer allows, whatever they are.
+    pub(super) fn figures(&self, view: View) -> Answer {
+        let limit = view.rate.limit();
+        let mut answer = Answer::allowed(limit, view.now);
+        let in_use = self.tallies.iter().filter(|tally| tally.count > 0 && view.sees(tally));
+        if let Some(highest) = in_use.max_by_key(|tally| (tally.count.min(limit), tally.began)) {
+            answer.remaining = limit.saturating_sub(highest.count);
+            answer.resets_at = view.end_of(highest);
+            answer.more_at = answer.resets_at;
+        }
+        answer
     }
-}
 
-fn own_length(rules: &Rules, terms: Terms) -> Option<NonZeroU64> {
-    NonZeroU64::new(terms.window).filter(|_| terms.window != rules.terms.window)
+    /// A spend's receipt is the beginning of the newest tally that is as long as its window. That
+    /// tally and all older ones have the spend in them. The receipt no longer matches once that
+    /// window has ended, or was merged with another copy.
+    fn receipt(&self, rate: Rate) -> Millis {
+        let long_enough = self.tallies.iter().filter(|tally| tally.length >= rate.window_millis());
+        long_enough.map(|tally| tally.began).max().unwrap_or(0)
+    }
 }
 
 impl Algorithm for Window {
-    const REFUNDS: bool = true;
+    const HAS_REFUNDS: bool = true;
 
-    fn format(merged: bool) -> Format {
-        if merged { AS_JSON } else { PLAIN }
-    }
-
-    fn serves(terms: Terms) -> bool {
-        terms.burst.is_none()
-    }
-
-    fn tidy(&mut self, locks: &Locks, rules: &Rules, now: Moment) {
-        self.tallies
-            .retain(|t| t.count > 0 && t.ends(rules) > now.millis() && locks.spares(t.began));
-        if self.tallies.len() > 1 {
-            let beats = |a: &Tally, b: &Tally| a.count >= b.count && a.ends(rules) >= b.ends(rules);
-            self.tallies = SmallVec::from_slice(&keep_unbeaten(&self.tallies, beats));
-        }
-    }
-
-    fn adopt(&mut self, rules: &Rules, terms: Terms, now: Moment) -> bool {
-        let length = own_length(rules, terms);
-        let changed = self.tallies.iter().any(|tally| tally.length != length);
-        if changed {
-            self.tallies.iter_mut().for_each(|tally| tally.length = length);
-            self.tallies.retain(|tally| tally.ends(rules) > now.millis());
-        }
-        changed
-    }
-
-    fn step(&mut self, locks: &mut Locks, rules: &Rules, call: Call, now: Moment) -> Verdict {
-        match call.op {
-            Op::Spend(cost) if !fits(self.spent(locks), cost, call.terms) => {
-                return Verdict::Refused;
+    fn advance_to(&mut self, now: Moment) {
+        for tally in &mut self.tallies {
+            // One millisecond ahead is no fault of the clock: `void_receipts` does that.
+            if tally.began > now.millis() + 1 {
+                tally.began = now.millis();
             }
-            Op::Spend(points) | Op::Owe(points) => self.add(points, locks, rules, call.terms, now),
-            Op::Refund(refund) => {
-                for tally in self.tallies.iter_mut().filter(|t| t.began <= refund.receipt.began) {
-                    tally.count = tally.count.saturating_sub(refund.points);
+        }
+        self.tallies.retain(|tally| tally.ends() > now.millis());
+    }
+
+    fn apply(&mut self, Call { op, rate }: Call, _: &Locks, _: &Rules, now: Moment) -> Answer {
+        let view = View::new(rate, 0, now);
+        let fits = |spent: u32| u64::from(spent) + u64::from(op.cost()) <= rate.limit().into();
+        let is_granted = matches!(op, Op::Spend(_)) && fits(self.spent(view));
+        match op {
+            Op::Spend(points @ 1..) if is_granted => self.add(points, view),
+            Op::Overrun(points @ 1..) => self.add(points, view),
+            Op::Refund(points, receipt) if receipt.began == self.receipt(rate) => {
+                for tally in self.tallies.iter_mut().filter(|tally| tally.began <= receipt.began) {
+                    tally.count = tally.count.saturating_sub(points);
                 }
             }
             _ => {}
         }
-        Verdict::Allowed
-    }
 
-    fn usage(&self, locks: &Locks, Call { op, terms }: Call, now: Moment) -> Usage {
-        let receipt = Receipt { began: self.began(), ..Receipt::default() };
-        let mut usage = Usage { remaining: terms.limit, retry_at: now, resets_at: now, receipt };
-        for tally in self.unpaid(locks) {
-            let ends = Moment::from_millis(tally.began + terms.window);
-            let remaining = terms.limit.saturating_sub(tally.count);
-            if ends > now && remaining <= usage.remaining {
-                (usage.remaining, usage.resets_at) = (remaining, ends);
-            }
-            if !fits(tally.count, op.cost(), terms) {
-                usage.retry_at = usage.retry_at.max(ends);
-            }
+        let mut answer = self.figures(view);
+        if is_granted {
+            answer.receipt.began = self.receipt(rate);
+        } else if !fits(self.spent(view)) {
+            let too_high =
+                self.tallies.iter().filter(|tally| view.sees(tally) && !fits(tally.count));
+            answer.refuse_until(too_high.map(|tally| view.end_of(tally)).max().unwrap_or(now));
         }
-        usage
+        answer
     }
 
+    /// Keeps every tally unless a newer one is as high and lasts as long, as with locks.
     fn merge(&mut self, other: &Self, _: Moment) {
-        self.tallies.extend_from_slice(&other.tallies);
+        if self != other {
+            self.tallies.extend_from_slice(&other.tallies);
+            self.tallies = SmallVec::from_slice(&drop_redundant(&self.tallies, |newer, older| {
+                newer.count >= older.count && newer.ends() >= older.ends()
+            }));
+        }
+    }
+
+    fn clear_up_to(&mut self, unlocked_at: Millis) {
+        self.tallies.retain(|tally| tally.began > unlocked_at);
+    }
+
+    fn void_receipts(&mut self) {
+        self.tallies.iter_mut().for_each(|tally| tally.began += 1);
+    }
+
+    fn points(&self, _: Moment) -> u32 {
+        self.tallies.iter().map(|tally| tally.count).max().unwrap_or(0)
     }
 
     fn began(&self) -> Millis {
         self.tallies.iter().map(|tally| tally.began).max().unwrap_or(0)
     }
 
-    fn expires(&self, rules: &Rules) -> Millis {
-        self.tallies.iter().map(|tally| tally.ends(rules)).max().unwrap_or(0)
+    fn expires(&self) -> Millis {
+        self.tallies.iter().map(Tally::ends).max().unwrap_or(0)
     }
-
-    fn from_short_cut(count: u64, payload: &Payload, rules: &Rules) -> Option<Self> {
-        let Payload::Number(ends) = payload else { return None };
-        let began = ends.checked_sub(rules.terms.window)?;
-        Some(Self {
-            tallies: [Tally { began, count: count.try_into().ok()?, length: None }].into(),
-        })
-    }
-}
-
-fn fits(spent: u32, cost: u32, terms: Terms) -> bool {
-    spent.checked_add(cost).is_some_and(|total| total <= terms.limit)
 }

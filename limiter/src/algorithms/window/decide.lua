@@ -1,0 +1,103 @@
+-- Applies one call to a fixed window. mod.rs explains the rule, and wire.rs the stored forms.
+-- redis/prelude.lua runs first, and defines the names that are not defined here.
+
+local BLOCK, MOST_POINTS = 2 ^ 32, 2 ^ 32 - 1
+local uses_numbers, policy_window = not rules.keeps_counts, rules.window
+
+local function decode(value, expires)
+  if not value then return {} end
+  local number = uses_numbers and tonumber(value)
+  if not number then return cjson.decode(value) end
+  if number >= BLOCK then
+    local began = math.floor((number - BLOCK) / 1e6 + 0.5)
+    return { locks = { { began = began, ends = expires, step = 0 } } }
+  end
+  return { tallies = { { began = expires - policy_window, count = number } } }
+end
+
+-- Returns the value, and whether it holds nothing but one window of the policy's length.
+local function encode(record)
+  local first = record.tallies[1]
+  if record.tallies[2] or first.length or has_more_than_a_count(record) then
+    return cjson.encode(record), false
+  elseif uses_numbers then
+    return format('%d', first.count), true
+  end
+  -- This is what cjson would write, in less time.
+  return format('{"tallies":[{"began":%d,"count":%d}]}', first.began, first.count), true
+end
+
+local function decide(key, op, points, limit, window, _, receipt)
+  local expires = uses_numbers and expiry(key) or 0
+
+  -- Adding one point to a running number takes a single INCR, which a refusal takes back.
+  local is_running = expires > now and expires <= now + policy_window
+  if is_running and op == 'spend' and points == 1 and window == policy_window then
+    local count = try('INCR', key)
+    if type(count) == 'number' then
+      if count > limit then call('SET', key, format('%d', count - 1), 'KEEPTTL') end
+      return count - 1, expires
+    end
+  end
+
+  local value = call('GET', key)
+  if op == 'show' then return value, expires end
+  local record = decode(value, expires)
+  local tallies = record.tallies or {}
+  record.tallies = tallies
+
+  -- Bring the tallies up to date, and find the highest that this call sees.
+  local dates_changed, highest, newest_long_enough = false, nil, 0
+  for index = #tallies, 1, -1 do
+    local tally = tallies[index]
+    local length = tally.length or policy_window
+    if tally.began > now + 1 then tally.began, dates_changed = now, true end
+    if tally.began + length <= now then
+      table.remove(tallies, index)
+    else
+      local is_seen = tally.began + window > now
+      if is_seen and (not highest or tally.count > highest.count) then highest = tally end
+      if length >= window and tally.began > newest_long_enough then newest_long_enough = tally.began end
+    end
+  end
+
+  local fits = (highest and highest.count or 0) + points <= limit
+  local is_granted = op == 'spend' and fits and not is_blocked(record)
+  if (is_granted or op == 'overrun') and points > 0 then
+    if not highest then
+      highest = { began = now, count = 0, length = 0 }
+      tallies[#tallies + 1] = highest
+    end
+    if (highest.length or policy_window) < window then
+      highest.length = window ~= policy_window and window or nil
+      dates_changed = true
+    end
+    for index = 1, #tallies do
+      local count = tallies[index].count + points
+      tallies[index].count = count < MOST_POINTS and count or MOST_POINTS
+    end
+  elseif op == 'refund' and tallies[1] and receipt == newest_long_enough then
+    for _, tally in ipairs(tallies) do
+      if tally.began <= receipt then tally.count = math.max(tally.count - points, 0) end
+    end
+  elseif not dates_changed then
+    return value, expires
+  end
+
+  -- Setting an expiry costs Redis time, so it is set only when it must move. A number has to expire
+  -- exactly when its window ends. Any other value may have to outlive its tallies.
+  local new_value, is_one_window = encode(record)
+  local ends = 0
+  for index = 1, #tallies do
+    local its_end = tallies[index].began + (tallies[index].length or policy_window)
+    if its_end > ends then ends = its_end end
+  end
+  if is_one_window and uses_numbers then
+    store(key, new_value, ends ~= expires and ends)
+  else
+    store(key, new_value, dates_changed and math.max(ends, value and expiry(key) or 0))
+  end
+  return value, expires
+end
+
+return each_call(decide)

@@ -1,0 +1,122 @@
+use std::{fmt, time::Duration};
+
+use super::Receipt;
+use crate::clock::{Millis, Moment};
+
+/// What to tell a caller who is refused for want of a store. Most faults are over by then.
+const RETRY_AN_OUTAGE_AFTER: Duration = Duration::from_secs(5);
+
+/// Where an answer came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Source {
+    /// From Redis: exact across instances.
+    Redis,
+    /// A refusal that Redis gave less than a second ago, repeated without asking again.
+    Cache,
+    /// From this process's memory, because Redis is down or there is none.
+    Local,
+    /// From nowhere: the store failed, and the policy allows.
+    Unmetered,
+    /// From nowhere: the store failed, and the policy refuses. The caller is over no limit.
+    Unavailable,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Redis => "redis",
+            Self::Cache => "cache",
+            Self::Local => "local",
+            Self::Unmetered => "unmetered",
+            Self::Unavailable => "unavailable",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Allowed,
+    /// Over the limit, or locked.
+    Refused,
+    /// Refused, by a lock that this very failure started.
+    JustLocked,
+    /// Refused, because the cost is more than the limit ever holds.
+    NeverFits,
+    /// Neither allowed nor over the limit: reservations hold every point, or the store is down.
+    Busy,
+}
+
+/// The result of a call, and where the key stands after it. This is the only result inside the
+/// crate: `Decision`, `Standing` and `Lock` are public views of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Answer {
+    pub verdict: Verdict,
+    pub source: Source,
+    /// The policy lets the caller through, whatever the verdict is.
+    pub log_only: bool,
+    pub now: Moment,
+    pub remaining: u32,
+    /// When a refused call could pass.
+    pub retry_at: Moment,
+    /// When `remaining` next goes up.
+    pub more_at: Moment,
+    /// When the lock ends, or else when all points are back.
+    pub resets_at: Moment,
+    /// The running lock's step on the ladder, which is 0 for a block.
+    pub lock_step: Option<u32>,
+    /// How long the next lock would last.
+    pub next_lock: Millis,
+    /// What it takes to refund a spend.
+    pub receipt: Receipt,
+}
+
+impl Answer {
+    /// An answer that allows the call, and has nothing to wait for.
+    pub fn allowed(remaining: u32, now: Moment) -> Self {
+        Self {
+            verdict: Verdict::Allowed,
+            source: Source::Local,
+            log_only: false,
+            now,
+            remaining,
+            retry_at: now,
+            more_at: now,
+            resets_at: now,
+            lock_step: None,
+            next_lock: 0,
+            receipt: Receipt::default(),
+        }
+    }
+
+    /// Turns it into a refusal, which lasts at least until `retry_at`.
+    pub fn refuse_until(&mut self, retry_at: Moment) {
+        self.verdict = Verdict::Refused;
+        self.retry_at = self.retry_at.max(retry_at);
+    }
+
+    pub fn is_allowed(&self) -> bool {
+        self.log_only || self.verdict == Verdict::Allowed
+    }
+
+    /// Whether the key is over its limit or locked, even if the policy only logs that.
+    pub fn is_violation(&self) -> bool {
+        !matches!(self.verdict, Verdict::Allowed | Verdict::Busy)
+    }
+
+    /// How long a refused caller should wait. `None` if the call was allowed, or no wait helps.
+    pub fn wait(&self) -> Option<Duration> {
+        if self.is_allowed() || self.verdict == Verdict::NeverFits {
+            None
+        } else if self.source == Source::Unavailable {
+            Some(RETRY_AN_OUTAGE_AFTER)
+        } else {
+            Some(self.retry_at.since(self.now))
+        }
+    }
+
+    /// Whether the call was counted anywhere. If not, its figures mean nothing.
+    pub fn is_metered(&self) -> bool {
+        !matches!(self.source, Source::Unmetered | Source::Unavailable)
+    }
+}
