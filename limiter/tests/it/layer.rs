@@ -126,3 +126,12 @@ async fn a_tonic_client_sees_resource_exhausted() {
     assert!(refused.message().starts_with("The rpc limit of 1/1h is spent."), "{refused}");
     server.abort();
 }
+
+#[tokio::test(start_paused = true)]
+async fn t_is_the_wait_for_more_quota_and_not_for_all_of_it() {
+    let quota = Instance::in_memory().quota("api", "60/1m burst 60", Outage::Allow);
+    let app = hello().layer(QuotaLayer::new(quota));
+    for left in (0..60).rev() {
+        assert_eq!(call(&app, "/").await.headers()["ratelimit"], format!(r#""api";r={left};t=1"#));
+    }
+}

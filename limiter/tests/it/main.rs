@@ -3,6 +3,7 @@
 
 mod claims;
 mod deployments;
+mod dropped;
 mod events;
 mod examples;
 mod fleet_model;
@@ -15,6 +16,7 @@ mod modes;
 mod outage;
 mod pacing;
 mod quota;
+mod rates;
 mod redis;
 mod released_5b2ee46;
 mod released_ed9b015;

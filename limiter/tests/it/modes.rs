@@ -132,3 +132,29 @@ async fn sharing_needs_the_number_of_instances_and_means_nothing_without_redis()
         );
     }
 }
+
+#[tokio::test]
+async fn a_block_that_misses_redis_fails_but_holds_here_and_is_written_back() {
+    let mut redis = Redis::start().await.unwrap();
+    let here = Instance::on(&redis.url());
+    kill(&mut redis, &here).await;
+    let policies = |instance: &Instance| {
+        MODES.map(|outage| {
+            let quota = instance.quota(&format!("quota-{outage}"), "10/1h", outage);
+            (quota, instance.guard(&format!("guard-{outage}"), outage))
+        })
+    };
+    let blocked = policies(&here);
+    for (quota, guard) in &blocked {
+        assert!(quota.block(&ana(), HOUR).await.is_err());
+        assert!(guard.block(&ana(), HOUR).await.is_err());
+        assert_eq!(quota.consume(&ana()).await.retry_after(), Some(HOUR));
+        assert_eq!(guesses(guard, &ana()).await, 0);
+    }
+
+    redis.restart_empty().await.unwrap();
+    here.wait_for("store_up").await;
+    for (quota, guard) in policies(&Instance::on(&redis.url())) {
+        assert_eq!((admitted(&quota, &ana(), 1).await, guesses(&guard, &ana()).await), (0, 0));
+    }
+}

@@ -1,0 +1,82 @@
+//! One key that meets several rates, and a clock that goes back.
+
+use std::time::{Duration, SystemTime};
+
+use chaos::{Redis, until};
+use limiter::{Outage, Quota, Rate};
+
+use crate::support::{Instance, MINUTE, ana, passed};
+
+fn rate(text: &str) -> Rate {
+    text.parse().unwrap()
+}
+
+async fn left_at(quota: &Quota, rate: Rate) -> u32 {
+    quota.claim(&ana()).rate(rate).peek().await[0].1.remaining().unwrap()
+}
+
+#[tokio::test]
+async fn calls_at_a_short_rate_never_free_the_points_of_a_long_one() {
+    let redis = Redis::start().await.unwrap();
+    for instance in [Instance::in_memory(), Instance::on(&redis.url())] {
+        for (kind, short, long) in
+            [("fixed", "10/100ms", "1000/1d"), ("smooth", "10/100ms burst 10", "1/1d burst 1000")]
+        {
+            for outage in [Outage::Allow, Outage::LimitLocally] {
+                let quota = instance.quota(&format!("{kind}-{outage}"), short, outage);
+                quota.claim(&ana()).rate(rate(long)).cost(1000).spend().await.unwrap();
+
+                let allowed = async || quota.consume(&ana()).await.is_allowed();
+                until("the short rate has room", allowed).await.unwrap();
+                quota.claim(&ana()).spend().await.unwrap().refund().await;
+                let rested = async || left_at(&quota, rate(short)).await == 10;
+                until("the short rate is full again", rested).await.unwrap();
+                assert_eq!(left_at(&quota, rate(long)).await, 0, "{:?}", quota.policy());
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn after_a_change_to_a_smaller_burst_the_wait_is_at_most_its_refill_time() {
+    let redis = Redis::start().await.unwrap();
+    for (name, before) in [("rate", "1000/1m burst 1000"), ("burst", "10/1m burst 1000")] {
+        let restarted_with = |rate| Instance::on(&redis.url()).quota(name, rate, Outage::Allow);
+        assert_eq!(passed(&restarted_with(before), &ana(), 800).await, 800);
+
+        let wait = restarted_with("10/1m burst 10").consume(&ana()).await.retry_after();
+        assert!(wait.is_some_and(|wait| wait <= MINUTE), "{wait:?} after {before}");
+    }
+}
+
+/// To the limiter, values that are dated an hour ahead are the same as a clock that was put back.
+#[tokio::test]
+async fn a_clock_that_goes_back_lengthens_no_wait_beyond_the_window() {
+    let redis = Redis::start().await.unwrap();
+    let ahead = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() + 3_600_000;
+    let tally = format!(r#"{{"tallies":[{{"began":{ahead},"count":5}}]}}"#);
+    let bucket = format!(
+        r#"{{"bucket":{{"began":{ahead}000,"at":{ahead}000,"level":10000000,
+            "drained":0,"refunded":0,"limit":5,"window":2000}}}}"#
+    );
+    let failures = format!(r#"{{"tallies":[{{"began":{ahead},"count":9}}]}}"#);
+    let expiry = (ahead + 2000).to_string();
+    for (key, value) in
+        [("w1:plain", "5"), ("r1:local", &tally), ("g1:smooth", &bucket), ("r1:logins", &failures)]
+    {
+        let key = format!("limiter:{key}:ana");
+        redis.expect_ok(&["SET", &key, value, "PXAT", &expiry]).await.unwrap();
+    }
+    let instance = Instance::on(&redis.url());
+
+    assert!(instance.logins.peek(&ana()).await.resets_in() <= Some(15 * MINUTE));
+    for quota in [
+        instance.quota("plain", "5/2s", Outage::Allow),
+        instance.quota("local", "5/2s", Outage::LimitLocally),
+        instance.quota("smooth", "5/2s burst 5", Outage::Allow),
+    ] {
+        let wait = quota.consume(&ana()).await.retry_after().unwrap();
+        assert!(wait <= Duration::from_secs(2), "{wait:?} for {:?}", quota.policy());
+        until("the wait is over", async || quota.consume(&ana()).await.is_allowed()).await.unwrap();
+    }
+}
