@@ -1,10 +1,10 @@
-// The twin of ../src/callers.rs. Arguments: the Redis URL, callers, keys, seconds, and 1 to
-// turn on auto-pipelining.
+// The twin of ../src/callers.rs. Arguments: the Redis URL, callers, keys, seconds, 1 to turn on
+// auto-pipelining, and 1 to add an insurance limiter.
 import { connect } from "./limiter.js";
 
 const TIME_EVERY = 16;
-const [callers, keys, seconds, pipelining] = process.argv.slice(3).map(Number);
-const { redis, limiter } = await connect(process.argv[2], pipelining === 1);
+const [callers, keys, seconds, pipelining, insurance] = process.argv.slice(3).map(Number);
+const { redis, limiter } = await connect(process.argv[2], pipelining === 1, insurance === 1);
 
 /** @param {(decisions: number) => boolean} isOver */
 async function call(isOver) {

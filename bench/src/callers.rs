@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tokio::{runtime::Builder, task::JoinSet};
 
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 const TIME_EVERY: u64 = 16;
 
 /// What the peer prints too.
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 pub struct Run {
     /// With the warm-up, which is one pass over the keys.
     pub decisions: u64,
@@ -103,7 +103,7 @@ async fn call(
                 for turn in 0..TIME_EVERY {
                     let address = address(next.fetch_add(1, Relaxed), keys);
                     let start = (turn == TIME_EVERY / 2).then(Instant::now);
-                    ensure!(caller.decide(address).await?, "a call was refused");
+                    ensure!(caller.decide(address).await?, "a call had the wrong outcome");
                     times.extend(start.map(|start| start.elapsed()));
                 }
             }

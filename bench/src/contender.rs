@@ -1,6 +1,12 @@
 //! The Rust libraries that make decisions on Redis, each set up at its best.
 
-use std::{collections::HashMap, net::Ipv4Addr, num::NonZeroU8, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    net::Ipv4Addr,
+    num::{NonZeroU8, NonZeroU32},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use limitador::{
@@ -11,17 +17,51 @@ use limitador::{
         redis::{AsyncRedisStorage, CachedRedisStorageBuilder},
     },
 };
-use limiter::{Guard, Key, Limiter, Outage, Policy, Quota, Reserve, Source};
+use limiter::{Claim, Decision, Guard, Key, Limiter, Outage, Policy, Quota, Rate, Reserve, Source};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum Algorithm {
+    #[strum(to_string = "Fixed window")]
+    Window,
+    #[strum(to_string = "Smooth rate")]
+    Smooth,
+}
+
+/// What the callers of a quota do.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum Case {
+    /// An allowed spend of one point, under `allow`.
+    #[strum(to_string = "plain")]
+    Plain,
+    #[strum(to_string = "`limit_locally`")]
+    LimitLocally,
+    #[strum(to_string = "`share`")]
+    Share,
+    #[strum(to_string = "a cost of 7")]
+    CostOf7,
+    /// Another limit and another window than the policy's.
+    #[strum(to_string = "a rate with the call")]
+    OwnRate,
+    #[strum(to_string = "a refusal that is not cached")]
+    Refusal,
+    #[strum(to_string = "a peek")]
+    Peek,
+}
+
+impl Case {
+    pub const BEYOND_PLAIN: [Self; 6] =
+        [Self::LimitLocally, Self::Share, Self::CostOf7, Self::OwnRate, Self::Refusal, Self::Peek];
+}
+
+pub const PLAIN_WINDOW: Work = Work::Quota(Algorithm::Window, Case::Plain);
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Work {
-    Window,
+    Quota(Algorithm, Case),
     /// A fixed window, with `cluster_buckets`.
     Buckets(u8),
-    Gcra,
-    LimitLocally,
     /// One claim on two fixed windows.
     Stacked,
     /// Reserves, and settles as a failure.
@@ -35,7 +75,8 @@ pub enum Work {
 }
 
 pub enum Caller {
-    Quota(Quota),
+    /// The rate is for [`Case::OwnRate`].
+    Quota(Quota, Case, Rate),
     Stacked(Quota, Quota),
     Guard(Guard),
     /// It keeps its context, which is slow to make.
@@ -48,6 +89,24 @@ impl Work {
         match self {
             Self::Limitador { threads } | Self::CachedLimitador { threads } => threads,
             _ => 1,
+        }
+    }
+
+    /// How many points each decision adds to Redis's counts.
+    pub fn points(self) -> u64 {
+        match self {
+            Self::Quota(_, Case::CostOf7) => 7,
+            Self::Quota(_, Case::Refusal | Case::Peek) => 0,
+            _ => 1,
+        }
+    }
+
+    /// What must have been done to every key before this can be measured.
+    pub fn preparation(self) -> Option<Self> {
+        match self {
+            Self::Quota(_, Case::Refusal) => Some(self),
+            Self::Quota(algorithm, Case::Peek) => Some(Self::Quota(algorithm, Case::Plain)),
+            _ => None,
         }
     }
 
@@ -70,14 +129,24 @@ impl Work {
             Self::Buckets(buckets) => builder.cluster_buckets(NonZeroU8::try_from(buckets)?),
             _ => builder,
         };
-        let limiter = limiter.start()?;
-        let rate = match self {
-            // Slow, so that no point comes back before the counts are checked.
-            Self::Gcra => "50/1h burst 1000000".parse()?,
-            _ => format!("{limit}/1h").parse()?,
+        let limiter = limiter.instances(NonZeroU32::try_from(2)?).start()?;
+        let (algorithm, case) = match self {
+            Self::Quota(algorithm, case) => (algorithm, case),
+            Self::Guard => (Algorithm::Window, Case::LimitLocally),
+            _ => (Algorithm::Window, Case::Plain),
         };
-        let counts_locally = matches!(self, Self::LimitLocally | Self::Guard);
-        let outage = if counts_locally { Outage::LimitLocally } else { Outage::Allow };
+        let limit = if case == Case::Refusal { 2 } else { limit };
+        let [rate, own_rate] = [1, 2].map(|hours| match algorithm {
+            Algorithm::Window => format!("{}/{hours}h", limit * hours).parse::<Rate>(),
+            // Slow, so that no point comes back before the counts are checked.
+            Algorithm::Smooth => format!("50/{hours}h burst {}", limit.min(1_000_000)).parse(),
+        });
+        let (rate, own_rate) = (rate?, own_rate?);
+        let outage = match case {
+            Case::LimitLocally => Outage::LimitLocally,
+            Case::Share => Outage::Share,
+            _ => Outage::Allow,
+        };
         let policy = |name| Policy::new(name, rate, outage);
         if self == Self::Guard {
             let guard = limiter.guard(policy("api"), "30m".parse()?)?;
@@ -86,7 +155,7 @@ impl Work {
         let (first, second) = (limiter.quota(policy("api"))?, limiter.quota(policy("more"))?);
         let caller = |_| match self {
             Self::Stacked => Caller::Stacked(first.clone(), second.clone()),
-            _ => Caller::Quota(first.clone()),
+            _ => Caller::Quota(first.clone(), case, own_rate),
         };
         Ok((0..callers).map(caller).collect())
     }
@@ -112,13 +181,19 @@ fn limitador(
 }
 
 impl Caller {
-    /// Whether the call is allowed. Fails if the decision fell back.
+    /// Whether the call went as its case expects, which for all but a refusal is that it was allowed. Fails if the decision fell back.
     pub async fn decide(&mut self, address: Ipv4Addr) -> Result<bool> {
         let key = || Key::ip(address.into());
         let (allowed, source) = match self {
-            Self::Quota(quota) => {
-                let decision = quota.consume(&key()).await;
-                (decision.is_allowed(), decision.source())
+            Self::Quota(quota, case, own_rate) => {
+                let decision = match case {
+                    Case::CostOf7 => spend(quota.claim(&key()).cost(7)).await?,
+                    Case::OwnRate => spend(quota.claim(&key()).rate(*own_rate)).await?,
+                    Case::Refusal => refusal_from_redis(quota, &key()).await?,
+                    Case::Peek => quota.peek(&key()).await,
+                    _ => quota.consume(&key()).await,
+                };
+                (decision.is_allowed() != (*case == Case::Refusal), decision.source())
             }
             Self::Stacked(first, second) => {
                 let key = key();
@@ -145,5 +220,26 @@ impl Caller {
         };
         ensure!(matches!(source, Source::Redis | Source::Cache), "a decision fell back");
         Ok(allowed)
+    }
+}
+
+async fn spend(claim: Claim) -> Result<Decision> {
+    let first = match claim.spend().await {
+        Ok(charge) => charge.decisions().next(),
+        Err(refusal) => refusal.decisions().next(),
+    };
+    first.map(|(_, decision)| decision).ok_or_else(|| anyhow!("a claim with no limit"))
+}
+
+/// Spends whatever the key has left first, which is nothing once it has been prepared.
+async fn refusal_from_redis(quota: &Quota, key: &Key) -> Result<Decision> {
+    loop {
+        let decision = quota.consume(key).await;
+        if decision.source() == Source::Cache {
+            // The cache repeats a refusal only for the same cost.
+            return spend(quota.claim(key).cost(2)).await;
+        } else if !decision.is_allowed() {
+            return Ok(decision);
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Decisions on Redis, with no HTTP.
 
-use std::{slice, time::Duration};
+use std::{path::Path, slice, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use chaos::{Cluster, Redis};
@@ -9,7 +9,7 @@ use tokio::process::Command;
 
 use crate::{
     callers::{Run, admitted, measure},
-    contender::Work,
+    contender::{Algorithm, Case, PLAIN_WINDOW, Work},
     figures::{Figure, Who},
     report::Samples,
     tools::{NODE_KEYS, OUR_KEYS, PEERS, counted, empty, info, last_line},
@@ -20,13 +20,18 @@ const KEYS: u64 = 100_000;
 const LIMIT: u32 = 1000;
 
 #[derive(Clone, Copy)]
-enum Contender {
+enum Contender<'a> {
     Rust(Work),
-    Node { auto_pipelining: bool },
+    /// This program as built against the last release's limiter, doing [`PLAIN_WINDOW`].
+    Released(&'a Path),
+    Node {
+        auto_pipelining: bool,
+        insurance: bool,
+    },
 }
 
-const OURS: Contender = Contender::Rust(Work::Window);
-const PLAIN_NODE: Contender = Contender::Node { auto_pipelining: false };
+const OURS: Contender = Contender::Rust(PLAIN_WINDOW);
+const PLAIN_NODE: Contender = Contender::Node { auto_pipelining: false, insurance: false };
 
 /// What a run cost Redis.
 struct Cost {
@@ -36,31 +41,29 @@ struct Cost {
 
 pub async fn beside_peers(
     redis: &mut Redis,
+    released: Option<&Path>,
     length: Duration,
     samples: &mut Samples,
 ) -> Result<()> {
     let [per_second, _] = bare_incr(redis, ["-c", "2", "-P", "128", "-n", "1500000"]).await?;
     samples.add(Figure::Ceiling, Who::Peer, per_second);
-    let mut run = async |contender, keys| fresh_run(redis, contender, CALLERS, keys, length).await;
-    let ours = run(OURS, KEYS).await?;
-    // Which suits the peer depends on the machine, so it gets the better of the two.
-    let plain = run(PLAIN_NODE, KEYS).await?;
-    let pipelined = run(Contender::Node { auto_pipelining: true }, KEYS).await?;
-    let peer = if plain.0.per_second > pipelined.0.per_second { plain } else { pipelined };
+    let ours = crowd(redis, OURS, KEYS, length).await?;
+    if let Some(program) = released {
+        let (run, _) = crowd(redis, Contender::Released(program), KEYS, length).await?;
+        samples.add(Figure::Released, Who::Peer, run.per_second);
+    }
+    let peer = best_of_node(redis, false, length).await?;
     for (who, (run, cost)) in [(Who::Ours, ours), (Who::Peer, peer)] {
         samples.add(Figure::Decisions, who, run.per_second);
         samples.add(Figure::DecisionP99, who, run.p99_us);
         samples.add(Figure::RedisCpu, who, cost.cpu_us_a_decision);
         samples.add(Figure::BytesPerKey, who, cost.bytes / KEYS as f64);
     }
-    for (figure, work, keys) in [
-        (Figure::Gcra, Work::Gcra, KEYS),
-        (Figure::MillionKeys, Work::Window, 10 * KEYS),
-        (Figure::LimitLocally, Work::LimitLocally, KEYS),
-        (Figure::Stacked, Work::Stacked, KEYS),
-        (Figure::Guard, Work::Guard, KEYS),
-    ] {
-        samples.add(figure, Who::Ours, run(Contender::Rust(work), keys).await?.0.per_second);
+    for (figure, work, keys) in
+        [(Figure::MillionKeys, PLAIN_WINDOW, 10 * KEYS), (Figure::Stacked, Work::Stacked, KEYS)]
+    {
+        let (run, _) = crowd(redis, Contender::Rust(work), keys, length).await?;
+        samples.add(figure, Who::Ours, run.per_second);
     }
     for (figure, works) in [
         (Figure::Limitador, [1, 2].map(|threads| Work::Limitador { threads })),
@@ -68,16 +71,58 @@ pub async fn beside_peers(
     ] {
         let mut best = 0.0;
         for work in works {
-            best = run(Contender::Rust(work), KEYS).await?.0.per_second.max(best);
+            best = crowd(redis, Contender::Rust(work), KEYS, length).await?.0.per_second.max(best);
         }
         samples.add(figure, Who::Peer, best);
     }
     Ok(())
 }
 
+/// Every kind of call, beside the plain spend of its algorithm.
+pub async fn cases(redis: &mut Redis, length: Duration, samples: &mut Samples) -> Result<()> {
+    let (insured, _) = best_of_node(redis, true, length).await?;
+    samples.add(Figure::Insured, Who::Peer, insured.per_second);
+    let (guard, cost) = crowd(redis, Contender::Rust(Work::Guard), KEYS, length).await?;
+    samples.add(Figure::Guard, Who::Ours, guard.per_second);
+    samples.add(Figure::GuardCpu, Who::Ours, cost.cpu_us_a_decision);
+    for algorithm in [Algorithm::Window, Algorithm::Smooth] {
+        for case in [Case::Plain].into_iter().chain(Case::BEYOND_PLAIN) {
+            let work = Contender::Rust(Work::Quota(algorithm, case));
+            let (run, cost) = crowd(redis, work, KEYS, length).await?;
+            samples.add(Figure::Calls(algorithm, case), Who::Ours, run.per_second);
+            samples.add(Figure::CallsCpu(algorithm, case), Who::Ours, cost.cpu_us_a_decision);
+        }
+    }
+    Ok(())
+}
+
+/// What [`Contender::Released`] runs.
+pub async fn print_one_run(url: String, length: Duration) -> Result<()> {
+    let run = measure(PLAIN_WINDOW, url, CALLERS, KEYS, length).await?;
+    println!("{}", serde_json::to_string(&run)?);
+    Ok(())
+}
+
+/// Whether pipelining suits the peer depends on the machine, so it gets the better of the two.
+async fn best_of_node(redis: &mut Redis, insurance: bool, length: Duration) -> Result<(Run, Cost)> {
+    let node = |auto_pipelining| Contender::Node { auto_pipelining, insurance };
+    let plain = crowd(redis, node(false), KEYS, length).await?;
+    let pipelined = crowd(redis, node(true), KEYS, length).await?;
+    Ok(if plain.0.per_second > pipelined.0.per_second { plain } else { pipelined })
+}
+
+async fn crowd(
+    redis: &mut Redis,
+    who: Contender<'_>,
+    keys: u64,
+    length: Duration,
+) -> Result<(Run, Cost)> {
+    fresh_run(redis, who, CALLERS, keys, length).await
+}
+
 pub async fn beyond_the_limit(redis: &Redis, samples: &mut Samples) -> Result<()> {
     for (figure, who, work) in [
-        (Figure::Beyond, Who::Ours, Work::Window),
+        (Figure::Beyond, Who::Ours, PLAIN_WINDOW),
         (Figure::Beyond, Who::Peer, Work::Limitador { threads: 2 }),
         (Figure::BeyondCached, Who::Peer, Work::CachedLimitador { threads: 2 }),
     ] {
@@ -94,11 +139,11 @@ pub async fn on_cluster(length: Duration, samples: &mut Samples) -> Result<()> {
     for (rate, cpu, work) in [
         (Figure::ThreeBuckets, Figure::ThreeBucketsCpu, Work::Buckets(3)),
         (Figure::TwelveBuckets, Figure::TwelveBucketsCpu, Work::Buckets(12)),
-        (Figure::Cluster, Figure::ClusterCpu, Work::Window),
+        (Figure::Cluster, Figure::ClusterCpu, PLAIN_WINDOW),
     ] {
         try_join_all(cluster.shards.iter().map(empty)).await?;
         let run = measure(work, cluster.url(), CALLERS, KEYS, length);
-        let (run, cost) = checked(&cluster.shards, Some(OUR_KEYS), run).await?;
+        let (run, cost) = checked(&cluster.shards, Some((OUR_KEYS, 1)), run).await?;
         samples.add(rate, Who::Ours, run.per_second);
         samples.add(cpu, Who::Ours, cost.cpu_us_a_decision);
     }
@@ -117,7 +162,7 @@ pub async fn one_caller(redis: &mut Redis, length: Duration, samples: &mut Sampl
 
 async fn fresh_run(
     redis: &mut Redis,
-    who: Contender,
+    who: Contender<'_>,
     callers: usize,
     keys: u64,
     length: Duration,
@@ -130,40 +175,53 @@ async fn fresh_run(
             let counters = match work {
                 // It is allowed to leave counts unwritten.
                 Work::CachedLimitador { .. } => None,
-                Work::Limitador { .. } => Some("*"),
-                _ => Some(OUR_KEYS),
+                Work::Limitador { .. } => Some(("*", 1)),
+                _ => Some((OUR_KEYS, work.points())),
             };
+            if let Some(preparation) = work.preparation() {
+                measure(preparation, url.clone(), callers, keys, Duration::from_millis(10)).await?;
+            }
             checked(servers, counters, measure(work, url, callers, keys, length)).await
         }
-        Contender::Node { auto_pipelining } => {
-            let numbers = [callers as u64, keys, length.as_secs(), auto_pipelining.into()];
+        Contender::Released(program) => {
+            let mut released = Command::new(program);
+            released.args(["--one-run", &url, "--seconds", &length.as_secs().to_string()]);
+            checked(servers, Some((OUR_KEYS, 1)), run_of(released)).await
+        }
+        Contender::Node { auto_pipelining, insurance } => {
+            let numbers =
+                [callers as u64, keys, length.as_secs(), auto_pipelining.into(), insurance.into()];
             let mut node = Command::new("node");
             node.current_dir(PEERS).arg("decisions.js").arg(url);
             node.args(numbers.map(|number| number.to_string()));
-            let run = async { Ok(serde_json::from_str(&last_line(&mut node).await?)?) };
-            checked(servers, Some(NODE_KEYS), run).await
+            checked(servers, Some((NODE_KEYS, 1)), run_of(node)).await
         }
     }
 }
 
-/// Fails unless `servers` counted every decision of the run, under keys that match `counters`.
+async fn run_of(mut program: Command) -> Result<Run> {
+    Ok(serde_json::from_str(&last_line(&mut program).await?)?)
+}
+
+/// Fails unless `servers` counted every decision of the run. `counters` is a pattern for the keys that
+/// hold the counts, and the points that each decision adds.
 async fn checked(
     servers: &[Redis],
-    counters: Option<&str>,
+    counters: Option<(&str, u64)>,
     run: impl Future<Output = Result<Run>>,
 ) -> Result<(Run, Cost)> {
+    let total = async || {
+        let Some((pattern, _)) = counters else { return anyhow::Ok(0) };
+        let counts = try_join_all(servers.iter().map(|redis| counted(redis, pattern))).await?;
+        Ok(counts.into_iter().sum::<u64>())
+    };
+    let total_before = total().await?;
     let (bytes_before, cpu_before) = usage(servers).await?;
     let run = run.await?;
     let (bytes, cpu) = usage(servers).await?;
-    if let Some(pattern) = counters {
-        let counts = try_join_all(servers.iter().map(|redis| counted(redis, pattern))).await?;
-        let counted: u64 = counts.into_iter().sum();
-        ensure!(
-            counted == run.decisions,
-            "{} decisions, but Redis counted {counted}",
-            run.decisions
-        );
-    }
+    let counted = total().await? - total_before;
+    let spent = counters.map_or(0, |(_, points)| points * run.decisions);
+    ensure!(counted == spent, "{spent} points were spent, but Redis counted {counted}");
     let cpu_us_a_decision = (cpu - cpu_before) * 1e6 / run.decisions as f64;
     Ok((run, Cost { bytes: bytes - bytes_before, cpu_us_a_decision }))
 }

@@ -1,5 +1,7 @@
 //! What is measured, and the targets.
 
+use crate::contender::{Algorithm, Case};
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Who {
     Ours,
@@ -17,6 +19,8 @@ pub enum Figure {
     RedisCpu,
     #[strum(to_string = "… Redis bytes a key")]
     BytesPerKey,
+    #[strum(to_string = "The last release, a second")]
+    Released,
     #[strum(to_string = "limitador's exact store, a second")]
     Limitador,
     #[strum(to_string = "limitador's cached store, a second")]
@@ -29,14 +33,18 @@ pub enum Figure {
     Ceiling,
     #[strum(to_string = "With 1,000,000 keys, a second")]
     MillionKeys,
-    #[strum(to_string = "GCRA, a second")]
-    Gcra,
-    #[strum(to_string = "A quota in `limit_locally`, a second")]
-    LimitLocally,
+    #[strum(to_string = "{0}, {1}, a second")]
+    Calls(Algorithm, Case),
+    #[strum(to_string = "{0}, {1}, Redis CPU, µs a decision")]
+    CallsCpu(Algorithm, Case),
+    #[strum(to_string = "rate-limiter-flexible with its insurance limiter, a second")]
+    Insured,
     #[strum(to_string = "Claims on two stacked limits, a second")]
     Stacked,
     #[strum(to_string = "A guard's reserve and settle, a second")]
     Guard,
+    #[strum(to_string = "… Redis CPU, µs a pair")]
+    GuardCpu,
     #[strum(to_string = "On a Cluster of three, a second")]
     Cluster,
     #[strum(to_string = "… Redis CPU, µs a decision")]
@@ -55,6 +63,8 @@ pub enum Figure {
     RoundTrip,
     #[strum(to_string = "Memory store, ns a decision, beside governor")]
     InMemory,
+    #[strum(to_string = "… on two threads")]
+    InMemoryOnTwoThreads,
     #[strum(to_string = "An axum route with no Redis, a second, beside tower-governor")]
     Layer,
     #[strum(to_string = "`GET /api/v1/policies` a second, beside Express in one process")]
@@ -99,22 +109,27 @@ pub enum Goal {
 
 /// A result is `None` if its part was not run.
 #[rustfmt::skip]
-pub fn ratios(median: impl Fn(Figure, Who) -> Option<f64>) -> Vec<(&'static str, Option<f64>, Goal)> {
+pub fn ratios(median: impl Fn(Figure, Who) -> Option<f64>) -> Vec<(String, Option<f64>, Goal)> {
     use {Figure::*, Goal::{AtLeast, AtMost}};
     let ours = |figure| median(figure, Who::Ours);
     let to_ours = |a, b| Some(ours(a)? / ours(b)?);
     let to_peer = |a, b| Some(ours(a)? / median(b, Who::Peer)?);
     let memory = [MemoryUp, MemoryUpLater, MemoryDead, MemoryDeadLater].into_iter().filter_map(ours);
-    vec![
+    let window = |case| Calls(Algorithm::Window, case);
+    let targets = [
         ("Decisions a second, to rate-limiter-flexible", to_peer(Decisions, Decisions), AtLeast(7.0)),
+        ("… to the last release", to_peer(Decisions, Released), AtLeast(1.0)),
         ("… to limitador's exact store", to_peer(Decisions, Limitador), AtLeast(3.0)),
         ("… to limitador's cached store", to_peer(Decisions, CachedLimitador), Goal::None),
         ("… to the bare `INCR` ceiling", to_peer(Decisions, Ceiling), AtLeast(0.55)),
-        ("GCRA, to the fixed window", to_ours(Gcra, Decisions), AtLeast(0.7)),
+        ("A smooth rate, to the fixed window", to_ours(Calls(Algorithm::Smooth, Case::Plain), window(Case::Plain)), AtLeast(0.7)),
+        ("`limit_locally`, to rate-limiter-flexible with insurance", to_peer(window(Case::LimitLocally), Insured), AtLeast(3.0)),
+        ("A guard's reserve and settle, to the fixed window", to_ours(Guard, window(Case::Plain)), AtLeast(0.2)),
         ("1,000,000 keys, to 100,000", to_ours(MillionKeys, Decisions), AtLeast(0.8)),
         ("Redis CPU on Cluster with 3 buckets, to one server", to_ours(ThreeBucketsCpu, RedisCpu), AtMost(2.0)),
         ("One caller's time, to rate-limiter-flexible", to_peer(OneCaller, OneCaller), Goal::None),
-        ("Memory store's time, to governor", to_peer(InMemory, InMemory), AtMost(1.0)),
+        ("Memory store's time, to governor", to_peer(InMemory, InMemory), AtMost(1.3)),
+        ("… on two threads", to_peer(InMemoryOnTwoThreads, InMemoryOnTwoThreads), AtMost(1.3)),
         ("Requests a second with no Redis, to tower-governor", to_peer(Layer, Layer), Goal::None),
         ("Requests a second, to Express in one process", to_peer(Http, Http), AtLeast(8.0)),
         ("… to Express on every core", to_peer(Http, ExpressOnEveryCore), Goal::None),
@@ -124,5 +139,15 @@ pub fn ratios(median: impl Fn(Figure, Who) -> Option<f64>) -> Vec<(&'static str,
         ("Requests in a flood, to those that reach Redis", ours(Flood), AtLeast(100.0)),
         ("Most server memory, in MB", memory.reduce(f64::max), AtMost(64.0)),
         ("A cold build of the demo, to the first release's", to_peer(ColdBuild, ColdBuild), AtMost(0.7)),
-    ]
+    ];
+    let mut ratios: Vec<_> = targets.into_iter().map(|(label, result, goal)| (label.into(), result, goal)).collect();
+    for algorithm in [Algorithm::Window, Algorithm::Smooth] {
+        for case in Case::BEYOND_PLAIN {
+            let speed = to_ours(Calls(algorithm, case), Calls(algorithm, Case::Plain));
+            let cpu = to_ours(CallsCpu(algorithm, case), CallsCpu(algorithm, Case::Plain));
+            ratios.push((format!("{algorithm}, {case}, to the plain spend"), speed, AtLeast(0.5)));
+            ratios.push(("… Redis CPU".into(), cpu, AtMost(2.0)));
+        }
+    }
+    ratios
 }

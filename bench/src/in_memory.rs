@@ -1,8 +1,9 @@
-//! The memory store against governor's keyed limiter, on one thread and the same text keys.
+//! The memory store against governor's keyed limiter, on the same text keys.
 
-use std::{num::NonZeroU32, time::Instant};
+use std::{num::NonZeroU32, thread, time::Instant};
 
 use anyhow::{Result, ensure};
+use futures_util::FutureExt;
 use governor::RateLimiter;
 use limiter::{Key, Limiter, Outage, Policy, Source};
 
@@ -13,9 +14,9 @@ use crate::{
 };
 
 const KEYS: u64 = 100_000;
-const PASSES: u64 = 30;
+const PASSES: usize = 30;
 
-pub async fn round(samples: &mut Samples) -> Result<()> {
+pub fn round(samples: &mut Samples) -> Result<()> {
     let names: Vec<_> = (0..KEYS).map(|n| address(n, KEYS).to_string()).collect();
     let keys: Vec<_> = names.iter().map(Key::new).collect();
 
@@ -24,29 +25,36 @@ pub async fn round(samples: &mut Samples) -> Result<()> {
         no_limit().parse()?,
         Outage::Allow,
     ))?;
-    let ours = async |key: &Key| {
-        let decision = quota.consume(key).await;
-        decision.is_allowed() && decision.source() == Source::Local
+    let ours = |key: &Key| {
+        let decision = quota.consume(key).now_or_never();
+        decision.is_some_and(|decision| decision.is_allowed() && decision.source() == Source::Local)
     };
-    samples.add(Figure::InMemory, Who::Ours, nanoseconds_each(&keys, ours).await?);
-
     let governor = RateLimiter::keyed(governor::Quota::per_hour(NonZeroU32::MAX));
-    let peer = async |name: &String| governor.check_key(name).is_ok();
-    samples.add(Figure::InMemory, Who::Peer, nanoseconds_each(&names, peer).await?);
+    let peer = |name: &String| governor.check_key(name).is_ok();
+
+    for (figure, threads) in [(Figure::InMemory, 1), (Figure::InMemoryOnTwoThreads, 2)] {
+        samples.add(figure, Who::Ours, nanoseconds_each(&keys, threads, ours)?);
+        samples.add(figure, Who::Peer, nanoseconds_each(&names, threads, peer)?);
+    }
     Ok(())
 }
 
-async fn nanoseconds_each<K>(keys: &[K], decide: impl AsyncFn(&K) -> bool) -> Result<f64> {
-    let pass = async || {
-        for key in keys {
-            ensure!(decide(key).await, "a decision was refused or unmetered");
-        }
-        Ok(())
+/// Every thread goes through all the keys, each starting at another.
+fn nanoseconds_each<K: Sync>(
+    keys: &[K],
+    threads: usize,
+    decide: impl Fn(&K) -> bool + Sync,
+) -> Result<f64> {
+    ensure!(keys.iter().all(&decide), "a decision was refused or unmetered");
+    let decisions = PASSES * keys.len();
+    let run = |thread| {
+        keys.iter().cycle().skip(thread * keys.len() / threads).take(decisions).all(&decide)
     };
-    pass().await?;
     let start = Instant::now();
-    for _ in 0..PASSES {
-        pass().await?;
-    }
-    Ok(start.elapsed().as_nanos() as f64 / (PASSES * KEYS) as f64)
+    let all_allowed = thread::scope(|scope| {
+        let running: Vec<_> = (0..threads).map(|thread| scope.spawn(move || run(thread))).collect();
+        running.into_iter().all(|thread| thread.join().unwrap_or(false))
+    });
+    ensure!(all_allowed, "a decision was refused or unmetered");
+    Ok(start.elapsed().as_nanos() as f64 / decisions as f64)
 }

@@ -35,8 +35,14 @@ struct Options {
     #[arg(long, default_value_t = 2)]
     seconds: u64,
     /// A PostgreSQL URL. `./dev bench` starts a server and passes it
-    #[arg(long)]
+    #[arg(long, default_value = "", hide_default_value = true)]
     postgres: String,
+    /// This program, built against the last release's limiter. `./dev bench` builds and passes it
+    #[arg(long)]
+    released: Option<PathBuf>,
+    /// Only measure the fixed window once on this Redis, and print that as JSON
+    #[arg(long, hide = true)]
+    one_run: Option<String>,
     /// Run one part only
     #[arg(long)]
     only: Option<Part>,
@@ -48,6 +54,8 @@ struct Options {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Decisions,
+    /// Every kind of call, beside the plain spend
+    Cases,
     OneCaller,
     InMemory,
     Http,
@@ -59,22 +67,29 @@ enum Part {
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::parse();
-    let (length, wanted) =
-        (Duration::from_secs(options.seconds), |part| options.only.is_none_or(|only| only == part));
+    let length = Duration::from_secs(options.seconds);
+    if let Some(url) = options.one_run {
+        return decisions::print_one_run(url, length).await;
+    }
+    let wanted = |part| options.only.is_none_or(|only| only == part);
 
     let (mut redis, mut samples) = (Redis::start().await?, Samples::default());
     for round in 1..=options.rounds {
         eprintln!("round {round} of {}", options.rounds);
         if wanted(Part::Decisions) {
             decisions::on_cluster(length, &mut samples).await?;
-            decisions::beside_peers(&mut redis, length, &mut samples).await?;
+            decisions::beside_peers(&mut redis, options.released.as_deref(), length, &mut samples)
+                .await?;
             decisions::beyond_the_limit(&redis, &mut samples).await?;
+        }
+        if wanted(Part::Cases) {
+            decisions::cases(&mut redis, length, &mut samples).await?;
         }
         if wanted(Part::OneCaller) {
             decisions::one_caller(&mut redis, length, &mut samples).await?;
         }
         if wanted(Part::InMemory) {
-            in_memory::round(&mut samples).await?;
+            in_memory::round(&mut samples)?;
             layers::round(length, &mut samples).await?;
         }
         if wanted(Part::Http) {
