@@ -4,45 +4,41 @@
 local BLOCK, MOST_POINTS = 2 ^ 32, 2 ^ 32 - 1
 local uses_numbers, policy_window = not rules.keeps_counts, rules.window
 
-local function decode(value, expires)
-  if not value then return {} end
-  local number = uses_numbers and tonumber(value)
-  if not number then return cjson.decode(value) end
-  if number >= BLOCK then
-    local began = math.floor((number - BLOCK) / 1e6 + 0.5)
-    return { locks = { { began = began, ends = expires, step = 0 } } }
-  end
-  return { tallies = { { began = expires - policy_window, count = number } } }
+local function from_number(number, expires)
+  if number < BLOCK then return { tallies = { { began = expires - policy_window, count = number } } } end
+  local began = math.floor((number - BLOCK) / 1e6 + 0.5)
+  return { locks = { { began = began, ends = expires, step = 0 } } }
 end
 
--- Returns the value, and whether it holds nothing but one window of the policy's length.
+-- Returns the value, and whether it is a number. A lone tally is written by hand, as cjson is slower.
 local function encode(record)
   local first = record.tallies[1]
-  if record.tallies[2] or first.length or has_more_than_a_count(record) then
-    return cjson.encode(record), false
-  elseif uses_numbers then
-    return format('%d', first.count), true
+  if record.tallies[2] or has_more_than_a_count(record) then
+    return cjson.encode(record)
+  elseif first.length then
+    return format('{"tallies":[{"began":%d,"count":%d,"length":%d}]}', first.began, first.count, first.length)
+  elseif not uses_numbers then
+    return format('{"tallies":[{"began":%d,"count":%d}]}', first.began, first.count)
   end
-  -- This is what cjson would write, in less time.
-  return format('{"tallies":[{"began":%d,"count":%d}]}', first.began, first.count), true
+  return format('%d', first.count), true
 end
 
 local function decide(key, op, points, limit, window, _, receipt)
-  local expires = uses_numbers and expiry(key) or 0
-
   -- Adding one point to a running number takes a single INCR, which a refusal takes back.
-  local is_running = expires > now and expires <= now + policy_window
-  if is_running and op == 'spend' and points == 1 and window == policy_window then
-    local count = try('INCR', key)
+  if uses_numbers and op == 'spend' and points == 1 and window == policy_window then
+    local expires = expiry(key)
+    local count = expires > now and expires <= now + window and try('INCR', key)
     if type(count) == 'number' then
-      if count > limit then call('SET', key, format('%d', count - 1), 'KEEPTTL') end
+      if count > limit then store(key, format('%d', count - 1)) end
       return count - 1, expires
     end
   end
 
   local value = call('GET', key)
+  local number = uses_numbers and tonumber(value)
+  local expires = number and expiry(key) or 0
   if op == 'show' then return value, expires end
-  local record = decode(value, expires)
+  local record = number and from_number(number, expires) or value and cjson.decode(value) or {}
   local tallies = record.tallies or {}
   record.tallies = tallies
 
@@ -86,17 +82,17 @@ local function decide(key, op, points, limit, window, _, receipt)
 
   -- Setting an expiry costs Redis time, so it is set only when it must move. A number has to expire
   -- exactly when its window ends. Any other value may have to outlive its tallies.
-  local new_value, is_one_window = encode(record)
-  local ends = 0
-  for index = 1, #tallies do
-    local its_end = tallies[index].began + (tallies[index].length or policy_window)
-    if its_end > ends then ends = its_end end
+  local new_value, is_number = encode(record)
+  local new_expiry
+  if is_number then
+    new_expiry = tallies[1].began + policy_window
+  elseif dates_changed then
+    new_expiry = value and expiry(key) or 0
+    for _, tally in ipairs(tallies) do
+      new_expiry = math.max(new_expiry, tally.began + (tally.length or policy_window))
+    end
   end
-  if is_one_window and uses_numbers then
-    store(key, new_value, ends ~= expires and ends)
-  else
-    store(key, new_value, dates_changed and math.max(ends, value and expiry(key) or 0))
-  end
+  store(key, new_value, new_expiry ~= expires and new_expiry)
   return value, expires
 end
 
