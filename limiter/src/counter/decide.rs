@@ -2,7 +2,9 @@
 
 use super::Counter;
 use crate::{
-    Key, Outage, StoreError, request,
+    Key, Outage, StoreError,
+    clock::Moment,
+    request,
     rules::{Answer, Call, Op, Source, Verdict},
 };
 
@@ -25,7 +27,6 @@ impl Counter {
         }
         match queue.call(key.id(), call).await {
             Ok(answer) => {
-                let answer = self.label(answer, Source::Redis);
                 self.refusals.update(key.id(), call, outages, answer, &self.shared.clock);
                 answer
             }
@@ -55,26 +56,25 @@ impl Counter {
     pub fn decide_without_redis(&self, key: &Key, call: Call) -> Answer {
         let memory = &self.store(call.rate).memory;
         let now = self.shared.clock.now();
-        if self.rules.keeps_counts {
-            match memory.decide(key.id(), call, now) {
-                // A quota's memory is busy only if the cost is more than this process's share.
-                Ok(answer) if answer.verdict == Verdict::Busy && call.op.hold().is_none() => {
-                    return self.label(answer, Source::Unavailable);
-                }
-                Ok(answer) => return self.label(answer, Source::Local),
-                Err(error) => self.shared.reporter.store_failed(error),
-            }
-        } else if let Some(lock) = memory.known_lock(key.id(), call, now) {
-            return self.label(lock, Source::Local);
-        }
+        let answer = match self.rules.keeps_counts {
+            true => memory.decide(key.id(), call, now),
+            false => memory.known_lock(key.id(), call, now),
+        };
+        answer.unwrap_or_else(|| self.uncounted(now))
+    }
 
-        let uncounted = Answer { next_lock: self.rules.lock_after(0), ..Answer::allowed(0, now) };
-        match self.policy.outage() {
-            Outage::Refuse => {
-                self.label(Answer { verdict: Verdict::Busy, ..uncounted }, Source::Unavailable)
-            }
-            _ => self.label(uncounted, Source::Unmetered),
+    /// The answer to a call that can be counted neither in Redis nor in memory.
+    fn uncounted(&self, now: Moment) -> Answer {
+        if self.rules.keeps_counts {
+            self.shared.reporter.store_failed(StoreError::MemoryFull);
         }
+        let (verdict, source) = match self.policy.outage() {
+            Outage::Refuse => (Verdict::Busy, Source::Unavailable),
+            _ => (Verdict::Allowed, Source::Unmetered),
+        };
+        let next_lock = self.rules.lock_after(0);
+        let log_only = self.rules.log_only;
+        Answer { verdict, source, next_lock, log_only, ..Answer::allowed(0, now) }
     }
 
     /// Whether it is known, without asking Redis, that this peek would be refused.
@@ -86,10 +86,6 @@ impl Counter {
             _ => Some(self.decide_without_redis(key, peek)),
         };
         answer.is_some_and(|answer| !answer.is_allowed())
-    }
-
-    pub(super) fn label(&self, answer: Answer, source: Source) -> Answer {
-        Answer { source, log_only: self.policy.is_log_only(), ..answer }
     }
 }
 

@@ -95,6 +95,6 @@ fn memory_setup(
         Outage::Allow => WhenFull::DropSmallest,
         Outage::Refuse => WhenFull::Fail,
     };
-    let rules = Rules::new(policy.rate(), ladder, !has_redis || outage.counts());
+    let rules = Rules::new(policy, ladder, !has_redis || outage.counts());
     Ok(Setup { rules, cap: shared.max_local_keys, when_full, has_redis, shared_by })
 }

@@ -11,7 +11,7 @@ use crate::{
     clock::{millis, system_time},
     rate::LONGEST,
     repair,
-    rules::{Answer, LockChange, Locks, Op, Source},
+    rules::{Answer, LockChange, Locks, Op},
     store::Store,
 };
 
@@ -20,13 +20,13 @@ impl Counter {
         let call = self.call(Op::Show);
         let store = self.store(call.rate);
         let Some(queue) = &store.queue else {
-            let answer = store.memory.decide(key.id(), call, self.shared.clock.now())?;
-            return Ok(self.label(answer, Source::Local));
+            let answer = store.memory.decide(key.id(), call, self.shared.clock.now());
+            return answer.ok_or(StoreError::MemoryFull);
         };
         queue.keyspace.redis.breaker.check()?;
         let answer = queue.call(key.id(), call).await?;
         self.refusals.forget(key.id());
-        Ok(self.label(answer, Source::Redis))
+        Ok(answer)
     }
 
     pub async fn unlock(self: &Arc<Self>, key: &Key) -> Result<(), StoreError> {

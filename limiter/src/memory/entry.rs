@@ -4,7 +4,10 @@ use super::Setup;
 use crate::{
     clock::{Millis, Moment},
     redis::{Epoch, Reply},
-    rules::{Algorithm, Answer, Call, LockChange, Locks, Op, Record, Rules, Stored, Verdict, Wire},
+    rules::{
+        Algorithm, Answer, Call, LockChange, Locks, Op, Record, Rules, Source, Stored, Verdict,
+        Wire,
+    },
 };
 
 #[derive(Debug, Default)]
@@ -43,7 +46,7 @@ impl<A: Wire> Entry<A> {
     ) -> (Answer, bool) {
         let mut record = self.combined_with(found, reply, rules);
         let needs_repair = differs(&record, found) || !self.is_in_sync(reply.epoch);
-        let answer = record.apply(call, rules, reply.now);
+        let answer = Answer { source: Source::Redis, ..record.apply(call, rules, reply.now) };
         self.keep(record, call.op, rules);
         (answer, needs_repair)
     }
@@ -162,7 +165,7 @@ impl<A: Algorithm> Entry<A> {
         let exceeds_the_share = call.op.asks_permission() && call.op.cost() > rate.capacity();
         if exceeds_the_share && !of_whole.is_violation() {
             // No wait would help, short of Redis's return.
-            return Answer { verdict: Verdict::Busy, ..of_whole };
+            return Answer { verdict: Verdict::Busy, source: Source::Unavailable, ..of_whole };
         }
         let of_share = share.apply(Call { rate, ..call }, rules, now);
 

@@ -29,8 +29,8 @@ pub(crate) trait Memory: Debug + Send + Sync {
     /// Works out the answer to a call that Redis has run, and brings the copy up to date.
     fn learn(&self, id: &str, call: Call, reply: &Reply) -> Result<Answer, StoreError>;
 
-    /// Decides from the copy alone.
-    fn decide(&self, id: &str, call: Call, now: Moment) -> Result<Answer, StoreError>;
+    /// Decides from the copy alone. `None` if there is no room to count the key.
+    fn decide(&self, id: &str, call: Call, now: Moment) -> Option<Answer>;
 
     /// The refusal of a lock or block that is known to be running. It counts nothing.
     fn known_lock(&self, id: &str, call: Call, now: Moment) -> Option<Answer>;

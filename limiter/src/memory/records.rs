@@ -96,8 +96,11 @@ impl<A: Wire> Records<A> {
         }
         let answer = entry.decide(call, &self.setup, now);
         match self.insert(id, entry, &[Room::Ordinary], now) {
-            Insertion::Done => Some(answer),
-            Insertion::AlreadyThere => self.decide(id, call, now).ok(),
+            Insertion::Done => {
+                self.repair_later(id);
+                Some(answer)
+            }
+            Insertion::AlreadyThere => self.decide(id, call, now),
             Insertion::NoRoom if self.setup.when_full == WhenFull::Overflow => {
                 Some(self.overflow.counter_of(id).decide(call, &self.setup, now))
             }
@@ -138,11 +141,14 @@ impl<A: Wire> Memory for Records<A> {
         Ok(answer)
     }
 
-    fn decide(&self, id: &str, call: Call, now: Moment) -> Result<Answer, StoreError> {
-        let answer = self.table.with(id, |entry| entry.decide(call, &self.setup, now));
-        let answer = answer.or_else(|| self.decide_for_a_new_key(id, call, now));
-        self.repair_later(id);
-        answer.ok_or(StoreError::MemoryFull)
+    fn decide(&self, id: &str, call: Call, now: Moment) -> Option<Answer> {
+        let decide = |entry: &mut Entry<A>| {
+            if self.setup.has_redis {
+                self.backlog.add_key(id);
+            }
+            entry.decide(call, &self.setup, now)
+        };
+        self.table.with(id, decide).or_else(|| self.decide_for_a_new_key(id, call, now))
     }
 
     fn known_lock(&self, id: &str, call: Call, now: Moment) -> Option<Answer> {

@@ -25,7 +25,7 @@ pub(crate) use self::{
     record::{LockChange, Record},
 };
 use crate::{
-    Ladder, Rate,
+    Ladder, Policy,
     clock::{Millis, millis},
 };
 
@@ -47,17 +47,19 @@ pub(crate) struct Rules {
     /// Whether this process keeps a copy of each count, to go on from it without Redis. If not, it
     /// keeps only locks.
     pub keeps_counts: bool,
+    pub log_only: bool,
 }
 
 impl Rules {
-    pub fn new(rate: Rate, ladder: Option<&Ladder>, keeps_counts: bool) -> Self {
+    pub fn new(policy: &Policy, ladder: Option<&Ladder>, keeps_counts: bool) -> Self {
         let steps = ladder.map_or(&[][..], Ladder::steps);
         Self {
-            window: rate.window_millis(),
+            window: policy.rate().window_millis(),
             ladder: steps.iter().copied().map(millis).collect(),
             hold_for: millis(HOLD_FOR),
             remember_locks_for: millis(REMEMBER_LOCKS_FOR),
             keeps_counts,
+            log_only: policy.is_log_only(),
         }
     }
 

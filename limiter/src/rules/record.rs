@@ -43,6 +43,7 @@ impl<A: Algorithm> Record<A> {
             answer.lock_step = Some(lock.step);
         }
         answer.next_lock = rules.lock_after(self.locks().step(rules, now.millis()));
+        answer.log_only = rules.log_only;
         answer
     }
 

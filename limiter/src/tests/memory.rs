@@ -9,7 +9,7 @@ use crate::{
     clock::Millis,
     memory::{Memory, Records, Setup, WhenFull},
     report::Reporter,
-    rules::{Call, HoldId, Op, Rules, Verdict},
+    rules::{Call, HoldId, Op, Verdict},
 };
 
 struct Guarded {
@@ -20,7 +20,7 @@ struct Guarded {
 impl Guarded {
     fn with_cap(cap: usize) -> Self {
         let rate = "3/15m".parse().unwrap();
-        let rules = Rules::new(rate, Some(&"30m".parse().unwrap()), true);
+        let rules = super::rules(rate, Some("30m"));
         let when_full = WhenFull::Overflow;
         let setup = Setup { rules, cap, when_full, has_redis: true, shared_by: None };
         let reporter = Arc::new(Reporter::new("test".into(), None));

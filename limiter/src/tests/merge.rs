@@ -128,7 +128,7 @@ fn merging_never_brings_back_what_support_lifted() {
 fn failures_that_led_to_a_lock_never_return() {
     const DAY: Millis = 24 * 3_600_000;
     let rate = "10/7d".parse().unwrap();
-    let rules = Rules::new(rate, Some(&"30m".parse().unwrap()), true);
+    let rules = super::rules(rate, Some("30m"));
     let mut record = Record::default();
     let mut fail = |times| {
         for _ in 0..times {

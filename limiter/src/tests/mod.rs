@@ -10,7 +10,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use crate::{
-    Rate,
+    Outage, Policy, Rate,
     algorithms::{Gcra, Lockout, Window},
     clock::{Millis, Moment},
     rules::{Call, HoldId, LockChange, Op, Record, Rules, Verdict, Wire},
@@ -18,6 +18,11 @@ use crate::{
 
 /// In the year 2096, so that Redis itself expires nothing.
 const START: Moment = Moment::from_millis(4_000_000_000_000);
+
+fn rules(rate: Rate, ladder: Option<&str>) -> Rules {
+    let ladder = ladder.map(|ladder| ladder.parse().unwrap());
+    Rules::new(&Policy::new("test", rate, Outage::LimitLocally), ladder.as_ref(), true)
+}
 
 fn after(start: Moment, millis: Millis) -> Moment {
     start.plus(Duration::from_millis(millis))
@@ -32,7 +37,7 @@ trait Random: Wire {
 
     fn policy(rng: &mut Rng) -> (Rate, Rules) {
         let rate = Self::rate(rng);
-        (rate, Rules { hold_for: 15, remember_locks_for: 30, ..Rules::new(rate, None, true) })
+        (rate, Rules { hold_for: 15, remember_locks_for: 30, ..rules(rate, None) })
     }
 
     /// `refunds` would undo earlier spends.
