@@ -25,6 +25,8 @@ pub enum Link {
     Open,
     /// Closes every connection, old and new.
     Cut,
+    /// Closes a connection instead of delivering this text.
+    CutAt(&'static str),
     /// Keeps sockets open and delivers nothing. TCP cannot skip bytes, so a connection that lost
     /// some stays silent for good.
     Swallow,
@@ -106,12 +108,15 @@ async fn forward(
         match link {
             _ if length == 0 => return Ok(()),
             Link::Cut => return Ok(()),
+            Link::CutAt(text) if String::from_utf8_lossy(&buffer[..length]).contains(text) => {
+                return Ok(());
+            }
             Link::Swallow => {
                 let swallowed = tokio::io::copy(&mut from, &mut tokio::io::sink()).await;
                 return swallowed.map(drop);
             }
             Link::Delay(delay) => sleep(delay).await,
-            Link::Open => {}
+            Link::Open | Link::CutAt(_) => {}
         }
         to.write_all(&buffer[..length]).await?;
     }

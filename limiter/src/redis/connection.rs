@@ -1,6 +1,5 @@
 use std::{
     collections::HashMap,
-    pin::pin,
     sync::atomic::{AtomicU32, Ordering::Relaxed},
     time::Duration,
 };
@@ -8,12 +7,15 @@ use std::{
 use bytes::Bytes;
 use fred::{
     error::{Error, ErrorKind},
-    prelude::{Client, ClientLike, ClusterInterface, Config, ConnectionConfig, Value},
+    prelude::{Client, ClientLike, ClusterInterface, Config, ConnectionConfig, FredResult, Value},
     types::{ClusterHash, CustomCommand, FromValue, config::Server},
     util::redis_keyslot,
 };
-use tokio::sync::Notify;
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use futures_util::TryFutureExt;
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::AbortOnDropHandle,
+};
 
 use super::{ServerInfo, deadline::within};
 use crate::StoreError;
@@ -21,50 +23,52 @@ use crate::StoreError;
 /// After this many timeouts in a row, the socket is presumed dead.
 const TIMEOUTS_TO_BREAK: u32 = 2;
 
-/// Ends when the client does. Dropping it closes the sockets, and discards what was not yet sent.
-pub(super) type ClientTask = AbortOnDropHandle<Result<(), Error>>;
-
 /// One client, used until its first sign of trouble.
 #[derive(Debug)]
 pub(super) struct Connection {
     client: Client,
     pub server: ServerInfo,
-    is_redis_6: bool,
+    pub is_redis_6: bool,
     timeouts: AtomicU32,
-    broken: Notify,
-    /// Cancelled once it is given up. The client may never answer the calls that are under way then.
+    /// Cancelled when the client ends. Cancelling it ends the client, closes the sockets, and
+    /// discards what was not yet sent.
     pub closed: CancellationToken,
+    _close_on_drop: DropGuard,
 }
 
 impl Connection {
-    pub async fn open(config: Config, timeout: Duration) -> Result<(Self, ClientTask), StoreError> {
-        let mut settings = ConnectionConfig {
-            // A second attempt at a command that did run would count twice.
-            max_command_attempts: 1,
-            ..ConnectionConfig::default()
-        };
+    pub async fn open(config: Config, timeout: Duration) -> Result<Self, StoreError> {
+        // A second attempt at a command that did run would count twice.
+        let mut settings = ConnectionConfig { max_command_attempts: 1, ..Default::default() };
         settings.tcp.nodelay = Some(true);
-        let client = Client::new(config, None, Some(settings), None);
-
-        // Not `init`, which leaves its task running if the timeout drops it. The wait is polled
-        // first so that it cannot miss the news.
-        let task = {
-            let mut connected = pin!(client.wait_for_connect());
-            let _ = futures_util::poll!(&mut connected);
-            let task = AbortOnDropHandle::new(client.connect());
-            let unreachable = |error: Error| StoreError::Unreachable(error.details().into());
-            within(timeout, async { connected.await.map_err(unreachable) }).await?;
-            task
-        };
+        let closed = CancellationToken::new();
         let connection = Self {
-            client,
+            client: Client::new(config, None, Some(settings), None),
             server: ServerInfo::default(),
             is_redis_6: false,
             timeouts: AtomicU32::new(0),
-            broken: Notify::new(),
-            closed: CancellationToken::new(),
+            closed: closed.clone(),
+            _close_on_drop: closed.clone().drop_guard(),
         };
-        Ok((connection, task))
+        // The client's `init` would leave its task running after a timeout, so we start it ourselves.
+        let client_task = AbortOnDropHandle::new(connection.client.connect());
+        tokio::spawn(async move {
+            closed.run_until_cancelled(client_task).await;
+            closed.cancel();
+        });
+        // The client runs on this same thread, so it cannot connect before this wait has begun.
+        let connected = connection.unless_closed(connection.client.wait_for_connect());
+        within(timeout, connected.map_err(unreachable)).await?;
+        Ok(connection)
+    }
+
+    /// The client never answers what is under way when it ends, so every wait goes through this.
+    async fn unless_closed<T>(&self, wait: impl Future<Output = FredResult<T>>) -> FredResult<T> {
+        tokio::select! {
+            biased;
+            result = wait => result,
+            () = self.closed.cancelled() => Err(Error::new(ErrorKind::IO, "the connection was lost")),
+        }
     }
 
     /// Finds out what the server is.
@@ -83,10 +87,6 @@ impl Connection {
         }
     }
 
-    pub fn is_redis_6(&self) -> bool {
-        self.is_redis_6
-    }
-
     pub fn is_clustered(&self) -> bool {
         self.client.is_clustered()
     }
@@ -99,42 +99,28 @@ impl Connection {
         arguments: Vec<Value>,
     ) -> Result<R, StoreError> {
         let command = CustomCommand::new_static(command, ClusterHash::Custom(slot), false);
-        let answer = tokio::select! {
-            biased;
-            answer = self.client.custom(command, arguments) => answer,
-            () = self.closed.cancelled() => Err(Error::new(ErrorKind::IO, "the connection was lost")),
-        };
+        let answer = self.unless_closed(self.client.custom(command, arguments)).await;
         answer.map_err(|error| match error.kind() {
             // Behind the same address there may be a primary again, but not behind this socket.
-            _ if error.details().starts_with("READONLY") => {
-                StoreError::Unreachable(error.details().into())
-            }
+            _ if error.details().starts_with("READONLY") => unreachable(error),
             ErrorKind::Unknown | ErrorKind::InvalidArgument => {
                 StoreError::Refused(error.details().into())
             }
-            _ => StoreError::Unreachable(error.details().into()),
+            _ => unreachable(error),
         })
     }
 
-    /// Takes note of how a call went.
-    pub fn note(&self, error: Option<&StoreError>) {
-        let broken = match error {
-            Some(StoreError::Unreachable(_)) => true,
-            Some(StoreError::Timeout(_)) => {
-                self.timeouts.fetch_add(1, Relaxed) + 1 >= TIMEOUTS_TO_BREAK
+    /// Closes the connection if this result of a call shows that it is broken.
+    pub fn close_if_broken<T>(&self, result: &Result<T, StoreError>) {
+        match result {
+            Err(StoreError::Unreachable(_)) => self.closed.cancel(),
+            Err(StoreError::Timeout(_)) => {
+                if self.timeouts.fetch_add(1, Relaxed) + 1 >= TIMEOUTS_TO_BREAK {
+                    self.closed.cancel();
+                }
             }
-            _ => {
-                self.timeouts.store(0, Relaxed);
-                false
-            }
-        };
-        if broken {
-            self.broken.notify_one();
+            _ => self.timeouts.store(0, Relaxed),
         }
-    }
-
-    pub async fn broken(&self) {
-        self.broken.notified().await;
     }
 
     /// Keys of one slot can share a script call. Outside a cluster, all keys can.
@@ -175,4 +161,8 @@ impl Connection {
         }
         keys.into_values().collect()
     }
+}
+
+fn unreachable(error: Error) -> StoreError {
+    StoreError::Unreachable(error.details().into())
 }

@@ -57,7 +57,7 @@ impl Link {
         let result =
             within(self.timeout, async { work(used.insert(self.connection().await?)).await }).await;
         if let Some(connection) = used {
-            connection.note(result.as_ref().err());
+            connection.close_if_broken(&result);
         }
         result
     }
@@ -102,14 +102,10 @@ impl Link {
 
     /// Offers one connection until it is of no more use.
     async fn serve(&self, target: &mut Target) -> Result<(), StoreError> {
-        let (connection, ended) = target.dial().await?;
-        let (_close, connection) = (connection.closed.clone().drop_guard(), Arc::new(connection));
+        let connection = Arc::new(target.dial().await?);
+        let _close_at_the_end = connection.closed.drop_guard_ref();
         self.state.send_replace(Some(Ok(Arc::clone(&connection))));
-        tokio::select! {
-            _ = ended => {}
-            () = connection.broken() => {}
-            () = target.moved() => {}
-        }
+        connection.closed.run_until_cancelled(target.moved()).await;
         Ok(())
     }
 }

@@ -133,7 +133,7 @@ impl Script {
     }
 
     fn text(&self, connection: &Connection) -> &Text {
-        if connection.is_redis_6() { &self.redis_6 } else { &self.since_redis_7 }
+        if connection.is_redis_6 { &self.redis_6 } else { &self.since_redis_7 }
     }
 }
 

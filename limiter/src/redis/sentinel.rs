@@ -68,7 +68,7 @@ impl Sentinels {
     }
 
     async fn listen_to(&self, config: &Config) -> Result<Infallible, StoreError> {
-        let (sentinel, _task) = Connection::open(config.clone(), self.connect_timeout).await?;
+        let sentinel = Connection::open(config.clone(), self.connect_timeout).await?;
         loop {
             let question = vec!["GET-MASTER-ADDR-BY-NAME".into(), self.service.as_str().into()];
             let address: Option<(String, u16)> =

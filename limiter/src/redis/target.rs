@@ -3,7 +3,7 @@ use std::{future::pending, net::IpAddr, path::Path, time::Duration};
 use fred::prelude::{Config, ServerConfig};
 
 use super::{
-    connection::{ClientTask, Connection},
+    connection::Connection,
     deadline::within,
     seeds::Seeds,
     sentinel::{Primary, Sentinels},
@@ -64,7 +64,7 @@ impl Target {
         Ok((target, sentinels))
     }
 
-    pub async fn dial(&mut self) -> Result<(Connection, ClientTask), StoreError> {
+    pub async fn dial(&mut self) -> Result<Connection, StoreError> {
         if !self.is_cluster {
             let mut server = self.config.server.clone();
             if let Some(primary) = &mut self.primary {
@@ -72,24 +72,23 @@ impl Target {
                     server: within(self.connect_timeout, primary.current()).await?,
                 };
             }
-            let (connection, task) = self.open(server).await?;
+            let connection = self.open(server).await?;
             // Hosted Clusters are given out as plain `redis://` URLs.
             self.is_cluster = connection.server.is_cluster;
             if !self.is_cluster {
-                return Ok((connection, task));
+                return Ok(connection);
             }
         }
         let seed =
             self.seeds.current().ok_or(StoreError::Unreachable("the URL names no node".into()))?;
         let server =
             ServerConfig::Clustered { hosts: vec![seed.clone()], policy: Default::default() };
-        let (connection, task) =
-            self.open(server).await.inspect_err(|_| self.seeds.failed(&seed))?;
+        let connection = self.open(server).await.inspect_err(|_| self.seeds.failed(&seed))?;
         self.seeds.worked(&seed, within(self.connect_timeout, connection.nodes()).await?);
-        Ok((connection, task))
+        Ok(connection)
     }
 
-    async fn open(&mut self, server: ServerConfig) -> Result<(Connection, ClientTask), StoreError> {
+    async fn open(&mut self, server: ServerConfig) -> Result<Connection, StoreError> {
         let mut config = Config { server, ..self.config.clone() };
         if let Some(name) = self.name.as_ref().filter(|_| self.verifies_by_name) {
             tls::verify_addresses_as(&mut config, name);
@@ -98,9 +97,9 @@ impl Target {
         if opened.as_ref().is_err_and(|error| error.to_string().contains("NotValidForName")) {
             self.verifies_by_name = !self.verifies_by_name;
         }
-        let (mut connection, task) = opened?;
+        let mut connection = opened?;
         within(self.connect_timeout, connection.greet()).await?;
-        Ok((connection, task))
+        Ok(connection)
     }
 
     /// Ends when Sentinel names another primary than the one last dialled.

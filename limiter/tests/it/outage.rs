@@ -27,6 +27,16 @@ async fn it_starts_without_redis_and_finds_it_later() {
 }
 
 #[tokio::test]
+async fn a_connection_that_breaks_while_it_is_being_made_is_not_waited_for() {
+    for command in ["PING", "CLIENT", "INFO\r\n$6\r\nserver", "*1\r\n$4\r\nINFO"] {
+        let (_redis, proxy, url) = behind_proxy().await;
+        proxy.set(Link::CutAt(command));
+        // This instance's timeout is as long as the test's own, so it cannot be what ends the wait.
+        Instance::on(&url).wait_for("store_down").await;
+    }
+}
+
+#[tokio::test]
 async fn local_limits_go_on_from_what_was_last_known() {
     let mut redis = Redis::start().await.unwrap();
     let (here, elsewhere) = (Instance::on(&redis.url()), Instance::on(&redis.url()));
