@@ -90,9 +90,12 @@ impl Limiter {
     }
 
     fn add(&self, policy: Policy, ladder: Option<&Ladder>) -> Result<Arc<Counter>, ConfigError> {
-        let counter = Arc::new(Counter::new(policy, ladder, Arc::clone(&self.shared))?);
         let mut counters = self.counters.lock();
         counters.retain(|_, counter| counter.strong_count() > 0);
+        if counters.contains_key(policy.name()) {
+            return Err(ConfigError::DuplicatePolicy(policy.name().into()));
+        }
+        let counter = Arc::new(Counter::new(policy, ladder, Arc::clone(&self.shared))?);
         counters.insert(counter.policy.name().into(), Arc::downgrade(&counter));
         let mut stores = self.stores.lock();
         stores.retain(|store| store.strong_count() > 0);

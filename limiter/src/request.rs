@@ -1,12 +1,13 @@
-use std::sync::Arc;
+use std::{collections::BTreeMap, ptr, sync::Arc};
 
 use parking_lot::Mutex;
 
-use crate::redis::{Redis, SignOfLife};
+use crate::redis::Redis;
 
 tokio::task_local! {
-    /// For each Redis that kept this request waiting in vain, its last sign of life before that.
-    static GAVE_UP: Arc<Mutex<Vec<SignOfLife>>>;
+    /// Each Redis that kept this request waiting in vain, by its address in memory, with the number of
+    /// signs of life that it had given by then.
+    static GAVE_UP: Arc<Mutex<BTreeMap<usize, u64>>>;
 }
 
 /// Runs `work` as one request: once one of its calls to Redis has gone unanswered, the rest use their
@@ -20,15 +21,12 @@ pub fn per_request<F: Future>(work: F) -> impl Future<Output = F::Output> {
 }
 
 pub(crate) fn gave_up_on(redis: &Redis) -> bool {
-    GAVE_UP.try_with(|signs| signs.lock().contains(&redis.last_sign_of_life())) == Ok(true)
+    let then = GAVE_UP.try_with(|all| all.lock().get(&ptr::from_ref(redis).addr()).copied());
+    then == Ok(Some(redis.signs_of_life()))
 }
 
 pub(crate) fn give_up_on(redis: &Redis) {
-    let last = redis.last_sign_of_life();
+    let address = ptr::from_ref(redis).addr();
     // Outside `per_request`, each call stands alone.
-    let _ = GAVE_UP.try_with(|signs| {
-        let mut signs = signs.lock();
-        signs.retain(|sign| sign.redis != last.redis);
-        signs.push(last);
-    });
+    let _ = GAVE_UP.try_with(|all| all.lock().insert(address, redis.signs_of_life()));
 }

@@ -4,16 +4,26 @@ use std::sync::Arc;
 
 use crate::{
     memory::{Memory, Records, Setup},
-    redis::{Keyspace, Queue, Redis},
+    redis::{Keyspace, Queue, Redis, Reply, Script, Swap},
     report::Registration,
-    rules::Wire,
+    rules::{Answer, Call, Wire},
 };
 
 #[derive(Debug)]
 pub(crate) struct Store {
     pub memory: Arc<dyn Memory>,
     /// `None` if the limiter has no Redis.
-    pub queue: Option<Queue>,
+    pub remote: Option<Remote>,
+}
+
+/// The two ways to a store's keys in Redis.
+#[derive(Debug)]
+pub(crate) struct Remote {
+    pub redis: Arc<Redis>,
+    /// Runs the algorithm's script, and has the memory learn from each reply.
+    pub decisions: Queue<Call, Answer>,
+    /// Reads and replaces whole values, for repairs.
+    pub swaps: Queue<Swap, Reply>,
 }
 
 impl Store {
@@ -23,13 +33,21 @@ impl Store {
         report: &Registration,
         redis: Option<&Arc<Redis>>,
     ) -> Arc<Self> {
-        let memory = Arc::new(Records::<A>::new(setup.clone(), report.dropped_counts()));
-        let queue = redis.map(|redis| {
-            let name = format!("{}:{policy}", A::format(&setup.rules));
-            let keyspace = Keyspace::new(Arc::clone(redis), name, A::SCRIPT, &setup.rules);
+        let memory = Arc::new(Records::<A>::new(setup.clone(), report.clone()));
+        let remote = redis.map(|redis| {
+            let keyspace = |lua| Keyspace {
+                redis: Arc::clone(redis),
+                name: format!("{}:{policy}", A::format(&setup.rules)),
+                script: Script::new(lua, &setup.rules),
+            };
             let memory = Arc::clone(&memory);
-            Queue::start(keyspace, move |id, call, reply| memory.learn(id, call, reply))
+            let learn = move |id: &str, call, reply| memory.learn(id, call, &reply);
+            Remote {
+                redis: Arc::clone(redis),
+                decisions: Queue::start(keyspace(A::SCRIPT), Box::new(learn)),
+                swaps: Queue::start(keyspace(Swap::SCRIPT), Box::new(|_, _, reply| Ok(reply))),
+            }
         });
-        Arc::new(Self { memory, queue })
+        Arc::new(Self { memory, remote })
     }
 }

@@ -6,28 +6,29 @@ use crate::{
     clock::Moment,
     request,
     rules::{Answer, Call, Op, Source, Verdict},
+    store::Remote,
 };
 
 impl Counter {
     /// Always answers, and waits for Redis no longer than its timeout.
     pub async fn decide(&self, key: &Key, call: Call) -> Answer {
-        let Some(queue) = &self.store(call.rate).queue else {
+        let Some(Remote { redis, decisions, .. }) = &self.store(call.rate).remote else {
             return self.decide_without_redis(key, call);
         };
-        let redis = &queue.keyspace.redis;
         if redis.breaker.is_open() {
             return self.fall_back(key, call, Sent::No);
         }
+        let clock = &self.shared.clock;
         let outages = redis.breaker.outages();
-        if let Some(answer) = self.refusals.get(key.id(), call, outages, &self.shared.clock) {
+        if let Some(answer) = self.refusals.get(key.id(), call, outages, clock.uptime()) {
             return answer;
         }
         if request::gave_up_on(redis) {
             return self.fall_back(key, call, Sent::No);
         }
-        match queue.call(key.id(), call).await {
+        match decisions.call(key.id(), call).await {
             Ok(answer) => {
-                self.refusals.update(key.id(), call, outages, answer, &self.shared.clock);
+                self.refusals.update(key.id(), call, outages, clock.uptime(), answer);
                 answer
             }
             Err(error) => {
@@ -54,12 +55,8 @@ impl Counter {
 
     /// Answers from memory if there is no Redis, and by the outage mode if there is one.
     pub fn decide_without_redis(&self, key: &Key, call: Call) -> Answer {
-        let memory = &self.store(call.rate).memory;
         let now = self.shared.clock.now();
-        let answer = match self.rules.keeps_counts {
-            true => memory.decide(key.id(), call, now),
-            false => memory.known_lock(key.id(), call, now),
-        };
+        let answer = self.store(call.rate).memory.decide(key.id(), call, now);
         answer.unwrap_or_else(|| self.uncounted(now))
     }
 
@@ -81,7 +78,8 @@ impl Counter {
     pub fn is_known_to_refuse(&self, key: &Key, peek: Call) -> bool {
         let answer = match &self.shared.redis {
             Some(redis) if !redis.breaker.is_open() => {
-                self.refusals.get(key.id(), peek, redis.breaker.outages(), &self.shared.clock)
+                let uptime = self.shared.clock.uptime();
+                self.refusals.get(key.id(), peek, redis.breaker.outages(), uptime)
             }
             _ => Some(self.decide_without_redis(key, peek)),
         };

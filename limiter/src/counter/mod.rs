@@ -40,7 +40,7 @@ impl Counter {
         let name = policy.name();
         check_name(name)?;
         let setup = memory_setup(&policy, ladder, &shared)?;
-        let report = shared.reporter.register(&policy, setup.has_redis)?;
+        let report = Registration::new(&shared.reporter, &policy, setup.has_redis);
         let redis = shared.redis.as_ref();
         let stores = match ladder {
             Some(_) => vec![Store::new::<Lockout>(name, &setup, &report, redis)],

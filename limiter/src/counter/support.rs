@@ -4,13 +4,14 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
+use tokio::time::sleep;
 
 use super::Counter;
 use crate::{
     Event, Key, LockRecord, StoreError, background,
     clock::{millis, system_time},
     rate::LONGEST,
-    repair,
+    repair::write_back,
     rules::{Answer, LockChange, Locks, Op},
     store::Store,
 };
@@ -19,12 +20,12 @@ impl Counter {
     pub async fn show(&self, key: &Key) -> Result<Answer, StoreError> {
         let call = self.call(Op::Show);
         let store = self.store(call.rate);
-        let Some(queue) = &store.queue else {
+        let Some(remote) = &store.remote else {
             let answer = store.memory.decide(key.id(), call, self.shared.clock.now());
             return answer.ok_or(StoreError::MemoryFull);
         };
-        queue.keyspace.redis.breaker.check()?;
-        let answer = queue.call(key.id(), call).await?;
+        remote.redis.breaker.check()?;
+        let answer = remote.decisions.call(key.id(), call).await?;
         self.refusals.forget(key.id());
         Ok(answer)
     }
@@ -59,7 +60,7 @@ impl Counter {
 
     /// Makes the change for every algorithm, so that it holds at any rate.
     async fn change_locks(&self, key: &Key, change: LockChange) -> Result<(), StoreError> {
-        let changes = self.stores.iter().map(|store| self.change_locks_in(store, key, change));
+        let changes = self.stores.iter().map(|store| self.change_locks_in(store, key, &change));
         let results = join_all(changes).await;
         self.refusals.forget(key.id());
         results.into_iter().collect()
@@ -67,16 +68,20 @@ impl Counter {
 
     async fn change_locks_in(
         &self,
-        store: &Store,
+        store: &Arc<Store>,
         key: &Key,
-        change: LockChange,
+        change: &LockChange,
     ) -> Result<(), StoreError> {
         let change_memory = || store.memory.change_locks(key.id(), change, self.shared.clock.now());
-        let Some(queue) = &store.queue else { return change_memory() };
-        let result = repair::change_locks(&queue.keyspace, &store.memory, key.id(), change).await;
+        let Some(redis) = &self.shared.redis else { return change_memory() };
+        let change_redis = change_in_redis(Arc::clone(store), key.clone(), change.clone());
+        let result = match redis.breaker.check() {
+            Ok(()) => redis.on_own_thread(change_redis).await,
+            Err(cause) => Err(cause),
+        };
         // A block that missed Redis is written back later. An unlock is not: it would also cancel the
         // locks that other instances started before it, which support has not seen.
-        if result.is_err() && change != LockChange::Unlock {
+        if result.is_err() && *change != LockChange::Unlock {
             let _ = change_memory();
         }
         result
@@ -90,8 +95,9 @@ impl Counter {
 
     pub fn import(&self, record: &LockRecord) -> Result<(), StoreError> {
         let key = record.key();
+        let change = LockChange::Import(record.locks().clone());
         for store in &self.stores {
-            store.memory.import(key.id(), record.locks(), self.shared.clock.now())?;
+            store.memory.change_locks(key.id(), &change, self.shared.clock.now())?;
         }
         self.refusals.forget(key.id());
         Ok(())
@@ -101,8 +107,19 @@ impl Counter {
         let now = self.shared.clock.now().millis();
         let mut locks = Locks::default();
         for store in &self.stores {
-            locks.merge(&store.memory.export(key.id()), &self.rules, now);
+            locks.merge(&store.memory.locks(key.id()), &self.rules, now);
         }
         locks
     }
+}
+
+async fn change_in_redis(
+    store: Arc<Store>,
+    key: Key,
+    change: LockChange,
+) -> Result<(), StoreError> {
+    write_back(&store, key.id(), Some(&change)).await?;
+    // What the caller spends next must be dated after an unlock, and dates are in milliseconds.
+    sleep(Duration::from_millis(1)).await;
+    Ok(())
 }

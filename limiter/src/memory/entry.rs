@@ -55,7 +55,7 @@ impl<A: Wire> Entry<A> {
         &mut self,
         found: &Record<A>,
         reply: &Reply,
-        change: Option<LockChange>,
+        change: Option<&LockChange>,
         rules: &Rules,
     ) -> RepairPlan {
         let mut record = self.combined_with(found, reply, rules);

@@ -29,25 +29,21 @@ pub(crate) trait Memory: Debug + Send + Sync {
     /// Works out the answer to a call that Redis has run, and brings the copy up to date.
     fn learn(&self, id: &str, call: Call, reply: &Reply) -> Result<Answer, StoreError>;
 
-    /// Decides from the copy alone. `None` if there is no room to count the key.
+    /// Decides from the copy alone. `None` if there is no room to count the key. Under a policy that
+    /// keeps no counts, it is `None` unless a lock or block is known to be running.
     fn decide(&self, id: &str, call: Call, now: Moment) -> Option<Answer>;
 
-    /// The refusal of a lock or block that is known to be running. It counts nothing.
-    fn known_lock(&self, id: &str, call: Call, now: Moment) -> Option<Answer>;
+    /// Changes the copy alone. A repair passes the change on to Redis.
+    fn change_locks(&self, id: &str, change: &LockChange, now: Moment) -> Result<(), StoreError>;
 
-    /// Blocks or unlocks the copy alone.
-    fn change_locks(&self, id: &str, change: LockChange, now: Moment) -> Result<(), StoreError>;
-
-    fn export(&self, id: &str) -> Locks;
-
-    fn import(&self, id: &str, locks: &Locks, now: Moment) -> Result<(), StoreError>;
+    fn locks(&self, id: &str) -> Locks;
 
     /// Merges the copy with what Redis holds, makes any `change`, and says what Redis should hold.
     fn plan_repair(
         &self,
         id: &str,
         reply: &Reply,
-        change: Option<LockChange>,
+        change: Option<&LockChange>,
     ) -> Result<RepairPlan, StoreError>;
 
     /// Notes that Redis now holds all that the plan had.

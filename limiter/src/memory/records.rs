@@ -7,14 +7,14 @@ use compact_str::CompactString;
 use super::{
     Backlog, Memory, RepairPlan, Setup, WhenFull,
     entry::Entry,
-    overflow::{Eviction, Overflow},
-    table::{Insertion, Room, Table},
+    overflow::{Overflow, drop_smallest},
+    table::{Room, Table},
 };
 use crate::{
     StoreError,
     clock::Moment,
     redis::Reply,
-    report::DroppedCounts,
+    report::Registration,
     rules::{Answer, Call, LockChange, Locks, Op, Record, Wire},
 };
 
@@ -26,86 +26,63 @@ pub(crate) struct Records<A> {
     setup: Setup,
     table: Table<Entry<A>>,
     overflow: Overflow<A>,
-    eviction: Eviction,
     backlog: Backlog,
-    dropped_counts: DroppedCounts,
+    report: Registration,
 }
 
 impl<A: Wire> Records<A> {
-    pub fn new(setup: Setup, dropped_counts: DroppedCounts) -> Self {
+    pub fn new(setup: Setup, report: Registration) -> Self {
         let cap_for_locks = setup.cap.saturating_mul(ROOM_FOR_LOCKS);
-        Self {
-            table: Table::new(setup.cap, cap_for_locks),
-            overflow: Overflow::default(),
-            eviction: Eviction::default(),
-            backlog: Backlog::new(setup.cap.saturating_add(cap_for_locks)),
-            setup,
-            dropped_counts,
-        }
+        let table = Table::new(setup.cap, cap_for_locks);
+        let backlog = Backlog::new(setup.cap.saturating_add(cap_for_locks));
+        Self { setup, table, overflow: Overflow::default(), backlog, report }
     }
 
-    /// Runs `change` on the key's entry, or on a new one, which is kept if there is anything in it.
+    /// Runs `work` on the key's entry, or on a new one, which is kept if there is anything in it.
     /// The result comes as an `Err` if there was no room to keep it.
-    fn change<T>(
-        &self,
-        id: &str,
-        now: Moment,
-        change: impl Fn(&mut Entry<A>) -> T,
-    ) -> Result<T, T> {
-        loop {
-            if let Some(result) = self.table.with(id, &change) {
-                return Ok(result);
-            }
-            let mut entry = Entry::default();
-            let result = change(&mut entry);
-            let rooms: &[_] = match entry.record.locks().is_empty() {
-                true => &[Room::Ordinary],
-                false => &[Room::Ordinary, Room::ForLocks],
-            };
-            match self.insert(id, entry, rooms, now) {
-                Insertion::Done => return Ok(result),
-                Insertion::NoRoom => return Err(result),
-                Insertion::AlreadyThere => {}
-            }
-        }
+    fn change<T>(&self, id: &str, now: Moment, work: impl Fn(&mut Entry<A>) -> T) -> Result<T, T> {
+        self.make_room(now);
+        self.table.with_or_insert(id, Entry::default(), work, |entry| {
+            let has_locks = !entry.record.locks().is_empty();
+            let room = if has_locks { Room::ForLocks } else { Room::Ordinary };
+            self.is_live(entry, now).then_some(room)
+        })
     }
 
-    fn insert(&self, id: &str, entry: Entry<A>, rooms: &[Room], now: Moment) -> Insertion {
-        let has_expired = |entry: &Entry<A>| entry.expires(&self.setup.rules) <= now.millis();
-        if has_expired(&entry) {
-            return Insertion::Done;
-        }
-        self.table.sweep_if_due(now.millis(), has_expired);
-        if self.setup.when_full == WhenFull::DropSmallest && rooms == [Room::Ordinary] {
-            self.dropped_counts.add(self.eviction.make_room(&self.table, self.setup.cap, now));
-        }
-        self.table.insert(id, entry, rooms)
+    fn is_live(&self, entry: &Entry<A>, now: Moment) -> bool {
+        entry.expires(&self.setup.rules) > now.millis()
+    }
+
+    fn make_room(&self, now: Moment) {
+        self.table.sweep_if_due(now.millis(), || {
+            let was_full = self.table.free(Room::Ordinary) == 0;
+            self.table.retain(|_, _, entry| self.is_live(entry, now));
+            if was_full && self.setup.when_full == WhenFull::DropSmallest {
+                self.report.counts_dropped(drop_smallest(&self.table, now));
+            }
+        });
     }
 
     /// Decides for a key that has no entry. `None` if there is nowhere to count it.
     fn decide_for_a_new_key(&self, id: &str, call: Call, now: Moment) -> Option<Answer> {
-        let mut entry = Entry::default();
+        let decide = |entry: &mut Entry<A>| entry.decide(call, &self.setup, now);
+        let mut new = Entry::default();
         if self.overflow.is_in_use() {
             // The key may have been counted there, so it takes that count along, and it stays for as
             // long as that counter is locked. Otherwise, getting room would give it a fresh start.
             let mut shared = self.overflow.counter_of(id);
             if shared.record.locks().running(now.millis()).is_some() {
-                return Some(shared.decide(call, &self.setup, now));
+                return Some(decide(&mut shared));
             }
-            entry = shared.copy_counts();
+            new = shared.copy_counts();
         }
-        let answer = entry.decide(call, &self.setup, now);
-        match self.insert(id, entry, &[Room::Ordinary], now) {
-            Insertion::Done => {
-                self.repair_later(id);
-                Some(answer)
-            }
-            Insertion::AlreadyThere => self.decide(id, call, now),
-            Insertion::NoRoom if self.setup.when_full == WhenFull::Overflow => {
-                Some(self.overflow.counter_of(id).decide(call, &self.setup, now))
-            }
-            Insertion::NoRoom => None,
-        }
+        self.make_room(now);
+        // Even if this call locks the key, or a flood of new keys could fill the room for locks.
+        let room_for = |entry: &Entry<A>| self.is_live(entry, now).then_some(Room::Ordinary);
+        self.table.with_or_insert(id, new, decide, room_for).ok().or_else(|| {
+            let overflows = self.setup.when_full == WhenFull::Overflow;
+            overflows.then(|| decide(&mut self.overflow.counter_of(id)))
+        })
     }
 
     fn decode(&self, reply: &Reply) -> Result<Record<A>, StoreError> {
@@ -142,60 +119,39 @@ impl<A: Wire> Memory for Records<A> {
     }
 
     fn decide(&self, id: &str, call: Call, now: Moment) -> Option<Answer> {
-        let decide = |entry: &mut Entry<A>| {
-            if self.setup.has_redis {
-                self.backlog.add_key(id);
-            }
-            entry.decide(call, &self.setup, now)
-        };
-        self.table.with(id, decide).or_else(|| self.decide_for_a_new_key(id, call, now))
+        let decide = |call| self.table.with(id, |entry| entry.decide(call, &self.setup, now));
+        if !self.setup.rules.keeps_counts {
+            let peek = Call { op: Op::Peek(call.op.cost()), ..call };
+            return decide(peek).filter(|answer| answer.lock_step.is_some());
+        }
+        let answer = decide(call).or_else(|| self.decide_for_a_new_key(id, call, now));
+        self.repair_later(id);
+        answer
     }
 
-    fn known_lock(&self, id: &str, call: Call, now: Moment) -> Option<Answer> {
-        let peek = Call { op: Op::Peek(call.op.cost()), ..call };
-        let answer = self.table.with(id, |entry| entry.decide(peek, &self.setup, now));
-        answer.filter(|answer| answer.lock_step.is_some())
-    }
-
-    fn change_locks(&self, id: &str, change: LockChange, now: Moment) -> Result<(), StoreError> {
+    fn change_locks(&self, id: &str, change: &LockChange, now: Moment) -> Result<(), StoreError> {
         let rules = &self.setup.rules;
         let changed = self.change(id, now, |entry| entry.record.change_locks(change, rules, now));
         self.repair_later(id);
         changed.or(Err(StoreError::MemoryFull))
     }
 
-    fn export(&self, id: &str) -> Locks {
+    fn locks(&self, id: &str) -> Locks {
         self.table.with(id, |entry| entry.record.locks().clone()).unwrap_or_default()
-    }
-
-    fn import(&self, id: &str, locks: &Locks, now: Moment) -> Result<(), StoreError> {
-        let import = |entry: &mut Entry<A>| entry.record.merge_locks(locks, &self.setup.rules, now);
-        while self.table.with(id, import).is_none() {
-            let mut entry = Entry::default();
-            import(&mut entry);
-            // There can be very many, so they stay out of the room that new keys need.
-            match self.insert(id, entry, &[Room::ForLocks], now) {
-                Insertion::Done => break,
-                Insertion::NoRoom => return Err(StoreError::MemoryFull),
-                Insertion::AlreadyThere => {}
-            }
-        }
-        self.repair_later(id);
-        Ok(())
     }
 
     fn plan_repair(
         &self,
         id: &str,
         reply: &Reply,
-        change: Option<LockChange>,
+        change: Option<&LockChange>,
     ) -> Result<RepairPlan, StoreError> {
         let found = match self.decode(reply) {
-            Err(_) if change == Some(LockChange::Unlock) => Record::default(),
+            Err(_) if change == Some(&LockChange::Unlock) => Record::default(),
             found => found?,
         };
-        let plan =
-            |entry: &mut Entry<A>| entry.plan_repair(&found, reply, change, &self.setup.rules);
+        let rules = &self.setup.rules;
+        let plan = |entry: &mut Entry<A>| entry.plan_repair(&found, reply, change, rules);
         Ok(self.change(id, reply.now, plan).unwrap_or_else(identity))
     }
 
@@ -205,7 +161,7 @@ impl<A: Wire> Memory for Records<A> {
     }
 
     fn ids(&self) -> Vec<CompactString> {
-        let mut ids = Vec::with_capacity(self.table.len());
+        let mut ids = Vec::new();
         self.table.retain(|id, _, _| {
             ids.push(id.clone());
             true

@@ -2,8 +2,7 @@ use std::time::Duration;
 
 use super::table::{Room, Table};
 use crate::{
-    Rate,
-    clock::{Clock, millis},
+    clock::millis,
     rules::{Answer, Call, Source, Verdict},
 };
 
@@ -13,30 +12,18 @@ const CAP: usize = 10_000;
 
 /// Keys that Redis has just refused, so that a flood on one key costs Redis one call a second.
 ///
-/// Its times are the [uptime](Clock::uptime), which unlike Redis's clock never goes back.
+/// Its times are the limiter's `uptime`, which unlike Redis's clock never goes back. A refusal is
+/// repeated only for the same cost at the same rate, and while the number of `outages` is the same.
 #[derive(Debug)]
-pub(crate) struct RefusalCache(Table<CachedAnswer>);
+pub(crate) struct RefusalCache(Table<Cached>);
 
-#[derive(Debug)]
-struct CachedAnswer {
+#[derive(Clone, Copy, Debug)]
+struct Cached {
+    call: Call,
     answer: Answer,
-    condition: Condition,
+    outages: u64,
     stored: Duration,
     expires: Duration,
-}
-
-/// A refusal is repeated only for the same cost at the same rate, and only until the next outage.
-#[derive(Debug, PartialEq, Eq)]
-struct Condition {
-    cost: u32,
-    rate: Rate,
-    outages: u64,
-}
-
-impl Condition {
-    fn new(call: Call, outages: u64) -> Self {
-        Self { cost: call.op.cost(), rate: call.rate, outages }
-    }
 }
 
 impl RefusalCache {
@@ -44,51 +31,29 @@ impl RefusalCache {
         Self(Table::new(CAP, 0))
     }
 
-    /// `outages` is how many times the breaker has opened.
-    pub fn get(&self, id: &str, call: Call, outages: u64, clock: &Clock) -> Option<Answer> {
-        if !call.op.asks_permission() || self.0.len() == 0 {
-            return None;
-        }
-        let repeated = self.0.with(id, |cached| {
-            let uptime = clock.uptime();
-            let holds =
-                cached.condition == Condition::new(call, outages) && uptime < cached.expires;
-            let now = cached.answer.now.plus(uptime.saturating_sub(cached.stored));
-            holds.then_some(Answer {
-                verdict: Verdict::Refused,
-                source: Source::Cache,
-                now,
-                ..cached.answer
-            })
-        })?;
-        if repeated.is_none() {
-            self.forget(id);
-        }
-        repeated
+    pub fn get(&self, id: &str, call: Call, outages: u64, uptime: Duration) -> Option<Answer> {
+        let cached = self.0.with(id, |cached| *cached)?;
+        let is_same_call = cached.call.op.cost() == call.op.cost() && cached.call.rate == call.rate;
+        let is_fresh = cached.outages == outages && uptime < cached.expires;
+        let now = cached.answer.now.plus(uptime.saturating_sub(cached.stored));
+        let answer =
+            Answer { verdict: Verdict::Refused, source: Source::Cache, now, ..cached.answer };
+        (call.op.asks_permission() && is_same_call && is_fresh).then_some(answer)
     }
 
     /// Takes note of what Redis answered.
-    pub fn update(&self, id: &str, call: Call, outages: u64, answer: Answer, clock: &Clock) {
-        // A refund or a release may have made room.
-        if !call.op.asks_permission() {
-            self.forget(id);
+    pub fn update(&self, id: &str, call: Call, outages: u64, uptime: Duration, answer: Answer) {
+        if !answer.is_violation() {
+            return self.forget(id);
         }
-        if answer.is_violation() {
-            let stored = clock.uptime();
-            let expires = stored + answer.retry_at.since(answer.now).min(KEEP_FOR);
-            let condition = Condition::new(call, outages);
-            self.0.sweep_if_due(millis(stored), |cached| cached.expires <= stored);
-            self.0.insert(
-                id,
-                CachedAnswer { answer, condition, stored, expires },
-                &[Room::Ordinary],
-            );
-        }
+        let expires = uptime + answer.retry_at.since(answer.now).min(KEEP_FOR);
+        let new = Cached { call, answer, outages, stored: uptime, expires };
+        self.0.sweep_if_due(millis(uptime), || self.0.retain(|_, _, old| old.expires > uptime));
+        // If the cache is full, the key's next call simply goes to Redis.
+        let _ = self.0.with_or_insert(id, new, |old| *old = new, |_| Some(Room::Ordinary));
     }
 
     pub fn forget(&self, id: &str) {
-        if self.0.len() > 0 {
-            self.0.remove(id);
-        }
+        self.0.with(id, |cached| cached.expires = Duration::ZERO);
     }
 }

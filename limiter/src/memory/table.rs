@@ -2,15 +2,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ahash::RandomState;
 use compact_str::CompactString;
-use hashbrown::{HashTable, hash_table};
+use hashbrown::HashTable;
 use parking_lot::Mutex;
 
 use crate::clock::Millis;
 
 const SHARDS: usize = 64;
-
-/// A sweep reads every entry, so a flood of new keys must not cause one each.
-const SWEEP_AT_MOST_EVERY: Millis = 1000;
+const SWEEP_A_CROWDED_TABLE_EVERY: Millis = 1000;
 
 /// A map from a key's id to a value, with a cap. It is split into shards, each behind its own lock,
 /// so that threads seldom wait for each other.
@@ -30,14 +28,6 @@ pub(super) struct Table<V> {
 pub(super) enum Room {
     Ordinary,
     ForLocks,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Insertion {
-    Done,
-    NoRoom,
-    /// Another thread was first, and its value stays.
-    AlreadyThere,
 }
 
 /// Aligned so that two shards never share a cache line.
@@ -76,67 +66,66 @@ impl<V> Table<V> {
         shard.find_mut(hash, |slot| slot.id == id).map(|slot| work(&mut slot.value))
     }
 
-    /// Puts a new key into the first of `rooms` that is not full.
-    pub fn insert(&self, id: &str, value: V, rooms: &[Room]) -> Insertion {
+    /// Runs `work` on the key's value, or else on `new`. That is then kept in the room that `room_for`
+    /// names, if it names one. The result comes as an `Err` if that room is full.
+    pub fn with_or_insert<T>(
+        &self,
+        id: &str,
+        mut new: V,
+        work: impl FnOnce(&mut V) -> T,
+        room_for: impl FnOnce(&V) -> Option<Room>,
+    ) -> Result<T, T> {
         let hash = self.hasher.hash_one(id);
         let mut shard = self.shard(hash).lock();
-        let rehash = |slot: &Slot<V>| self.hasher.hash_one(slot.id.as_str());
-        let hash_table::Entry::Vacant(vacant) = shard.entry(hash, |slot| slot.id == id, rehash)
-        else {
-            return Insertion::AlreadyThere;
-        };
-        let Some(&room) = rooms.iter().find(|room| self.take_a_place(**room)) else {
-            return Insertion::NoRoom;
-        };
-        vacant.insert(Slot { id: id.into(), room, value });
-        Insertion::Done
-    }
-
-    pub fn remove(&self, id: &str) {
-        let hash = self.hasher.hash_one(id);
-        if let Ok(entry) = self.shard(hash).lock().find_entry(hash, |slot| slot.id == id) {
-            self.lengths[entry.get().room as usize].fetch_sub(1, Relaxed);
-            entry.remove();
+        if let Some(slot) = shard.find_mut(hash, |slot| slot.id == id) {
+            return Ok(work(&mut slot.value));
         }
+        let result = work(&mut new);
+        if let Some(room) = room_for(&new) {
+            let one_more = |length| (length < self.caps[room as usize]).then_some(length + 1);
+            if self.lengths[room as usize].fetch_update(Relaxed, Relaxed, one_more).is_err() {
+                return Err(result);
+            }
+            let rehash = |slot: &Slot<V>| self.hasher.hash_one(slot.id.as_str());
+            shard.insert_unique(hash, Slot { id: id.into(), room, value: new }, rehash);
+        }
+        Ok(result)
     }
 
     /// Visits every entry, one shard at a time, and removes those for which `keep` is false.
     pub fn retain(&self, mut keep: impl FnMut(&CompactString, Room, &V) -> bool) {
         for Shard(shard) in &self.shards {
-            shard.lock().retain(|slot| {
-                let is_kept = keep(&slot.id, slot.room, &slot.value);
-                if !is_kept {
-                    self.lengths[slot.room as usize].fetch_sub(1, Relaxed);
-                }
-                is_kept
-            });
+            for slot in shard.lock().extract_if(|slot| !keep(&slot.id, slot.room, &slot.value)) {
+                self.lengths[slot.room as usize].fetch_sub(1, Relaxed);
+            }
         }
     }
 
-    /// Call this before an insertion. It removes the entries that have expired, but only if a room is
-    /// full or the table has doubled since the last sweep.
-    pub fn sweep_if_due(&self, now: Millis, has_expired: impl Fn(&V) -> bool) {
+    /// Call this before an insertion. It runs `sweep`, which is to remove what can go, if a room is
+    /// full or the table has doubled since the last sweep. A sweep reads every entry, so the next one
+    /// also waits for a second to pass, or for a [batch](Self::batch) of new keys.
+    pub fn sweep_if_due(&self, now: Millis, sweep: impl FnOnce()) {
         let mut last = self.last_sweep.lock();
-        let is_crowded = self.is_full(Room::Ordinary)
-            || self.is_full(Room::ForLocks)
-            || self.len() > 2 * last.entries_left;
-        if is_crowded && now.abs_diff(last.at) >= SWEEP_AT_MOST_EVERY {
-            self.retain(|_, _, value| !has_expired(value));
+        let is_full = self.free(Room::Ordinary) == 0 || self.free(Room::ForLocks) == 0;
+        let has_waited = now.abs_diff(last.at) >= SWEEP_A_CROWDED_TABLE_EVERY
+            || self.len() >= last.entries_left + self.batch();
+        if (is_full || self.len() > 2 * last.entries_left) && has_waited {
+            sweep();
             *last = Sweep { at: now, entries_left: self.len() };
         }
     }
 
-    pub fn len(&self) -> usize {
+    /// An eighth of the ordinary room.
+    pub fn batch(&self) -> usize {
+        (self.caps[Room::Ordinary as usize] / 8).max(1)
+    }
+
+    pub fn free(&self, room: Room) -> usize {
+        self.caps[room as usize] - self.lengths[room as usize].load(Relaxed)
+    }
+
+    fn len(&self) -> usize {
         self.lengths.iter().map(|length| length.load(Relaxed)).sum()
-    }
-
-    pub fn is_full(&self, room: Room) -> bool {
-        self.lengths[room as usize].load(Relaxed) >= self.caps[room as usize]
-    }
-
-    fn take_a_place(&self, room: Room) -> bool {
-        let one_more = |length| (length < self.caps[room as usize]).then_some(length + 1);
-        self.lengths[room as usize].fetch_update(Relaxed, Relaxed, one_more).is_ok()
     }
 
     /// A shard's own table uses the lowest and the highest bits of the hash, so this uses others.

@@ -19,6 +19,7 @@ mod script;
 mod seeds;
 mod sentinel;
 mod server_info;
+mod swap;
 mod target;
 #[cfg(feature = "tls")]
 mod tls;
@@ -58,6 +59,7 @@ pub(crate) use self::{
     keyspace::Keyspace,
     queue::Queue,
     script::{Arguments, Reply, Script},
+    swap::Swap,
 };
 use self::{link::Link, sentinel::Sentinels, target::Target};
 use crate::{ConfigError, StoreError, background, clock::Clock, report::Reporter};
@@ -84,14 +86,6 @@ pub(crate) struct Redis {
 /// Redis that restarted or a replica that lagged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Epoch(NonZeroU32);
-
-/// Changes whenever a Redis is seen to work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct SignOfLife {
-    /// Tells one limiter's from another's.
-    pub redis: usize,
-    number: u64,
-}
 
 impl Redis {
     /// Starts connecting, and returns at once. All background work ends with `stop`.
@@ -148,9 +142,8 @@ impl Redis {
         Epoch(NonZeroU32::MIN.saturating_add(losses))
     }
 
-    pub fn last_sign_of_life(&self) -> SignOfLife {
-        let redis = std::ptr::from_ref(self).addr();
-        SignOfLife { redis, number: self.signs_of_life.load(Relaxed) }
+    pub fn signs_of_life(&self) -> u64 {
+        self.signs_of_life.load(Relaxed)
     }
 
     fn note_sign_of_life(&self) {

@@ -8,15 +8,19 @@ use bytes::Bytes;
 use futures_util::future::{try_join, try_join_all};
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::{Redis, ServerInfo, deadline::within, link::Link, script::Script, target::Target};
+use super::{Redis, ServerInfo, link::Link, script::Script, target::Target};
 use crate::{Event, StoreError};
 
 const PERIOD: Duration = Duration::from_millis(250);
 const FAILURES_TO_OPEN: u32 = 3;
 const SUCCESSES_TO_CLOSE: u32 = 2;
 
-/// The probe's key on each shard, and its value, which changes only when that shard loses its data.
-type Markers = HashMap<Bytes, Bytes>;
+/// What a probe that passes has found.
+struct Findings {
+    /// The probe's key on each shard, and its value, which changes only if that shard loses its data.
+    markers: HashMap<Bytes, Bytes>,
+    server: ServerInfo,
+}
 
 /// The probe has a connection to itself, so it never waits behind decisions.
 pub(super) async fn run(redis: &Redis, target: Target) {
@@ -30,27 +34,25 @@ async fn watch(redis: &Redis, link: &Link) {
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut failures = 0_u32;
     let mut successes = 0_u32;
-    let mut checked_eviction = false;
-    let mut last_markers = Markers::new();
+    let mut last_markers = None;
     loop {
         ticks.tick().await;
         let needs_load = successes == 0;
         match probe(redis, link, &script, needs_load).await {
-            Ok(markers) => {
+            Ok(Findings { markers, server }) => {
                 failures = 0;
                 successes = successes.saturating_add(1);
-                if !last_markers.is_empty() && markers != last_markers {
+                if let (None, Some(policy)) = (&last_markers, server.evicts) {
+                    redis.reporter.emit(&Event::StoreEvicts { policy });
+                }
+                if last_markers.replace(markers.clone()).is_some_and(|last| last != markers) {
                     redis.times_emptied.fetch_add(1, Relaxed);
                 }
-                last_markers = markers;
                 redis.note_sign_of_life();
                 if redis.breaker.is_open() && successes >= SUCCESSES_TO_CLOSE {
                     // Nothing has used that connection during the outage; it may be dead.
                     redis.link.renew();
                     redis.breaker.close();
-                }
-                if !std::mem::replace(&mut checked_eviction, true) {
-                    warn_if_evicting(redis, link).await;
                 }
             }
             Err(cause) => {
@@ -67,8 +69,7 @@ async fn watch(redis: &Redis, link: &Link) {
 
 /// One probe, and what the server says of itself.
 pub(super) async fn once(redis: &Redis) -> Result<ServerInfo, StoreError> {
-    probe(redis, &redis.link, &script(), true).await?;
-    describe(redis, &redis.link).await
+    Ok(probe(redis, &redis.link, &script(), true).await?.server)
 }
 
 fn script() -> Script {
@@ -81,38 +82,21 @@ async fn probe(
     link: &Link,
     script: &Script,
     load: bool,
-) -> Result<Markers, StoreError> {
-    let replies = link.call(async |connection| {
+) -> Result<Findings, StoreError> {
+    let findings = link.call(async |connection| {
         // Older instances delete the key named `probe`, so this one has another name.
         let keys = connection.key_on_each_shard(&format!("{}:probe-marker", redis.keys.namespace));
         let writes = keys.into_iter().map(async |key| {
-            let replies = script.run(connection, &[(key.clone(), &())], redis.epoch()).await?;
-            Ok((key, replies))
+            let reply = script.run(redis, connection, &[(&key, &())]).await?.pop().transpose()?;
+            Ok((key, reply.map(|reply| reply.stored.value).unwrap_or_default()))
         });
         let load = async { if load { script.load(connection).await } else { Ok(()) } };
-        try_join(load, try_join_all(writes)).await
+        let ((), markers) = try_join(load, try_join_all(writes)).await?;
+        Ok(Findings { markers: markers.into_iter().collect(), server: connection.server.clone() })
     });
-    let mut markers = Markers::new();
-    for (key, replies) in replies.await?.1 {
-        for reply in replies {
-            // The key is the probe's own, so the fault is the server's.
-            let reply = reply.map_err(|error| match error {
-                StoreError::BadKey(why) => StoreError::Refused(why),
-                error => error,
-            })?;
-            redis.clock.set(reply.now);
-            markers.insert(key.clone(), reply.stored.value);
-        }
-    }
-    Ok(markers)
-}
-
-async fn describe(redis: &Redis, link: &Link) -> Result<ServerInfo, StoreError> {
-    within(redis.timeout, async { Ok(link.connection().await?.server.clone()) }).await
-}
-
-async fn warn_if_evicting(redis: &Redis, link: &Link) {
-    if let Ok(ServerInfo { evicts: Some(policy), .. }) = describe(redis, link).await {
-        redis.reporter.emit(&Event::StoreEvicts { policy });
-    }
+    // The key is the probe's own, so a fault of the key is one of the server.
+    findings.await.map_err(|error| match error {
+        StoreError::BadKey(why) => StoreError::Refused(why),
+        error => error,
+    })
 }

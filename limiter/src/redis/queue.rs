@@ -1,4 +1,4 @@
-use std::{mem, sync::Arc};
+use std::mem;
 
 use compact_str::CompactString;
 use futures_util::{StreamExt, stream::FuturesUnordered};
@@ -7,13 +7,10 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Keyspace, Reply};
-use crate::{
-    StoreError,
-    rules::{Answer, Call},
-};
+use super::{Arguments, Keyspace, Reply};
+use crate::StoreError;
 
-/// Beyond this many waiting decisions, callers wait for room.
+/// Beyond this many waiting calls, callers wait for room.
 const CAPACITY: usize = 4096;
 
 /// Redis does nothing else while a script runs, so one batch is kept short.
@@ -22,103 +19,83 @@ const MOST_IN_A_BATCH: usize = 128;
 /// More than one, so that Redis works on one batch while we read the reply to another.
 const MOST_BATCHES_IN_FLIGHT: usize = 4;
 
-/// Carries decisions from any thread to the limiter's own, which sends them to Redis in batches.
+/// Carries calls of one script from any thread to the limiter's own, which sends them to Redis in
+/// batches. A call has arguments `A`, and its caller gets a `T`.
 ///
-/// A lone decision goes at once. There is no timer: a batch is whatever has arrived while the thread
+/// A lone call goes at once. There is no timer: a batch is whatever has arrived while the thread
 /// was busy. A wait in the queue has no deadline of its own. It ends when the batches ahead of it do,
 /// and if one of those times out, so do all who are waiting.
 #[derive(Debug)]
-pub(crate) struct Queue {
-    pub keyspace: Arc<Keyspace>,
-    jobs: mpsc::Sender<Job>,
-}
+pub(crate) struct Queue<A, T>(mpsc::Sender<Job<A, T>>);
 
-#[derive(Debug)]
-struct Job {
+struct Job<A, T> {
     id: CompactString,
-    call: Call,
-    caller: oneshot::Sender<Result<Answer, StoreError>>,
+    arguments: A,
+    caller: oneshot::Sender<Result<T, StoreError>>,
 }
 
-/// Turns Redis's reply to a call into the caller's answer. It gets the replies in the order in which
+/// Turns Redis's reply to a call into the caller's result. It gets the replies in the order in which
 /// Redis ran the calls, and gets them even if their callers have gone.
-pub(crate) trait Learn:
-    Fn(&str, Call, &Reply) -> Result<Answer, StoreError> + Send + Sync + 'static
-{
-}
+type Read<A, T> = Box<dyn Fn(&str, A, Reply) -> Result<T, StoreError> + Send + Sync>;
 
-impl<F> Learn for F where
-    F: Fn(&str, Call, &Reply) -> Result<Answer, StoreError> + Send + Sync + 'static
-{
-}
-
-impl Queue {
+impl<A: Arguments, T: Send + 'static> Queue<A, T> {
     /// The queue's task ends when the queue is dropped.
-    pub fn start(keyspace: Keyspace, learn: impl Learn) -> Self {
-        let keyspace = Arc::new(keyspace);
+    pub fn start(keyspace: Keyspace, read: Read<A, T>) -> Self {
         let (jobs, waiting) = mpsc::channel(CAPACITY);
-        keyspace.redis.thread.spawn(send_batches(Arc::clone(&keyspace), waiting, learn));
-        Self { keyspace, jobs }
+        keyspace.redis.thread.clone().spawn(Self::run(keyspace, waiting, read));
+        Self(jobs)
     }
 
-    pub async fn call(&self, id: &str, call: Call) -> Result<Answer, StoreError> {
-        let (caller, answer) = oneshot::channel();
-        // If the job is dropped unanswered, `answer` says so.
-        let _ = self.jobs.send(Job { id: id.into(), call, caller }).await;
-        let given_up = || Err(StoreError::Unreachable("the call was given up".into()));
-        answer.await.unwrap_or_else(|_| given_up())
+    pub async fn call(&self, id: &str, arguments: A) -> Result<T, StoreError> {
+        let (caller, result) = oneshot::channel();
+        // If the job is dropped unanswered, `result` says so.
+        let _ = self.0.send(Job { id: id.into(), arguments, caller }).await;
+        result
+            .await
+            .unwrap_or_else(|_| Err(StoreError::Unreachable("the limiter has ended".into())))
     }
-}
 
-async fn send_batches(
-    keyspace: Arc<Keyspace>,
-    mut waiting: mpsc::Receiver<Job>,
-    learn: impl Learn,
-) {
-    let mut in_flight = FuturesUnordered::new();
-    let mut batch = Vec::new();
-    loop {
-        let has_room = in_flight.len() < MOST_BATCHES_IN_FLIGHT;
-        tokio::select! {
-            biased;
-            Some(timeout) = in_flight.next() => {
-                if let Some(timeout) = timeout {
-                    fail_all(&mut waiting, &timeout);
+    async fn run(keyspace: Keyspace, mut waiting: mpsc::Receiver<Job<A, T>>, read: Read<A, T>) {
+        let mut in_flight = FuturesUnordered::new();
+        let mut batch = Vec::new();
+        loop {
+            let has_room = in_flight.len() < MOST_BATCHES_IN_FLIGHT;
+            tokio::select! {
+                biased;
+                Some(timeout) = in_flight.next() => {
+                    let Some(timeout): Option<StoreError> = timeout else { continue };
+                    for job in std::iter::from_fn(|| waiting.try_recv().ok()).take(CAPACITY) {
+                        let _ = job.caller.send(Err(timeout.clone()));
+                    }
                 }
-            }
-            received = waiting.recv_many(&mut batch, MOST_IN_A_BATCH), if has_room => {
-                if received == 0 {
-                    return;
+                received = waiting.recv_many(&mut batch, MOST_IN_A_BATCH), if has_room => {
+                    if received == 0 {
+                        return;
+                    }
+                    in_flight.push(Self::send(&keyspace, mem::take(&mut batch), &read));
                 }
-                in_flight.push(send_batch(&keyspace, mem::take(&mut batch), &learn));
             }
         }
     }
-}
 
-/// Returns the error if the batch timed out.
-async fn send_batch(
-    keyspace: &Keyspace,
-    mut jobs: Vec<Job>,
-    learn: &impl Learn,
-) -> Option<StoreError> {
-    // A caller that has stopped waiting is not counted.
-    jobs.retain(|job| !job.caller.is_closed());
-    let batch: Vec<_> = jobs.iter().map(|job| (job.id.as_str(), &job.call)).collect();
-    let start = Instant::now();
-    let replies = keyspace.run(&keyspace.decide, &batch).await;
-    keyspace.redis.reporter.store_call(start.elapsed());
+    /// Answers every job of a batch. Returns the error if the batch timed out.
+    async fn send(
+        keyspace: &Keyspace,
+        mut jobs: Vec<Job<A, T>>,
+        read: &Read<A, T>,
+    ) -> Option<StoreError> {
+        // A caller that has stopped waiting is not counted.
+        jobs.retain(|job| !job.caller.is_closed());
+        let batch: Vec<_> = jobs.iter().map(|job| (job.id.as_str(), &job.arguments)).collect();
+        let start = Instant::now();
+        let replies = keyspace.run(&batch).await;
+        keyspace.redis.reporter.store_call(start.elapsed());
 
-    let mut errors = replies.iter().filter_map(|reply| reply.as_ref().err());
-    let timeout = errors.find(|error| matches!(error, StoreError::Timeout(_))).cloned();
-    for (job, reply) in jobs.into_iter().zip(replies) {
-        let _ = job.caller.send(reply.and_then(|reply| learn(&job.id, job.call, &reply)));
-    }
-    timeout
-}
-
-fn fail_all(waiting: &mut mpsc::Receiver<Job>, error: &StoreError) {
-    for job in std::iter::from_fn(|| waiting.try_recv().ok()).take(CAPACITY) {
-        let _ = job.caller.send(Err(error.clone()));
+        let mut errors = replies.iter().filter_map(|reply| reply.as_ref().err());
+        let timeout = errors.find(|error| matches!(error, StoreError::Timeout(_))).cloned();
+        for (job, reply) in jobs.into_iter().zip(replies) {
+            let _ = job.caller.send(reply.and_then(|reply| read(&job.id, job.arguments, reply)));
+        }
+        timeout
     }
 }

@@ -4,7 +4,7 @@
 use bytes::{BufMut, Bytes};
 use fred::{prelude::Value, util::sha1_hash};
 
-use super::{Epoch, connection::Connection};
+use super::{Epoch, Redis, connection::Connection};
 use crate::{
     StoreError,
     clock::Moment,
@@ -28,7 +28,7 @@ pub(crate) struct Reply {
 }
 
 /// What a script is told about one key, in the binary layout that it gives to `each_key`.
-pub(crate) trait Arguments: PartialEq {
+pub(crate) trait Arguments: PartialEq + Send + Sync + 'static {
     fn pack(&self, packed: &mut Vec<u8>);
 }
 
@@ -96,10 +96,11 @@ impl Script {
     /// Runs the script once, on keys that share a slot. Each key has its own result.
     pub(super) async fn run(
         &self,
+        redis: &Redis,
         connection: &Connection,
-        keys: &[(Bytes, &impl Arguments)],
-        epoch: Epoch,
+        keys: &[(&Bytes, &impl Arguments)],
     ) -> Result<Vec<Result<Reply, StoreError>>, StoreError> {
+        let epoch = redis.epoch();
         let slot = keys.first().map_or(0, |(key, _)| connection.slot(key));
         let text = self.text(connection);
         let reply = match connection.send("EVALSHA", slot, self.command(&text.sha, keys)).await {
@@ -111,16 +112,19 @@ impl Script {
         };
         let replies = read(reply?, keys.len(), epoch)
             .ok_or_else(|| StoreError::Refused("the script's reply has the wrong shape".into()))?;
+        if let Some(reply) = replies.iter().flatten().next() {
+            redis.clock.set(reply.now);
+        }
         match replies.iter().find_map(|reply| fault_of_the_server(reply.as_ref().err()?)) {
             Some(fault) => Err(fault),
             None => Ok(replies),
         }
     }
 
-    fn command(&self, script: &Value, keys: &[(Bytes, &impl Arguments)]) -> Vec<Value> {
+    fn command(&self, script: &Value, keys: &[(&Bytes, &impl Arguments)]) -> Vec<Value> {
         let mut command = Vec::with_capacity(keys.len() + 4);
         command.extend([script.clone(), Value::Integer(keys.len() as i64)]);
-        command.extend(keys.iter().map(|(key, _)| Value::Bytes(key.clone())));
+        command.extend(keys.iter().map(|(key, _)| Value::Bytes(Bytes::clone(key))));
         command.push(self.rules.clone());
         // Neighbours with equal arguments share them, which is the usual case.
         for neighbours in keys.chunk_by(|(_, a), (_, b)| a == b) {

@@ -20,12 +20,11 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-pub(crate) use self::write_back::change_locks;
-use self::write_back::write_back;
+pub(crate) use self::write_back::write_back;
 use crate::{StoreError, redis::Redis, report::Reporter, store::Store};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -66,37 +65,30 @@ pub(crate) async fn run(redis: Arc<Redis>, stores: Arc<Stores>, reporter: Arc<Re
 
 /// Returns how many keys it repaired. After a failure, the rest go back into the backlog.
 async fn repair(store: &Store, every_key: bool) -> Result<usize, StoreError> {
-    let Some(queue) = &store.queue else { return Ok(0) };
+    let Some(remote) = &store.remote else { return Ok(0) };
     let backlog = store.memory.backlog();
 
     let mut ids = backlog.take_keys();
     if every_key {
         ids = store.memory.ids();
     }
+    let repair_key = async |id: &str| ignore_a_bad_key(write_back(store, id, None).await);
     for (done, chunk) in ids.chunks(CHUNK).enumerate() {
-        let results = write_back(&queue.keyspace, &*store.memory, chunk, None).await;
-        if let Some(failure) = first_failure(results) {
+        if let Err(failure) = try_join_all(chunk.iter().map(|id| repair_key(id))).await {
             ids[done * CHUNK..].iter().for_each(|id| backlog.add_key(id));
             return Err(failure);
         }
     }
 
-    let releases = backlog.take_releases();
-    for (done, chunk) in releases.chunks(CHUNK).enumerate() {
-        let batch: Vec<_> = chunk.iter().map(|(id, call)| (id.as_str(), call)).collect();
-        let results = queue.keyspace.run(&queue.keyspace.decide, &batch).await;
-        if let Some(failure) = first_failure(results) {
-            releases[done * CHUNK..].iter().for_each(|(id, call)| backlog.abandon_hold(id, *call));
-            return Err(failure);
-        }
-    }
+    let releases = backlog.take_releases().into_iter().map(async |(id, release)| {
+        let result = ignore_a_bad_key(remote.decisions.call(&id, release).await.map(drop));
+        result.inspect_err(|_| backlog.abandon_hold(&id, release))
+    });
+    join_all(releases).await.into_iter().collect::<Result<(), _>>()?;
     Ok(ids.len())
 }
 
-/// A key that holds something foreign cannot be repaired, and does not hold up the others.
-fn first_failure<T>(results: Vec<Result<T, StoreError>>) -> Option<StoreError> {
-    results
-        .into_iter()
-        .filter_map(Result::err)
-        .find(|error| !matches!(error, StoreError::BadKey(_)))
+/// A key that holds something foreign cannot be repaired, and must not hold up the others.
+fn ignore_a_bad_key(result: Result<(), StoreError>) -> Result<(), StoreError> {
+    if let Err(StoreError::BadKey(_)) = result { Ok(()) } else { result }
 }

@@ -10,7 +10,4 @@ pub use self::{
     event::{Event, Fallbacks},
     observer::{Observer, Outcome},
 };
-pub(crate) use self::{
-    registration::{DroppedCounts, Registration},
-    reporter::Reporter,
-};
+pub(crate) use self::{registration::Registration, reporter::Reporter};

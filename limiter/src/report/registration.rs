@@ -8,59 +8,24 @@ use super::{
     reporter::{Reporter, Unreported},
 };
 use crate::{
-    ConfigError, Key, Policy, Source, StoreError,
+    Key, Policy, Source, StoreError,
     clock::system_time,
     rules::{Answer, Verdict},
 };
 
-/// One policy's way to the [`Reporter`]. It holds the policy's name until it is dropped.
-#[derive(Debug)]
+/// One policy's way to the [`Reporter`].
+#[derive(Clone, Debug)]
 pub(crate) struct Registration {
     reporter: Arc<Reporter>,
     unreported: Arc<Unreported>,
     has_redis: bool,
 }
 
-/// Lets a policy's memory report the counts that it drops to make room.
-#[derive(Debug)]
-pub(crate) struct DroppedCounts {
-    reporter: Arc<Reporter>,
-    unreported: Arc<Unreported>,
-}
-
-impl DroppedCounts {
-    /// Each one stands for at least one request that is no longer metered.
-    pub fn add(&self, counts: usize) {
-        if counts > 0 {
-            self.reporter.store_failed(StoreError::MemoryFull);
-            self.unreported.degraded.fetch_add(counts as u64, Relaxed);
-        }
-    }
-}
-
-impl Reporter {
-    pub fn register(
-        self: &Arc<Self>,
-        policy: &Policy,
-        has_redis: bool,
-    ) -> Result<Registration, ConfigError> {
-        let mut policies = self.policies.lock();
-        if policies.iter().any(|p| p.policy.name() == policy.name() && !p.dropped.load(Relaxed)) {
-            return Err(ConfigError::DuplicatePolicy(policy.name().into()));
-        }
-        let unreported = Arc::new(Unreported {
-            policy: policy.clone(),
-            dropped: false.into(),
-            violations: Default::default(),
-            degraded: 0.into(),
-            in_this_outage: 0.into(),
-        });
-        policies.push(Arc::clone(&unreported));
-        Ok(Registration { reporter: Arc::clone(self), unreported, has_redis })
-    }
-}
-
 impl Registration {
+    pub fn new(reporter: &Arc<Reporter>, policy: &Policy, has_redis: bool) -> Self {
+        Self { reporter: Arc::clone(reporter), unreported: reporter.add(policy), has_redis }
+    }
+
     /// Counts a caller's final answer in the metrics and the events.
     pub fn decision(&self, key: &Key, answer: &Answer) {
         let Unreported { policy, degraded, in_this_outage, .. } = &*self.unreported;
@@ -100,25 +65,20 @@ impl Registration {
     pub fn locked(&self, key: &Key, step: u32, ends: SystemTime) {
         let policy = &self.unreported.policy;
         if !policy.is_log_only() {
-            let (policy, subject) = (policy.name().into(), key.to_string());
-            self.reporter.emit(&Event::Locked { policy, subject, step, ends });
+            let policy = policy.name().into();
+            self.reporter.emit(&Event::Locked { policy, subject: key.to_string(), step, ends });
         }
     }
 
-    pub fn dropped_counts(&self) -> DroppedCounts {
-        let reporter = Arc::clone(&self.reporter);
-        DroppedCounts { reporter, unreported: Arc::clone(&self.unreported) }
+    /// Each count that a full memory drops stands for at least one request that is no longer metered.
+    pub fn counts_dropped(&self, counts: usize) {
+        self.reporter.store_failed(StoreError::MemoryFull);
+        self.unreported.degraded.fetch_add(counts as u64, Relaxed);
     }
 
     fn violation(&self, key: &Key, answer: &Answer) {
         if answer.is_violation() {
             self.unreported.violations.lock().add(key, answer.now.millis());
         }
-    }
-}
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        self.unreported.dropped.store(true, Relaxed);
     }
 }

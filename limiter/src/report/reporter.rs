@@ -3,7 +3,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -25,7 +25,8 @@ const DEGRADED_AT_MOST_EVERY: Duration = Duration::from_secs(30);
 pub(crate) struct Reporter {
     instance: String,
     observer: Option<Box<dyn Observer>>,
-    pub(super) policies: Mutex<Vec<Arc<Unreported>>>,
+    /// A policy whose quota or guard was dropped stays here until all of it is reported.
+    policies: Mutex<Vec<Arc<Unreported>>>,
     last_error: Mutex<StoreError>,
 }
 
@@ -33,8 +34,6 @@ pub(crate) struct Reporter {
 #[derive(Debug)]
 pub(super) struct Unreported {
     pub policy: Policy,
-    /// Its quota or guard is gone. It stays until the rest is reported.
-    pub dropped: AtomicBool,
     pub violations: Mutex<Violations>,
     /// Decisions made without the store since the last `store_degraded`.
     pub degraded: AtomicU64,
@@ -46,6 +45,17 @@ impl Reporter {
     pub fn new(instance: String, observer: Option<Box<dyn Observer>>) -> Self {
         let last_error = Mutex::new(StoreError::Unreachable("no answer yet".into()));
         Self { instance, observer, policies: Mutex::default(), last_error }
+    }
+
+    pub(super) fn add(&self, policy: &Policy) -> Arc<Unreported> {
+        let unreported = Arc::new(Unreported {
+            policy: policy.clone(),
+            violations: Mutex::default(),
+            degraded: 0.into(),
+            in_this_outage: 0.into(),
+        });
+        self.policies.lock().push(Arc::clone(&unreported));
+        unreported
     }
 
     pub fn emit(&self, event: &Event) {
@@ -71,9 +81,8 @@ impl Reporter {
 
     pub fn store_down(&self, cause: StoreError) {
         self.take_fallbacks(|policy| &policy.in_this_outage);
-        let mut policies = self.policies.lock().clone();
-        policies.retain(|policy| !policy.dropped.load(Relaxed));
-        let policies = policies.iter().map(|unreported| unreported.policy.clone()).collect();
+        let policy = |policy: &Arc<Unreported>| is_in_use(policy).then(|| policy.policy.clone());
+        let policies = self.policies.lock().iter().filter_map(policy).collect();
         self.emit(&Event::StoreDown { cause, policies });
     }
 
@@ -112,7 +121,7 @@ impl Reporter {
             if now >= degraded_due && self.report_fallbacks() {
                 degraded_due = now + DEGRADED_AT_MOST_EVERY;
             }
-            self.policies.lock().retain(|policy| !policy.is_finished());
+            self.policies.lock().retain(|policy| is_in_use(policy) || !policy.is_empty());
         }
     }
 
@@ -143,20 +152,22 @@ impl Reporter {
     }
 
     fn take_fallbacks(&self, count: fn(&Unreported) -> &AtomicU64) -> Vec<Fallbacks> {
-        let policies = self.policies.lock();
-        let all =
-            policies.iter().map(|unreported| (unreported, count(unreported).swap(0, Relaxed)));
-        all.filter(|(_, requests)| *requests > 0)
-            .map(|(unreported, requests)| Fallbacks { policy: unreported.policy.clone(), requests })
-            .collect()
+        let take = |unreported: &Arc<Unreported>| {
+            let requests = count(unreported).swap(0, Relaxed);
+            (requests > 0).then(|| Fallbacks { policy: unreported.policy.clone(), requests })
+        };
+        self.policies.lock().iter().filter_map(take).collect()
     }
 }
 
+/// Whether the policy's quota or guard still exists, and so holds a second reference.
+fn is_in_use(policy: &Arc<Unreported>) -> bool {
+    Arc::strong_count(policy) > 1
+}
+
 impl Unreported {
-    fn is_finished(&self) -> bool {
-        self.dropped.load(Relaxed)
-            && self.degraded.load(Relaxed) == 0
-            && self.violations.lock().is_empty()
+    fn is_empty(&self) -> bool {
+        self.degraded.load(Relaxed) == 0 && self.violations.lock().is_empty()
     }
 }
 

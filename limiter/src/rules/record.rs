@@ -9,11 +9,12 @@ pub(crate) struct Record<A> {
     locks: Option<Box<Locks>>,
 }
 
-/// What support can do to a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What can be done to a key's locks, apart from decisions.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum LockChange {
     Block(Millis),
     Unlock,
+    Import(Locks),
 }
 
 impl<A: Algorithm> Record<A> {
@@ -47,11 +48,12 @@ impl<A: Algorithm> Record<A> {
         answer
     }
 
-    pub fn change_locks(&mut self, change: LockChange, rules: &Rules, now: Moment) {
+    pub fn change_locks(&mut self, change: &LockChange, rules: &Rules, now: Moment) {
         self.advance_to(rules, now);
         let mut locks = self.locks().clone();
         match change {
-            LockChange::Block(length) => locks.block(length, now.millis()),
+            LockChange::Block(length) => locks.block(*length, now.millis()),
+            LockChange::Import(theirs) => locks.clone_from(theirs),
             LockChange::Unlock => locks.unlock = Some(self.new_unlock(rules, now.millis())),
         }
         self.merge_locks(&locks, rules, now);

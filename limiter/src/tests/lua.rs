@@ -1,7 +1,5 @@
 //! Each Lua script against its Rust rule, step by step, on a real Redis.
 
-use std::sync::Arc;
-
 use fastrand::Rng;
 
 use super::{Random, START, Step, Walk, later};
@@ -9,24 +7,22 @@ use crate::{
     Limiter,
     algorithms::{Gcra, Lockout, Window},
     clock::Moment,
-    redis::{Arguments, Keyspace, Script},
+    redis::{Arguments, Keyspace, Queue, Script},
     rules::{Record, Rules, Stored},
 };
 
 /// Runs Lua on a real Redis, at a time of the test's choosing.
 struct TimeMachine {
-    keyspace: Arc<Keyspace>,
     redis: chaos::Redis,
-    _limiter: Limiter,
+    limiter: Limiter,
 }
 
 impl TimeMachine {
-    async fn start(rules: &Rules) -> Self {
+    async fn start() -> Self {
         let redis = chaos::Redis::start().await.unwrap();
         let limiter =
             Limiter::builder().redis(redis.url()).timeout(chaos::PATIENCE).start().unwrap();
-        let keyspace = Keyspace::new(limiter.shared.redis.clone().unwrap(), "t".into(), "", rules);
-        Self { keyspace: Arc::new(keyspace), redis, _limiter: limiter }
+        Self { redis, limiter }
     }
 
     async fn run(
@@ -34,16 +30,17 @@ impl TimeMachine {
         lua: &str,
         rules: &Rules,
         id: &str,
-        arguments: impl Arguments + Send + Sync + 'static,
+        arguments: impl Arguments,
         now: Moment,
     ) -> Stored {
         let mut rules = serde_json::json!(rules);
         rules["micros"] = now.micros.into();
         let lua = format!("micros, now = rules.micros, math.floor(rules.micros / 1000)\n{lua}");
         let script = Script::new(&lua, &rules);
-        let (keyspace, id) = (Arc::clone(&self.keyspace), id.to_owned());
-        let run = async move { keyspace.run(&script, &[(&id, &arguments)]).await.remove(0) };
-        self.keyspace.redis.on_own_thread(run).await.unwrap().stored
+        let redis = self.limiter.shared.redis.clone().unwrap();
+        let keyspace = Keyspace { redis, name: "t".into(), script };
+        let queue = Queue::start(keyspace, Box::new(|_, _, reply| Ok(reply.stored)));
+        queue.call(id, arguments).await.unwrap()
     }
 
     async fn read(&self, rules: &Rules, id: &str) -> Stored {
@@ -69,7 +66,7 @@ fn decode<A: Random>(stored: &Stored, rules: &Rules, now: Moment) -> Record<A> {
 
 async fn the_script_stores_what_the_rule_computes<A: Random>(keeps_counts: bool) {
     let mut rng = Rng::with_seed(chaos::seed());
-    let machine = TimeMachine::start(&A::policy(&mut rng).1).await;
+    let machine = TimeMachine::start().await;
 
     for id in (0..30).map(|n| n.to_string()) {
         let (rate, rules) = A::policy(&mut rng);

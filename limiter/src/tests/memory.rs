@@ -8,8 +8,8 @@ use crate::{
     algorithms::Lockout,
     clock::Millis,
     memory::{Memory, Records, Setup, WhenFull},
-    report::Reporter,
-    rules::{Call, HoldId, Op, Verdict},
+    report::{Registration, Reporter},
+    rules::{Call, HoldId, LockChange, Op, Verdict},
 };
 
 struct Guarded {
@@ -24,8 +24,9 @@ impl Guarded {
         let when_full = WhenFull::Overflow;
         let setup = Setup { rules, cap, when_full, has_redis: true, shared_by: None };
         let reporter = Arc::new(Reporter::new("test".into(), None));
-        let report = reporter.register(&Policy::new("logins", rate, Outage::LimitLocally), true);
-        Self { memory: Records::new(setup, report.unwrap().dropped_counts()), rate }
+        let report =
+            Registration::new(&reporter, &Policy::new("logins", rate, Outage::LimitLocally), true);
+        Self { memory: Records::new(setup, report), rate }
     }
 
     fn step(&self, id: &str, op: Op, elapsed: Millis) -> Verdict {
@@ -79,11 +80,11 @@ fn expired_entries_make_room() {
 fn imported_locks_and_new_keys_do_not_take_each_others_room() {
     let (elsewhere, here) = (Guarded::with_cap(1), Guarded::with_cap(1));
     elsewhere.guesses("locked", 0);
-    let lock = elsewhere.memory.export("locked");
+    let lock = LockChange::Import(elsewhere.memory.locks("locked"));
 
-    here.memory.import("first", &lock, START).unwrap();
+    here.memory.change_locks("first", &lock, START).unwrap();
     assert_eq!(here.guesses("new", 0), 3);
-    here.memory.import("second", &lock, START).unwrap();
+    here.memory.change_locks("second", &lock, START).unwrap();
 
     assert_eq!((here.guesses("first", 0), here.guesses("second", 0)), (0, 0));
     assert_eq!(here.memory.ids().len(), 3);

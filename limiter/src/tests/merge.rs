@@ -114,7 +114,7 @@ fn merging_never_brings_back_what_support_lifted() {
         let [a, stale, unheard_of] = &copies.all;
         let (rules, now) = (&copies.rules, after(copies.now, 10));
         let mut record = copies.merged(a, stale);
-        record.change_locks(LockChange::Unlock, rules, now);
+        record.change_locks(&LockChange::Unlock, rules, now);
 
         for later in [0, 30, 100, 1000].map(|millis| after(now, millis)) {
             record.merge(stale, rules, later);

@@ -110,7 +110,7 @@ impl<A: Random> Walk<A> {
             0..2 => {
                 let block = LockChange::Block(rng.u64(1..50));
                 let change = if rng.bool() { block } else { LockChange::Unlock };
-                self.record.change_locks(change, rules, now);
+                self.record.change_locks(&change, rules, now);
                 return Step::Support;
             }
             2..5 => Call { op: Op::Peek(1), rate: self.rate },

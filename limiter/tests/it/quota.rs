@@ -53,13 +53,14 @@ async fn consuming_does_not_change_when_a_block_ends() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_full_memory_is_an_outage_for_new_keys_only() {
-    let calls = Instance::new(Limiter::builder().max_local_keys(1)).calls;
+async fn a_full_memory_drops_no_block_to_make_room() {
+    let calls = Instance::new(Limiter::builder().max_local_keys(2)).calls;
+    assert!(calls.consume(&ana()).await.is_allowed());
     calls.block(&ana(), HOUR).await.unwrap();
 
-    let newcomer = calls.consume(&Key::new("bea")).await;
-    assert!(newcomer.is_allowed());
-    assert_eq!((newcomer.source(), newcomer.remaining()), (Source::Unmetered, None));
+    for newcomer in (0..50).map(|n| Key::new(n.to_string())) {
+        assert_eq!(calls.consume(&newcomer).await.remaining(), Some(99));
+    }
     assert!(!calls.consume(&ana()).await.is_allowed());
 }
 

@@ -1,5 +1,5 @@
 -- Reads a key, and may replace it. It replies with the value and the expiry that it found.
--- `Swap` in write_back.rs explains the modes.
+-- `Swap` in swap.rs explains the modes.
 
 return each_key('sI4c0dI4c0d', function(key, mode, expected, expected_expiry, value, expires)
   local found, found_expiry = try('GET', key) or '', math.max(expiry(key), 0)
