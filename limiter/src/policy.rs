@@ -1,4 +1,4 @@
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{str::FromStr, sync::Arc};
 
 use crate::{ConfigError, Rate};
 
@@ -6,7 +6,8 @@ use crate::{ConfigError, Rate};
 /// block that this process knows of still refuses.
 ///
 /// It parses from the names that it displays as, such as `limit_locally`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Outage {
     /// Let everything through, and report it. Whatever the limit protected takes the load.
@@ -28,17 +29,6 @@ impl Outage {
     /// Whether it goes on counting.
     pub(crate) fn counts(self) -> bool {
         matches!(self, Self::LimitLocally | Self::Share)
-    }
-}
-
-impl fmt::Display for Outage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Allow => "allow",
-            Self::LimitLocally => "limit_locally",
-            Self::Share => "share",
-            Self::Refuse => "refuse",
-        })
     }
 }
 

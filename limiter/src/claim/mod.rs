@@ -6,15 +6,16 @@ mod refusal;
 
 use std::{sync::Arc, time::Duration};
 
+use scopeguard::ScopeGuard;
 use smallvec::{SmallVec, smallvec};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use self::part::{Answered, AnsweredParts, Part, RefundOnDrop, settle_all};
+use self::part::{Answered, AnsweredParts, Part, settle_all};
 pub use self::{
     charge::Charge,
     refusal::{Reason, Refusal},
 };
-use crate::{Decision, Key, Policy, Rate, counter::Counter, per_request, rate::LONGEST};
+use crate::{Decision, Key, Policy, Rate, counter::Counter, per_request, rate::LONGEST, rules::Op};
 
 /// How many callers in this process can wait for one key. Any more are refused at once.
 const MOST_WAITING_ON_A_KEY: usize = 10_000;
@@ -30,7 +31,8 @@ pub struct Claim {
 
 impl Claim {
     pub(crate) fn new(counter: Arc<Counter>, key: Key) -> Self {
-        Self { parts: smallvec![Part::new(counter, key)] }
+        let rate = counter.policy.rate();
+        Self { parts: smallvec![Part { counter, key, rate, cost: None }] }
     }
 
     /// Asks for so many points, of every limit named so far.
@@ -79,7 +81,7 @@ impl Claim {
         // Only the front of the line asks, so a crowd costs Redis no more than one caller does.
         let place = counter.lines.join(key.id(), MOST_WAITING_ON_A_KEY);
         let front = match &place {
-            Some(place) => timeout_at(deadline, place.reach_the_front()).await.ok(),
+            Some(place) => timeout_at(deadline, place.front.lock()).await.ok(),
             None => None,
         };
         loop {
@@ -101,7 +103,7 @@ impl Claim {
 
     async fn try_to_spend(&self) -> Result<Charge, Refusal> {
         let parts = match &self.parts[..] {
-            [only] => smallvec![only.clone().spend().await],
+            [only] => smallvec![only.clone().ask(Op::Spend).await],
             _ => per_request(self.spend_all_or_none()).await,
         };
         if any_refused(&parts) { Err(Refusal::new(parts)) } else { Ok(Charge { parts }) }
@@ -119,21 +121,18 @@ impl Claim {
         let mut is_refused = false;
         for part in self.parts.iter().cloned() {
             // After a refusal the rest are still asked, so that the answer can name them all.
-            let answer = match is_refused {
-                true => RefundOnDrop::new(part.peek().await),
-                false => RefundOnDrop::spend(part).await,
-            };
-            is_refused |= answer.is_refused();
-            answers.push(answer);
+            let answered = part.ask_revocably(if is_refused { Op::Peek } else { Op::Spend }).await;
+            is_refused |= !answered.answer.is_allowed();
+            answers.push(answered);
         }
-        let parts = answers.into_iter().filter_map(RefundOnDrop::keep).collect();
+        let parts = answers.into_iter().map(ScopeGuard::into_inner).collect();
         if is_refused { settle_all(parts, 0).await } else { parts }
     }
 
     async fn peek_all(&self) -> AnsweredParts {
         let mut parts = AnsweredParts::new();
         for part in self.parts.iter().cloned() {
-            parts.push(part.peek().await);
+            parts.push(part.ask(Op::Peek).await);
         }
         parts
     }

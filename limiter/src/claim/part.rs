@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use scopeguard::ScopeGuard;
 use smallvec::SmallVec;
 
 use crate::{
@@ -34,10 +35,6 @@ pub(super) struct Answered {
 pub(super) type AnsweredParts = SmallVec<[Answered; 1]>;
 
 impl Part {
-    pub fn new(counter: Arc<Counter>, key: Key) -> Self {
-        Self { rate: counter.policy.rate(), counter, key, cost: None }
-    }
-
     pub fn points(&self) -> u32 {
         self.cost.unwrap_or(1)
     }
@@ -51,23 +48,30 @@ impl Part {
             || (self.can_never_fit() && !self.counter.policy.is_log_only())
     }
 
-    pub async fn peek(self) -> Answered {
-        let mut answer = self.counter.decide(&self.key, self.call(Op::Peek(self.points()))).await;
+    /// `op` is `Op::Peek` or `Op::Spend`.
+    pub async fn ask(self, op: fn(u32) -> Op) -> Answered {
+        let op = op(self.points());
+        let epoch = self.epoch();
+        let mut answer = self.counter.decide(&self.key, self.call(op)).await;
         if self.can_never_fit() {
             answer.verdict = Verdict::NeverFits;
         }
-        Answered { part: self, answer, counted: 0, epoch: None }
-    }
-
-    pub async fn spend(self) -> Answered {
-        if self.can_never_fit() {
-            return self.peek().await;
-        }
-        let epoch = self.epoch();
-        let answer = self.counter.decide(&self.key, self.call(Op::Spend(self.points()))).await;
-        let was_counted = answer.verdict == Verdict::Allowed && answer.is_metered();
+        let was_counted =
+            matches!(op, Op::Spend(_)) && answer.verdict == Verdict::Allowed && answer.is_metered();
         let counted = if was_counted { self.points() } else { 0 };
         Answered { part: self, answer, counted, epoch }
+    }
+
+    /// As [`ask`](Self::ask), for one limit of several. The points are refunded if the guard is dropped.
+    /// They are also refunded if this future is dropped while Redis has the spend.
+    pub async fn ask_revocably(self, op: fn(u32) -> Op) -> ScopeGuard<Answered, fn(Answered)> {
+        let refund: fn(Answered) = |mut answered| {
+            let thread = answered.part.counter.thread();
+            background::detach(thread.as_ref(), async move { answered.settle(0).await });
+        };
+        let thread = self.counter.thread();
+        let ask = async move { scopeguard::guard(self.ask(op).await, refund) };
+        background::finish(thread, per_request(ask)).await
     }
 
     fn call(&self, op: Op) -> Call {
@@ -122,37 +126,4 @@ pub(super) async fn settle_all(mut parts: AnsweredParts, actual: u32) -> Answere
         parts
     });
     background::finish(thread, settle).await
-}
-
-/// The answer of one limit, while others of the claim are still being asked. If the claim is dropped
-/// meanwhile, this hands its points back.
-pub(super) struct RefundOnDrop(Option<Answered>);
-
-impl RefundOnDrop {
-    pub fn new(answered: Answered) -> Self {
-        Self(Some(answered))
-    }
-
-    /// If this future is dropped while Redis has the spend, the answer is awaited and then refunded.
-    pub async fn spend(part: Part) -> Self {
-        let thread = part.counter.thread();
-        background::finish(thread, per_request(async move { Self::new(part.spend().await) })).await
-    }
-
-    pub fn is_refused(&self) -> bool {
-        self.0.as_ref().is_some_and(|answered| !answered.answer.is_allowed())
-    }
-
-    pub fn keep(mut self) -> Option<Answered> {
-        self.0.take()
-    }
-}
-
-impl Drop for RefundOnDrop {
-    fn drop(&mut self) {
-        if let Some(mut answered) = self.0.take() {
-            let thread = answered.part.counter.thread();
-            background::detach(thread.as_ref(), async move { answered.settle(0).await });
-        }
-    }
 }

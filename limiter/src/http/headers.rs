@@ -6,6 +6,7 @@ use std::{
 };
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header::RETRY_AFTER};
+use bytes::Bytes;
 
 use crate::{Decision, Policy, clock::millis};
 
@@ -86,12 +87,10 @@ fn is_nearer_than_shown(decision: &Decision, headers: &HeaderMap) -> bool {
 
 /// On one line, since many clients read only the first of a name.
 fn add_to_list(headers: &mut HeaderMap, name: HeaderName, item: String) {
-    let mut list = Vec::new();
-    for earlier in headers.get_all(&name) {
-        list.extend([earlier.as_bytes(), b", "].concat());
-    }
-    let list = if list.is_empty() { item.into() } else { [list, item.into()].concat() };
-    if let Ok(list) = HeaderValue::try_from(list) {
+    let earlier = headers.get_all(&name).iter().flat_map(|line| [line.as_bytes(), b", "]);
+    let mut list = item.into_bytes();
+    list.splice(..0, earlier.flatten().copied());
+    if let Ok(list) = HeaderValue::from_maybe_shared(Bytes::from(list)) {
         headers.insert(name, list);
     }
 }

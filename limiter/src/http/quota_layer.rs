@@ -8,13 +8,13 @@ use axum::{
     http::{Request, StatusCode, request::Parts},
     response::{IntoResponse, Response},
 };
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use tower::{Layer, Service};
 
 use super::{client_ip::client_key, problem, write_headers};
-use crate::{Claim, Quota, Refusal, per_request};
+use crate::{Charge, Claim, Quota, Refusal, per_request};
 
-type Choose = dyn Fn(&Parts) -> Option<Claim> + Send + Sync;
+type Choose = dyn Fn(&Parts) -> Result<Option<Claim>, NoClientKey> + Send + Sync;
 type Refuse = dyn Fn(&Refusal, &Parts) -> Response + Send + Sync;
 
 /// Spends a claim for each request, adds the [rate-limit headers](write_headers), and answers a
@@ -24,21 +24,16 @@ type Refuse = dyn Fn(&Refusal, &Parts) -> Response + Send + Sync;
 /// It wraps any service that answers with an HTTP response: an axum router, or a tonic server.
 #[derive(Clone)]
 pub struct QuotaLayer {
-    limit: Limit,
+    choose: Arc<Choose>,
     refuse: Option<Arc<Refuse>>,
-}
-
-#[derive(Clone)]
-enum Limit {
-    ByClient(Quota),
-    Chosen(Arc<Choose>),
 }
 
 impl QuotaLayer {
     /// Spends one point of `quota` for each request, under its [`client_key`]. A request that has
     /// none is a mistake in the set-up, and gets a 500 that names the fix.
     pub fn new(quota: Quota) -> Self {
-        Self { limit: Limit::ByClient(quota), refuse: None }
+        let choose = move |head: &_| Ok(Some(quota.claim(&client_key(head).ok_or(NoClientKey)?)));
+        Self { choose: Arc::new(choose), refuse: None }
     }
 
     /// Spends whatever `choose` makes of each request: any key, cost, rate or set of limits. For
@@ -59,7 +54,7 @@ impl QuotaLayer {
     /// # }
     /// ```
     pub fn from_fn(choose: impl Fn(&Parts) -> Option<Claim> + Send + Sync + 'static) -> Self {
-        Self { limit: Limit::Chosen(Arc::new(choose)), refuse: None }
+        Self { choose: Arc::new(move |head| Ok(choose(head))), refuse: None }
     }
 
     /// Answers refusals with whatever `refuse` makes of them. The layer adds the rate-limit
@@ -126,31 +121,21 @@ where
         let Self { mut inner, layer } = mem::replace(self, clone);
         Box::pin(per_request(async move {
             let (head, body) = request.into_parts();
-            let claim = match &layer.limit {
-                Limit::Chosen(choose) => choose(&head),
-                Limit::ByClient(quota) => match client_key(&head) {
-                    Some(key) => Some(quota.claim(&key)),
-                    None => return Ok(no_key()),
-                },
-            };
-            let charge = match claim {
-                Some(claim) => match claim.spend().await {
-                    Ok(charge) => Some(charge),
-                    Err(refusal) => return Ok(layer.refuse(&refusal, &head)),
-                },
-                None => None,
+            let Ok(claim) = (layer.choose)(&head) else { return Ok(no_key()) };
+            let charge = match OptionFuture::from(claim.map(Claim::spend)).await.transpose() {
+                Ok(charge) => charge,
+                Err(refusal) => return Ok(layer.refuse(&refusal, &head)),
             };
             let mut response = inner.call(Request::from_parts(head, body)).await?.into_response();
-            write_headers(
-                charge.iter().flat_map(|charge| charge.decisions()),
-                response.headers_mut(),
-            );
+            write_headers(charge.iter().flat_map(Charge::decisions), response.headers_mut());
             Ok(response)
         }))
     }
 }
 
 /// A mistake in the set-up, which must not pass for a working limit.
+struct NoClientKey;
+
 fn no_key() -> Response {
     let fix = "QuotaLayer found no client address: serve the router with \
                into_make_service_with_connect_info::<SocketAddr>(), or choose the key with \

@@ -2,7 +2,6 @@ use std::{collections::HashMap, sync::Arc};
 
 use compact_str::CompactString;
 use parking_lot::Mutex;
-use tokio::sync::{Mutex as AsyncMutex, MutexGuard};
 
 /// The callers that are waiting, by key. A line exists only while someone is in it.
 #[derive(Debug, Default)]
@@ -11,14 +10,15 @@ pub(crate) struct Lines(Mutex<HashMap<CompactString, Line>>);
 #[derive(Debug, Default)]
 struct Line {
     length: usize,
-    front: Arc<AsyncMutex<()>>,
+    front: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// One caller's place in a line, until it is dropped.
 pub(crate) struct Place<'a> {
     lines: &'a Lines,
     id: &'a str,
-    front: Arc<AsyncMutex<()>>,
+    /// Whoever holds this is at the front. Callers get it in the order in which they asked.
+    pub front: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Lines {
@@ -30,13 +30,6 @@ impl Lines {
             line.length += 1;
             Place { lines: self, id, front: Arc::clone(&line.front) }
         })
-    }
-}
-
-impl Place<'_> {
-    /// Waits for those who came earlier.
-    pub async fn reach_the_front(&self) -> MutexGuard<'_, ()> {
-        self.front.lock().await
     }
 }
 

@@ -29,10 +29,8 @@ mod tls;
 mod tls {
     use fred::prelude::Config;
 
-    use crate::ConfigError;
-
-    pub fn trust(_: &mut Config, _: &std::path::Path) -> Result<(), ConfigError> {
-        Err(ConfigError::CaFile("TLS needs the crate's `tls` feature".into()))
+    pub fn trust(_: &mut Config, _: &std::path::Path) -> Result<(), &'static str> {
+        Err("TLS needs the crate's `tls` feature")
     }
 
     pub fn verify_addresses_as(_: &mut Config, _: &str) {}

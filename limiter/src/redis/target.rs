@@ -43,7 +43,7 @@ impl Target {
         // Database 0 needs no `SELECT`, which an ACL or a Cluster may refuse.
         config.database.take_if(|database| *database == 0);
         if let Some(file) = ca_file {
-            tls::trust(&mut config, file)?;
+            tls::trust(&mut config, file).map_err(|why| ConfigError::CaFile(why.to_string()))?;
         }
         let connect_timeout = timeout * TIMEOUTS_TO_CONNECT;
         let sentinels = Sentinels::new(&config, timeout, connect_timeout);

@@ -1,6 +1,6 @@
 //! Whom a `rediss://` connection trusts, and under which name.
 
-use std::{net::IpAddr, path::Path, sync::Arc};
+use std::{error::Error, net::IpAddr, path::Path, sync::Arc};
 
 use fred::{
     prelude::Config,
@@ -12,32 +12,21 @@ use fred::{
     types::config::{HostMapping, ServerConfig, TlsHostMapping},
 };
 
-use crate::ConfigError;
-
 /// Trusts the certificates in `file`, in place of the system's.
-pub(super) fn trust(config: &mut Config, file: &Path) -> Result<(), ConfigError> {
-    let unusable = |why: &dyn std::fmt::Display| ConfigError::CaFile(why.to_string());
-    let tls = config.tls.as_mut().ok_or_else(|| unusable(&"the URL does not start with rediss"))?;
+pub(super) fn trust(config: &mut Config, file: &Path) -> Result<(), Box<dyn Error>> {
+    let tls = config.tls.as_mut().ok_or("the URL does not start with rediss")?;
     let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_file_iter(file).map_err(|error| unusable(&error))? {
-        roots
-            .add(certificate.map_err(|error| unusable(&error))?)
-            .map_err(|error| unusable(&error))?;
+    for certificate in CertificateDer::pem_file_iter(file)? {
+        roots.add(certificate?)?;
     }
     if roots.is_empty() {
-        return Err(unusable(&"it holds no certificate in PEM"));
+        return Err("it holds no certificate in PEM".into());
     }
     // Parsing the URL has installed one.
-    let provider = CryptoProvider::get_default()
-        .cloned()
-        .ok_or_else(|| unusable(&"rustls has no provider"))?;
-    let client =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    tls.connector = client
-        .map_err(|error| unusable(&error))?
-        .with_root_certificates(roots)
-        .with_no_client_auth()
-        .into();
+    let provider = CryptoProvider::get_default().ok_or("rustls has no provider")?;
+    let client = ClientConfig::builder_with_provider(Arc::clone(provider));
+    let client = client.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+    tls.connector = client.with_no_client_auth().into();
     Ok(())
 }
 

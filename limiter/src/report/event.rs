@@ -12,7 +12,8 @@ use crate::{Outage, Policy, StoreError, clock::millis};
 ///
 /// Each is logged through `tracing` with the target `limiter::event`, its [name](Self::name) in
 /// the field `event`, and the process in `instance`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
     /// The breaker opened. Alternates strictly with [`StoreUp`](Self::StoreUp).
@@ -132,18 +133,7 @@ pub struct Fallbacks {
 impl Event {
     /// The name in the log, such as `store_down`.
     pub fn name(&self) -> &'static str {
-        match self {
-            Self::StoreDown { .. } => "store_down",
-            Self::StoreUp { .. } => "store_up",
-            Self::StoreDegraded { .. } => "store_degraded",
-            Self::StoreEvicts { .. } => "store_evicts",
-            Self::Violation { .. } => "violation",
-            Self::Unlocked { .. } => "unlocked",
-            Self::ProxyUntrusted { .. } => "proxy_untrusted",
-            Self::ProxyHeaderMissing { .. } => "proxy_header_missing",
-            Self::Locked { .. } => "locked",
-            Self::WouldRefuse { .. } => "would_refuse",
-        }
+        self.into()
     }
 
     pub(super) fn log(&self, instance: &str) {

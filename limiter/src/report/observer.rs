@@ -1,4 +1,4 @@
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use crate::{Event, Policy, Source};
 
@@ -19,7 +19,8 @@ pub trait Observer: Send + Sync + 'static {
 }
 
 /// How a decision went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Outcome {
     /// The caller went ahead.
@@ -31,15 +32,4 @@ pub enum Outcome {
     Busy,
     /// The caller went ahead only because the policy is [log-only](Policy::log_only).
     WouldRefuse,
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Allowed => "allowed",
-            Self::Refused => "refused",
-            Self::Busy => "busy",
-            Self::WouldRefuse => "would_refuse",
-        })
-    }
 }

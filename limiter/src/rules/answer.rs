@@ -1,4 +1,4 @@
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use super::Receipt;
 use crate::clock::{Millis, Moment};
@@ -7,7 +7,8 @@ use crate::clock::{Millis, Moment};
 const RETRY_AN_OUTAGE_AFTER: Duration = Duration::from_secs(5);
 
 /// Where an answer came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Source {
     /// From Redis: exact across instances.
@@ -20,18 +21,6 @@ pub enum Source {
     Unmetered,
     /// From nowhere: the store failed, and the policy refuses. The caller is over no limit.
     Unavailable,
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Redis => "redis",
-            Self::Cache => "cache",
-            Self::Local => "local",
-            Self::Unmetered => "unmetered",
-            Self::Unavailable => "unavailable",
-        })
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::Rate;
+use crate::{Rate, clock::Millis};
 
 /// One operation on one key, at some rate.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -72,7 +72,15 @@ pub(crate) struct Receipt {
     pub marks: [f64; 2],
 }
 
-/// Names a reservation. It is below 10^14, so that it passes through Lua's JSON unchanged.
+/// One of a guard's points, reserved for an attempt that is under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Hold {
+    pub id: HoldId,
+    /// When it ends by itself, in case its process has died.
+    pub lapses: Millis,
+}
+
+/// Names a hold. It is below 10^14, so that it passes through Lua's JSON unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct HoldId(pub u64);
 

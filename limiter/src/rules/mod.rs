@@ -19,7 +19,7 @@ pub use self::answer::Source;
 pub(crate) use self::{
     algorithm::{Algorithm, Stored, Wire},
     answer::{Answer, Verdict},
-    call::{Call, HoldId, Op, Receipt},
+    call::{Call, Hold, HoldId, Op, Receipt},
     locks::{LockSpan, Locks},
     merge::drop_redundant,
     record::{LockChange, Record},

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use limiter::{ConfigError, Event, Key, Limiter, Outage, Policy, Source, StoreError};
+use limiter::{ConfigError, Event, Key, Limiter, Outage, Policy, StoreError};
 use tokio::time::advance;
 
 use crate::support::{HOUR, Instance, MINUTE, ana, passed};

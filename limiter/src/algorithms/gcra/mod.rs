@@ -49,6 +49,11 @@ impl Gcra {
         level
     }
 
+    /// A spend's receipt is the beginning of the bucket that took it.
+    fn receipt(&self, rate: Rate) -> Option<u64> {
+        self.buckets.iter().find(|bucket| bucket.is_for(rate)).map(|bucket| bucket.began)
+    }
+
     /// The bucket of this rate, drained up to now and moved to the front. It may be a new one.
     fn own_bucket(&mut self, rate: Rate, now: Moment) -> &mut Bucket {
         match self.buckets.iter().position(|bucket| bucket.is_for(rate)) {
@@ -87,12 +92,7 @@ impl Algorithm for Gcra {
             Op::Overrun(points @ 1..) => {
                 self.own_bucket(rate, now).pour_in(units_in(points, rate));
             }
-            Op::Refund(points, receipt)
-                if self
-                    .buckets
-                    .iter()
-                    .any(|own| own.is_for(rate) && own.began == receipt.began) =>
-            {
+            Op::Refund(points, receipt) if self.receipt(rate) == Some(receipt.began) => {
                 self.own_bucket(rate, now).refund(units_in(points, rate), receipt);
             }
             _ => {}

@@ -2,12 +2,10 @@
 
 mod wire;
 
-use serde::{Deserialize, Serialize};
-
 use super::window::{View, Window};
 use crate::{
     clock::{Millis, Moment},
-    rules::{Algorithm, Answer, Call, HoldId, Locks, Op, Rules, Verdict},
+    rules::{Algorithm, Answer, Call, Hold, Locks, Op, Rules, Verdict},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -19,14 +17,6 @@ pub(crate) struct Lockout {
     pub holds: Vec<Hold>,
 }
 
-/// A point reserved for an attempt under way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Hold {
-    pub id: HoldId,
-    /// When it ends by itself, in case its process has died.
-    lapses: Millis,
-}
-
 impl Algorithm for Lockout {
     const HAS_REFUNDS: bool = false;
 
@@ -36,7 +26,7 @@ impl Algorithm for Lockout {
     }
 
     fn apply(&mut self, call: Call, locks: &Locks, rules: &Rules, now: Moment) -> Answer {
-        let view = View::new(call.rate, locks.failures_count_from(), now);
+        let view = View { rate: call.rate, counts_from: locks.failures_count_from(), now };
         let limit = call.rate.limit();
         // A hold that lapses later than a new one would was dated before the clock went back.
         let lapses = now.millis() + rules.hold_for;

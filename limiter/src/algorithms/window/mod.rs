@@ -38,17 +38,13 @@ impl Tally {
 /// The tallies that one call sees.
 #[derive(Clone, Copy)]
 pub(super) struct View {
-    rate: Rate,
+    pub rate: Rate,
     /// Tallies that began before this do not count, and get no more points. Only a guard has any.
-    counts_from: Millis,
-    now: Moment,
+    pub counts_from: Millis,
+    pub now: Moment,
 }
 
 impl View {
-    pub fn new(rate: Rate, counts_from: Millis, now: Moment) -> Self {
-        Self { rate, counts_from, now }
-    }
-
     /// When the tally stops mattering to calls at this rate.
     fn end_of(self, tally: &Tally) -> Moment {
         Moment::from_millis(tally.began + tally.length.min(self.rate.window_millis()))
@@ -114,7 +110,7 @@ impl Algorithm for Window {
     }
 
     fn apply(&mut self, Call { op, rate }: Call, _: &Locks, _: &Rules, now: Moment) -> Answer {
-        let view = View::new(rate, 0, now);
+        let view = View { rate, counts_from: 0, now };
         let fits = |spent: u32| u64::from(spent) + u64::from(op.cost()) <= rate.limit().into();
         let is_granted = matches!(op, Op::Spend(_)) && fits(self.spent(view));
         match op {

@@ -18,24 +18,25 @@ use smallvec::{SmallVec, smallvec};
 use super::{Tally, Window};
 use crate::{
     clock::{Millis, Moment},
-    rules::{Algorithm, LockSpan, Locks, Record, Rules, Stored, Wire},
+    rules::{Algorithm, Hold, LockSpan, Locks, Record, Rules, Stored, Wire},
 };
 
 const BLOCK: u64 = 1 << 32;
 const MILLION: u64 = 1_000_000;
 
+/// The format `r1`. Only a guard has holds.
 #[derive(Serialize, Deserialize)]
-struct Json {
+pub(crate) struct Json {
     #[serde(default, skip_serializing_if = "SmallVec::is_empty")]
-    tallies: JsonTallies,
+    tallies: SmallVec<[JsonTally; 1]>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<Hold>,
     #[serde(flatten)]
-    locks: Locks,
+    pub locks: Locks,
 }
 
-pub(crate) type JsonTallies = SmallVec<[JsonTally; 1]>;
-
 #[derive(Serialize, Deserialize)]
-pub(crate) struct JsonTally {
+struct JsonTally {
     began: Millis,
     count: u32,
     /// `None` stands for the policy's own window, so that it follows a change of the policy.
@@ -43,23 +44,23 @@ pub(crate) struct JsonTally {
     length: Option<Millis>,
 }
 
-impl Window {
-    pub fn from_json(tallies: &JsonTallies, rules: &Rules) -> Self {
-        let tallies = tallies.iter().map(|&JsonTally { began, count, length }| Tally {
-            began,
-            count,
-            length: length.unwrap_or(rules.window),
-        });
-        Self { tallies: tallies.collect() }
-    }
-
-    pub fn to_json(&self, rules: &Rules) -> JsonTallies {
-        let tallies = self.tallies.iter().map(|&Tally { began, count, length }| JsonTally {
+impl Json {
+    pub fn new(window: &Window, holds: &[Hold], locks: &Locks, rules: &Rules) -> Self {
+        let tallies = window.tallies.iter().map(|&Tally { began, count, length }| JsonTally {
             began,
             count,
             length: (length != rules.window).then_some(length),
         });
-        tallies.collect()
+        Self { tallies: tallies.collect(), holds: holds.to_vec(), locks: locks.clone() }
+    }
+
+    pub fn window(&self, rules: &Rules) -> Window {
+        let tallies = self.tallies.iter().map(|&JsonTally { began, count, length }| Tally {
+            began,
+            count,
+            length: length.unwrap_or(rules.window),
+        });
+        Window { tallies: tallies.collect() }
     }
 }
 
@@ -73,7 +74,7 @@ impl Wire for Window {
     fn decode(stored: &Stored, rules: &Rules) -> Option<Record<Self>> {
         if stored.value.starts_with(b"{") || rules.keeps_counts {
             let json: Json = serde_json::from_slice(&stored.value).ok()?;
-            return Some(Record::new(Self::from_json(&json.tallies, rules), json.locks));
+            return Some(Record::new(json.window(rules), json.locks));
         }
         let number: u64 = str::from_utf8(&stored.value).ok()?.parse().ok()?;
         Some(match u32::try_from(number) {
@@ -104,8 +105,7 @@ impl Wire for Window {
         {
             return number;
         }
-        let json = Json { tallies: record.count.to_json(rules), locks: locks.clone() };
-        let mut json = serde_json::json!(json);
+        let mut json = serde_json::json!(Json::new(&record.count, &[], locks, rules));
         if locks.unlock.is_some() {
             // Older instances keep an unlock in `w1` only if it has this mark.
             json["unlock"]["lifted"] = true.into();
