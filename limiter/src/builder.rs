@@ -149,9 +149,7 @@ impl Builder {
                 Arc::clone(&reporter),
                 stop.clone(),
             )?;
-            let repair =
-                repair::run(Arc::clone(&started), Arc::clone(&stores), Arc::clone(&reporter));
-            started.thread.spawn(repair);
+            started.thread.spawn(repair::run(Arc::clone(&started), Arc::clone(&stores)));
             redis = Some(started);
         }
         reporter.start(&runtime, stop);

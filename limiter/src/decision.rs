@@ -3,10 +3,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::{
-    clock::Moment,
-    rules::{Answer, Source, Verdict},
-};
+use crate::rules::{Answer, Moment, Source, Verdict};
 
 /// A [`Quota`](crate::Quota)'s answer.
 #[derive(Clone, Copy, Debug)]

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Key,
-    clock::{Millis, millis, system_time},
-    rules::Locks,
+    rules::{Locks, Millis, millis, system_time},
 };
 
 /// The locks, blocks and last unlock of one key, as a value to store with serde.

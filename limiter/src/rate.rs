@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use crate::{
     ConfigError,
-    clock::{Millis, millis},
+    rules::{Millis, millis},
 };
 
 /// Keeps every time within the 14 digits that Redis's JSON encoder writes exactly.

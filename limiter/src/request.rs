@@ -1,4 +1,8 @@
-use std::{collections::BTreeMap, ptr, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    ptr,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use parking_lot::Mutex;
 
@@ -22,11 +26,11 @@ pub fn per_request<F: Future>(work: F) -> impl Future<Output = F::Output> {
 
 pub(crate) fn gave_up_on(redis: &Redis) -> bool {
     let then = GAVE_UP.try_with(|all| all.lock().get(&ptr::from_ref(redis).addr()).copied());
-    then == Ok(Some(redis.signs_of_life()))
+    then == Ok(Some(redis.signs_of_life.load(Relaxed)))
 }
 
 pub(crate) fn give_up_on(redis: &Redis) {
     let address = ptr::from_ref(redis).addr();
     // Outside `per_request`, each call stands alone.
-    let _ = GAVE_UP.try_with(|all| all.lock().insert(address, redis.signs_of_life()));
+    let _ = GAVE_UP.try_with(|all| all.lock().insert(address, redis.signs_of_life.load(Relaxed)));
 }

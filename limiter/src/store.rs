@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use crate::{
     memory::{Memory, Records, Setup},
-    redis::{Keyspace, Queue, Redis, Reply, Script, Swap},
+    redis::{Keyspace, Queue, Redis, Script, Swap},
     report::Registration,
-    rules::{Answer, Call, Wire},
+    rules::{Answer, Call, Reply, Wire},
 };
 
 #[derive(Debug)]

@@ -16,9 +16,7 @@ use crate::{Decision, Policy};
 /// not come back by themselves. An outage between the charge and its refund may lose the refund.
 /// Another instance that has just refused the key may go on refusing it for up to a second.
 #[derive(Debug)]
-pub struct Charge {
-    pub(super) parts: AnsweredParts,
-}
+pub struct Charge(pub(super) AnsweredParts);
 
 impl Charge {
     /// Replaces the estimate with what the work really cost.
@@ -29,19 +27,19 @@ impl Charge {
     ///
     /// Once it has been polled, it is finished even if its future is dropped. So is a refund.
     pub async fn settle(self, actual: u32) {
-        let any_has_a_cost = self.parts.iter().any(|answered| answered.part.cost.is_some());
-        let mut parts = self.parts;
+        let mut parts = self.0;
+        let any_has_a_cost = parts.iter().any(|answered| answered.part.cost.is_some());
         parts.retain(|answered| answered.part.cost.is_some() || !any_has_a_cost);
         settle_all(parts, actual).await;
     }
 
     /// Gives all the points back, to every limit.
     pub async fn refund(self) {
-        settle_all(self.parts, 0).await;
+        settle_all(self.0, 0).await;
     }
 
     /// Where each limit stood after the charge, with its policy at the rate of the claim.
     pub fn decisions(&self) -> impl Iterator<Item = (Policy, Decision)> {
-        self.parts.iter().map(Answered::decision)
+        self.0.iter().map(Answered::decision)
     }
 }

@@ -6,6 +6,7 @@ mod refusal;
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::future::join_all;
 use scopeguard::ScopeGuard;
 use smallvec::{SmallVec, smallvec};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -106,7 +107,7 @@ impl Claim {
             [only] => smallvec![only.clone().ask(Op::Spend).await],
             _ => per_request(self.spend_all_or_none()).await,
         };
-        if any_refused(&parts) { Err(Refusal::new(parts)) } else { Ok(Charge { parts }) }
+        if any_refused(&parts) { Err(Refusal(parts.into_vec())) } else { Ok(Charge(parts)) }
     }
 
     async fn spend_all_or_none(&self) -> AnsweredParts {
@@ -130,11 +131,7 @@ impl Claim {
     }
 
     async fn peek_all(&self) -> AnsweredParts {
-        let mut parts = AnsweredParts::new();
-        for part in self.parts.iter().cloned() {
-            parts.push(part.ask(Op::Peek).await);
-        }
-        parts
+        join_all(self.parts.iter().map(|part| part.clone().ask(Op::Peek))).await.into()
     }
 }
 
@@ -144,7 +141,7 @@ fn any_refused(parts: &[Answered]) -> bool {
 
 fn report(outcome: Result<Charge, Refusal>) -> Result<Charge, Refusal> {
     match &outcome {
-        Ok(charge) => charge.parts.iter().for_each(|part| part.report()),
+        Ok(charge) => charge.0.iter().for_each(|part| part.report()),
         Err(refusal) => refusal.refusing().for_each(|part| part.report()),
     }
     outcome

@@ -9,8 +9,7 @@ use crate::{
     Decision, Key, Policy, Rate, Source, background,
     counter::Counter,
     per_request,
-    redis::Epoch,
-    rules::{Answer, Call, Op, Verdict},
+    rules::{Answer, Call, Epoch, Op, Verdict},
 };
 
 #[derive(Clone, Debug)]

@@ -1,14 +1,11 @@
 use std::{error::Error, fmt, time::Duration};
 
-use super::part::{Answered, AnsweredParts};
+use super::part::Answered;
 use crate::{Decision, Policy, Source, decision::whole_seconds};
 
 /// Why a [`Claim`](crate::Claim) spent nothing. It displays as a sentence for the caller.
 #[derive(Clone, Debug)]
-pub struct Refusal {
-    /// Boxed, so that a `Result` with it stays small.
-    parts: Box<[Answered]>,
-}
+pub struct Refusal(pub(super) Vec<Answered>);
 
 /// What a refused caller can do. Waits are rounded up to the millisecond.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,10 +20,6 @@ pub enum Reason {
 }
 
 impl Refusal {
-    pub(super) fn new(parts: AnsweredParts) -> Self {
-        Self { parts: parts.into_boxed_slice() }
-    }
-
     /// If limits refused for different reasons: `NeverFits` before `Wait`, before `StoreDown`.
     pub fn reason(&self) -> Reason {
         let longest = self.refusing().filter_map(|part| part.answer.wait()).max();
@@ -56,11 +49,11 @@ impl Refusal {
 
     /// Where each limit of the claim stands, with its policy at the rate of the claim.
     pub fn decisions(&self) -> impl Iterator<Item = (Policy, Decision)> {
-        self.parts.iter().map(Answered::decision)
+        self.0.iter().map(Answered::decision)
     }
 
     pub(super) fn refusing(&self) -> impl Iterator<Item = &Answered> {
-        self.parts.iter().filter(|part| !part.answer.is_allowed())
+        self.0.iter().filter(|part| !part.answer.is_allowed())
     }
 }
 

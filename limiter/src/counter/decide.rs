@@ -2,10 +2,8 @@
 
 use super::Counter;
 use crate::{
-    Key, Outage, StoreError,
-    clock::Moment,
-    request,
-    rules::{Answer, Call, Op, Source, Verdict},
+    Key, Outage, StoreError, request,
+    rules::{Answer, Call, Moment, Op, Source, Verdict},
     store::Remote,
 };
 
@@ -16,7 +14,7 @@ impl Counter {
             return self.decide_without_redis(key, call);
         };
         if redis.breaker.is_open() {
-            return self.fall_back(key, call, Sent::No);
+            return self.fall_back(key, call);
         }
         let clock = &self.shared.clock;
         let outages = redis.breaker.outages();
@@ -24,7 +22,7 @@ impl Counter {
             return answer;
         }
         if request::gave_up_on(redis) {
-            return self.fall_back(key, call, Sent::No);
+            return self.fall_back(key, call);
         }
         match decisions.call(key.id(), call).await {
             Ok(answer) => {
@@ -37,15 +35,19 @@ impl Counter {
                     request::give_up_on(redis);
                 }
                 self.shared.reporter.store_failed(error);
-                self.fall_back(key, call, Sent::Perhaps)
+                if call.op.asks_permission() {
+                    // Redis may have granted a hold, though we did not hear of it.
+                    self.store(call.rate).memory.backlog().abandon_hold(key.id(), call);
+                }
+                self.fall_back(key, call)
             }
         }
     }
 
     /// Answers a call that was meant for Redis.
-    fn fall_back(&self, key: &Key, call: Call, sent: Sent) -> Answer {
-        // Redis may have a hold that this call made, or one that this call was to end.
-        if sent == Sent::Perhaps || !call.op.asks_permission() {
+    fn fall_back(&self, key: &Key, call: Call) -> Answer {
+        if !call.op.asks_permission() {
+            // Redis may still have a hold that this call was to end.
             self.store(call.rate).memory.backlog().abandon_hold(key.id(), call);
         }
         // Redis may have made a refund already, and it must not be made twice.
@@ -85,11 +87,4 @@ impl Counter {
         };
         answer.is_some_and(|answer| !answer.is_allowed())
     }
-}
-
-/// Whether a call that got no answer has reached Redis.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Sent {
-    No,
-    Perhaps,
 }

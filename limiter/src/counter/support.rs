@@ -9,10 +9,9 @@ use tokio::time::sleep;
 use super::Counter;
 use crate::{
     Event, Key, LockRecord, StoreError, background,
-    clock::{millis, system_time},
     rate::LONGEST,
     repair::write_back,
-    rules::{Answer, LockChange, Locks, Op},
+    rules::{Answer, LockChange, Locks, Op, millis, system_time},
     store::Store,
 };
 

@@ -8,7 +8,7 @@ use std::{
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header::RETRY_AFTER};
 use bytes::Bytes;
 
-use crate::{Decision, Policy, clock::millis};
+use crate::{Decision, Policy, rules::millis};
 
 const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
 const STATE: HeaderName = HeaderName::from_static("ratelimit");

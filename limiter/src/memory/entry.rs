@@ -1,13 +1,9 @@
 //! This process's copy of one key, and how it follows Redis.
 
 use super::Setup;
-use crate::{
-    clock::{Millis, Moment},
-    redis::{Epoch, Reply},
-    rules::{
-        Algorithm, Answer, Call, LockChange, Locks, Op, Record, Rules, Source, Stored, Verdict,
-        Wire,
-    },
+use crate::rules::{
+    Algorithm, Answer, Call, Epoch, LockChange, Locks, Millis, Moment, Op, Record, Reply, Rules,
+    Source, Stored, Verdict, Wire,
 };
 
 #[derive(Debug, Default)]

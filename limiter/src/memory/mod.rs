@@ -18,9 +18,7 @@ pub(crate) use self::{
 };
 use crate::{
     StoreError,
-    clock::Moment,
-    redis::Reply,
-    rules::{Answer, Call, LockChange, Locks, Rules},
+    rules::{Answer, Call, LockChange, Locks, Moment, Reply, Rules},
 };
 
 /// This process's copy of one policy's records, for one algorithm. [`Records`] implements it, and as

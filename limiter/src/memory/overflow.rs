@@ -11,7 +11,7 @@ use super::{
     entry::Entry,
     table::{Room, Table},
 };
-use crate::{clock::Moment, rules::Algorithm};
+use crate::rules::{Algorithm, Moment};
 
 const OVERFLOW_COUNTERS: usize = 1024;
 

@@ -12,10 +12,8 @@ use super::{
 };
 use crate::{
     StoreError,
-    clock::Moment,
-    redis::Reply,
     report::Registration,
-    rules::{Answer, Call, LockChange, Locks, Op, Record, Wire},
+    rules::{Answer, Call, LockChange, Locks, Moment, Op, Record, Reply, Wire},
 };
 
 /// The room that is kept for locks, as a multiple of the cap.

@@ -1,10 +1,7 @@
 use std::time::Duration;
 
 use super::table::{Room, Table};
-use crate::{
-    clock::millis,
-    rules::{Answer, Call, Source, Verdict},
-};
+use crate::rules::{Answer, Call, Source, Verdict, millis};
 
 /// Also the longest that another instance's unlock or refund goes unnoticed.
 const KEEP_FOR: Duration = Duration::from_secs(1);

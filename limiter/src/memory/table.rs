@@ -5,7 +5,7 @@ use compact_str::CompactString;
 use hashbrown::HashTable;
 use parking_lot::Mutex;
 
-use crate::clock::Millis;
+use crate::rules::Millis;
 
 const SHARDS: usize = 64;
 const SWEEP_A_CROWDED_TABLE_EVERY: Millis = 1000;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use crate::{StoreError, clock::millis};
+use crate::{StoreError, rules::millis};
 
 const SLICES: u64 = 25;
 

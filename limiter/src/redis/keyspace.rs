@@ -1,12 +1,12 @@
 use std::{
     collections::BTreeMap,
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::Ordering::Relaxed},
 };
 
 use futures_util::future::join_all;
 
-use super::{Arguments, Redis, Reply, Script};
-use crate::StoreError;
+use super::{Arguments, Redis, Script};
+use crate::{StoreError, rules::Reply};
 
 /// The keys of one policy and one algorithm in Redis, and a script to run on them.
 #[derive(Debug)]
@@ -39,7 +39,7 @@ impl Keyspace {
                 }
                 // One shard says nothing of the others. The probe asks them all.
                 if !connection.is_clustered() {
-                    self.redis.note_sign_of_life();
+                    self.redis.signs_of_life.fetch_add(1, Relaxed);
                 }
                 Ok(())
             });

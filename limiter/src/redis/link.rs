@@ -1,4 +1,5 @@
 use std::{
+    num::NonZeroU32,
     sync::{
         Arc,
         atomic::{AtomicU32, Ordering::Relaxed},
@@ -12,7 +13,7 @@ use tokio::{
 };
 
 use super::{connection::Connection, deadline::within, target::Target};
-use crate::StoreError;
+use crate::{StoreError, rules::Epoch};
 
 /// No backoff: however long the outage, Redis is found again at once.
 const DIAL_AT_MOST_EVERY: Duration = Duration::from_millis(100);
@@ -24,28 +25,26 @@ const DIAL_AT_MOST_EVERY: Duration = Duration::from_millis(100);
 pub(super) struct Link {
     /// `None` while a connection is expected shortly, so that callers wait for it.
     state: watch::Sender<Option<Result<Arc<Connection>, StoreError>>>,
-    /// How often a connection was lost, or could not be made.
-    disconnections: AtomicU32,
+    epochs_ended: AtomicU32,
     renew: Notify,
     timeout: Duration,
 }
 
 impl Link {
     pub fn new(timeout: Duration) -> Self {
-        Self {
-            state: watch::Sender::new(None),
-            disconnections: 0.into(),
-            renew: Notify::new(),
-            timeout,
-        }
+        Self { state: Default::default(), epochs_ended: 0.into(), renew: Notify::new(), timeout }
     }
 
     pub fn is_connected(&self) -> bool {
         matches!(*self.state.borrow(), Some(Ok(_)))
     }
 
-    pub fn disconnections(&self) -> u32 {
-        self.disconnections.load(Relaxed)
+    pub fn epoch(&self) -> Epoch {
+        Epoch(NonZeroU32::MIN.saturating_add(self.epochs_ended.load(Relaxed)))
+    }
+
+    pub fn begin_an_epoch(&self) {
+        self.epochs_ended.fetch_add(1, Relaxed);
     }
 
     /// Runs `work` on the connection, within the timeout.
@@ -62,7 +61,7 @@ impl Link {
         result
     }
 
-    pub async fn connection(&self) -> Result<Arc<Connection>, StoreError> {
+    async fn connection(&self) -> Result<Arc<Connection>, StoreError> {
         let mut changes = self.state.subscribe();
         loop {
             if let Some(state) = changes.borrow_and_update().clone() {
@@ -96,7 +95,7 @@ impl Link {
 
     /// With a `failure`, callers fail at once. Without, they wait for the next connection.
     fn disconnect(&self, failure: Option<StoreError>) {
-        self.disconnections.fetch_add(1, Relaxed);
+        self.begin_an_epoch();
         self.state.send_replace(failure.map(Err));
     }
 

@@ -37,12 +37,8 @@ mod tls {
 }
 
 use std::{
-    num::NonZeroU32,
     path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
-    },
+    sync::{Arc, atomic::AtomicU64},
     time::Duration,
 };
 
@@ -56,11 +52,11 @@ pub(crate) use self::{
     key_names::KeyNames,
     keyspace::Keyspace,
     queue::Queue,
-    script::{Arguments, Reply, Script},
+    script::{Arguments, Script},
     swap::Swap,
 };
 use self::{link::Link, sentinel::Sentinels, target::Target};
-use crate::{ConfigError, StoreError, background, clock::Clock, report::Reporter};
+use crate::{ConfigError, StoreError, background, clock::Clock, report::Reporter, rules::Epoch};
 
 /// One Redis deployment, as one limiter sees it.
 #[derive(Debug)]
@@ -68,22 +64,14 @@ pub(crate) struct Redis {
     pub breaker: Breaker,
     /// The limiter's own thread.
     pub thread: Handle,
+    /// How often the whole deployment has been seen to work.
+    pub signs_of_life: AtomicU64,
+    pub reporter: Arc<Reporter>,
     link: Link,
     keys: KeyNames,
     timeout: Duration,
-    /// How often the whole deployment has been seen to work.
-    signs_of_life: AtomicU64,
-    /// How often the probe has found that Redis lost its data.
-    times_emptied: AtomicU32,
     clock: Arc<Clock>,
-    reporter: Arc<Reporter>,
 }
-
-/// A stretch of time in which Redis is not known to have lost anything. A new one begins when the
-/// probe finds Redis emptied, and whenever a connection is lost, since behind the next one may be a
-/// Redis that restarted or a replica that lagged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Epoch(NonZeroU32);
 
 impl Redis {
     /// Starts connecting, and returns at once. All background work ends with `stop`.
@@ -104,7 +92,6 @@ impl Redis {
             keys,
             timeout,
             signs_of_life: AtomicU64::new(0),
-            times_emptied: AtomicU32::new(0),
             clock,
             reporter,
         });
@@ -136,15 +123,6 @@ impl Redis {
     }
 
     pub fn epoch(&self) -> Epoch {
-        let losses = self.link.disconnections().wrapping_add(self.times_emptied.load(Relaxed));
-        Epoch(NonZeroU32::MIN.saturating_add(losses))
-    }
-
-    pub fn signs_of_life(&self) -> u64 {
-        self.signs_of_life.load(Relaxed)
-    }
-
-    fn note_sign_of_life(&self) {
-        self.signs_of_life.fetch_add(1, Relaxed);
+        self.link.epoch()
     }
 }

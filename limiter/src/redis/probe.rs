@@ -46,9 +46,9 @@ async fn watch(redis: &Redis, link: &Link) {
                     redis.reporter.emit(&Event::StoreEvicts { policy });
                 }
                 if last_markers.replace(markers.clone()).is_some_and(|last| last != markers) {
-                    redis.times_emptied.fetch_add(1, Relaxed);
+                    redis.link.begin_an_epoch();
                 }
-                redis.note_sign_of_life();
+                redis.signs_of_life.fetch_add(1, Relaxed);
                 if redis.breaker.is_open() && successes >= SUCCESSES_TO_CLOSE {
                     // Nothing has used that connection during the outage; it may be dead.
                     redis.link.renew();

@@ -7,8 +7,8 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Arguments, Keyspace, Reply};
-use crate::StoreError;
+use super::{Arguments, Keyspace};
+use crate::{StoreError, rules::Reply};
 
 /// Beyond this many waiting calls, callers wait for room.
 const CAPACITY: usize = 4096;

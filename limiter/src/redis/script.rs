@@ -4,11 +4,10 @@
 use bytes::{BufMut, Bytes};
 use fred::{prelude::Value, util::sha1_hash};
 
-use super::{Epoch, Redis, connection::Connection};
+use super::{Redis, connection::Connection};
 use crate::{
     StoreError,
-    clock::Moment,
-    rules::{Call, Op, Receipt, Stored},
+    rules::{Call, Epoch, Moment, Op, Receipt, Reply, Stored},
 };
 
 const PRELUDE: &str = include_str!("prelude.lua");
@@ -16,16 +15,6 @@ const PRELUDE: &str = include_str!("prelude.lua");
 /// With this first line, a full or read-only Redis refuses a script before it starts. Redis 6.2
 /// cannot parse it.
 const FIRST_LINE_SINCE_REDIS_7: &str = "#!lua\n";
-
-/// What a script says of one key.
-#[derive(Debug)]
-pub(crate) struct Reply {
-    /// What the key held *before* the script changed it.
-    pub stored: Stored,
-    /// The time by Redis's clock.
-    pub now: Moment,
-    pub epoch: Epoch,
-}
 
 /// What a script is told about one key, in the binary layout that it gives to `each_key`.
 pub(crate) trait Arguments: PartialEq + Send + Sync + 'static {

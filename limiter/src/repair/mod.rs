@@ -4,7 +4,7 @@
 //!
 //! | Cause | Which keys |
 //! |---|---|
-//! | A new [epoch](crate::redis::Epoch): a connection was lost, or the probe found Redis emptied | all that are in memory |
+//! | A new [epoch](crate::rules::Epoch): a connection was lost, or the probe found Redis emptied | all that are in memory |
 //! | A decision without Redis, a block that missed Redis, or an imported lock | that key |
 //! | A reply that lacks a lock or a count which memory has | that key |
 //!
@@ -25,7 +25,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 pub(crate) use self::write_back::write_back;
-use crate::{StoreError, redis::Redis, report::Reporter, store::Store};
+use crate::{StoreError, redis::Redis, store::Store};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
@@ -35,7 +35,7 @@ const CHUNK: usize = 64;
 /// The stores of every policy of one limiter.
 pub(crate) type Stores = Mutex<Vec<Weak<Store>>>;
 
-pub(crate) async fn run(redis: Arc<Redis>, stores: Arc<Stores>, reporter: Arc<Reporter>) {
+pub(crate) async fn run(redis: Arc<Redis>, stores: Arc<Stores>) {
     let mut down_since = None;
     let mut outages_seen = 0;
     let mut epoch_seen = redis.epoch();
@@ -45,7 +45,7 @@ pub(crate) async fn run(redis: Arc<Redis>, stores: Arc<Stores>, reporter: Arc<Re
         let outages = redis.breaker.outages();
         if mem::replace(&mut outages_seen, outages) != outages && down_since.is_none() {
             down_since = Some(Instant::now());
-            reporter.store_down(redis.breaker.last_cause());
+            redis.reporter.store_down(redis.breaker.last_cause());
         }
         if redis.breaker.is_open() || !redis.is_connected() {
             continue;
@@ -58,7 +58,7 @@ pub(crate) async fn run(redis: Arc<Redis>, stores: Arc<Stores>, reporter: Arc<Re
         if let Ok(keys) = repaired.into_iter().sum()
             && let Some(since) = down_since.take()
         {
-            reporter.store_up(since.elapsed(), keys);
+            redis.reporter.store_up(since.elapsed(), keys);
         }
     }
 }

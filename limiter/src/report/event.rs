@@ -6,7 +6,7 @@ use std::{
 use humantime::format_rfc3339_millis as rfc3339;
 use tracing::Level;
 
-use crate::{Outage, Policy, StoreError, clock::millis};
+use crate::{Outage, Policy, StoreError, rules::millis};
 
 /// Something that an operator should know.
 ///

@@ -9,8 +9,7 @@ use super::{
 };
 use crate::{
     Key, Policy, Source, StoreError,
-    clock::system_time,
-    rules::{Answer, Verdict},
+    rules::{Answer, Verdict, system_time},
 };
 
 /// One policy's way to the [`Reporter`].

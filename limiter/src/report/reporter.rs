@@ -121,7 +121,10 @@ impl Reporter {
             if now >= degraded_due && self.report_fallbacks() {
                 degraded_due = now + DEGRADED_AT_MOST_EVERY;
             }
-            self.policies.lock().retain(|policy| is_in_use(policy) || !policy.is_empty());
+            self.policies.lock().retain(|policy| {
+                let has_violations = !policy.violations.lock().is_empty();
+                is_in_use(policy) || has_violations || policy.degraded.load(Relaxed) > 0
+            });
         }
     }
 
@@ -163,12 +166,6 @@ impl Reporter {
 /// Whether the policy's quota or guard still exists, and so holds a second reference.
 fn is_in_use(policy: &Arc<Unreported>) -> bool {
     Arc::strong_count(policy) > 1
-}
-
-impl Unreported {
-    fn is_empty(&self) -> bool {
-        self.degraded.load(Relaxed) == 0 && self.violations.lock().is_empty()
-    }
 }
 
 impl fmt::Debug for Reporter {

@@ -5,7 +5,7 @@ use compact_str::CompactString;
 use super::Event;
 use crate::{
     Key, Policy,
-    clock::{Millis, system_time},
+    rules::{Millis, system_time},
 };
 
 /// Beyond this many subjects in one report, the rest are counted together.

@@ -1,9 +1,6 @@
 use std::fmt::Debug;
 
-use bytes::Bytes;
-
-use super::{Answer, Call, Locks, Op, Record, Rules};
-use crate::clock::{Millis, Moment};
+use super::{Answer, Call, Locks, Millis, Moment, Op, Rules};
 
 /// A way of counting. The implementing type is the count of one key, and its default is empty.
 pub(crate) trait Algorithm: Clone + Debug + Default + PartialEq + Send + 'static {
@@ -14,7 +11,7 @@ pub(crate) trait Algorithm: Clone + Debug + Default + PartialEq + Send + 'static
     /// clock which went back lengthens no wait.
     fn advance_to(&mut self, now: Moment);
 
-    /// Applies the call to a count that was advanced to `now`. [`Record`] deals with running locks.
+    /// Applies the call to a count that was advanced to `now`. [`Record`](super::Record) deals with running locks.
     fn apply(&mut self, call: Call, locks: &Locks, rules: &Rules, now: Moment) -> Answer;
 
     /// Keeps the higher of two copies of a count. It never adds them, since they share a past.
@@ -32,39 +29,6 @@ pub(crate) trait Algorithm: Clone + Debug + Default + PartialEq + Send + 'static
     /// How many points are spent. A full memory drops the smallest counts first.
     fn points(&self, now: Moment) -> u32;
 
-    /// When its newest part began. It is zero if the count is empty.
-    fn began(&self) -> Millis;
-
     /// When the count will be empty. It is zero if it is empty now.
     fn expires(&self) -> Millis;
-}
-
-/// How an algorithm's records are kept in Redis.
-pub(crate) trait Wire: Algorithm {
-    /// Changes a stored record as [`Record::apply`] would, and replies with the value that it found.
-    const SCRIPT: &str;
-
-    /// The part of a Redis key that names the format. Its digit is the version.
-    fn format(rules: &Rules) -> &'static str;
-
-    /// `None` if the value is no record.
-    fn decode(stored: &Stored, rules: &Rules) -> Option<Record<Self>>;
-
-    /// The value for a repair to write in place of the record that it `found`.
-    fn encode(record: &Record<Self>, found: &Record<Self>, rules: &Rules, now: Moment) -> Stored;
-}
-
-/// What Redis holds under a key. The default stands for no key.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Stored {
-    pub value: Bytes,
-    /// A decision's script reports zero here, unless the format needs the expiry to be understood.
-    pub expires: Millis,
-}
-
-impl Stored {
-    pub fn json(record: &impl serde::Serialize, expires: Millis) -> Self {
-        // Serialising numbers and lists cannot fail.
-        Self { value: serde_json::to_vec(record).unwrap_or_default().into(), expires }
-    }
 }

@@ -1,7 +1,6 @@
 use std::time::Duration;
 
-use super::Receipt;
-use crate::clock::{Millis, Moment};
+use super::{Millis, Moment, Receipt};
 
 /// What to tell a caller who is refused for want of a store. Most faults are over by then.
 const RETRY_AN_OUTAGE_AFTER: Duration = Duration::from_secs(5);

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Rate, clock::Millis};
+use crate::{Rate, rules::Millis};
 
 /// One operation on one key, at some rate.
 #[derive(Clone, Copy, Debug, PartialEq)]

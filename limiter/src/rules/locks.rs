@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Rules;
-use crate::clock::Millis;
+use super::{Millis, Rules};
 
 /// Its JSON is part of two stored formats: a Redis record, and a `LockRecord`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -18,8 +18,7 @@
 //! lock would be gone, and B's unlock would then free the key. So A and C merge into a list of
 //! both, and B cancels just the first.
 
-use super::{Algorithm, Locks, Record, Rules};
-use crate::clock::{Millis, Moment};
+use super::{Algorithm, Locks, Millis, Moment, Record, Rules};
 
 impl<A: Algorithm> Record<A> {
     /// Takes in the locks and the count of another copy.

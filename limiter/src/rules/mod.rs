@@ -10,30 +10,23 @@ mod call;
 mod locks;
 mod merge;
 mod record;
-
-use std::time::Duration;
+mod time;
+mod wire;
 
 use serde::Serialize;
 
 pub use self::answer::Source;
 pub(crate) use self::{
-    algorithm::{Algorithm, Stored, Wire},
+    algorithm::Algorithm,
     answer::{Answer, Verdict},
     call::{Call, Hold, HoldId, Op, Receipt},
     locks::{LockSpan, Locks},
     merge::drop_redundant,
     record::{LockChange, Record},
+    time::{Millis, Moment, millis, system_time},
+    wire::{Epoch, Reply, Stored, Wire},
 };
-use crate::{
-    Ladder, Policy,
-    clock::{Millis, millis},
-};
-
-/// How long a reservation lasts if nobody settles it.
-const HOLD_FOR: Duration = Duration::from_secs(30);
-
-/// How long after a lock ends it still makes the next one longer.
-const REMEMBER_LOCKS_FOR: Duration = Duration::from_secs(24 * 3600);
+use crate::{Ladder, Policy};
 
 /// What is the same for every call to one policy. The Lua scripts get it as JSON, named `rules`.
 #[derive(Clone, Debug, Serialize)]
@@ -42,7 +35,9 @@ pub(crate) struct Rules {
     pub window: Millis,
     /// The length of each lock in turn. It is empty for a quota.
     pub ladder: Vec<Millis>,
+    /// How long a hold lasts if nobody settles it.
     pub hold_for: Millis,
+    /// How long after a lock ends it still makes the next one longer.
     pub remember_locks_for: Millis,
     /// Whether this process keeps a copy of each count, to go on from it without Redis. If not, it
     /// keeps only locks.
@@ -56,8 +51,8 @@ impl Rules {
         Self {
             window: policy.rate().window_millis(),
             ladder: steps.iter().copied().map(millis).collect(),
-            hold_for: millis(HOLD_FOR),
-            remember_locks_for: millis(REMEMBER_LOCKS_FOR),
+            hold_for: 30 * 1000,
+            remember_locks_for: 24 * 3600 * 1000,
             keeps_counts,
             log_only: policy.is_log_only(),
         }

@@ -1,5 +1,4 @@
-use super::{Algorithm, Answer, Call, Locks, Rules, Verdict, locks::Unlock};
-use crate::clock::{Millis, Moment};
+use super::{Algorithm, Answer, Call, Locks, Millis, Moment, Rules, Verdict, locks::Unlock};
 
 /// The whole state of one key.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -54,16 +53,18 @@ impl<A: Algorithm> Record<A> {
         match change {
             LockChange::Block(length) => locks.block(*length, now.millis()),
             LockChange::Import(theirs) => locks.clone_from(theirs),
-            LockChange::Unlock => locks.unlock = Some(self.new_unlock(rules, now.millis())),
+            LockChange::Unlock => {
+                locks.unlock = Some(self.new_unlock(rules, now.millis()));
+                self.count.clear_up_to(Millis::MAX);
+            }
         }
         self.merge_locks(&locks, rules, now);
     }
 
     fn new_unlock(&self, rules: &Rules, now: Millis) -> Unlock {
-        // It must cancel everything here, even what was dated by a clock that is ahead of ours.
-        let locks = self.locks();
-        let dates = [self.count.began(), locks.unlocked_at().saturating_add(1)];
-        let at = locks.spans.iter().map(|lock| lock.began).chain(dates).fold(now, Millis::max);
+        // It must cancel every lock here, even one that was dated by a clock that is ahead of ours.
+        let earliest = now.max(self.locks().unlocked_at().saturating_add(1));
+        let at = self.locks().spans.iter().map(|lock| lock.began).fold(earliest, Millis::max);
         // It must also outlast any lock that another process has yet to write back.
         let longest_lock = rules.window + rules.lock_after(u32::MAX) + rules.remember_locks_for;
         Unlock { at, expires: self.expires(rules).max(now + longest_lock) }

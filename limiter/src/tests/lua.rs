@@ -6,9 +6,8 @@ use super::{Random, START, Step, Walk, later};
 use crate::{
     Limiter,
     algorithms::{Gcra, Lockout, Window},
-    clock::Moment,
     redis::{Arguments, Keyspace, Queue, Script},
-    rules::{Record, Rules, Stored},
+    rules::{Moment, Record, Rules, Stored},
 };
 
 /// Runs Lua on a real Redis, at a time of the test's choosing.

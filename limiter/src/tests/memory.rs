@@ -6,10 +6,9 @@ use super::{START, after};
 use crate::{
     Outage, Policy, Rate,
     algorithms::Lockout,
-    clock::Millis,
     memory::{Memory, Records, Setup, WhenFull},
     report::{Registration, Reporter},
-    rules::{Call, HoldId, LockChange, Op, Verdict},
+    rules::{Call, HoldId, LockChange, Millis, Op, Verdict},
 };
 
 struct Guarded {

@@ -6,8 +6,7 @@ use super::{Random, START, Walk, after, later};
 use crate::{
     Rate,
     algorithms::Lockout,
-    clock::{Millis, Moment},
-    rules::{Algorithm, Call, LockChange, Locks, Op, Rules},
+    rules::{Algorithm, Call, LockChange, Locks, Millis, Moment, Op, Rules},
 };
 
 type Record = crate::rules::Record<Lockout>;

@@ -12,8 +12,7 @@ use fastrand::Rng;
 use crate::{
     Outage, Policy, Rate,
     algorithms::{Gcra, Lockout, Window},
-    clock::{Millis, Moment},
-    rules::{Call, HoldId, LockChange, Op, Record, Rules, Verdict, Wire},
+    rules::{Call, HoldId, LockChange, Millis, Moment, Op, Record, Rules, Verdict, Wire},
 };
 
 /// In the year 2096, so that Redis itself expires nothing.

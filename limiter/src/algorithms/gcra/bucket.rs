@@ -8,9 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Rate,
-    clock::{Millis, Moment},
     rate::LONGEST,
-    rules::Receipt,
+    rules::{Millis, Moment, Receipt},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

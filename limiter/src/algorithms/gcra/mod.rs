@@ -11,8 +11,7 @@ use smallvec::SmallVec;
 use self::bucket::{Bucket, units_in};
 use crate::{
     Rate,
-    clock::{Millis, Moment},
-    rules::{Algorithm, Answer, Call, Locks, Op, Rules},
+    rules::{Algorithm, Answer, Call, Locks, Millis, Moment, Op, Rules},
 };
 
 /// A key that is called at more rates than this forgets the one that it used longest ago.
@@ -137,10 +136,6 @@ impl Algorithm for Gcra {
 
     fn points(&self, now: Moment) -> u32 {
         self.buckets.iter().map(|bucket| bucket.points_at(now)).sum::<f64>().ceil() as u32
-    }
-
-    fn began(&self) -> Millis {
-        self.buckets.iter().map(|bucket| bucket.began / 1000).max().unwrap_or(0)
     }
 
     fn expires(&self) -> Millis {

@@ -13,10 +13,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Bucket, Gcra};
-use crate::{
-    clock::Moment,
-    rules::{Locks, Record, Rules, Stored, Wire},
-};
+use crate::rules::{Locks, Moment, Record, Rules, Stored, Wire};
 
 #[derive(Serialize, Deserialize)]
 struct Json {

@@ -3,10 +3,7 @@
 mod wire;
 
 use super::window::{View, Window};
-use crate::{
-    clock::{Millis, Moment},
-    rules::{Algorithm, Answer, Call, Hold, Locks, Op, Rules, Verdict},
-};
+use crate::rules::{Algorithm, Answer, Call, Hold, Locks, Millis, Moment, Op, Rules, Verdict};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Lockout {
@@ -71,10 +68,6 @@ impl Algorithm for Lockout {
 
     fn points(&self, now: Moment) -> u32 {
         self.failures.points(now)
-    }
-
-    fn began(&self) -> Millis {
-        self.failures.began()
     }
 
     fn expires(&self) -> Millis {

@@ -3,8 +3,7 @@
 use super::Lockout;
 use crate::{
     algorithms::window::wire::Json,
-    clock::Moment,
-    rules::{Record, Rules, Stored, Wire},
+    rules::{Moment, Record, Rules, Stored, Wire},
 };
 
 impl Wire for Lockout {

@@ -6,8 +6,7 @@ use smallvec::SmallVec;
 
 use crate::{
     Rate,
-    clock::{Millis, Moment},
-    rules::{Algorithm, Answer, Call, Locks, Op, Rules, drop_redundant},
+    rules::{Algorithm, Answer, Call, Locks, Millis, Moment, Op, Rules, drop_redundant},
 };
 
 /// The windows that are running for one key. There is usually one. There are more after an outage
@@ -155,10 +154,6 @@ impl Algorithm for Window {
 
     fn points(&self, _: Moment) -> u32 {
         self.tallies.iter().map(|tally| tally.count).max().unwrap_or(0)
-    }
-
-    fn began(&self) -> Millis {
-        self.tallies.iter().map(|tally| tally.began).max().unwrap_or(0)
     }
 
     fn expires(&self) -> Millis {

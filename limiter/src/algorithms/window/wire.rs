@@ -16,10 +16,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Tally, Window};
-use crate::{
-    clock::{Millis, Moment},
-    rules::{Algorithm, Hold, LockSpan, Locks, Record, Rules, Stored, Wire},
-};
+use crate::rules::{Algorithm, Hold, LockSpan, Locks, Millis, Moment, Record, Rules, Stored, Wire};
 
 const BLOCK: u64 = 1 << 32;
 const MILLION: u64 = 1_000_000;

@@ -1,0 +1,42 @@
+use std::time::{Duration, SystemTime};
+
+/// A length of time, or a moment since the Unix epoch, in milliseconds.
+pub(crate) type Millis = u64;
+
+pub(crate) fn millis(duration: Duration) -> Millis {
+    duration.as_secs() * 1000 + u64::from(duration.subsec_millis())
+}
+
+pub(crate) fn system_time(since_epoch: Millis) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(since_epoch)
+}
+
+/// A moment since the Unix epoch. It has microseconds, since a fast rate cannot wait for a whole
+/// millisecond.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment {
+    pub micros: u64,
+}
+
+impl Moment {
+    pub const fn from_millis(millis: Millis) -> Self {
+        Self { micros: millis.saturating_mul(1000) }
+    }
+
+    pub fn millis(self) -> Millis {
+        self.micros / 1000
+    }
+
+    pub fn plus(self, duration: Duration) -> Self {
+        self.plus_micros(duration.as_secs() * 1_000_000 + u64::from(duration.subsec_micros()))
+    }
+
+    pub fn plus_micros(self, micros: u64) -> Self {
+        Self { micros: self.micros.saturating_add(micros) }
+    }
+
+    /// Zero if `earlier` is later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.micros.saturating_sub(earlier.micros))
+    }
+}
