@@ -88,37 +88,3 @@ fn unwrapped(address: IpAddr) -> IpAddr {
 fn digest(value: &str) -> CompactString {
     hex::encode(&Sha256::digest(value)[..16]).into()
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn addresses_of_one_subscriber_share_a_key() {
-        let id = |address: &str| Key::ip(address.parse().unwrap()).id;
-        assert_eq!(id("2001:db8:1:2:a:b:c:d"), "2001:db8:1:2::/64");
-        assert_eq!(id("::ffff:203.0.113.7"), "203.0.113.7");
-        for carrier in [
-            "2001:0:4136:e378:8000:63bf:3fff:fdd2",
-            "2002:c000:22d:7::1",
-            "64:ff9b::192.0.2.45",
-            "64:ff9b:1::192.0.2.45",
-            "::ffff:0:192.0.2.45",
-            "::192.0.2.45",
-        ] {
-            assert_eq!(id(carrier), "192.0.2.45", "{carrier}");
-        }
-        assert_eq!(
-            (id("::1"), id("2001:db8::5efe:192.0.2.45")),
-            ("::/64".into(), "2001:db8::/64".into())
-        );
-    }
-
-    #[test]
-    fn long_and_personal_values_are_stored_as_hashes() {
-        assert_eq!(Key::new("x".repeat(10_000)).id().len(), 32);
-        let key = Key::hashed("abc", "a***");
-        assert_eq!(key.id(), "ba7816bf8f01cfea414140de5dae2223");
-        assert_eq!(key.to_string(), "a***");
-    }
-}

@@ -99,21 +99,3 @@ pub(crate) fn check_name(name: &str) -> Result<(), ConfigError> {
         Err(ConfigError::Name(name.into()))
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_must_suit_a_key_and_a_header() {
-        for name in ["", "a:b", "a\"b", "é"] {
-            assert!(check_name(name).is_err(), "{name}");
-        }
-    }
-
-    #[test]
-    fn a_mode_parses_as_people_type_it() {
-        assert_eq!(" Limit-Locally ".parse(), Ok(Outage::LimitLocally));
-        assert_eq!("deny".parse::<Outage>(), Err(ConfigError::Outage));
-    }
-}

@@ -145,35 +145,3 @@ pub(crate) fn in_range(duration: Duration) -> Result<Duration, ConfigError> {
     let range = Duration::from_millis(1)..=LONGEST;
     (range.contains(&duration).then_some(duration)).ok_or(ConfigError::Duration)
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn rates_parse_as_people_type_them() {
-        let expected = Rate::new(10, Duration::from_secs(900));
-        for text in ["10/15m", " 10 / 15M ", "10/15 min", "10/900s"] {
-            assert_eq!(text.parse(), expected, "{text}");
-        }
-        assert_eq!(expected.unwrap().to_string(), "10/15m");
-        for text in ["50/1s burst 10", " 50 / 1S,  Burst  10 "] {
-            assert_eq!(text.parse::<Rate>().unwrap().to_string(), "50/1s burst 10");
-        }
-    }
-
-    #[test]
-    fn nonsense_is_refused() {
-        for text in ["", "10", "0/1m", "-1/1m", "10/0s", "10/soon", "1/99years"] {
-            assert!(text.parse::<Rate>().is_err(), "{text}");
-        }
-        for text in ["", "30m,", "1h,30m", "0s"] {
-            assert!(text.parse::<Ladder>().is_err(), "{text}");
-        }
-        for text in
-            ["5/1s burst", "5/1s burst 0", "burst 5", "1/1d burst 9999", "5/1s burst 1 burst 2"]
-        {
-            assert!(text.parse::<Rate>().is_err(), "{text}");
-        }
-    }
-}

@@ -59,17 +59,3 @@ fn tags(buckets: usize) -> impl Iterator<Item = u32> {
 fn slot(text: &str) -> usize {
     redis_keyslot(text.as_bytes()).into()
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_bucket_lies_in_the_middle_of_its_range() {
-        for buckets in [1, 3, 12, 255] {
-            let slots = tags(buckets).map(|tag| slot(&tag.to_string()));
-            let halves = slots.map(|slot| (slot + 1) * 2 * buckets / SLOTS);
-            assert!(halves.eq((1..2 * buckets).step_by(2)), "{buckets}");
-        }
-    }
-}

@@ -1,9 +1,13 @@
-//! Tests that need both a real Redis, or much randomness, and the crate's insides.
+//! Tests of the crate's parts. Those that go through its public API alone are in `tests/it`.
 
 mod clocks;
+mod keys;
 mod lua;
 mod memory;
 mod merge;
+#[cfg(feature = "http")]
+mod proxies;
+mod settings;
 
 use std::time::Duration;
 

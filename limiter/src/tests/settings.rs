@@ -1,0 +1,44 @@
+//! Names, rates, ladders and modes, as people type them.
+
+use std::time::Duration;
+
+use crate::{ConfigError, Ladder, Outage, Rate, policy::check_name};
+
+#[test]
+fn a_name_must_suit_a_key_and_a_header() {
+    for name in ["", "a:b", "a\"b", "é"] {
+        assert!(check_name(name).is_err(), "{name}");
+    }
+}
+
+#[test]
+fn a_mode_parses_as_people_type_it() {
+    assert_eq!(" Limit-Locally ".parse(), Ok(Outage::LimitLocally));
+    assert_eq!("deny".parse::<Outage>(), Err(ConfigError::Outage));
+}
+
+#[test]
+fn rates_parse_as_people_type_them() {
+    let expected = Rate::new(10, Duration::from_secs(900));
+    for text in ["10/15m", " 10 / 15M ", "10/15 min", "10/900s"] {
+        assert_eq!(text.parse(), expected, "{text}");
+    }
+    assert_eq!(expected.unwrap().to_string(), "10/15m");
+    for text in ["50/1s burst 10", " 50 / 1S,  Burst  10 "] {
+        assert_eq!(text.parse::<Rate>().unwrap().to_string(), "50/1s burst 10");
+    }
+}
+
+#[test]
+fn nonsense_is_refused() {
+    for text in ["", "10", "0/1m", "-1/1m", "10/0s", "10/soon", "1/99years"] {
+        assert!(text.parse::<Rate>().is_err(), "{text}");
+    }
+    for text in ["", "30m,", "1h,30m", "0s"] {
+        assert!(text.parse::<Ladder>().is_err(), "{text}");
+    }
+    for text in ["5/1s burst", "5/1s burst 0", "burst 5", "1/1d burst 9999", "5/1s burst 1 burst 2"]
+    {
+        assert!(text.parse::<Rate>().is_err(), "{text}");
+    }
+}
