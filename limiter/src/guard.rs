@@ -6,7 +6,7 @@ use crate::{
     Key, Ladder, Lock, Policy, Source, Standing, StoreError, background,
     counter::Counter,
     per_request,
-    rules::{Answer, HoldId, Op, Verdict},
+    rules::{Answer, HoldId, LockChange, Op, Verdict},
 };
 
 /// How long a caller waits for a point that attempts under way are holding.
@@ -103,7 +103,7 @@ impl Guard {
 
     /// Clears the key's failures, its lock and its place on the ladder.
     pub async fn unlock(&self, key: &Key) -> Result<(), StoreError> {
-        self.counter.unlock(key).await
+        self.counter.change_locks(key, LockChange::Unlock).await
     }
 
     /// Locks the key for `length`, up to ten years. It shortens no lock, climbs no step and

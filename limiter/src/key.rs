@@ -12,17 +12,15 @@ const LONGEST_ID: usize = 64;
 /// Whom a limit is counted for. It displays as the subject that events name.
 #[derive(Clone, Debug)]
 pub struct Key {
-    id: CompactString,
-    label: Option<CompactString>,
+    pub(crate) id: CompactString,
+    pub(crate) label: Option<CompactString>,
 }
 
 impl Key {
     /// A key that may appear in Redis and in logs as it is, such as a user id.
     pub fn new(id: impl AsRef<str>) -> Self {
-        match id.as_ref() {
-            id if id.len() <= LONGEST_ID => Self::plain(id.into()),
-            id => Self::plain(digest(id)),
-        }
+        let id = id.as_ref();
+        Self { id: if id.len() <= LONGEST_ID { id.into() } else { digest(id) }, label: None }
     }
 
     /// A key for personal data: Redis gets a hash of `value`, and events get `label`.
@@ -33,21 +31,14 @@ impl Key {
     /// A client address. IPv6 is keyed by its /64, since one subscriber holds all of it. An IPv6
     /// address that only carries an IPv4 client, as in Teredo, 6to4 and NAT64, is keyed as that client.
     pub fn ip(address: IpAddr) -> Self {
-        Self::plain(match unwrapped(address) {
+        let id = match unwrapped(address) {
             IpAddr::V4(address) => address.to_compact_string(),
             IpAddr::V6(address) => {
                 let network = Ipv6Addr::from_bits(address.to_bits() >> 64 << 64);
                 format_compact!("{network}/64")
             }
-        })
-    }
-
-    fn plain(id: CompactString) -> Self {
+        };
         Self { id, label: None }
-    }
-
-    pub(crate) fn from_parts(id: CompactString, subject: CompactString) -> Self {
-        Self { id, label: Some(subject) }
     }
 
     /// What it is stored under: the last part of its Redis key.
@@ -66,7 +57,8 @@ impl fmt::Display for Key {
     }
 }
 
-/// ISATAP is left out: its IPv4 address is in the half that a subscriber can choose.
+/// The IPv4 address that an IPv6 address carries, or else the address itself. ISATAP is left out:
+/// its IPv4 address is in the half that a subscriber can choose.
 fn unwrapped(address: IpAddr) -> IpAddr {
     let IpAddr::V6(v6) = address else { return address };
     let (high, low) = match v6.segments() {

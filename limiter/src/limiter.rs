@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::{
     ConfigError, Guard, Key, Ladder, LockRecord, Policy, Quota, ServerInfo, StoreError,
-    counter::Counter, repair::Stores, shared::Shared,
+    counter::Counter, repair::Stores, rules::LockChange, shared::Shared,
 };
 
 /// One store, shared by any number of policies. Cheap to clone.
@@ -77,7 +77,8 @@ impl Limiter {
     /// Fails only if memory is full: beside its [other keys](crate::Builder::max_local_keys), a
     /// policy has room for ten times as many with locks.
     pub fn import(&self, record: &LockRecord) -> Result<(), StoreError> {
-        self.counter(record.policy()).map_or(Ok(()), |counter| counter.import(record))
+        let Some(counter) = self.counter(record.policy()) else { return Ok(()) };
+        counter.change_in_memory(&record.key(), &LockChange::Import(record.locks.clone()))
     }
 
     /// Reports now what is being held back to be coalesced. Call it before the process ends.

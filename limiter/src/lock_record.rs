@@ -22,7 +22,7 @@ pub struct LockRecord {
     subject: CompactString,
     expires: Millis,
     #[serde(flatten)]
-    locks: Locks,
+    pub(crate) locks: Locks,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,7 +45,8 @@ pub struct LockPeriod {
 
 impl LockRecord {
     pub(crate) fn new(policy: &str, key: &Key, locks: Locks, expires: Millis) -> Self {
-        let (id, subject) = (key.id().into(), key.subject().into());
+        let id = key.id().into();
+        let subject = key.subject().into();
         Self { format: Format::L1, policy: policy.into(), id, subject, expires, locks }
     }
 
@@ -56,7 +57,7 @@ impl LockRecord {
 
     /// Whom it is about.
     pub fn key(&self) -> Key {
-        Key::from_parts(self.id.clone(), self.subject.clone())
+        Key { id: self.id.clone(), label: Some(self.subject.clone()) }
     }
 
     /// When it can be deleted. That is a day or more after a lock ends, since the ladder needs it.
@@ -68,11 +69,7 @@ impl LockRecord {
     pub fn running(&self, now: SystemTime) -> Option<LockPeriod> {
         let now = millis(now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
         let lock = self.locks.running(now)?;
-        let (since, until) = (system_time(lock.began), system_time(lock.ends));
-        Some(LockPeriod { since, until, step: lock.step })
-    }
-
-    pub(crate) fn locks(&self) -> &Locks {
-        &self.locks
+        let since = system_time(lock.began);
+        Some(LockPeriod { since, until: system_time(lock.ends), step: lock.step })
     }
 }

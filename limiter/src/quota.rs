@@ -1,6 +1,10 @@
 use std::{sync::Arc, time::Duration};
 
-use crate::{Claim, Decision, Key, Policy, StoreError, counter::Counter, rules::Op};
+use crate::{
+    Claim, Decision, Key, Policy, StoreError,
+    counter::Counter,
+    rules::{LockChange, Op},
+};
 
 /// So many points in so much time, for each key. Made by [`Limiter::quota`](crate::Limiter::quota),
 /// and cheap to clone.
@@ -33,7 +37,7 @@ impl Quota {
 
     /// Gives the key all its points back, and lifts a block.
     pub async fn unlock(&self, key: &Key) -> Result<(), StoreError> {
-        self.0.unlock(key).await
+        self.0.change_locks(key, LockChange::Unlock).await
     }
 
     /// Refuses the key for `length`, up to ten years, at any rate. It shortens no block, and gives

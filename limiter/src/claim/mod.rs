@@ -139,10 +139,13 @@ fn any_refused(parts: &[Answered]) -> bool {
     parts.iter().any(|part| !part.answer.is_allowed())
 }
 
+/// Counts the outcome in the metrics and the events. A refusal counts only for the limits that refused.
 fn report(outcome: Result<Charge, Refusal>) -> Result<Charge, Refusal> {
+    let report =
+        |Answered { part, answer, .. }: &_| part.counter.report.decision(&part.key, answer);
     match &outcome {
-        Ok(charge) => charge.0.iter().for_each(|part| part.report()),
-        Err(refusal) => refusal.refusing().for_each(|part| part.report()),
+        Ok(charge) => charge.0.iter().for_each(report),
+        Err(refusal) => refusal.refusing().for_each(report),
     }
     outcome
 }

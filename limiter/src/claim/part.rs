@@ -78,7 +78,7 @@ impl Part {
     }
 
     fn epoch(&self) -> Option<Epoch> {
-        self.counter.shared.redis.as_ref().map(|redis| redis.epoch())
+        self.counter.shared.redis.as_ref().map(|redis| redis.link.epoch())
     }
 }
 
@@ -104,10 +104,6 @@ impl Answered {
         };
         // This limit let the caller through, whatever is left of it now.
         self.answer = Answer { verdict: Verdict::Allowed, ..answer };
-    }
-
-    pub fn report(&self) {
-        self.part.counter.report.decision(&self.part.key, &self.answer);
     }
 
     pub fn decision(&self) -> (Policy, Decision) {

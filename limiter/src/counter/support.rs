@@ -3,16 +3,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::join_all;
+use futures_util::future::try_join_all;
 use tokio::time::sleep;
 
 use super::Counter;
 use crate::{
-    Event, Key, LockRecord, StoreError, background,
+    Key, LockRecord, StoreError, background,
     rate::LONGEST,
+    redis::Redis,
     repair::write_back,
-    rules::{Answer, LockChange, Locks, Op, millis, system_time},
-    store::Store,
+    rules::{Answer, LockChange, Locks, Op, millis},
 };
 
 impl Counter {
@@ -29,96 +29,76 @@ impl Counter {
         Ok(answer)
     }
 
-    pub async fn unlock(self: &Arc<Self>, key: &Key) -> Result<(), StoreError> {
-        let counter = Arc::clone(self);
-        let key = key.clone();
-        background::finish(self.thread(), async move {
-            counter.change_locks(&key, LockChange::Unlock).await?;
-            let policy = counter.policy.name().into();
-            counter.shared.reporter.emit(&Event::Unlocked { policy, subject: key.to_string() });
-            Ok(())
-        })
-        .await
+    pub async fn block(self: &Arc<Self>, key: &Key, length: Duration) -> Result<(), StoreError> {
+        self.change_locks(key, LockChange::Block(millis(length.min(LONGEST)).max(1))).await
     }
 
-    pub async fn block(self: &Arc<Self>, key: &Key, length: Duration) -> Result<(), StoreError> {
+    /// Makes the change for every algorithm, so that it holds at any rate, and reports it.
+    pub async fn change_locks(
+        self: &Arc<Self>,
+        key: &Key,
+        change: LockChange,
+    ) -> Result<(), StoreError> {
         let counter = Arc::clone(self);
         let key = key.clone();
-        let length = millis(length.min(LONGEST)).max(1);
         background::finish(self.thread(), async move {
-            let result = counter.change_locks(&key, LockChange::Block(length)).await;
-            // Whatever else went wrong, the block holds in this process if there was room for it.
-            let now = counter.shared.clock.now().millis();
-            if result.is_ok() || counter.locks_of(&key).running(now).is_some() {
-                counter.report.locked(&key, 0, system_time(now + length));
+            let result = match &counter.shared.redis {
+                Some(redis) => counter.change_in_redis(redis, &key, &change).await,
+                None => counter.change_in_memory(&key, &change),
+            };
+            // A block that missed Redis is made in memory, and written back later. An unlock is not,
+            // since it would also cancel other instances' locks, which support has not seen.
+            let holds_here = || counter.change_in_memory(&key, &change).is_ok();
+            match change {
+                LockChange::Block(length) if result.is_ok() || holds_here() => {
+                    counter.report.locked(&key, 0, counter.shared.clock.now().millis() + length);
+                }
+                LockChange::Unlock if result.is_ok() => counter.report.unlocked(&key),
+                _ => {}
             }
+            counter.refusals.forget(key.id());
             result
         })
         .await
     }
 
-    /// Makes the change for every algorithm, so that it holds at any rate.
-    async fn change_locks(&self, key: &Key, change: LockChange) -> Result<(), StoreError> {
-        let changes = self.stores.iter().map(|store| self.change_locks_in(store, key, &change));
-        let results = join_all(changes).await;
-        self.refusals.forget(key.id());
-        results.into_iter().collect()
-    }
-
-    async fn change_locks_in(
+    async fn change_in_redis(
         &self,
-        store: &Arc<Store>,
+        redis: &Redis,
         key: &Key,
         change: &LockChange,
     ) -> Result<(), StoreError> {
-        let change_memory = || store.memory.change_locks(key.id(), change, self.shared.clock.now());
-        let Some(redis) = &self.shared.redis else { return change_memory() };
-        let change_redis = change_in_redis(Arc::clone(store), key.clone(), change.clone());
-        let result = match redis.breaker.check() {
-            Ok(()) => redis.on_own_thread(change_redis).await,
-            Err(cause) => Err(cause),
+        redis.breaker.check()?;
+        let stores = self.stores.clone();
+        let id = key.id.clone();
+        let change = change.clone();
+        let work = async move {
+            try_join_all(stores.iter().map(|store| write_back(store, &id, Some(&change)))).await?;
+            // What the caller spends next must be dated after an unlock, and dates are in milliseconds.
+            sleep(Duration::from_millis(1)).await;
+            Ok(())
         };
-        // A block that missed Redis is written back later. An unlock is not: it would also cancel the
-        // locks that other instances started before it, which support has not seen.
-        if result.is_err() && *change != LockChange::Unlock {
-            let _ = change_memory();
-        }
-        result
+        redis.on_own_thread(work).await
     }
 
-    pub fn export(&self, key: &Key) -> Option<LockRecord> {
-        let locks = self.locks_of(key);
-        let expires = locks.expires(&self.rules);
-        (!locks.is_empty()).then(|| LockRecord::new(self.policy.name(), key, locks, expires))
-    }
-
-    pub fn import(&self, record: &LockRecord) -> Result<(), StoreError> {
-        let key = record.key();
-        let change = LockChange::Import(record.locks().clone());
+    pub fn change_in_memory(&self, key: &Key, change: &LockChange) -> Result<(), StoreError> {
         for store in &self.stores {
-            store.memory.change_locks(key.id(), &change, self.shared.clock.now())?;
+            store.memory.change_locks(key.id(), change, self.shared.clock.now())?;
         }
         self.refusals.forget(key.id());
         Ok(())
     }
 
-    fn locks_of(&self, key: &Key) -> Locks {
-        let now = self.shared.clock.now().millis();
+    pub fn export(&self, key: &Key) -> Option<LockRecord> {
         let mut locks = Locks::default();
         for store in &self.stores {
-            locks.merge(&store.memory.locks(key.id()), &self.rules, now);
+            locks.merge(
+                &store.memory.locks(key.id()),
+                &self.rules,
+                self.shared.clock.now().millis(),
+            );
         }
-        locks
+        let expires = locks.expires(&self.rules);
+        (!locks.is_empty()).then(|| LockRecord::new(self.policy.name(), key, locks, expires))
     }
-}
-
-async fn change_in_redis(
-    store: Arc<Store>,
-    key: Key,
-    change: LockChange,
-) -> Result<(), StoreError> {
-    write_back(&store, key.id(), Some(&change)).await?;
-    // What the caller spends next must be dated after an unlock, and dates are in milliseconds.
-    sleep(Duration::from_millis(1)).await;
-    Ok(())
 }

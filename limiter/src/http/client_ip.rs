@@ -1,4 +1,5 @@
 use std::{
+    collections::HashMap,
     net::{IpAddr, SocketAddr},
     sync::Arc,
     task::{Context, Poll},
@@ -55,21 +56,16 @@ pub struct ClientIpLayer {
 struct Shared {
     proxies: TrustedProxies,
     reporter: Arc<Reporter>,
-    last_untrusted: Mutex<Option<Instant>>,
-    last_missing: Mutex<Option<Instant>>,
+    /// When each kind of warning was last given, by the event's name.
+    last_warnings: Mutex<HashMap<&'static str, Instant>>,
 }
 
 impl ClientIpLayer {
     /// The warning is one of `limiter`'s events.
     pub fn new(limiter: &Limiter, proxies: TrustedProxies) -> Self {
-        let shared = Arc::new(Shared {
-            proxies,
-            reporter: Arc::clone(&limiter.shared.reporter),
-            last_untrusted: Mutex::default(),
-            last_missing: Mutex::default(),
-        });
+        let reporter = Arc::clone(&limiter.shared.reporter);
         Self {
-            shared,
+            shared: Arc::new(Shared { proxies, reporter, last_warnings: Mutex::default() }),
             setting: "the trusted proxies",
             header_setting: "the trusted proxies' header",
         }
@@ -90,22 +86,21 @@ impl ClientIpLayer {
     }
 
     fn warn_if_misconfigured(&self, peer: IpAddr, headers: &HeaderMap) {
-        let Shared { proxies, reporter, last_untrusted, last_missing } = &*self.shared;
-        let is_due = |last: &Mutex<Option<Instant>>| {
-            let mut last = last.lock();
-            let is_due = last.is_none_or(|last| last.elapsed() >= WARN_AT_MOST_EVERY);
-            *last = if is_due { Some(Instant::now()) } else { *last };
-            is_due
+        let Shared { proxies, reporter, last_warnings } = &*self.shared;
+        let warning = match (proxies.contains(peer), headers.contains_key(&proxies.header)) {
+            (false, true) if is_nearby(peer) => {
+                Event::ProxyUntrusted { peer, setting: self.setting }
+            }
+            (true, false) => {
+                let header = proxies.header.to_string();
+                Event::ProxyHeaderMissing { peer, header, setting: self.header_setting }
+            }
+            _ => return,
         };
-        match (proxies.contains(peer), headers.contains_key(&proxies.header)) {
-            (false, true) if is_nearby(peer) && is_due(last_untrusted) => {
-                reporter.emit(&Event::ProxyUntrusted { peer, setting: self.setting });
-            }
-            (true, false) if is_due(last_missing) => {
-                let (header, setting) = (proxies.header.to_string(), self.header_setting);
-                reporter.emit(&Event::ProxyHeaderMissing { peer, header, setting });
-            }
-            _ => {}
+        let mut last = last_warnings.lock();
+        if last.get(warning.name()).is_none_or(|last| last.elapsed() >= WARN_AT_MOST_EVERY) {
+            last.insert(warning.name(), Instant::now());
+            reporter.emit(&warning);
         }
     }
 }
@@ -114,8 +109,7 @@ impl<S> Layer<S> for ClientIpLayer {
     type Service = ClientIpService<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        let layer = self.clone();
-        ClientIpService { inner, layer }
+        ClientIpService { inner, layer: self.clone() }
     }
 }
 
@@ -145,7 +139,7 @@ impl<S: Service<Request<B>>, B> Service<Request<B>> for ClientIpService<S> {
     }
 }
 
-/// From anywhere else, the header is more likely a lie than a forgotten proxy.
+/// From a public address, a forwarding header is more likely a lie than a sign of a forgotten proxy.
 fn is_nearby(peer: IpAddr) -> bool {
     match peer {
         IpAddr::V4(peer) => peer.is_loopback() || peer.is_private(),

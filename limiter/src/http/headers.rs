@@ -8,7 +8,7 @@ use std::{
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header::RETRY_AFTER};
 use bytes::Bytes;
 
-use crate::{Decision, Policy, rules::millis};
+use crate::{Decision, Policy};
 
 const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
 const STATE: HeaderName = HeaderName::from_static("ratelimit");
@@ -66,9 +66,10 @@ fn nearness(decision: &Decision) -> impl PartialOrd {
 }
 
 fn describe(policy: &Policy) -> String {
-    let (name, rate) = (policy.name(), policy.rate());
-    let (limit, window) = (rate.limit(), millis(rate.window()).div_ceil(1000));
-    match rate.burst() {
+    let name = policy.name();
+    let limit = policy.rate().limit();
+    let window = policy.rate().window_millis().div_ceil(1000);
+    match policy.rate().burst() {
         // The draft has no parameter for it, and asks for a vendor's prefix.
         Some(burst) => format!(r#""{name}";q={limit};w={window};catraca-burst={burst}"#),
         None => format!(r#""{name}";q={limit};w={window}"#),

@@ -38,7 +38,7 @@ impl TrustedProxies {
     /// the peer.
     pub fn client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
         let peer = peer.to_canonical();
-        // As bytes, so that rubbish on the left cannot spoil what our proxy appended.
+        // The header is read as bytes, so that a client's rubbish cannot spoil what our proxy appended.
         let entries = (headers.get_all(&self.header).iter().rev())
             .flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','))
             .map(<[u8]>::trim_ascii)
@@ -77,7 +77,7 @@ impl FromStr for TrustedProxies {
     }
 }
 
-/// Of an element of `Forwarded`, as in `proto=https;for=192.0.2.1`. Empty if it has none.
+/// The value of `for` in an element of `Forwarded`, such as `proto=https;for=192.0.2.1`, or nothing.
 fn for_parameter(element: &[u8]) -> &[u8] {
     let mut pairs = element
         .rsplit(|byte| *byte == b';')

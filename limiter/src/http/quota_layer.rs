@@ -89,8 +89,7 @@ impl<S> Layer<S> for QuotaLayer {
     type Service = QuotaService<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        let layer = self.clone();
-        QuotaService { inner, layer }
+        QuotaService { inner, layer: self.clone() }
     }
 }
 

@@ -22,12 +22,12 @@ const DIAL_AT_MOST_EVERY: Duration = Duration::from_millis(100);
 ///
 /// The client's own reconnection is off. It would replay queued commands, and count them late.
 #[derive(Debug)]
-pub(super) struct Link {
+pub(crate) struct Link {
     /// `None` while a connection is expected shortly, so that callers wait for it.
     state: watch::Sender<Option<Result<Arc<Connection>, StoreError>>>,
     epochs_ended: AtomicU32,
     renew: Notify,
-    timeout: Duration,
+    pub timeout: Duration,
 }
 
 impl Link {
@@ -48,7 +48,7 @@ impl Link {
     }
 
     /// Runs `work` on the connection, within the timeout.
-    pub async fn call<T>(
+    pub(super) async fn call<T>(
         &self,
         work: impl AsyncFnOnce(&Connection) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
@@ -78,7 +78,7 @@ impl Link {
         self.renew.notify_one();
     }
 
-    pub async fn keep(&self, mut target: Target) {
+    pub(super) async fn keep(&self, mut target: Target) {
         loop {
             let next_dial = Instant::now() + DIAL_AT_MOST_EVERY;
             let serve = async {

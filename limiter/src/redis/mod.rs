@@ -56,7 +56,7 @@ pub(crate) use self::{
     swap::Swap,
 };
 use self::{link::Link, sentinel::Sentinels, target::Target};
-use crate::{ConfigError, StoreError, background, clock::Clock, report::Reporter, rules::Epoch};
+use crate::{ConfigError, StoreError, background, clock::Clock, report::Reporter};
 
 /// One Redis deployment, as one limiter sees it.
 #[derive(Debug)]
@@ -67,9 +67,8 @@ pub(crate) struct Redis {
     /// How often the whole deployment has been seen to work.
     pub signs_of_life: AtomicU64,
     pub reporter: Arc<Reporter>,
-    link: Link,
+    pub link: Link,
     keys: KeyNames,
-    timeout: Duration,
     clock: Arc<Clock>,
 }
 
@@ -90,7 +89,6 @@ impl Redis {
             thread: background::start_thread("limiter-redis", stop)?,
             link: Link::new(timeout),
             keys,
-            timeout,
             signs_of_life: AtomicU64::new(0),
             clock,
             reporter,
@@ -113,16 +111,9 @@ impl Redis {
         self.thread.spawn(work).unwrap_or_else(thread_ended)
     }
 
+    /// Runs one probe now, on the connection that decisions use.
     pub async fn check(self: &Arc<Self>) -> Result<ServerInfo, StoreError> {
         let redis = Arc::clone(self);
         self.on_own_thread(async move { probe::once(&redis).await }).await
-    }
-
-    pub fn is_connected(&self) -> bool {
-        self.link.is_connected()
-    }
-
-    pub fn epoch(&self) -> Epoch {
-        self.link.epoch()
     }
 }

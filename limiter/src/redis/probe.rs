@@ -11,6 +11,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use super::{Redis, ServerInfo, link::Link, script::Script, target::Target};
 use crate::{Event, StoreError};
 
+const LUA: &str = include_str!("probe.lua");
 const PERIOD: Duration = Duration::from_millis(250);
 const FAILURES_TO_OPEN: u32 = 3;
 const SUCCESSES_TO_CLOSE: u32 = 2;
@@ -24,12 +25,12 @@ struct Findings {
 
 /// The probe has a connection to itself, so it never waits behind decisions.
 pub(super) async fn run(redis: &Redis, target: Target) {
-    let link = Link::new(redis.timeout);
+    let link = Link::new(redis.link.timeout);
     tokio::join!(link.keep(target), watch(redis, &link));
 }
 
 async fn watch(redis: &Redis, link: &Link) {
-    let script = script();
+    let script = Script::new(LUA, &());
     let mut ticks = interval(PERIOD);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut failures = 0_u32;
@@ -69,11 +70,7 @@ async fn watch(redis: &Redis, link: &Link) {
 
 /// One probe, and what the server says of itself.
 pub(super) async fn once(redis: &Redis) -> Result<ServerInfo, StoreError> {
-    Ok(probe(redis, &redis.link, &script(), true).await?.server)
-}
-
-fn script() -> Script {
-    Script::new(include_str!("probe.lua"), &())
+    Ok(probe(redis, &redis.link, &Script::new(LUA, &()), true).await?.server)
 }
 
 /// Writes to every shard.

@@ -89,7 +89,7 @@ impl Script {
         connection: &Connection,
         keys: &[(&Bytes, &impl Arguments)],
     ) -> Result<Vec<Result<Reply, StoreError>>, StoreError> {
-        let epoch = redis.epoch();
+        let epoch = redis.link.epoch();
         let slot = keys.first().map_or(0, |(key, _)| connection.slot(key));
         let text = self.text(connection);
         let reply = match connection.send("EVALSHA", slot, self.command(&text.sha, keys)).await {
@@ -104,10 +104,7 @@ impl Script {
         if let Some(reply) = replies.iter().flatten().next() {
             redis.clock.set(reply.now);
         }
-        match replies.iter().find_map(|reply| fault_of_the_server(reply.as_ref().err()?)) {
-            Some(fault) => Err(fault),
-            None => Ok(replies),
-        }
+        replies.iter().find_map(fault_of_the_server).map_or(Ok(replies), Err)
     }
 
     fn command(&self, script: &Value, keys: &[(&Bytes, &impl Arguments)]) -> Vec<Value> {
@@ -152,8 +149,8 @@ fn read(reply: Value, keys: usize, epoch: Epoch) -> Option<Vec<Result<Reply, Sto
 }
 
 /// Redis 6.2 runs a script until its first write, so a fault of the whole server shows on a key.
-fn fault_of_the_server(error: &StoreError) -> Option<StoreError> {
-    match error {
+fn fault_of_the_server(result: &Result<Reply, StoreError>) -> Option<StoreError> {
+    match result.as_ref().err()? {
         StoreError::BadKey(why) if why.contains("READONLY") => {
             Some(StoreError::Unreachable(why.clone()))
         }

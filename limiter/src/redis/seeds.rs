@@ -34,7 +34,7 @@ impl Seeds {
         }
     }
 
-    /// Those of the URL may be the very nodes that never come back.
+    /// Also remembers the `nodes` that this seed named, since those of the URL may never come back.
     pub fn worked(&self, seed: &Server, nodes: Vec<Server>) {
         let mut all = VecDeque::from([seed.clone()]);
         for node in nodes {

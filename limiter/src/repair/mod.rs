@@ -38,7 +38,7 @@ pub(crate) type Stores = Mutex<Vec<Weak<Store>>>;
 pub(crate) async fn run(redis: Arc<Redis>, stores: Arc<Stores>) {
     let mut down_since = None;
     let mut outages_seen = 0;
-    let mut epoch_seen = redis.epoch();
+    let mut epoch_seen = redis.link.epoch();
     loop {
         sleep(LOOK_EVERY).await;
 
@@ -47,11 +47,11 @@ pub(crate) async fn run(redis: Arc<Redis>, stores: Arc<Stores>) {
             down_since = Some(Instant::now());
             redis.reporter.store_down(redis.breaker.last_cause());
         }
-        if redis.breaker.is_open() || !redis.is_connected() {
+        if redis.breaker.is_open() || !redis.link.is_connected() {
             continue;
         }
 
-        let epoch = redis.epoch();
+        let epoch = redis.link.epoch();
         let is_new_epoch = mem::replace(&mut epoch_seen, epoch) != epoch;
         let stores: Vec<_> = stores.lock().iter().filter_map(Weak::upgrade).collect();
         let repaired = join_all(stores.iter().map(|store| repair(store, is_new_epoch))).await;

@@ -1,7 +1,4 @@
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::SystemTime,
-};
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use super::{
     Event, Outcome,
@@ -9,7 +6,7 @@ use super::{
 };
 use crate::{
     Key, Policy, Source, StoreError,
-    rules::{Answer, Verdict, system_time},
+    rules::{Answer, Millis, Verdict, system_time},
 };
 
 /// One policy's way to the [`Reporter`].
@@ -52,8 +49,7 @@ impl Registration {
     pub fn failure(&self, key: &Key, answer: &Answer, refuses_the_caller: bool) {
         let is_new_lock = answer.verdict == Verdict::JustLocked;
         if is_new_lock {
-            let ends = system_time(answer.retry_at.millis());
-            self.locked(key, answer.lock_step.unwrap_or(0), ends);
+            self.locked(key, answer.lock_step.unwrap_or(0), answer.retry_at.millis());
         }
         // A log-only guard has already counted the attempts that it let into a lock.
         if refuses_the_caller && (is_new_lock || !answer.log_only) {
@@ -61,12 +57,17 @@ impl Registration {
         }
     }
 
-    pub fn locked(&self, key: &Key, step: u32, ends: SystemTime) {
-        let policy = &self.unreported.policy;
-        if !policy.is_log_only() {
-            let policy = policy.name().into();
+    pub fn locked(&self, key: &Key, step: u32, ends: Millis) {
+        if !self.unreported.policy.is_log_only() {
+            let policy = self.unreported.policy.name().into();
+            let ends = system_time(ends);
             self.reporter.emit(&Event::Locked { policy, subject: key.to_string(), step, ends });
         }
+    }
+
+    pub fn unlocked(&self, key: &Key) {
+        let policy = self.unreported.policy.name().into();
+        self.reporter.emit(&Event::Unlocked { policy, subject: key.to_string() });
     }
 
     /// Each count that a full memory drops stands for at least one request that is no longer metered.
@@ -77,7 +78,7 @@ impl Registration {
 
     fn violation(&self, key: &Key, answer: &Answer) {
         if answer.is_violation() {
-            self.unreported.violations.lock().add(key, answer.now.millis());
+            self.unreported.violations.lock().add(key, system_time(answer.now.millis()));
         }
     }
 }

@@ -1,54 +1,46 @@
-use std::collections::HashMap;
+use std::{collections::HashMap, time::SystemTime};
 
 use compact_str::CompactString;
 
 use super::Event;
-use crate::{
-    Key, Policy,
-    rules::{Millis, system_time},
-};
+use crate::{Key, Policy};
 
-/// Beyond this many subjects in one report, the rest are counted together.
-const MOST_SUBJECTS: usize = 200;
+/// Beyond this many keys in one report, the rest are counted together.
+const MOST_KEYS: usize = 200;
 
-/// One policy's refusals since its last report, by key.
+/// One policy's refusals since its last report, by the id of the key. `None` stands for the rest.
 #[derive(Debug, Default)]
-pub(super) struct Violations {
-    by_key: HashMap<CompactString, Streak>,
-    others: Option<Streak>,
-}
+pub(super) struct Violations(HashMap<Option<CompactString>, Refusals>);
 
 #[derive(Debug)]
-struct Streak {
+struct Refusals {
     subject: String,
     count: u64,
-    first: Millis,
-    last: Millis,
+    first: SystemTime,
+    last: SystemTime,
 }
 
 impl Violations {
-    pub fn add(&mut self, key: &Key, now: Millis) {
-        let new =
-            |subject: &str| Streak { subject: subject.into(), count: 0, first: now, last: now };
-        if self.by_key.len() < MOST_SUBJECTS && !self.by_key.contains_key(key.id()) {
-            self.by_key.insert(key.id().into(), new(key.subject()));
+    pub fn add(&mut self, key: &Key, now: SystemTime) {
+        let mut id = Some(key.id.clone());
+        let mut subject = key.subject();
+        if self.0.len() >= MOST_KEYS && !self.0.contains_key(&id) {
+            id = None;
+            subject = "(others)";
         }
-        let streak = match self.by_key.get_mut(key.id()) {
-            Some(streak) => streak,
-            None => self.others.get_or_insert_with(|| new("(others)")),
-        };
-        streak.count += 1;
-        streak.last = streak.last.max(now);
+        let new = || Refusals { subject: subject.into(), count: 0, first: now, last: now };
+        let refusals = self.0.entry(id).or_insert_with(new);
+        refusals.count += 1;
+        refusals.last = refusals.last.max(now);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.by_key.is_empty()
+        self.0.is_empty()
     }
 
     pub fn into_events(self, of: &Policy) -> impl Iterator<Item = Event> {
-        let streaks = self.by_key.into_values().chain(self.others);
-        streaks.map(|Streak { subject, count, first, last }| {
-            let (policy, first, last) = (of.name().into(), system_time(first), system_time(last));
+        self.0.into_values().map(|Refusals { subject, count, first, last }| {
+            let policy = of.name().into();
             match of.is_log_only() {
                 true => Event::WouldRefuse { policy, subject, count, first, last },
                 false => Event::Violation { policy, subject, count, first, last },

@@ -77,12 +77,6 @@ impl Answer {
         }
     }
 
-    /// Turns it into a refusal, which lasts at least until `retry_at`.
-    pub fn refuse_until(&mut self, retry_at: Moment) {
-        self.verdict = Verdict::Refused;
-        self.retry_at = self.retry_at.max(retry_at);
-    }
-
     pub fn is_allowed(&self) -> bool {
         self.log_only || self.verdict == Verdict::Allowed
     }

@@ -41,7 +41,7 @@ impl<A: Algorithm> Record<A> {
             return;
         }
         let known_unlock = self.locks().unlocked_at();
-        self.locks_mut().merge(other, rules, now.millis());
+        self.locks.get_or_insert_default().merge(other, rules, now.millis());
         let unlocked_at = self.locks().unlocked_at();
         if unlocked_at > known_unlock {
             self.count.clear_up_to(unlocked_at);

@@ -5,7 +5,7 @@ use super::{Algorithm, Answer, Call, Locks, Millis, Moment, Rules, Verdict, lock
 pub(crate) struct Record<A> {
     pub count: A,
     /// `None` if there are none. Few keys have any, so this keeps the usual record small.
-    locks: Option<Box<Locks>>,
+    pub(super) locks: Option<Box<Locks>>,
 }
 
 /// What can be done to a key's locks, apart from decisions.
@@ -31,7 +31,7 @@ impl<A: Algorithm> Record<A> {
         let mut answer = self.count.apply(Call { op, ..call }, locks, rules, now);
 
         if answer.verdict == Verdict::JustLocked {
-            self.locks_mut().lock(rules, now.millis());
+            self.locks.get_or_insert_default().lock(rules, now.millis());
         } else if is_locked {
             answer.verdict = Verdict::Refused;
         }
@@ -86,9 +86,5 @@ impl<A: Algorithm> Record<A> {
 
     pub fn locks(&self) -> &Locks {
         self.locks.as_deref().unwrap_or(Locks::NONE)
-    }
-
-    pub(super) fn locks_mut(&mut self) -> &mut Locks {
-        self.locks.get_or_insert_default()
     }
 }

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use self::bucket::{Bucket, units_in};
 use crate::{
     Rate,
-    rules::{Algorithm, Answer, Call, Locks, Millis, Moment, Op, Rules},
+    rules::{Algorithm, Answer, Call, Locks, Millis, Moment, Op, Rules, Verdict},
 };
 
 /// A key that is called at more rates than this forgets the one that it used longest ago.
@@ -27,25 +27,13 @@ pub(crate) struct Gcra {
     buckets: SmallVec<[Bucket; 1]>,
 }
 
-/// How full a key is for calls at one rate, in the units of that rate.
-struct Level {
-    total: f64,
-    /// The most that any one bucket adds to the total.
-    largest_part: f64,
-}
-
 impl Gcra {
-    fn level(&self, rate: Rate, now: Moment) -> Level {
-        let mut level = Level { total: 0.0, largest_part: 0.0 };
-        for bucket in &self.buckets {
-            let part = match bucket.is_for(rate) {
-                true => bucket.level_at(now),
-                false => bucket.carried_over_to(rate, now),
-            };
-            level.total += part;
-            level.largest_part = level.largest_part.max(part);
-        }
-        level
+    /// What each bucket counts for at this rate, in the units of this rate.
+    fn levels(&self, rate: Rate, now: Moment) -> impl Iterator<Item = f64> {
+        self.buckets.iter().map(move |bucket| match bucket.is_for(rate) {
+            true => bucket.level_at(now),
+            false => bucket.carried_over_to(rate, now),
+        })
     }
 
     /// A spend's receipt is the beginning of the bucket that took it.
@@ -82,7 +70,8 @@ impl Algorithm for Gcra {
     fn apply(&mut self, Call { op, rate }: Call, _: &Locks, _: &Rules, now: Moment) -> Answer {
         let full = units_in(rate.capacity(), rate);
         let cost = units_in(op.cost(), rate);
-        let is_granted = matches!(op, Op::Spend(_)) && cost <= full - self.level(rate, now).total;
+        let level: f64 = self.levels(rate, now).sum();
+        let is_granted = matches!(op, Op::Spend(_)) && cost <= full - level;
         let mut answer = Answer::allowed(0, now);
         match op {
             Op::Spend(1..) if is_granted => {
@@ -97,19 +86,21 @@ impl Algorithm for Gcra {
             _ => {}
         }
 
-        // All parts drain at once, so the total falls at least as fast as a single bucket does,
-        // and it is zero when the largest part is.
-        let level = self.level(rate, now);
+        // All buckets drain at once, so their total falls at least as fast as a single bucket does,
+        // and it is zero when the fullest is empty.
+        let level: f64 = self.levels(rate, now).sum();
+        let fullest = self.levels(rate, now).fold(0.0, f64::max);
         let falls_to = |target: f64| {
-            let excess = (level.total - target).min(level.largest_part);
+            let excess = (level - target).min(fullest);
             now.plus_micros((excess / f64::from(rate.limit())).ceil() as u64)
         };
         let point = units_in(1, rate);
-        answer.remaining = ((full - level.total) / point) as u32;
+        answer.remaining = ((full - level) / point) as u32;
         answer.more_at = falls_to(full - (f64::from(answer.remaining) + 1.0) * point);
         answer.resets_at = falls_to(0.0);
-        if !is_granted && cost > full - level.total {
-            answer.refuse_until(falls_to(full - cost));
+        if !is_granted && cost > full - level {
+            answer.verdict = Verdict::Refused;
+            answer.retry_at = falls_to(full - cost);
         }
         answer
     }

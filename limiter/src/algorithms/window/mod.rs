@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use crate::{
     Rate,
-    rules::{Algorithm, Answer, Call, Locks, Millis, Moment, Op, Rules, drop_redundant},
+    rules::{Algorithm, Answer, Call, Locks, Millis, Moment, Op, Rules, Verdict, drop_redundant},
 };
 
 /// The windows that are running for one key. There is usually one. There are more after an outage
@@ -129,7 +129,8 @@ impl Algorithm for Window {
         } else if !fits(self.spent(view)) {
             let too_high =
                 self.tallies.iter().filter(|tally| view.sees(tally) && !fits(tally.count));
-            answer.refuse_until(too_high.map(|tally| view.end_of(tally)).max().unwrap_or(now));
+            answer.verdict = Verdict::Refused;
+            answer.retry_at = too_high.map(|tally| view.end_of(tally)).max().unwrap_or(now);
         }
         answer
     }
