@@ -5,20 +5,20 @@ use std::sync::Arc;
 use anyhow::Context;
 use axum::{
     Router,
-    body::Body,
-    http::{HeaderValue, Request, StatusCode, header},
-    middleware::{from_fn, from_fn_with_state},
+    http::StatusCode,
+    middleware::{from_fn_with_state, map_request, map_request_with_state},
     response::IntoResponse,
 };
 use limiter::http::{ClientIpLayer, QuotaLayer, TrustedProxies};
 use tower::ServiceBuilder;
-use tower_http::{
-    csrf::CsrfLayer, set_header::SetResponseHeaderLayer, timeout::RequestBodyDeadlineLayer,
-};
+use tower_http::csrf::CsrfLayer;
 
 use crate::{
     api, health,
-    http::{Problem, admission, body, request_id},
+    http::{
+        Problem, body,
+        entrance::{Entrance, enter, only_trace},
+    },
     services::Services,
     web::{self, once::Forms},
 };
@@ -29,23 +29,13 @@ pub fn all(
     proxies: TrustedProxies,
     more_pages: Router<Services>,
 ) -> anyhow::Result<Router> {
-    let header = |name, value: Option<&'static str>| {
-        SetResponseHeaderLayer::if_not_present(name, value.map(HeaderValue::from_static))
-    };
-    let hsts = services.site.is_https().then_some("max-age=31536000");
-    let request_id = from_fn_with_state(Arc::new(proxies.clone()), request_id::trace);
+    let entrance = Entrance::new(proxies.clone(), services.site.is_https());
+    let health = health::routes().layer(from_fn_with_state(Arc::clone(&entrance), only_trace));
     let client_ip = ClientIpLayer::new(&services.limiter, proxies)
         .setting_name("TRUSTED_PROXIES")
         .header_setting_name("CLIENT_IP_HEADER");
-    let entrance = ServiceBuilder::new()
-        .layer(request_id.clone())
-        .layer(header(header::CACHE_CONTROL, Some("no-store")))
-        .layer(header(header::X_CONTENT_TYPE_OPTIONS, Some("nosniff")))
-        .layer(header(header::STRICT_TRANSPORT_SECURITY, hsts))
-        .layer(RequestBodyDeadlineLayer::new(body::DEADLINE))
-        .map_request(|request: Request<_>| request.map(Body::new))
-        .layer(from_fn_with_state(Arc::default(), admission::admit))
-        .layer(client_ip);
+    let entrance =
+        ServiceBuilder::new().layer(from_fn_with_state(entrance, enter)).layer(client_ip);
     let same_origin = CsrfLayer::new()
         .add_trusted_origin(services.site.link(""))
         .context("PUBLIC_URL")?
@@ -57,10 +47,10 @@ pub fn all(
     let api = api::routes(services).layer(
         ServiceBuilder::new()
             .layer(entrance.clone())
-            .layer(from_fn_with_state(Arc::clone(services), api::identify))
+            .layer(map_request_with_state(Arc::clone(services), api::identify))
             .layer(QuotaLayer::new(services.limits.api.clone()))
             .layer(same_origin.clone())
-            .layer(from_fn(body::refuse_if_not_received)),
+            .layer(map_request(body::refuse_if_not_received)),
     );
     let documentation = web::api_docs::routes(&api::document(&services.limits), &services.site);
     let pages = web::routes().merge(documentation).merge(more_pages);
@@ -71,11 +61,11 @@ pub fn all(
             .layer(from_fn_with_state(Arc::clone(services), web::show_problems))
             .layer(entrance)
             .layer(same_origin)
-            .layer(from_fn(body::refuse_if_not_received))
+            .layer(map_request(body::refuse_if_not_received))
             .layer(from_fn_with_state(Forms::new(Arc::clone(services))?, web::once::act_once))
             // Again, so that what is kept of a post is a page.
             .layer(from_fn_with_state(Arc::clone(services), web::show_problems))
             .layer(from_fn_with_state(Arc::clone(services), web::refuse_stale_tabs)),
     );
-    Ok(api.merge(pages).merge(health::routes().layer(request_id)).with_state(Arc::clone(services)))
+    Ok(api.merge(pages).merge(health).with_state(Arc::clone(services)))
 }

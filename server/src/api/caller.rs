@@ -3,8 +3,6 @@
 use axum::{
     extract::{FromRequestParts, Request, State},
     http::{HeaderMap, StatusCode, request::Parts},
-    middleware::Next,
-    response::Response,
 };
 use axum_extra::headers::{Authorization, HeaderMapExt, authorization::Bearer};
 
@@ -19,11 +17,7 @@ use crate::{
 pub struct Caller(pub Actor);
 
 /// With no credential or a bad one, it leaves no key, and the limit uses the client's address.
-pub async fn identify(
-    State(services): State<Services>,
-    mut request: Request,
-    next: Next,
-) -> Response {
+pub async fn identify(State(services): State<Services>, mut request: Request) -> Request {
     match actor(&services, request.headers()).await {
         Ok(None) => {}
         Ok(Some(actor)) => {
@@ -33,7 +27,7 @@ pub async fn identify(
         // The call is still counted, and fails only if it needs a caller.
         Err(error) => drop(request.extensions_mut().insert(Problem::from(error))),
     }
-    next.run(request).await
+    request
 }
 
 /// One query at most, and none without a credential.

@@ -1,22 +1,19 @@
 //! Every body is read whole before any handler runs, so that all routes have the same bounds.
 
-use std::{error::Error, time::Duration};
+use std::time::Duration;
 
 use axum::{
     body::{Body, Bytes, HttpBody, to_bytes},
     extract::Request,
     http::StatusCode,
-    middleware::Next,
-    response::Response,
 };
 use http_body_util::BodyExt;
 use tokio::{sync::Semaphore, time::timeout};
-use tower_http::timeout::TimeoutError;
 
 use super::Problem;
 use crate::error::Fault;
 
-pub const DEADLINE: Duration = Duration::from_secs(10);
+const DEADLINE: Duration = Duration::from_secs(10);
 const MOST_KIB: usize = 64;
 /// A note has 10,000 characters, and one can take 12 bytes, both in a form and in JSON.
 const MOST_KIB_OF_A_NOTE: usize = 128;
@@ -34,7 +31,10 @@ pub(super) async fn receive(request: Request, room: &Semaphore) -> Request {
     }
     let (mut parts, mut body) = request.into_parts();
     let is_note = matches!(parts.uri.path(), "/notifications" | "/api/v1/notifications");
-    match read(&mut body, if is_note { MOST_KIB_OF_A_NOTE } else { MOST_KIB }, room).await {
+    let most_kib = if is_note { MOST_KIB_OF_A_NOTE } else { MOST_KIB };
+    let too_slow =
+        |_| Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "The body took over 10 seconds."));
+    match timeout(DEADLINE, read(&mut body, most_kib, room)).await.unwrap_or_else(too_slow) {
         Ok(bytes) => Request::from_parts(parts, bytes.into()),
         Err(problem) => {
             // Closing a socket with unread data resets it, and the sender would never see the
@@ -47,10 +47,10 @@ pub(super) async fn receive(request: Request, room: &Semaphore) -> Request {
     }
 }
 
-pub async fn refuse_if_not_received(mut request: Request, next: Next) -> Result<Response, Problem> {
+pub async fn refuse_if_not_received(mut request: Request) -> Result<Request, Problem> {
     match request.extensions_mut().remove() {
         Some(NotReceived(problem)) => Err(problem),
-        None => Ok(next.run(request).await),
+        None => Ok(request),
     }
 }
 
@@ -69,7 +69,9 @@ pub fn field(form: &[u8], name: &str) -> Option<String> {
 
 async fn read(body: &mut Body, most_kib: usize, room: &Semaphore) -> Result<Vec<u8>, Problem> {
     let take = |bytes: usize| room.try_acquire_many(bytes as u32).map_err(|_| Fault::Busy);
-    let (mut bytes, mut held) = (Vec::new(), take(0)?);
+    let cut_short = |_| Problem::new(StatusCode::BAD_REQUEST, "The body was cut short.");
+    let mut bytes = Vec::new();
+    let mut held = take(0)?;
     while bytes.len() as u64 + body.size_hint().lower() <= most_kib as u64 * 1024 {
         if body.is_end_stream() {
             return Ok(bytes);
@@ -84,11 +86,4 @@ async fn read(body: &mut Body, most_kib: usize, room: &Semaphore) -> Result<Vec<
         "The request's body is over {most_kib} KiB. Nothing was stored: go back and shorten it."
     );
     Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail))
-}
-
-fn cut_short(error: axum::Error) -> Problem {
-    match error.source().is_some_and(|source| source.is::<TimeoutError>()) {
-        true => Problem::new(StatusCode::REQUEST_TIMEOUT, "The body took over 10 seconds."),
-        false => Problem::new(StatusCode::BAD_REQUEST, "The body was cut short."),
-    }
 }

@@ -1,12 +1,12 @@
 //! What the pages and the API share: middleware, errors, cookies and extractors.
 
-pub mod admission;
 pub mod body;
 pub mod cookies;
+pub mod entrance;
 mod extract;
 mod listen;
 mod problem;
-pub mod request_id;
+mod request_id;
 
 pub use self::{
     extract::{Form, Json, Path, Query, current_session},

@@ -1,11 +1,10 @@
 //! Gives each request an id, which is in its answer and in every log line that it causes.
 
-use std::{net::SocketAddr, sync::Arc, time::Instant};
+use std::{net::SocketAddr, time::Instant};
 
 use axum::{
-    extract::{ConnectInfo, MatchedPath, Request, State},
+    extract::{ConnectInfo, MatchedPath, Request},
     http::{HeaderName, HeaderValue},
-    middleware::Next,
     response::Response,
 };
 use limiter::http::TrustedProxies;
@@ -16,23 +15,22 @@ use crate::telemetry::{EVENTS, REQUESTS};
 const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const MOST_BYTES: usize = 200;
 
-pub async fn trace(
-    State(proxies): State<Arc<TrustedProxies>>,
+/// Has `answer` answer the request, within a span that holds the id.
+pub async fn trace<F: Future<Output = Response>>(
+    proxies: &TrustedProxies,
     request: Request,
-    next: Next,
+    answer: impl FnOnce(Request) -> F,
 ) -> Response {
-    let id = of_the_proxy(&proxies, &request)
+    let id = of_the_proxy(proxies, &request)
         .map_or_else(|| hex::encode(rand::random::<[u8; 12]>()), Into::into);
     // With the events' target, since `RUST_LOG` cannot switch that off.
     let span = tracing::info_span!(target: EVENTS, "request", request_id = id);
     // The route's pattern and not its path, which may hold a link's secret.
-    let (method, route, start) = (
-        request.method().clone(),
-        request.extensions().get::<MatchedPath>().cloned(),
-        Instant::now(),
-    );
+    let route = request.extensions().get::<MatchedPath>().cloned();
+    let method = request.method().clone();
+    let start = Instant::now();
 
-    let mut response = next.run(request).instrument(span.clone()).await;
+    let mut response = answer(request).instrument(span.clone()).await;
     tracing::debug!(
         target: REQUESTS,
         parent: &span,

@@ -1,0 +1,75 @@
+//! What every request goes through first. It gets an id, its body is received, and it is let in only
+//! if the server has room for it. This is one middleware, since each costs every request some copying.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    extract::{Request, State},
+    http::{
+        HeaderValue,
+        header::{CACHE_CONTROL, STRICT_TRANSPORT_SECURITY, X_CONTENT_TYPE_OPTIONS},
+    },
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use limiter::{http::TrustedProxies, per_request};
+use tokio::{sync::Semaphore, time::timeout};
+
+use super::{Problem, body, request_id};
+use crate::error::Fault;
+
+const MOST_IN_FLIGHT: usize = 1024;
+const MOST_BYTES_OF_UNFINISHED_BODIES: usize = 16 * 1024 * 1024;
+
+/// Longer than all the waits of a sign-in together, so only a database that hangs meets it.
+const DEADLINE: Duration = Duration::from_secs(45);
+
+pub struct Entrance {
+    proxies: TrustedProxies,
+    is_https: bool,
+    places: Semaphore,
+    bytes: Semaphore,
+}
+
+impl Entrance {
+    pub fn new(proxies: TrustedProxies, is_https: bool) -> Arc<Self> {
+        let places = Semaphore::new(MOST_IN_FLIGHT);
+        let bytes = Semaphore::new(MOST_BYTES_OF_UNFINISHED_BODIES);
+        Arc::new(Self { proxies, is_https, places, bytes })
+    }
+
+    /// A request takes a place only once its body is in, so slow senders hold none.
+    async fn admit(&self, request: Request, next: Next) -> Result<Response, Problem> {
+        let request = body::receive(request, &self.bytes).await;
+        let _place = self.places.try_acquire().map_err(|_| Fault::Busy)?;
+        Ok(timeout(DEADLINE, per_request(next.run(request))).await.map_err(|_| Fault::Busy)?)
+    }
+}
+
+pub async fn enter(
+    State(entrance): State<Arc<Entrance>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let admit = async |request| entrance.admit(request, next).await.into_response();
+    let mut response = request_id::trace(&entrance.proxies, request, admit).await;
+
+    let mut unless_set = |name, value| {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    };
+    unless_set(CACHE_CONTROL, "no-store");
+    unless_set(X_CONTENT_TYPE_OPTIONS, "nosniff");
+    if entrance.is_https {
+        unless_set(STRICT_TRANSPORT_SECURITY, "max-age=31536000");
+    }
+    response
+}
+
+/// For the health checks, which get an id but are never turned away.
+pub async fn only_trace(
+    State(entrance): State<Arc<Entrance>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    request_id::trace(&entrance.proxies, request, |request| next.run(request)).await
+}
