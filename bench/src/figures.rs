@@ -65,6 +65,8 @@ pub enum Figure {
     InMemory,
     #[strum(to_string = "… on two threads")]
     InMemoryOnTwoThreads,
+    #[strum(to_string = "… on one, with the keys shuffled")]
+    InMemoryShuffled,
     #[strum(to_string = "An axum route with no Redis, a second, beside tower-governor")]
     Layer,
     #[strum(to_string = "`GET /api/v1/policies` a second, beside Express in one process")]
@@ -130,6 +132,7 @@ pub fn ratios(median: impl Fn(Figure, Who) -> Option<f64>) -> Vec<(String, Optio
         ("One caller's time, to rate-limiter-flexible", to_peer(OneCaller, OneCaller), Goal::None),
         ("Memory store's time, to governor", to_peer(InMemory, InMemory), AtMost(1.3)),
         ("… on two threads", to_peer(InMemoryOnTwoThreads, InMemoryOnTwoThreads), AtMost(1.3)),
+        ("… on one, with the keys shuffled", to_peer(InMemoryShuffled, InMemoryShuffled), Goal::None),
         ("Requests a second with no Redis, to tower-governor", to_peer(Layer, Layer), Goal::None),
         ("Requests a second, to Express in one process", to_peer(Http, Http), AtLeast(8.0)),
         ("… to Express on every core", to_peer(Http, ExpressOnEveryCore), Goal::None),

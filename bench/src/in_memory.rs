@@ -18,23 +18,32 @@ const PASSES: usize = 30;
 
 pub fn round(samples: &mut Samples) -> Result<()> {
     let names: Vec<_> = (0..KEYS).map(|n| address(n, KEYS).to_string()).collect();
-    let keys: Vec<_> = names.iter().map(Key::new).collect();
 
     let quota = Limiter::builder().start()?.quota(Policy::new(
         "api",
         no_limit().parse()?,
         Outage::Allow,
     ))?;
-    let ours = |key: &Key| {
-        let decision = quota.consume(key).now_or_never();
-        decision.is_some_and(|decision| decision.is_allowed() && decision.source() == Source::Local)
+    let ours = async |key: &Key| {
+        let decision = quota.consume(key).await;
+        decision.is_allowed() && decision.source() == Source::Local
     };
     let governor = RateLimiter::keyed(governor::Quota::per_hour(NonZeroU32::MAX));
-    let peer = |name: &String| governor.check_key(name).is_ok();
+    let peer = async |name: &String| governor.check_key(name).is_ok();
 
-    for (figure, threads) in [(Figure::InMemory, 1), (Figure::InMemoryOnTwoThreads, 2)] {
-        samples.add(figure, Who::Ours, nanoseconds_each(&keys, threads, ours)?);
-        samples.add(figure, Who::Peer, nanoseconds_each(&names, threads, peer)?);
+    // governor keeps each key's text in an allocation of its own. While the keys come in the order in
+    // which they were first seen, the processor fetches those ahead of time.
+    let mut order: Vec<_> = names.iter().collect();
+    fastrand::shuffle(&mut order);
+    let shuffled: Vec<_> = order.into_iter().cloned().collect();
+    for (figure, threads, names) in [
+        (Figure::InMemory, 1, &names),
+        (Figure::InMemoryOnTwoThreads, 2, &names),
+        (Figure::InMemoryShuffled, 1, &shuffled),
+    ] {
+        let keys: Vec<_> = names.iter().map(Key::new).collect();
+        samples.add(figure, Who::Ours, nanoseconds_each(&keys, threads, &ours)?);
+        samples.add(figure, Who::Peer, nanoseconds_each(names, threads, &peer)?);
     }
     Ok(())
 }
@@ -43,18 +52,28 @@ pub fn round(samples: &mut Samples) -> Result<()> {
 fn nanoseconds_each<K: Sync>(
     keys: &[K],
     threads: usize,
-    decide: impl Fn(&K) -> bool + Sync,
+    decide: &(impl AsyncFn(&K) -> bool + Sync),
 ) -> Result<f64> {
-    ensure!(keys.iter().all(&decide), "a decision was refused or unmetered");
-    let decisions = PASSES * keys.len();
-    let run = |thread| {
-        keys.iter().cycle().skip(thread * keys.len() / threads).take(decisions).all(&decide)
+    let all_pass = |first: usize, decisions: usize| {
+        let run = async {
+            let mut all_pass = true;
+            for key in keys.iter().cycle().skip(first).take(decisions) {
+                all_pass &= decide(key).await;
+            }
+            all_pass
+        };
+        run.now_or_never() == Some(true)
     };
+    ensure!(all_pass(0, keys.len()), "a decision was refused or unmetered");
+
+    let decisions = PASSES * keys.len();
     let start = Instant::now();
-    let all_allowed = thread::scope(|scope| {
-        let running: Vec<_> = (0..threads).map(|thread| scope.spawn(move || run(thread))).collect();
-        running.into_iter().all(|thread| thread.join().unwrap_or(false))
-    });
-    ensure!(all_allowed, "a decision was refused or unmetered");
+    thread::scope(|scope| {
+        let run = |thread| scope.spawn(move || all_pass(thread * keys.len() / threads, decisions));
+        for thread in (0..threads).map(run).collect::<Vec<_>>() {
+            ensure!(thread.join().unwrap_or(false), "a decision was refused or unmetered");
+        }
+        Ok(())
+    })?;
     Ok(start.elapsed().as_nanos() as f64 / decisions as f64)
 }
