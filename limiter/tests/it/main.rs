@@ -20,6 +20,7 @@ mod rates;
 mod redis;
 mod released_5b2ee46;
 mod released_ed9b015;
+mod repair;
 mod smooth;
 mod support;
 mod upgrade;

@@ -235,3 +235,27 @@ async fn an_unlock_replaces_a_bad_key() {
         assert_eq!(admitted(quota, &ana(), 1).await, 1);
     }
 }
+
+/// Both forms hold 30 points at `1/1h burst 100`, and 400 at `1/1d burst 1000`. They are dated 2096,
+/// which a limiter reads as "just now".
+#[tokio::test]
+async fn both_forms_of_g1_with_further_buckets_are_read_whole() {
+    let packed = "return redis.call('SET', KEYS[1], 'b'
+        .. struct.pack('<dddddddd', 4e15, 4e15, 30 * 36e8, 0, 0, 1, 36e5, 41e11)
+        .. struct.pack('<d', 100)
+        .. struct.pack('<dddddddd', 4e15, 4e15, 400 * 864e8, 0, 0, 1, 864e5, 1000))";
+    let json = r#"{
+        "bucket": {"began":4000000000000000,"at":4000000000000000,"level":108000000000,
+            "drained":0,"refunded":0,"limit":1,"window":3600000,"burst":100},
+        "further_buckets": [{"began":4000000000000000,"at":4000000000000000,"level":34560000000000,
+            "drained":0,"refunded":0,"limit":1,"window":86400000,"burst":1000}]}"#;
+    let redis = Redis::start().await.unwrap();
+    redis.expect_ok(&["EVAL", packed, "1", "limiter:g1:smooth:packed"]).await.unwrap();
+    redis.expect_ok(&["SET", "limiter:g1:smooth:json", json]).await.unwrap();
+
+    let quota = Instance::on(&redis.url()).quota("smooth", "1/1d burst 1000", Outage::Allow);
+    for key in ["packed", "json"].map(Key::new) {
+        assert_eq!(quota.consume(&key).await.remaining(), Some(569), "{key}");
+        assert_eq!(left(&quota, &key).await, 569, "{key}");
+    }
+}
