@@ -19,8 +19,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// Counts failures, and locks a key that has too many. Made by
 /// [`Limiter::guard`](crate::Limiter::guard), and cheap to clone.
 ///
-/// A point is reserved *before* the work, so a burst of guesses gets no more than the limit, and
-/// only failures keep theirs, so a burst of right answers is never locked.
+/// A point is reserved *before* the work, so a burst of guesses gets no more than the limit.
+/// Only a failure uses the point up, so a burst of right answers is never locked.
 #[derive(Clone, Debug)]
 pub struct Guard {
     pub(crate) counter: Arc<Counter>,

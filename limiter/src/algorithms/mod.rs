@@ -6,8 +6,8 @@
 //! | `wire.rs` | the form of its records in Redis, which implements [`Wire`](crate::rules::Wire) |
 //! | `decide.lua` | the script that changes a record in Redis as the rule would |
 //!
-//! A script only stores. It replies with the value that it found, and the rule then works the answer
-//! out from that value. Turning figures into text is slow in Lua, and a refusal needs none this way.
+//! A script applies the call, but returns no verdict. It returns the value that it found, and the rule
+//! works the answer out from that. Lua formats numbers slowly, and this way a refusal formats none.
 //! `tests/lua.rs` checks that each script stores what its rule computes.
 
 mod gcra;

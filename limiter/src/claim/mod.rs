@@ -18,7 +18,7 @@ pub use self::{
 };
 use crate::{Decision, Key, Policy, Rate, counter::Counter, per_request, rate::LONGEST, rules::Op};
 
-/// How many callers in this process can wait for one key. Any more are refused at once.
+/// How many callers in this process can wait for one key. Any more get one try, and do not wait.
 const MOST_WAITING_ON_A_KEY: usize = 10_000;
 
 /// A request for points from one quota or several. Made by [`Quota::claim`](crate::Quota::claim),
@@ -73,9 +73,9 @@ impl Claim {
     /// Like [`spend`](Self::spend), but waits for a turn. It gives up as soon as it knows that the
     /// turn is more than `longest` away.
     ///
-    /// Callers in one process who wait for the same first key go in the order in which they came.
-    /// Waiting spends nothing. A caller that is cancelled while its call is on the way to Redis may
-    /// have spent that one turn.
+    /// Callers in one process who wait for the same first key go in the order in which they came,
+    /// apart from a last try when their time is up. Waiting spends nothing. A caller that is cancelled
+    /// while its call is on the way to Redis may have spent that one turn.
     pub async fn wait(self, longest: Duration) -> Result<Charge, Refusal> {
         let deadline = Instant::now() + longest.min(LONGEST);
         let Part { counter, key, .. } = &self.parts[0];

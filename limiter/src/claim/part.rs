@@ -61,8 +61,8 @@ impl Part {
         Answered { part: self, answer, counted, epoch }
     }
 
-    /// As [`ask`](Self::ask), for one limit of several. The points are refunded if the guard is dropped.
-    /// They are also refunded if this future is dropped while Redis has the spend.
+    /// As [`ask`](Self::ask), for one limit of several. The points are refunded if the result is dropped
+    /// without being unwrapped, or if this future is dropped while Redis has the spend.
     pub async fn ask_revocably(self, op: fn(u32) -> Op) -> ScopeGuard<Answered, fn(Answered)> {
         let refund: fn(Answered) = |mut answered| {
             let thread = answered.part.counter.thread();
@@ -85,7 +85,7 @@ impl Part {
 impl Answered {
     /// Spends or refunds the difference between what was counted and `actual`.
     async fn settle(&mut self, actual: u32) {
-        // A log-only limit that would have refused would never have seen the work.
+        // A limit that refused has nothing to settle, even if it is log-only and the work went ahead.
         if self.answer.verdict != Verdict::Allowed || actual == self.counted {
             return;
         }

@@ -1,4 +1,7 @@
 //! The path of every decision: the refusal cache, then Redis, then the outage mode.
+//!
+//! The breaker is open while a probe finds Redis down. A call that times out is not sent again, but
+//! Redis may have run it, so it can count both there and in memory.
 
 use super::Counter;
 use crate::{
@@ -22,6 +25,7 @@ impl Counter {
             return answer;
         }
         if request::gave_up_on(redis) {
+            // An earlier call of this `per_request` has waited in vain already.
             return self.fall_back(key, call);
         }
         match decisions.call(key.id(), call).await {

@@ -2,8 +2,8 @@
 
 use super::Setup;
 use crate::rules::{
-    Algorithm, Answer, Call, Epoch, LockChange, Locks, Millis, Moment, Op, Record, Reply, Rules,
-    Source, Stored, Verdict, Wire,
+    Algorithm, Answer, Call, Epoch, HoldId, LockChange, Locks, Millis, Moment, Op, Record, Reply,
+    Rules, Source, Stored, Verdict, Wire,
 };
 
 #[derive(Debug, Default)]
@@ -31,8 +31,8 @@ pub(crate) struct RepairPlan {
 }
 
 impl<A: Wire> Entry<A> {
-    /// Applies a call to what Redis `found` before it ran that call. Also returns whether Redis lacks
-    /// something that this copy has.
+    /// Applies a call to what Redis `found` before it ran that call. Also returns whether the key needs
+    /// a repair, because Redis lacks something of this copy or the count is out of sync.
     pub fn learn(
         &mut self,
         found: &Record<A>,
@@ -41,9 +41,9 @@ impl<A: Wire> Entry<A> {
         rules: &Rules,
     ) -> (Answer, bool) {
         let mut record = self.combined_with(found, reply, rules);
-        let needs_repair = differs(&record, found) || !self.is_in_sync(reply.epoch);
+        let needs_repair = differs(&record, found) || self.synced_in != Some(reply.epoch);
         let answer = Answer { source: Source::Redis, ..record.apply(call, rules, reply.now) };
-        self.keep(record, call.op, rules);
+        self.keep(record, call.op.hold(), rules);
         (answer, needs_repair)
     }
 
@@ -55,14 +55,14 @@ impl<A: Wire> Entry<A> {
         rules: &Rules,
     ) -> RepairPlan {
         let mut record = self.combined_with(found, reply, rules);
-        self.keep(record.clone(), Op::Show, rules);
+        self.keep(record.clone(), None, rules);
         if let Some(change) = change {
             record.change_locks(change, rules, reply.now);
         }
         let adds_something = record != *found;
-        // The higher of two counts has hidden the other, and nobody knows whose points it holds. A
-        // refund could now free another caller's points, so the outage loses that refund instead.
-        if !self.is_in_sync(reply.epoch) {
+        // A merge keeps only the higher count, which may lack any given spend. Refunding that spend
+        // would free another caller's points, so no spend from before the merge can be refunded.
+        if self.synced_in != Some(reply.epoch) {
             record.count.void_receipts();
         }
         let write = (record != *found).then(|| A::encode(&record, found, rules, reply.now));
@@ -82,7 +82,7 @@ impl<A: Wire> Entry<A> {
         }
     }
 
-    /// What Redis found, together with whatever only this copy knows.
+    /// What Redis found, merged with whatever only this copy knows.
     fn combined_with(&mut self, found: &Record<A>, reply: &Reply, rules: &Rules) -> Record<A> {
         self.record.advance_to(rules, reply.now);
         if self.record.count == A::default() {
@@ -92,8 +92,8 @@ impl<A: Wire> Entry<A> {
             self.synced_in = None;
         }
         let mut record = found.clone();
-        if A::HAS_REFUNDS && self.is_in_sync(reply.epoch) {
-            // Redis's count stands even if it is lower, since that comes from a refund.
+        if self.synced_in == Some(reply.epoch) {
+            // Redis has all of our count. If its own is lower, there was a refund or this reply is late.
             record.merge_locks(self.record.locks(), rules, reply.now);
         } else {
             record.merge(&self.record, rules, reply.now);
@@ -101,21 +101,17 @@ impl<A: Wire> Entry<A> {
         record
     }
 
-    /// Without refunds there are no receipts to void, so it does not matter where a count has been.
-    fn is_in_sync(&self, epoch: Epoch) -> bool {
-        !A::HAS_REFUNDS || self.synced_in == Some(epoch)
-    }
-
-    fn keep(&mut self, mut record: Record<A>, op: Op, rules: &Rules) {
+    /// Makes `record` the copy, without what this process need not keep.
+    fn keep(&mut self, mut record: Record<A>, hold: Option<HoldId>, rules: &Rules) {
         match rules.keeps_counts {
-            true => record.count.keep_own_holds(&self.record.count, op),
+            true => record.count.keep_own_holds(&self.record.count, hold),
             false => record.count = A::default(),
         }
         self.record = record;
     }
 }
 
-/// An unlock that has nothing left to cancel makes no difference.
+/// Compares counts and locks. An unlock matters only by what it has cancelled of those.
 fn differs<A: Algorithm>(record: &Record<A>, found: &Record<A>) -> bool {
     record.count != found.count || record.locks().spans != found.locks().spans
 }
@@ -129,7 +125,7 @@ impl<A: Algorithm> Entry<A> {
         }
         let now = self.after_last_unlock(now);
         match setup.shared_by {
-            // A receipt is for the whole count, so the share gets no refund.
+            // A receipt matches `record` and not `own_share`, so only that is refunded.
             Some(instances) if !matches!(call.op, Op::Refund(..)) => {
                 self.decide_with_share(call, instances, &setup.rules, now)
             }
@@ -137,7 +133,8 @@ impl<A: Algorithm> Entry<A> {
         }
     }
 
-    /// A count that began in the same millisecond as an unlock could not be told from one before it.
+    /// A count must be dated after the last unlock, or a merge would cancel it. An unlock can be dated
+    /// now, or slightly ahead. One that is over a second ahead comes from a wrong clock, and is ignored.
     fn after_last_unlock(&self, now: Moment) -> Moment {
         let unlocked_at = self.record.locks().unlocked_at();
         let is_just_now = (now.millis()..now.millis() + 1000).contains(&unlocked_at);

@@ -1,4 +1,4 @@
-//! What a process keeps for itself. Everything here has a fixed cap.
+//! What a process keeps for itself: copies of keys, recent refusals, and lines of waiting callers.
 
 mod backlog;
 mod entry;

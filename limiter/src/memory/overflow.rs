@@ -15,7 +15,7 @@ use crate::rules::{Algorithm, Moment};
 
 const OVERFLOW_COUNTERS: usize = 1024;
 
-/// Counters that are shared by the keys which do not fit. They are never written back.
+/// Counters that are shared by the keys which do not fit. They exist in this process only.
 #[derive(Debug, Default)]
 pub(super) struct Overflow<A> {
     /// They are made when the first key needs one.
@@ -37,10 +37,10 @@ impl<A: Algorithm> Overflow<A> {
     }
 }
 
-/// Drops the smallest counts, and never a lock, until a [batch](Table::batch) of new keys would fit.
+/// Drops the smallest counts, and never a lock, until an eighth of the ordinary room is free.
 /// It takes counts of up to 1 point first, then of up to 2, 4 and so on. Returns how many it dropped.
 pub(super) fn drop_smallest<A: Algorithm>(table: &Table<Entry<A>>, now: Moment) -> usize {
-    let wanted = table.batch().saturating_sub(table.free(Room::Ordinary));
+    let wanted = table.sweep_step().saturating_sub(table.free(Room::Ordinary));
     let mut dropped = 0;
     let mut most_points = 1_u64;
     while dropped < wanted && most_points <= 1 << u32::BITS {

@@ -66,8 +66,8 @@ impl<A: Wire> Records<A> {
         let decide = |entry: &mut Entry<A>| entry.decide(call, &self.setup, now);
         let mut new = Entry::default();
         if self.overflow.is_in_use() {
-            // The key may have been counted there, so it takes that count along, and it stays for as
-            // long as that counter is locked. Otherwise, getting room would give it a fresh start.
+            // The key may have been counted there, and getting room must not give it a fresh start. So
+            // it inherits that counter's count, and goes on using the counter while that is locked.
             let mut shared = self.overflow.counter_of(id);
             if shared.record.locks().running(now.millis()).is_some() {
                 return Some(decide(&mut shared));
@@ -75,7 +75,7 @@ impl<A: Wire> Records<A> {
             new = shared.copy_counts();
         }
         self.make_room(now);
-        // Even if this call locks the key, or a flood of new keys could fill the room for locks.
+        // It is always the ordinary room, so that a flood of new keys cannot fill the room for locks.
         let room_for = |entry: &Entry<A>| self.is_live(entry, now).then_some(Room::Ordinary);
         self.table.with_or_insert(id, new, decide, room_for).ok().or_else(|| {
             let overflows = self.setup.when_full == WhenFull::Overflow;

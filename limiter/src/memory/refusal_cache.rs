@@ -7,7 +7,7 @@ use crate::rules::{Answer, Call, Source, Verdict, millis};
 const KEEP_FOR: Duration = Duration::from_secs(1);
 const CAP: usize = 10_000;
 
-/// Keys that Redis has just refused, so that a flood on one key costs Redis one call a second.
+/// Keys that Redis has just refused, so that a flood of equal calls costs Redis one call a second.
 ///
 /// Its times are the limiter's `uptime`, which unlike Redis's clock never goes back. A refusal is
 /// repeated only for the same cost at the same rate, and while the number of `outages` is the same.

@@ -22,8 +22,8 @@ pub(super) struct Table<V> {
     last_sweep: Mutex<Sweep>,
 }
 
-/// A table has two rooms, each with its own cap. A flood of new keys then crowds out no lock, and
-/// many locks crowd out no new key.
+/// A table has two rooms, each with its own cap, and a key stays in the one that it was first put in. A
+/// flood of new keys then keeps out no lock from elsewhere, and such locks keep out no new key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Room {
     Ordinary,
@@ -103,12 +103,12 @@ impl<V> Table<V> {
 
     /// Call this before an insertion. It runs `sweep`, which is to remove what can go, if a room is
     /// full or the table has doubled since the last sweep. A sweep reads every entry, so the next one
-    /// also waits for a second to pass, or for a [batch](Self::batch) of new keys.
+    /// also waits for a second to pass, or for the table to grow by [`Self::sweep_step`].
     pub fn sweep_if_due(&self, now: Millis, sweep: impl FnOnce()) {
         let mut last = self.last_sweep.lock();
         let is_full = self.free(Room::Ordinary) == 0 || self.free(Room::ForLocks) == 0;
         let has_waited = now.abs_diff(last.at) >= SWEEP_A_CROWDED_TABLE_EVERY
-            || self.len() >= last.entries_left + self.batch();
+            || self.len() >= last.entries_left + self.sweep_step();
         if (is_full || self.len() > 2 * last.entries_left) && has_waited {
             sweep();
             *last = Sweep { at: now, entries_left: self.len() };
@@ -116,7 +116,7 @@ impl<V> Table<V> {
     }
 
     /// An eighth of the ordinary room.
-    pub fn batch(&self) -> usize {
+    pub fn sweep_step(&self) -> usize {
         (self.caps[Room::Ordinary as usize] / 8).max(1)
     }
 

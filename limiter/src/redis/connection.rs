@@ -101,7 +101,7 @@ impl Connection {
         let command = CustomCommand::new_static(command, ClusterHash::Custom(slot), false);
         let answer = self.unless_closed(self.client.custom(command, arguments)).await;
         answer.map_err(|error| match error.kind() {
-            // Behind the same address there may be a primary again, but not behind this socket.
+            // This node is now a replica. Connecting again may find the new primary.
             _ if error.details().starts_with("READONLY") => unreachable(error),
             ErrorKind::Unknown | ErrorKind::InvalidArgument => {
                 StoreError::Refused(error.details().into())

@@ -24,7 +24,7 @@ impl Keyspace {
     /// Only the limiter's own thread may call this.
     pub async fn run(&self, batch: &[(&str, &impl Arguments)]) -> Vec<Result<Reply, StoreError>> {
         let names = self.redis.keys.of(&self.name, batch.iter().map(|(id, _)| *id));
-        // These are set as each slot answers, so a slot that fails or hangs fails only its own keys.
+        // These are set as each slot answers, so they stand even if another slot fails or hangs.
         let results: Vec<_> = batch.iter().map(|_| OnceLock::new()).collect();
         let calls = self.redis.link.call(async |connection| {
             let mut slots = BTreeMap::<u16, Vec<usize>>::new();

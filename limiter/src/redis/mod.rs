@@ -64,7 +64,7 @@ pub(crate) struct Redis {
     pub breaker: Breaker,
     /// The limiter's own thread.
     pub thread: Handle,
-    /// How often the whole deployment has been seen to work.
+    /// Goes up whenever every shard has answered.
     pub signs_of_life: AtomicU64,
     pub reporter: Arc<Reporter>,
     pub link: Link,

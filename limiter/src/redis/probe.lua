@@ -1,7 +1,7 @@
 -- Runs every command that the limiter can run, and names the one that fails.
 --
 -- The key holds the time at which it was first set, and every probe renews it. So its value changes
--- only when Redis loses its data.
+-- only when Redis loses its data, or when nobody has probed for a minute.
 
 local function need(command, ...)
   local reply = try(command, ...)

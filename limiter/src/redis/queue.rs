@@ -34,8 +34,8 @@ struct Job<A, T> {
     caller: oneshot::Sender<Result<T, StoreError>>,
 }
 
-/// Turns Redis's reply to a call into the caller's result. It gets the replies in the order in which
-/// Redis ran the calls, and gets them even if their callers have gone.
+/// Turns Redis's reply to a call into the caller's result, even if the caller has gone meanwhile. For
+/// a decision this is `Memory::learn`.
 type Read<A, T> = Box<dyn Fn(&str, A, Reply) -> Result<T, StoreError> + Send + Sync>;
 
 impl<A: Arguments, T: Send + 'static> Queue<A, T> {
@@ -86,6 +86,9 @@ impl<A: Arguments, T: Send + 'static> Queue<A, T> {
     ) -> Option<StoreError> {
         // A caller that has stopped waiting is not counted.
         jobs.retain(|job| !job.caller.is_closed());
+        if jobs.is_empty() {
+            return None;
+        }
         let batch: Vec<_> = jobs.iter().map(|job| (job.id.as_str(), &job.arguments)).collect();
         let start = Instant::now();
         let replies = keyspace.run(&batch).await;

@@ -76,7 +76,7 @@ impl Script {
         Self { since_redis_7: text(FIRST_LINE_SINCE_REDIS_7), redis_6: text(""), rules }
     }
 
-    /// Sends the script's text, with no keys. A decision must be able to, once Redis has forgotten it.
+    /// Checks that `EVAL` works, by running the script on no keys. Decisions need it after `NOSCRIPT`.
     pub(super) async fn load(&self, connection: &Connection) -> Result<(), StoreError> {
         let arguments = vec![self.text(connection).lua.clone(), 0.into(), self.rules.clone()];
         connection.send::<Value>("EVAL", 0, arguments).await.map(drop)

@@ -1,4 +1,5 @@
-//! Gives Redis back what it has missed or lost. No decision ever waits for this.
+//! Gives Redis back what it has missed or lost, by merging this process's copies into it. No decision
+//! ever waits for this.
 //!
 //! A key needs repair if this process knows something of it that Redis may lack:
 //!
@@ -63,7 +64,7 @@ pub(crate) async fn run(redis: Arc<Redis>, stores: Arc<Stores>) {
     }
 }
 
-/// Returns how many keys it repaired. After a failure, the rest go back into the backlog.
+/// Returns how many keys it went through. After a failure, the rest go back into the backlog.
 async fn repair(store: &Store, every_key: bool) -> Result<usize, StoreError> {
     let Some(remote) = &store.remote else { return Ok(0) };
     let backlog = store.memory.backlog();

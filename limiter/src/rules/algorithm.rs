@@ -1,12 +1,9 @@
 use std::fmt::Debug;
 
-use super::{Answer, Call, Locks, Millis, Moment, Op, Rules};
+use super::{Answer, Call, HoldId, Locks, Millis, Moment, Rules};
 
 /// A way of counting. The implementing type is the count of one key, and its default is empty.
 pub(crate) trait Algorithm: Clone + Debug + Default + PartialEq + Send + 'static {
-    /// Whether a call can lower the count. If none can, the higher of two copies is always right.
-    const HAS_REFUNDS: bool;
-
     /// Drops what has expired. Whatever is dated after `now` is dated `now` instead, so that a
     /// clock which went back lengthens no wait.
     fn advance_to(&mut self, now: Moment);
@@ -23,8 +20,8 @@ pub(crate) trait Algorithm: Clone + Debug + Default + PartialEq + Send + 'static
     /// Changes the count just enough that no earlier spend's receipt matches it any more.
     fn void_receipts(&mut self) {}
 
-    /// Drops the reservations of other processes, and keeps those of `own_copy` and of `op`.
-    fn keep_own_holds(&mut self, _own_copy: &Self, _op: Op) {}
+    /// Drops other processes' holds. Ours are those of `own_copy`, and the one of the current call.
+    fn keep_own_holds(&mut self, _own_copy: &Self, _of_this_call: Option<HoldId>) {}
 
     /// How many points are spent. A full memory drops the smallest counts first.
     fn points(&self, now: Moment) -> u32;

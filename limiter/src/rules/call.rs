@@ -13,8 +13,8 @@ pub(crate) struct Call {
 pub(crate) enum Op {
     /// Asks whether so many points would fit, and spends nothing.
     Peek(u32),
-    /// A peek at one point by support, whose rate may not be the one in force. Unlike a peek, it
-    /// never corrects the dates that Redis has stored.
+    /// A peek at one point by support staff. Their settings may have another rate than the servers', so
+    /// unlike a peek it never corrects the dates that Redis has stored.
     Show,
     /// Spends so many points if they all fit, and else none.
     Spend(u32),
@@ -52,7 +52,7 @@ impl Op {
         }
     }
 
-    /// What is left of it while the key is locked. Nothing is spent, reserved or counted as a
+    /// The op to run in its place while the key is locked. Nothing is spent, reserved or counted as a
     /// failure then, so retries never extend a lock.
     pub fn while_locked(self) -> Self {
         match self {

@@ -67,8 +67,8 @@ impl Locks {
         remembered.map(|lock| lock.step).max().unwrap_or(0)
     }
 
-    /// Failures from before this time no longer count, because they already led to a lock. A block
-    /// by support does not clear failures.
+    /// When the last lock ends. Earlier failures no longer count, because they already led to a lock. A
+    /// block by support does not clear failures.
     pub fn failures_count_from(&self) -> Millis {
         self.spans.iter().filter(|lock| lock.step > 0).map(|lock| lock.ends).max().unwrap_or(0)
     }

@@ -34,8 +34,8 @@ impl<A: Algorithm> Record<A> {
 
     /// Takes in the locks of another copy.
     ///
-    /// An unlock clears the count only when it is news to this copy. A copy that knew of it has
-    /// started its count since, whatever a clock that went back has made of the dates.
+    /// An unlock clears the count only if it is news. If this copy knew of it already, its count is
+    /// newer than the unlock, even if the clock has gone back since.
     pub fn merge_locks(&mut self, other: &Locks, rules: &Rules, now: Moment) {
         if other.is_empty() {
             return;

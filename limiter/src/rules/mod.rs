@@ -39,8 +39,8 @@ pub(crate) struct Rules {
     pub hold_for: Millis,
     /// How long after a lock ends it still makes the next one longer.
     pub remember_locks_for: Millis,
-    /// Whether this process keeps a copy of each count, to go on from it without Redis. If not, it
-    /// keeps only locks.
+    /// Whether this process keeps a copy of each count, to go on from it without Redis. It does under
+    /// `LimitLocally` and `Share`, or if there is no Redis. Otherwise it keeps only locks.
     pub keeps_counts: bool,
     pub log_only: bool,
 }

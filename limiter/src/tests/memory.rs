@@ -1,6 +1,6 @@
-//! The cap on keys in memory.
+//! The cap on keys in memory, and how memory follows Redis.
 
-use std::sync::Arc;
+use std::{num::NonZeroU32, sync::Arc};
 
 use super::{START, after};
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     algorithms::Lockout,
     memory::{Memory, Records, Setup, WhenFull},
     report::{Registration, Reporter},
-    rules::{Call, HoldId, LockChange, Millis, Op, Verdict},
+    rules::{Call, Epoch, HoldId, LockChange, Millis, Op, Reply, Stored, Verdict},
 };
 
 struct Guarded {
@@ -87,4 +87,19 @@ fn imported_locks_and_new_keys_do_not_take_each_others_room() {
 
     assert_eq!((here.guesses("first", 0), here.guesses("second", 0)), (0, 0));
     assert_eq!(here.memory.ids().len(), 3);
+}
+
+/// On Cluster, a batch that waits for a slow shard can be read after a later one.
+#[test]
+fn replies_that_are_read_out_of_order_count_no_failure_twice() {
+    let guarded = Guarded::with_cap(1);
+    let fail_on = |value: String| {
+        let stored = Stored { value: value.into(), expires: 0 };
+        let reply = Reply { stored, now: START, epoch: Epoch(NonZeroU32::MIN) };
+        let call = Call { op: Op::Fail(None), rate: guarded.rate };
+        guarded.memory.learn("ana", call, &reply).unwrap().verdict
+    };
+    let tally =
+        |count| format!(r#"{{"tallies":[{{"began":{},"count":{count}}}]}}"#, START.millis());
+    assert_eq!([fail_on(tally(1)), fail_on(tally(0))], [Verdict::Allowed; 2]);
 }

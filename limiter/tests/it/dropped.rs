@@ -9,7 +9,11 @@ use axum::{Router, body::Body, http::Request};
 use chaos::{PATIENCE, Redis, until};
 use futures_util::{FutureExt, future::join_all};
 use limiter::{Event, Limiter, Observer, Outage, Outcome, Policy, Source, http::QuotaLayer};
-use tokio::{runtime, task::spawn_blocking, time::timeout};
+use tokio::{
+    runtime,
+    task::{spawn_blocking, unconstrained},
+    time::timeout,
+};
 use tower::ServiceExt;
 
 use crate::support::{HOUR, Instance, admitted, ana, left};
@@ -72,6 +76,25 @@ async fn whatever_reports_or_changes_something_is_finished_after_its_first_poll(
     until("both locks are told", async || instance.events("locked").len() == 2).await.unwrap();
     let smooth = blocked.claim(&ana()).rate("1/1s burst 1".parse().unwrap());
     assert!(smooth.spend().await.is_err(), "the block holds for both kinds of rate");
+}
+
+#[tokio::test]
+async fn calls_that_are_dropped_in_the_queue_are_not_sent_nor_reported_as_sent() {
+    let mut redis = Redis::start().await.unwrap();
+    let instance = Instance::on(&redis.url());
+    instance.connected().await;
+    let calls_before = instance.store_calls();
+
+    redis.freeze().unwrap();
+    let key = ana();
+    let mut waiting: Vec<_> = (0..2000).map(|_| instance.calls.consume(&key).boxed()).collect();
+    assert!(waiting.iter_mut().all(|call| unconstrained(call).now_or_never().is_none()));
+    drop(waiting);
+    redis.thaw().unwrap();
+
+    instance.connected().await;
+    let four_batches_and_a_peek = 5;
+    assert!(instance.store_calls() - calls_before <= four_batches_and_a_peek);
 }
 
 /// Runs `work` on a runtime of its own, and drops that.

@@ -65,9 +65,9 @@ impl Bucket {
         self.level_at(now) / (self.window as f64 * 1000.0)
     }
 
-    /// What this bucket counts for at another rate, in the units of that rate: as if its last call
-    /// had poured its points into a bucket of that rate, which holds no more than its burst. So a
-    /// change of plan never makes anybody wait for longer than the new burst takes to refill.
+    /// What this bucket counts for at another rate, in the units of that rate: the points that it had
+    /// at its last call, capped at the new burst, and drained at the new rate since. So a change of plan
+    /// never makes anybody wait for longer than the new burst takes to refill.
     pub fn carried_over_to(&self, rate: Rate, now: Moment) -> f64 {
         let units = (self.level / self.window as f64 * rate.window_millis() as f64).ceil();
         let units = units.min(units_in(rate.capacity(), rate));
@@ -89,7 +89,7 @@ impl Bucket {
     }
 
     /// Only units of the spend that are still in the bucket can go back, since the rest have come
-    /// back by themselves. The receipt gives two amounts that are surely still there:
+    /// back by themselves. The receipt's marks give two lower bounds for that, and the larger counts:
     ///
     /// - the spend, less all that has drained since;
     /// - the level just after the spend, less all that has drained or was refunded since, because

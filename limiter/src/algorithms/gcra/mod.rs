@@ -58,8 +58,6 @@ impl Gcra {
 }
 
 impl Algorithm for Gcra {
-    const HAS_REFUNDS: bool = true;
-
     fn advance_to(&mut self, now: Moment) {
         for bucket in &mut self.buckets {
             bucket.at = bucket.at.min(now.micros);

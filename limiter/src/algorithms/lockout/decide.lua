@@ -37,7 +37,7 @@ local function decide(key, op, hold_id, limit, window)
     end
   end
 
-  -- Drop the holds that have lapsed, and the one that this call settles.
+  -- Drop the holds that have lapsed, and the one that this call settles. A peek has no hold's id.
   for index = #holds, 1, -1 do
     local hold = holds[index]
     if hold.lapses > lapses then hold.lapses, changed = lapses, true end

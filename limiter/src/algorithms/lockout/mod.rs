@@ -3,20 +3,20 @@
 mod wire;
 
 use super::window::{View, Window};
-use crate::rules::{Algorithm, Answer, Call, Hold, Locks, Millis, Moment, Op, Rules, Verdict};
+use crate::rules::{
+    Algorithm, Answer, Call, Hold, HoldId, Locks, Millis, Moment, Op, Rules, Verdict,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Lockout {
-    /// A merge can bring back failures that have already led to a lock. They do not count, but they
-    /// are kept, since an unlock may yet cancel that lock and not them.
+    /// After a merge, some can be older than the end of a lock. Those do not count, but are kept: a
+    /// failure at 10:10 counts again if a lock from 10:00 to 10:30 turns out to be lifted at 10:05.
     pub failures: Window,
     /// Kept apart from failures, so attempts under way can delay a caller but never lock one.
     pub holds: Vec<Hold>,
 }
 
 impl Algorithm for Lockout {
-    const HAS_REFUNDS: bool = false;
-
     fn advance_to(&mut self, now: Moment) {
         self.failures.advance_to(now);
         self.holds.retain(|hold| hold.lapses > now.millis());
@@ -61,9 +61,9 @@ impl Algorithm for Lockout {
         self.failures.clear_up_to(unlocked_at);
     }
 
-    fn keep_own_holds(&mut self, own_copy: &Self, op: Op) {
-        self.holds.retain(|hold| Some(hold.id) == op.hold());
-        self.holds.extend(own_copy.holds.iter().filter(|hold| Some(hold.id) != op.hold()));
+    fn keep_own_holds(&mut self, own_copy: &Self, of_this_call: Option<HoldId>) {
+        self.holds.retain(|hold| Some(hold.id) == of_this_call);
+        self.holds.extend(own_copy.holds.iter().filter(|hold| Some(hold.id) != of_this_call));
     }
 
     fn points(&self, now: Moment) -> u32 {

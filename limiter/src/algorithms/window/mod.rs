@@ -12,8 +12,8 @@ use crate::{
 /// The windows that are running for one key. There is usually one. There are more after an outage
 /// in which instances started their own, or while calls come at several window lengths.
 ///
-/// A call sees a tally if a window of the call's own length, begun when the tally began, is still
-/// running. The highest tally that it sees decides it, and what it spends is added to all of them.
+/// A call *sees* the tallies that are younger than its own window. The highest of those decides it,
+/// and what it spends is added to every tally, seen or not.
 /// So a call at a short length can start a new window without freeing the points of a long one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Window {
@@ -88,7 +88,7 @@ impl Window {
 
     /// A spend's receipt is the beginning of the newest tally that is as long as its window. That
     /// tally and all older ones have the spend in them. The receipt no longer matches once that
-    /// window has ended, or was merged with another copy.
+    /// window has ended, or a repair has voided it.
     fn receipt(&self, rate: Rate) -> Millis {
         let long_enough = self.tallies.iter().filter(|tally| tally.length >= rate.window_millis());
         long_enough.map(|tally| tally.began).max().unwrap_or(0)
@@ -96,11 +96,9 @@ impl Window {
 }
 
 impl Algorithm for Window {
-    const HAS_REFUNDS: bool = true;
-
     fn advance_to(&mut self, now: Moment) {
         for tally in &mut self.tallies {
-            // One millisecond ahead is no fault of the clock: `void_receipts` does that.
+            // It may be one millisecond ahead, since `void_receipts` adds one.
             if tally.began > now.millis() + 1 {
                 tally.began = now.millis();
             }

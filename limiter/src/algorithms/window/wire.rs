@@ -90,8 +90,8 @@ impl Wire for Window {
     }
 
     fn encode(record: &Record<Self>, found: &Record<Self>, rules: &Rules, now: Moment) -> Stored {
-        // A bare number has no room for an unlock. That matters only if another process could bring
-        // back a block that it lifted, or if it is dated ahead and so would cancel new counts.
+        // A bare number has no room for an unlock. The unlock is needed only if Redis had a block, which
+        // another process could write back, or if it is dated in the future.
         let locks = record.locks();
         let needs_its_unlock = locks
             .unlock
