@@ -105,7 +105,8 @@ impl Claim {
     async fn try_to_spend(&self) -> Result<Charge, Refusal> {
         let parts = match &self.parts[..] {
             [only] => smallvec![only.clone().ask(Op::Spend).await],
-            _ => per_request(self.spend_all_or_none()).await,
+            // Boxed, so that the future of a claim on one limit stays small.
+            _ => Box::pin(per_request(self.spend_all_or_none())).await,
         };
         if any_refused(&parts) { Err(Refusal(parts.into_vec())) } else { Ok(Charge(parts)) }
     }

@@ -41,7 +41,9 @@ impl<A: Wire> Entry<A> {
         rules: &Rules,
     ) -> (Answer, bool) {
         let mut record = self.combined_with(found, reply, rules);
-        let needs_repair = differs(&record, found) || self.synced_in != Some(reply.epoch);
+        // An unlock needs no comparing, since it shows in what it has cancelled.
+        let differs = record.count != found.count || record.locks().spans != found.locks().spans;
+        let needs_repair = differs || self.synced_in != Some(reply.epoch);
         let answer = Answer { source: Source::Redis, ..record.apply(call, rules, reply.now) };
         self.keep(record, call.op.hold(), rules);
         (answer, needs_repair)
@@ -109,11 +111,6 @@ impl<A: Wire> Entry<A> {
         }
         self.record = record;
     }
-}
-
-/// Compares counts and locks. An unlock matters only by what it has cancelled of those.
-fn differs<A: Algorithm>(record: &Record<A>, found: &Record<A>) -> bool {
-    record.count != found.count || record.locks().spans != found.locks().spans
 }
 
 impl<A: Algorithm> Entry<A> {

@@ -84,12 +84,8 @@ impl Locks {
         self.spans = vec![self.new_span(rules.lock_after(step), step + 1, now)];
     }
 
-    pub fn block(&mut self, length: Millis, now: Millis) {
-        self.spans.push(self.new_span(length, 0, now));
-    }
-
     /// A span is dated after the last unlock, even if both happen in the same millisecond.
-    fn new_span(&self, length: Millis, step: u32, now: Millis) -> LockSpan {
+    pub fn new_span(&self, length: Millis, step: u32, now: Millis) -> LockSpan {
         let began = now.max(self.unlocked_at().saturating_add(1));
         LockSpan { began, ends: now + length, step }
     }

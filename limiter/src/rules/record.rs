@@ -51,7 +51,7 @@ impl<A: Algorithm> Record<A> {
         self.advance_to(rules, now);
         let mut locks = self.locks().clone();
         match change {
-            LockChange::Block(length) => locks.block(*length, now.millis()),
+            LockChange::Block(length) => locks.spans.push(locks.new_span(*length, 0, now.millis())),
             LockChange::Import(theirs) => locks.clone_from(theirs),
             LockChange::Unlock => {
                 locks.unlock = Some(self.new_unlock(rules, now.millis()));

@@ -10,6 +10,7 @@ local function decide(key, op, hold_id, limit, window)
   local record = value and cjson.decode(value) or {}
   local tallies, holds = record.tallies or {}, record.holds or {}
   local keep_locks_for = max(remember_locks_for, window)
+  local lasts_until = tallies[1] and tallies[1].began + window
   local changed = false
 
   -- Read the locks. `expires` will be when nothing of the record matters any more.
@@ -68,7 +69,8 @@ local function decide(key, op, hold_id, limit, window)
   for index = 1, #holds do expires = max(expires, holds[index].lapses) end
   -- cjson would write an empty list as an object.
   record.tallies, record.holds = tallies[1] and tallies, holds[1] and holds
-  if expires > now then store(key, cjson.encode(record), expires) else call('DEL', key) end
+  -- Setting an expiry costs Redis time, so it is not set again for a window that was running already.
+  if expires > now then store(key, cjson.encode(record), expires ~= lasts_until and expires) else call('DEL', key) end
   return value
 end
 

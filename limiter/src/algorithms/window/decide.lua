@@ -10,17 +10,15 @@ local function from_number(number, expires)
   return { locks = { { began = began, ends = expires, step = 0 } } }
 end
 
--- Returns the value, and whether it is a number. A lone tally is written by hand, as cjson is slower.
+-- The JSON of a lone tally is read and written by hand, since cjson is slower. This follows its count.
+local function ending(length) return length == policy_window and '}]}' or format(',"length":%d}]}', length) end
+
+-- Returns the value, and whether it is a number.
 local function encode(record)
   local first = record.tallies[1]
-  if record.tallies[2] or has_more_than_a_count(record) then
-    return cjson.encode(record)
-  elseif first.length then
-    return format('{"tallies":[{"began":%d,"count":%d,"length":%d}]}', first.began, first.count, first.length)
-  elseif not uses_numbers then
-    return format('{"tallies":[{"began":%d,"count":%d}]}', first.began, first.count)
-  end
-  return format('%d', first.count), true
+  if record.tallies[2] or has_more_than_a_count(record) then return cjson.encode(record) end
+  if uses_numbers and not first.length then return format('%d', first.count), true end
+  return format('{"tallies":[{"began":%d,"count":%d', first.began, first.count) .. ending(first.length or policy_window)
 end
 
 local function decide(key, op, points, limit, window, _, receipt)
@@ -35,6 +33,18 @@ local function decide(key, op, points, limit, window, _, receipt)
   end
 
   local value = call('GET', key)
+
+  -- A spend that fits into a lone running tally of its own length changes only the count in the text.
+  local start, began, count, rest = (value or ''):match('^({"tallies":%[{"began":(%d+),"count":)(%d+)(.*)')
+  if start and op == 'spend' and rest == ending(window) then
+    local age, new_count = now - began, count + points
+    if age >= 0 and age < window and new_count <= limit then
+      store(key, start .. format('%d', new_count) .. rest)
+      return value
+    end
+  end
+
+  -- Every other call decodes the record.
   local number = uses_numbers and tonumber(value)
   local expires = number and expiry(key) or 0
   if op == 'show' then return value, expires end
