@@ -222,6 +222,20 @@ test("a new token is whole on a phone, and its button copies it", async ({ site,
   expect(await ana.page.evaluate(() => navigator.clipboard.readText())).toBe(await token.inputValue());
 });
 
+test.describe("with a smooth API rate", () => {
+  test.use({ settings: { API_LIMIT: "1/1h burst 10" } });
+
+  test("the meter counts down to the last point's return, and not the next one's", async ({ site, visit }) => {
+    const ana = await visit(site.url, HOME);
+    await ana.page.goto("/");
+    for (const left of [9, 8, 7]) {
+      await ana.page.getByRole("button", { name: "Make a call" }).click();
+      await expect(ana.region("API")).toContainText(`${String(left)} of 10 left`);
+    }
+    await expect(ana.region("API")).toContainText("Full again in 3 hours");
+  });
+});
+
 test("the meter does not blame Redis for a server that does not answer", async ({ site, visit }) => {
   const ana = await visit(site.url, HOME);
   await ana.page.goto("/");

@@ -71,7 +71,15 @@ async fn spend(url: &str, budget: RwSignal<Budget>) -> Option<()> {
     let field = |name| header.split(';').find_map(|field| field.strip_prefix(name)?.parse().ok());
     budget.update(|budget| {
         budget.remaining = field("r=");
-        budget.resets_in_seconds = field("t=").unwrap_or(0).into();
+        budget.resets_in_seconds = u64::from(field("t=").unwrap_or(0)) + rest_of_the_refill(budget);
     });
     Some(())
+}
+
+/// `t` is the wait for the next point. In a fixed window all the others come with it, but under a
+/// smooth rate they follow one by one, and this is how many seconds they take.
+fn rest_of_the_refill(budget: &Budget) -> u64 {
+    let (Some(burst), Some(remaining)) = (budget.burst, budget.remaining) else { return 0 };
+    let others = burst.saturating_sub(remaining).saturating_sub(1);
+    (u64::from(others) * budget.window_seconds).div_ceil(budget.limit.into())
 }

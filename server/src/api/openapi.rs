@@ -19,7 +19,7 @@ const HEADERS: [(&str, &str, &str); 5] = [
     (
         "RateLimit",
         "string",
-        r#"What is left, and for how many seconds: "api";r=42;t=17. Left out while nothing is counted."#,
+        r#"What is left, and in how many seconds there is more: "api";r=42;t=17. Left out while nothing is counted."#,
     ),
     ("X-RateLimit-Limit", "integer", "The limit, or the burst of a smooth rate."),
     ("X-RateLimit-Remaining", "integer", "What is left. Left out while nothing is counted."),
