@@ -114,7 +114,10 @@ async fn every_command_works_with_redis_down_or_not_set_and_says_what_it_missed(
             let both = async || [office.get("/login").await.status, office.call_api().await.status];
             until("the server follows", async || both().await == [status; 2]).await
         };
-        world.limits("block --for 1h --ip 203.0.113.7", settings).await;
+        let block =
+            world.run(&["limits", "block", "--for", "1h", "--ip", OFFICE], settings, "").await;
+        let log = String::from_utf8_lossy(&block.stderr);
+        assert_eq!(log.matches("a key was locked").count(), 3, "one for each policy: {block:?}");
         answers(429).await;
         assert_eq!(world.limits("list", settings).await.matches("blocked").count(), 3);
 

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail};
+use futures_util::TryFutureExt;
 use limiter::{Key, Limiter, LockPeriod};
 
 use super::{
@@ -79,7 +80,10 @@ impl Fleet {
         self.import(&counter.key).await?;
         let standing = loop {
             let (_, limits) = self.best();
-            match counter.apply(limits, change).await {
+            // Look first: a block that misses Redis is announced all the same, and the next turn of
+            // this loop would announce it again.
+            let look = counter.apply(limits, None);
+            match look.and_then(|_| counter.apply(limits, change)).await {
                 Ok(standing) => break standing,
                 Err(error) if self.redis.is_ok() => self.redis = Err(error.to_string()),
                 Err(error) => return Err(error.into()),
