@@ -68,8 +68,6 @@ pub fn render(frame: &Frame, page: impl Page) -> String {
 
 fn document(frame: &Frame, title: String, content: AnyView) -> AnyView {
     let asset = |name| format!("/{}/{name}", frame.assets);
-    let options =
-        LeptosOptions::builder().output_name("islands").site_pkg_dir(frame.assets).build();
     view! {
         <!DOCTYPE html>
         <html lang="en">
@@ -79,7 +77,7 @@ fn document(frame: &Frame, title: String, content: AnyView) -> AnyView {
                 <title>{format!("{title} · Catraca")}</title>
                 <link rel="icon" href=asset("icon.svg") />
                 <link rel="stylesheet" href=asset("style.css") />
-                {frame.has_islands.then(|| view! { <HydrationScripts options islands=true /> })}
+                {frame.has_islands.then(|| islands_loader(frame))}
             </head>
             <body>
                 <a class="skip" href="#main">"Skip to the content"</a>
@@ -97,6 +95,18 @@ fn document(frame: &Frame, title: String, content: AnyView) -> AnyView {
                 <footer>"A rate limit is a decision about who suffers when Redis goes down."</footer>
             </body>
         </html>
+    }
+    .into_any()
+}
+
+/// Leptos starts the islands when the browser reports an idle moment, and on a busy machine Chromium
+/// may never report one. If the browser has no `requestIdleCallback`, Leptos starts them at once.
+fn islands_loader(frame: &Frame) -> AnyView {
+    let options =
+        LeptosOptions::builder().output_name("islands").site_pkg_dir(frame.assets).build();
+    view! {
+        <script nonce=frame.nonce.clone()>"delete window.requestIdleCallback;"</script>
+        <HydrationScripts options islands=true />
     }
     .into_any()
 }

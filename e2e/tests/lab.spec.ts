@@ -58,6 +58,14 @@ test.describe("on a phone", () => {
   });
 });
 
+test("the lab comes alive in a browser that never reports an idle moment", async ({ demo, visit }) => {
+  const visitor = await visit(demo);
+  await visitor.page.addInitScript("window.requestIdleCallback = () => 0");
+  await openLab(visitor);
+  await press(visitor, "Kill");
+  await expect(visitor.region("Redis")).toContainText("killed");
+});
+
 test("the comparison finds each mode within its bound", async ({ demo, visit }) => {
   const visitor = await visit(demo);
   await openLab(visitor);
