@@ -22,13 +22,16 @@ local function encode(record)
 end
 
 local function decide(key, op, points, limit, window, _, receipt)
-  -- Adding one point to a running number takes a single INCR, which a refusal takes back.
-  if uses_numbers and op == 'spend' and points == 1 and window == policy_window then
+  -- A spend on a running number starts with INCR. That is all that one allowed point needs, and any
+  -- other outcome then corrects the count.
+  if uses_numbers and op == 'spend' and window == policy_window then
     local expires = expiry(key)
-    local count = expires > now and expires <= now + window and try('INCR', key)
-    if type(count) == 'number' then
-      if count > limit then store(key, format('%d', count - 1)) end
-      return count - 1, expires
+    local raised = expires > now and expires <= now + window and try('INCR', key)
+    if type(raised) == 'number' then
+      local before = raised - 1
+      local after = before + points <= limit and before + points or before
+      if after ~= raised then store(key, format('%d', after)) end
+      return before, expires
     end
   end
 
