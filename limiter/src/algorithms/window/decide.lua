@@ -1,7 +1,7 @@
 -- Applies one call to a fixed window. mod.rs explains the rule, and wire.rs the stored forms.
 -- redis/prelude.lua runs first, and defines the names that are not defined here.
 
-local BLOCK, MOST_POINTS = 2 ^ 32, 2 ^ 32 - 1
+local BLOCK, MOST_POINTS, NO_SUCH_KEY = 2 ^ 32, 2 ^ 32 - 1, -2
 local uses_numbers, policy_window = not rules.keeps_counts, rules.window
 
 local function from_number(number, expires)
@@ -22,10 +22,14 @@ local function encode(record)
 end
 
 local function decide(key, op, points, limit, window, _, receipt)
-  -- A spend on a running number starts with INCR. That is all that one allowed point needs, and any
-  -- other outcome then corrects the count.
+  -- A spend on a number needs no decoding. A new key gets its first points. A running number gets an
+  -- INCR, which is all that one allowed point needs, and any other outcome then corrects the count.
   if uses_numbers and op == 'spend' and window == policy_window then
     local expires = expiry(key)
+    if expires == NO_SUCH_KEY and points > 0 and points <= limit then
+      store(key, format('%d', points), now + window)
+      return false
+    end
     local raised = expires > now and expires <= now + window and try('INCR', key)
     if type(raised) == 'number' then
       local before = raised - 1
