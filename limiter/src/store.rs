@@ -41,7 +41,7 @@ impl Store {
                 script: Script::new(lua, &setup.rules),
             };
             let memory = Arc::clone(&memory);
-            let learn = move |id: &str, call, reply| memory.learn(id, call, &reply);
+            let learn = move |id: &str, call: &Call, reply| memory.learn(id, *call, &reply);
             Remote {
                 redis: Arc::clone(redis),
                 decisions: Queue::start(keyspace(A::SCRIPT), Box::new(learn)),

@@ -1,4 +1,4 @@
-use std::mem;
+use std::{iter::zip, mem};
 
 use compact_str::CompactString;
 use futures_util::{StreamExt, stream::FuturesUnordered};
@@ -36,7 +36,7 @@ struct Job<A, T> {
 
 /// Turns Redis's reply to a call into the caller's result, even if the caller has gone meanwhile. For
 /// a decision this is `Memory::learn`.
-type Read<A, T> = Box<dyn Fn(&str, A, Reply) -> Result<T, StoreError> + Send + Sync>;
+type Read<A, T> = Box<dyn Fn(&str, &A, Reply) -> Result<T, StoreError> + Send + Sync>;
 
 impl<A: Arguments, T: Send + 'static> Queue<A, T> {
     /// The queue's task ends when the queue is dropped.
@@ -50,9 +50,8 @@ impl<A: Arguments, T: Send + 'static> Queue<A, T> {
         let (caller, result) = oneshot::channel();
         // If the job is dropped unanswered, `result` says so.
         let _ = self.0.send(Job { id: id.into(), arguments, caller }).await;
-        result
-            .await
-            .unwrap_or_else(|_| Err(StoreError::Unreachable("the limiter has ended".into())))
+        let dropped = |_| Err(StoreError::Unreachable("the limiter has ended".into()));
+        result.await.unwrap_or_else(dropped)
     }
 
     async fn run(keyspace: Keyspace, mut waiting: mpsc::Receiver<Job<A, T>>, read: Read<A, T>) {
@@ -96,8 +95,11 @@ impl<A: Arguments, T: Send + 'static> Queue<A, T> {
 
         let mut errors = replies.iter().filter_map(|reply| reply.as_ref().err());
         let timeout = errors.find(|error| matches!(error, StoreError::Timeout(_))).cloned();
-        for (job, reply) in jobs.into_iter().zip(replies) {
-            let _ = job.caller.send(reply.and_then(|reply| read(&job.id, job.arguments, reply)));
+        // All replies are read before any caller is woken, so that their next calls share a batch.
+        let results: Vec<_> =
+            zip(&jobs, replies).map(|(job, reply)| read(&job.id, &job.arguments, reply?)).collect();
+        for (job, result) in zip(jobs, results) {
+            let _ = job.caller.send(result);
         }
         timeout
     }
