@@ -43,7 +43,7 @@ impl Counter {
         let key = key.clone();
         background::finish(self.thread(), async move {
             let result = match &counter.shared.redis {
-                Some(redis) => counter.change_in_redis(redis, &key, &change).await,
+                Some(redis) => counter.change_in_redis(redis, &key, change.clone()).await,
                 None => counter.change_in_memory(&key, &change),
             };
             // A block that missed Redis is made in memory, and written back later. An unlock is not,
@@ -66,12 +66,11 @@ impl Counter {
         &self,
         redis: &Redis,
         key: &Key,
-        change: &LockChange,
+        change: LockChange,
     ) -> Result<(), StoreError> {
         redis.breaker.check()?;
         let stores = self.stores.clone();
         let id = key.id.clone();
-        let change = change.clone();
         let work = async move {
             try_join_all(stores.iter().map(|store| write_back(store, &id, Some(&change)))).await?;
             // What the caller spends next must be dated after an unlock, and dates are in milliseconds.
@@ -90,13 +89,10 @@ impl Counter {
     }
 
     pub fn export(&self, key: &Key) -> Option<LockRecord> {
+        let now = self.shared.clock.now().millis();
         let mut locks = Locks::default();
         for store in &self.stores {
-            locks.merge(
-                &store.memory.locks(key.id()),
-                &self.rules,
-                self.shared.clock.now().millis(),
-            );
+            locks.merge(&store.memory.locks(key.id()), &self.rules, now);
         }
         let expires = locks.expires(&self.rules);
         (!locks.is_empty()).then(|| LockRecord::new(self.policy.name(), key, locks, expires))

@@ -30,9 +30,8 @@ impl<A: Algorithm> Overflow<A> {
     }
 
     pub fn counter_of(&self, id: &str) -> MutexGuard<'_, Entry<A>> {
-        let counters = self
-            .counters
-            .get_or_init(|| (0..OVERFLOW_COUNTERS).map(|_| Mutex::default()).collect());
+        let empty_counters = || (0..OVERFLOW_COUNTERS).map(|_| Mutex::default()).collect();
+        let counters = self.counters.get_or_init(empty_counters);
         counters[self.hasher.hash_one(id) as usize % OVERFLOW_COUNTERS].lock()
     }
 }
