@@ -40,7 +40,7 @@ local function is_blocked(record)
 end
 
 -- Drops what has expired from a quota's record, apart from its count, and tells whether anything is
--- left. Only older instances write a `revision`.
+-- left. A `revision` is a field that older instances write, and need kept until it expires.
 local function has_more_than_a_count(record)
   if record.locks and not is_blocked(record) then record.locks = nil end
   if record.unlock and record.unlock.expires <= now then record.unlock = nil end
@@ -54,7 +54,7 @@ end
 -- to pass for each of those keys, as `layout` describes them.
 --
 -- The reply is the time, and then a pair for each key: the value and the expiry that `step` returned.
--- If `step` failed, the pair is the error and nil, so that one bad key does not fail the others.
+-- If `step` failed, the pair is the error and false, so that one bad key does not fail the others.
 local function each_key(layout, step)
   local reply, index = { micros }, 0
   local function run(keys, ...)
@@ -69,6 +69,6 @@ local function each_key(layout, step)
   return reply
 end
 
--- As `each_key`, for `decide(key, op, points, limit, window, burst, receipt, mark, mark)`. A guard
--- gets the id of a hold in place of the points.
+-- As `each_key`, for `decide(key, op, points, limit, window, burst, receipt, mark, mark)`. The last
+-- three are a refund's `Receipt`: see rules/call.rs. A guard gets a hold's id in place of the points.
 local function each_call(decide) return each_key('sddddddd', decide) end

@@ -61,10 +61,10 @@ impl<A: Arguments, T: Send + 'static> Queue<A, T> {
             let has_room = in_flight.len() < MOST_BATCHES_IN_FLIGHT;
             tokio::select! {
                 biased;
-                Some(timeout) = in_flight.next() => {
-                    let Some(timeout): Option<StoreError> = timeout else { continue };
+                Some(timed_out) = in_flight.next() => {
+                    let Some(error): Option<StoreError> = timed_out else { continue };
                     for job in std::iter::from_fn(|| waiting.try_recv().ok()).take(CAPACITY) {
-                        let _ = job.caller.send(Err(timeout.clone()));
+                        let _ = job.caller.send(Err(error.clone()));
                     }
                 }
                 received = waiting.recv_many(&mut batch, MOST_IN_A_BATCH), if has_room => {
@@ -83,7 +83,7 @@ impl<A: Arguments, T: Send + 'static> Queue<A, T> {
         mut jobs: Vec<Job<A, T>>,
         read: &Read<A, T>,
     ) -> Option<StoreError> {
-        // A caller that has stopped waiting is not counted.
+        // A caller that has stopped waiting spends nothing.
         jobs.retain(|job| !job.caller.is_closed());
         if jobs.is_empty() {
             return None;

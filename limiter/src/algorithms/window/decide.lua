@@ -1,5 +1,5 @@
--- Applies one call to a fixed window. mod.rs explains the rule, and wire.rs the stored forms.
--- redis/prelude.lua runs first, and defines the names that are not defined here.
+-- Applies one call to a fixed window, and returns what the key held before, or false if it is new.
+-- mod.rs explains the rule, and wire.rs the stored forms. Other names come from redis/prelude.lua.
 
 local BLOCK, MOST_POINTS, NO_SUCH_KEY = 2 ^ 32, 2 ^ 32 - 1, -2
 local uses_numbers, policy_window = not rules.keeps_counts, rules.window
@@ -10,7 +10,7 @@ local function from_number(number, expires)
   return { locks = { { began = began, ends = expires, step = 0 } } }
 end
 
--- The JSON of a lone tally is read and written by hand, since cjson is slower. This follows its count.
+-- The text after the count in a lone tally's JSON. That JSON is handled by hand, since cjson is slower.
 local function ending(length) return length == policy_window and '}]}' or format(',"length":%d}]}', length) end
 
 -- Returns the value, and whether it is a number.
@@ -22,7 +22,7 @@ local function encode(record)
 end
 
 local function decide(key, op, points, limit, window, _, receipt)
-  -- A spend on a number needs no decoding. A new key gets its first points. A running number gets an
+  -- A spend on a number needs no decoding. A new key gets its first points. An unexpired one gets an
   -- INCR, which is all that one allowed point needs, and any other outcome then corrects the count.
   if uses_numbers and op == 'spend' and window == policy_window then
     local expires = expiry(key)
