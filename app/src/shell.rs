@@ -100,7 +100,7 @@ fn document(frame: &Frame, title: String, content: AnyView) -> AnyView {
 }
 
 /// Leptos starts the islands when the browser reports an idle moment, and on a busy machine Chromium
-/// may never report one. If the browser has no `requestIdleCallback`, Leptos starts them at once.
+/// may never report one. This removes `requestIdleCallback`, so that Leptos starts them at once.
 fn islands_loader(frame: &Frame) -> AnyView {
     let options =
         LeptosOptions::builder().output_name("islands").site_pkg_dir(frame.assets).build();

@@ -58,7 +58,7 @@ test.describe("on a phone", () => {
   });
 });
 
-test("the lab comes alive in a browser that never reports an idle moment", async ({ demo, visit }) => {
+test("the lab's buttons work in a browser that never reports an idle moment", async ({ demo, visit }) => {
   const visitor = await visit(demo);
   await visitor.page.addInitScript("window.requestIdleCallback = () => 0");
   await openLab(visitor);

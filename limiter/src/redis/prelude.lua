@@ -11,7 +11,7 @@ local now = math.floor(micros / 1000)
 -- The numbers of the policy. `Rules` in rules/mod.rs lists them.
 local rules = cjson.decode(ARGV[1])
 
--- When a key expires, in milliseconds like `now`. It is negative if there is no such key.
+-- When a key expires, in milliseconds like `now`. It is -2 if there is no such key, and -1 if never.
 local function expiry(key) return call('PEXPIRETIME', key) end
 if not redis.REDIS_VERSION_NUM then
   -- Redis 6.2 tells only the time that is left, which is exact if no millisecond ends meanwhile.
@@ -40,7 +40,7 @@ local function is_blocked(record)
 end
 
 -- Drops what has expired from a quota's record, apart from its count, and tells whether anything is
--- left. A `revision` is a field that older instances write, and need kept until it expires.
+-- left. Older instances write a `revision` field and rely on it, so it stays until it expires.
 local function has_more_than_a_count(record)
   if record.locks and not is_blocked(record) then record.locks = nil end
   if record.unlock and record.unlock.expires <= now then record.unlock = nil end
@@ -69,6 +69,6 @@ local function each_key(layout, step)
   return reply
 end
 
--- As `each_key`, for `decide(key, op, points, limit, window, burst, receipt, mark, mark)`. The last
--- three are a refund's `Receipt`: see rules/call.rs. A guard gets a hold's id in place of the points.
+-- As `each_key`, for `decide(key, op, points, limit, window, burst, began, mark, mark)`. The last three
+-- are the fields of a refund's `Receipt` in rules/call.rs. A guard gets a hold's id as its points.
 local function each_call(decide) return each_key('sddddddd', decide) end

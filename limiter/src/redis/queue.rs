@@ -61,8 +61,8 @@ impl<A: Arguments, T: Send + 'static> Queue<A, T> {
             let has_room = in_flight.len() < MOST_BATCHES_IN_FLIGHT;
             tokio::select! {
                 biased;
-                Some(timed_out) = in_flight.next() => {
-                    let Some(error): Option<StoreError> = timed_out else { continue };
+                Some(timeout_error) = in_flight.next() => {
+                    let Some(error): Option<StoreError> = timeout_error else { continue };
                     for job in std::iter::from_fn(|| waiting.try_recv().ok()).take(CAPACITY) {
                         let _ = job.caller.send(Err(error.clone()));
                     }

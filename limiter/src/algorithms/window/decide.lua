@@ -1,4 +1,4 @@
--- Applies one call to a fixed window, and returns what the key held before, or false if it is new.
+-- Applies one call to a fixed window, and returns what the key held before: false for a new key.
 -- mod.rs explains the rule, and wire.rs the stored forms. Other names come from redis/prelude.lua.
 
 local BLOCK, MOST_POINTS, NO_SUCH_KEY = 2 ^ 32, 2 ^ 32 - 1, -2
@@ -22,8 +22,8 @@ local function encode(record)
 end
 
 local function decide(key, op, points, limit, window, _, receipt)
-  -- A spend on a number needs no decoding. A new key gets its first points. An unexpired one gets an
-  -- INCR, which is all that one allowed point needs, and any other outcome then corrects the count.
+  -- A spend on a number needs no decoding. A new key is set to the points. Any other is raised by
+  -- one with INCR. If the spend is refused, or costs other than one point, the count is then corrected.
   if uses_numbers and op == 'spend' and window == policy_window then
     local expires = expiry(key)
     if expires == NO_SUCH_KEY and points > 0 and points <= limit then
@@ -33,7 +33,7 @@ local function decide(key, op, points, limit, window, _, receipt)
     local raised = expires > now and expires <= now + window and try('INCR', key)
     if type(raised) == 'number' then
       local before = raised - 1
-      local after = before + points <= limit and before + points or before
+      local after = (before + points <= limit) and (before + points) or before
       if after ~= raised then store(key, format('%d', after)) end
       return before, expires
     end
