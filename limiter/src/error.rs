@@ -72,3 +72,96 @@ pub enum StoreError {
     #[error("the limiter's memory is full")]
     MemoryFull,
 }
+
+/// What went wrong with the store, finely enough to say how to mend it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
+#[non_exhaustive]
+pub enum StoreErrorKind {
+    /// No answer came in time.
+    #[strum(to_string = "it did not answer in time")]
+    Timeout,
+    /// The host name has no address.
+    #[strum(to_string = "its host name is unknown")]
+    UnknownHost,
+    /// Nothing listens at the address, or there is no route to it.
+    #[strum(to_string = "no connection can be made")]
+    CannotConnect,
+    /// The other side closed the connection. A server that wants TLS does so to a client without it.
+    #[strum(to_string = "the connection was lost")]
+    ConnectionLost,
+    /// What answered is not Redis.
+    #[strum(to_string = "its answer is not in Redis's protocol")]
+    Protocol,
+    /// The two sides did not agree on TLS.
+    #[strum(to_string = "the TLS handshake failed")]
+    Tls,
+    /// No trusted authority has signed the certificate.
+    #[strum(to_string = "its certificate is not trusted")]
+    CertificateUntrusted,
+    /// The certificate is past its last day.
+    #[strum(to_string = "its certificate has expired")]
+    CertificateExpired,
+    /// The certificate does not have the host's name.
+    #[strum(to_string = "its certificate is for another host")]
+    CertificateName,
+    /// The user or the password is wrong or missing.
+    #[strum(to_string = "the login failed")]
+    Login,
+    /// The user's ACL lacks a command or a key.
+    #[strum(to_string = "its user lacks a permission")]
+    Permission,
+    /// The server is older than Redis 6.2.
+    #[strum(to_string = "its version is not supported")]
+    TooOld,
+    /// Redis has reached its `maxmemory`.
+    #[strum(to_string = "it is out of memory")]
+    OutOfMemory,
+    /// The server is a replica.
+    #[strum(to_string = "it is read-only")]
+    ReadOnly,
+    /// The server is loading its data, or is held up by somebody's script.
+    #[strum(to_string = "it is not ready")]
+    NotReady,
+    /// The Cluster serves no slot, or not this one.
+    #[strum(to_string = "the Cluster is down")]
+    ClusterDown,
+    /// Sentinel does not know the service that the URL names.
+    #[strum(to_string = "Sentinel knows no such service")]
+    UnknownService,
+    /// Anything else. The message has the details.
+    #[strum(to_string = "another error")]
+    Other,
+}
+
+impl StoreError {
+    /// The cause, for a program that acts on it.
+    pub fn kind(&self) -> StoreErrorKind {
+        match self {
+            Self::Timeout(_) => StoreErrorKind::Timeout,
+            Self::Unreachable(text) | Self::Refused(text) => {
+                let words = text.split_once(": ").map_or(text.as_str(), |(words, _)| words);
+                words.parse().unwrap_or(StoreErrorKind::Other)
+            }
+            Self::BadKey(_) | Self::MemoryFull => StoreErrorKind::Other,
+        }
+    }
+}
+
+impl StoreErrorKind {
+    /// An error of this kind, with any `details`. The variants of [`StoreError`] are public and hold
+    /// only text. So the text starts with the kind's own words, which [`StoreError::kind`] reads back.
+    pub(crate) fn error(self, details: &str) -> StoreError {
+        let text = match self {
+            Self::Other => details.to_owned(),
+            _ if details.is_empty() => self.to_string(),
+            _ => format!("{self}: {details}"),
+        };
+        match self {
+            Self::Permission | Self::TooOld | Self::OutOfMemory | Self::NotReady | Self::Other => {
+                StoreError::Refused(text)
+            }
+            // With any other kind the connection is of no use, and a new one may find a new primary.
+            _ => StoreError::Unreachable(text),
+        }
+    }
+}

@@ -32,7 +32,7 @@ mod tests;
 pub use builder::Builder;
 pub use claim::{Charge, Claim, Reason, Refusal};
 pub use decision::{Decision, Lock, Standing};
-pub use error::{ConfigError, StoreError};
+pub use error::{ConfigError, StoreError, StoreErrorKind};
 pub use guard::{Attempt, Guard, Reserve};
 pub use key::Key;
 pub use limiter::{Health, Limiter};

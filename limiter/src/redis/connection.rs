@@ -1,12 +1,15 @@
 use std::{
     collections::HashMap,
-    sync::atomic::{AtomicU32, Ordering::Relaxed},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use bytes::Bytes;
 use fred::{
-    error::{Error, ErrorKind},
+    error::Error,
     prelude::{Client, ClientLike, ClusterInterface, Config, ConnectionConfig, FredResult, Value},
     types::{ClusterHash, CustomCommand, FromValue, config::Server},
     util::redis_keyslot,
@@ -17,8 +20,8 @@ use tokio_util::{
     task::AbortOnDropHandle,
 };
 
-use super::{ServerInfo, deadline::within};
-use crate::StoreError;
+use super::{ServerInfo, deadline::within, errors};
+use crate::{StoreError, StoreErrorKind};
 
 /// After this many timeouts in a row, the socket is presumed dead.
 const TIMEOUTS_TO_BREAK: u32 = 2;
@@ -30,6 +33,8 @@ pub(super) struct Connection {
     pub server: ServerInfo,
     pub is_redis_6: bool,
     timeouts: AtomicU32,
+    /// The error that ended the client, if one has.
+    ended_with: Arc<OnceLock<Error>>,
     /// Cancelled when the client ends. Cancelling it ends the client, closes the sockets, and
     /// discards what was not yet sent.
     pub closed: CancellationToken,
@@ -42,32 +47,41 @@ impl Connection {
         let mut settings = ConnectionConfig { max_command_attempts: 1, ..Default::default() };
         settings.tcp.nodelay = Some(true);
         let closed = CancellationToken::new();
+        let ended_with = Arc::new(OnceLock::new());
         let connection = Self {
             client: Client::new(config, None, Some(settings), None),
             server: ServerInfo::default(),
             is_redis_6: false,
             timeouts: AtomicU32::new(0),
+            ended_with: Arc::clone(&ended_with),
             closed: closed.clone(),
             _close_on_drop: closed.clone().drop_guard(),
         };
         // The client's `init` would leave its task running after a timeout, so we start it ourselves.
         let client_task = AbortOnDropHandle::new(connection.client.connect());
         tokio::spawn(async move {
-            closed.run_until_cancelled(client_task).await;
+            if let Some(Ok(Err(error))) = closed.run_until_cancelled(client_task).await {
+                ended_with.get_or_init(|| error);
+            }
             closed.cancel();
         });
         // The client runs on this same thread, so it cannot connect before this wait has begun.
         let connected = connection.unless_closed(connection.client.wait_for_connect());
+        let unreachable = |error| match errors::from_client(&error) {
+            StoreError::Refused(why) => StoreError::Unreachable(why),
+            error => error,
+        };
         within(timeout, connected.map_err(unreachable)).await?;
         Ok(connection)
     }
 
     /// The client never answers what is under way when it ends, so every wait goes through this.
     async fn unless_closed<T>(&self, wait: impl Future<Output = FredResult<T>>) -> FredResult<T> {
+        let closed = || self.ended_with.get().cloned().unwrap_or_else(Error::new_canceled);
         tokio::select! {
             biased;
             result = wait => result,
-            () = self.closed.cancelled() => Err(Error::new(ErrorKind::IO, "the connection was lost")),
+            () = self.closed.cancelled() => Err(closed()),
         }
     }
 
@@ -80,9 +94,8 @@ impl Connection {
         };
         self.is_redis_6 = self.server.is_older_than(7, 0);
         match &self.server.version {
-            Some(version) if self.server.is_older_than(6, 2) => Err(StoreError::Refused(format!(
-                "Redis {version} is too old: 6.2 or later is needed"
-            ))),
+            Some(version) if self.server.is_older_than(6, 2) => Err(StoreErrorKind::TooOld
+                .error(&format!("Redis {version} is too old: 6.2 or later is needed"))),
             _ => Ok(()),
         }
     }
@@ -100,14 +113,7 @@ impl Connection {
     ) -> Result<R, StoreError> {
         let command = CustomCommand::new_static(command, ClusterHash::Custom(slot), false);
         let answer = self.unless_closed(self.client.custom(command, arguments)).await;
-        answer.map_err(|error| match error.kind() {
-            // This node is now a replica. Connecting again may find the new primary.
-            _ if error.details().starts_with("READONLY") => unreachable(error),
-            ErrorKind::Unknown | ErrorKind::InvalidArgument => {
-                StoreError::Refused(error.details().into())
-            }
-            _ => unreachable(error),
-        })
+        answer.map_err(|error| errors::from_client(&error))
     }
 
     /// Closes the connection if this result of a call shows that it is broken.
@@ -161,8 +167,4 @@ impl Connection {
         }
         keys.into_values().collect()
     }
-}
-
-fn unreachable(error: Error) -> StoreError {
-    StoreError::Unreachable(error.details().into())
 }

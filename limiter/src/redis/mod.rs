@@ -10,6 +10,7 @@
 mod breaker;
 mod connection;
 mod deadline;
+mod errors;
 mod key_names;
 mod keyspace;
 mod link;

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures_util::future::{try_join, try_join_all};
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::{Redis, ServerInfo, link::Link, script::Script, target::Target};
+use super::{Redis, ServerInfo, errors, link::Link, script::Script, target::Target};
 use crate::{Event, StoreError};
 
 const LUA: &str = include_str!("probe.lua");
@@ -93,7 +93,7 @@ async fn probe(
     });
     // The key is the probe's own, so a fault of the key is one of the server.
     findings.await.map_err(|error| match error {
-        StoreError::BadKey(why) => StoreError::Refused(why),
+        StoreError::BadKey(why) => errors::from_reply(&why),
         error => error,
     })
 }

@@ -4,9 +4,9 @@
 use bytes::{BufMut, Bytes};
 use fred::{prelude::Value, util::sha1_hash};
 
-use super::{Redis, connection::Connection};
+use super::{Redis, connection::Connection, errors};
 use crate::{
-    StoreError,
+    StoreError, StoreErrorKind,
     rules::{Call, Epoch, Moment, Op, Receipt, Reply, Stored},
 };
 
@@ -150,11 +150,7 @@ fn read(reply: Value, keys: usize, epoch: Epoch) -> Option<Vec<Result<Reply, Sto
 
 /// Redis 6.2 runs a script until its first write, so a fault of the whole server shows on a key.
 fn fault_of_the_server(result: &Result<Reply, StoreError>) -> Option<StoreError> {
-    match result.as_ref().err()? {
-        StoreError::BadKey(why) if why.contains("READONLY") => {
-            Some(StoreError::Unreachable(why.clone()))
-        }
-        StoreError::BadKey(why) if why.contains("OOM ") => Some(StoreError::Refused(why.clone())),
-        _ => None,
-    }
+    let Err(StoreError::BadKey(why)) = result else { return None };
+    let error = errors::from_reply(why);
+    matches!(error.kind(), StoreErrorKind::ReadOnly | StoreErrorKind::OutOfMemory).then_some(error)
 }

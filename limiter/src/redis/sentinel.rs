@@ -12,7 +12,7 @@ use fred::{
 use tokio::{sync::watch, time::sleep};
 
 use super::{connection::Connection, deadline::within};
-use crate::StoreError;
+use crate::{StoreError, StoreErrorKind};
 
 const ASK_EVERY: Duration = Duration::from_secs(1);
 const PAUSE_BETWEEN_SENTINELS: Duration = Duration::from_millis(100);
@@ -73,9 +73,8 @@ impl Sentinels {
             let question = vec!["GET-MASTER-ADDR-BY-NAME".into(), self.service.as_str().into()];
             let address: Option<(String, u16)> =
                 within(self.timeout, sentinel.send("SENTINEL", 0, question)).await?;
-            let (host, port) = address.ok_or_else(|| {
-                StoreError::Unreachable(format!("Sentinel knows no service {:?}", self.service))
-            })?;
+            let (host, port) =
+                address.ok_or_else(|| StoreErrorKind::UnknownService.error(&self.service))?;
             let answer = Some(Ok(Server::new(host, port)));
             if *self.answer.borrow() != answer {
                 self.answer.send_replace(answer);

@@ -9,7 +9,7 @@ use super::{
     sentinel::{Primary, Sentinels},
     tls,
 };
-use crate::{ConfigError, StoreError};
+use crate::{ConfigError, StoreError, StoreErrorKind};
 
 /// Connecting takes several round trips, so it gets this many times a call's timeout.
 const TIMEOUTS_TO_CONNECT: u32 = 4;
@@ -94,7 +94,7 @@ impl Target {
             tls::verify_addresses_as(&mut config, name);
         }
         let opened = Connection::open(config, self.connect_timeout).await;
-        if opened.as_ref().is_err_and(|error| error.to_string().contains("NotValidForName")) {
+        if opened.as_ref().is_err_and(|error| error.kind() == StoreErrorKind::CertificateName) {
             self.verifies_by_name = !self.verifies_by_name;
         }
         let mut connection = opened?;

@@ -19,7 +19,7 @@ async fn add_documented_user(redis: &Redis) {
     add_user(redis, rules).await;
 }
 
-async fn add_user(redis: &Redis, rules: &str) {
+pub async fn add_user(redis: &Redis, rules: &str) {
     let command = format!("ACL SETUSER app reset on >p@s/s {rules}")
         .replace("pexpiretime", expiry_command(redis).await);
     redis.expect_ok(&command.split(' ').collect::<Vec<_>>()).await.unwrap();
@@ -29,7 +29,7 @@ async fn expiry_command(redis: &Redis) -> &'static str {
     if redis.says(&["INFO", "server"], "redis_version:6").await { "pttl" } else { "pexpiretime" }
 }
 
-fn as_user(url: &str) -> String {
+pub fn as_user(url: &str) -> String {
     url.replace("//", "//app:p%40s%2Fs@")
 }
 

@@ -4,6 +4,7 @@
 mod claims;
 mod deployments;
 mod dropped;
+mod errors;
 mod events;
 mod examples;
 mod fleet_model;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use limiter::{Key, Limiter, Outage, Policy, Reserve, Source};
+use limiter::{Key, Limiter, Outage, Policy, Reserve, Source, StoreError, StoreErrorKind};
 
 use crate::{
     config::{ServeSettings, given},
@@ -88,10 +88,7 @@ async fn redis(settings: &ServeSettings, report: &mut Report) {
             let note = "not set: each instance counts alone, in memory";
             return report.add("REDIS_URL", Ok(Finding::Note(note.into())));
         }
-        Err(error) => {
-            let fix = redis_fix(&error.to_string());
-            return report.add("REDIS_URL", Err(anyhow!("{error}. {fix}")));
-        }
+        Err(error) => return report.add("REDIS_URL", Err(with_its_fix(error))),
     };
     let kind = if server.is_cluster { "a Cluster" } else { "one primary" };
     report.add(
@@ -113,23 +110,31 @@ async fn redis(settings: &ServeSettings, report: &mut Report) {
     );
 }
 
-fn redis_fix(cause: &str) -> &'static str {
-    let mentions = |words: &[&str]| words.iter().any(|word| cause.contains(word));
-    match () {
-        () if mentions(&["too old"]) => "Upgrade Redis.",
-        () if mentions(&["ertificate"]) => {
-            "Name its authority in REDIS_CA_FILE, and use the host name that is in its certificate."
+fn with_its_fix(error: StoreError) -> anyhow::Error {
+    use StoreErrorKind::*;
+    let fix = match error.kind() {
+        Timeout => {
+            "Check that it runs, that no firewall is in the way, and that it has TLS if the URL says rediss://."
         }
-        () if mentions(&["WRONGPASS", "NOAUTH"]) => {
-            "Check the user and password, with @ written as %40 and / as %2F."
-        }
-        () if mentions(&["READONLY"]) => "Use the primary, and not a replica.",
-        () if mentions(&["OOM"]) => "Give it more memory.",
-        () if mentions(&["NOPERM", "cannot run"]) => {
-            "Give its user the ACL of the limiter's guide, on the keys of REDIS_PREFIX."
-        }
-        () => "Check its address, and whether it needs rediss://.",
-    }
+        UnknownHost => "Check the spelling of the host, and this machine's DNS.",
+        CannotConnect => "Check its address and port, and that it runs.",
+        ConnectionLost => "If it wants TLS, write rediss://.",
+        Protocol => "Check that the port is Redis's. If it wants TLS, write rediss://.",
+        Tls => "If it has no TLS on that port, write redis://.",
+        CertificateUntrusted => "Name its authority in REDIS_CA_FILE.",
+        CertificateExpired => "Renew it, and check this machine's clock.",
+        CertificateName => "Use the host name that is in its certificate.",
+        Login => "Check the user and the password, which must be percent-encoded.",
+        Permission => "Give its user the ACL of the limiter's guide, on the keys of REDIS_PREFIX.",
+        TooOld => "Upgrade Redis.",
+        OutOfMemory => "Give it more memory.",
+        ReadOnly => "Use the primary, and not a replica.",
+        NotReady => "Try again when it has finished.",
+        ClusterDown => "Bring back the shard that is lost: CLUSTER NODES names it.",
+        UnknownService => "Set sentinelServiceName to a name that SENTINEL MASTERS lists.",
+        _ => return error.into(),
+    };
+    anyhow!("{}. {fix}", error.to_string().trim_end_matches('.'))
 }
 
 /// Under names of its own, so that no real count is touched. The keys expire in a second.

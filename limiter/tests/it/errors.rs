@@ -1,0 +1,61 @@
+//! Each fault has its own kind, and a message for people.
+
+use chaos::{Port, Redis, Sentinel, Setup};
+use limiter::{StoreError, StoreErrorKind as Kind};
+use tokio::{io::AsyncWriteExt, net::TcpListener};
+
+use crate::{
+    deployments::{add_user, as_user},
+    support::Instance,
+};
+
+async fn fails_with(url: &str, kind: Kind) -> StoreError {
+    let error = Instance::on(url).limiter.check().await.expect_err(url);
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(!error.to_string().contains(['{', '"']), "Rust's debug form: {error}");
+    error
+}
+
+#[tokio::test]
+async fn an_address_where_no_redis_is() {
+    let closed = Port::claim().unwrap();
+    let error = fails_with(&format!("redis://{}", closed.address()), Kind::CannotConnect).await;
+    assert!(matches!(error, StoreError::Unreachable(why) if why.ends_with("Connection refused")));
+    // No resolver is asked for a name with an empty label.
+    fails_with("redis://no..such", Kind::UnknownHost).await;
+
+    let web_server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = web_server.local_addr().unwrap();
+    tokio::spawn(async move {
+        let mut kept_open = Vec::new();
+        while let Ok((mut stream, _)) = web_server.accept().await {
+            let _ = stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n").await;
+            kept_open.push(stream);
+        }
+    });
+    fails_with(&format!("redis://{address}"), Kind::Protocol).await;
+    fails_with(&format!("rediss://{address}"), Kind::Tls).await;
+}
+
+#[tokio::test]
+async fn a_redis_that_refuses() {
+    let redis = Redis::start().await.unwrap();
+    fails_with(&redis.url().replace("//", "//nobody:wrong@"), Kind::Login).await;
+    fails_with(&Setup::default().password("p").start().await.unwrap().url(), Kind::Login).await;
+    for rules in ["~* +@all -evalsha", "~* +@all -time", "~* +@all -incr", "~other:* +@all"] {
+        add_user(&redis, rules).await;
+        fails_with(&as_user(&redis.url()), Kind::Permission).await;
+    }
+
+    redis.set_read_only(true).await.unwrap();
+    fails_with(&redis.url(), Kind::ReadOnly).await;
+    redis.set_read_only(false).await.unwrap();
+    redis.set_memory_full(true).await.unwrap();
+    assert!(matches!(fails_with(&redis.url(), Kind::OutOfMemory).await, StoreError::Refused(_)));
+}
+
+#[tokio::test]
+async fn a_service_that_sentinel_does_not_know() {
+    let deployment = Sentinel::start().await.unwrap();
+    fails_with(&deployment.url().replace("=main", "=other"), Kind::UnknownService).await;
+}
