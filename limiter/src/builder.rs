@@ -62,7 +62,7 @@ impl Builder {
     /// | Cluster | `redis-cluster://n1:7000?node=n2:7001` |
     ///
     /// Write `rediss` for TLS, and `valkey` for `redis` if you like. A plain URL that leads to a
-    /// Cluster is used as one. In a password, write `@` as `%40` and `/` as `%2F`.
+    /// Cluster is used as one. A password must be percent-encoded, as in `%23` for `#`.
     pub fn redis(mut self, url: impl Into<String>) -> Self {
         self.redis = Some(url.into());
         self

@@ -7,6 +7,7 @@
 //! Everything past the queue runs on the limiter's own thread. However busy or blocked the
 //! application's threads are, a call then times out only if Redis is slow.
 
+mod address;
 mod breaker;
 mod connection;
 mod deadline;
@@ -16,6 +17,7 @@ mod keyspace;
 mod link;
 mod probe;
 mod queue;
+mod redis_url;
 mod script;
 mod seeds;
 mod sentinel;
@@ -53,6 +55,7 @@ pub(crate) use self::{
     key_names::KeyNames,
     keyspace::Keyspace,
     queue::Queue,
+    redis_url::RedisUrl,
     script::{Arguments, Script},
     swap::Swap,
 };

@@ -1,10 +1,15 @@
 use std::{future::pending, net::IpAddr, path::Path, time::Duration};
 
-use fred::prelude::{Config, ServerConfig};
+use fred::{
+    prelude::{Config, ServerConfig},
+    types::config::Server,
+};
 
 use super::{
+    RedisUrl,
     connection::Connection,
     deadline::within,
+    redis_url::Deployment,
     seeds::Seeds,
     sentinel::{Primary, Sentinels},
     tls,
@@ -37,25 +42,27 @@ impl Target {
         ca_file: Option<&Path>,
         timeout: Duration,
     ) -> Result<(Self, Option<Sentinels>), ConfigError> {
-        let url = with_known_scheme(url.trim())?;
-        let mut config =
-            Config::from_url(&url).map_err(|e| ConfigError::Url(e.details().into()))?;
-        // Database 0 needs no `SELECT`, which an ACL or a Cluster may refuse.
-        config.database.take_if(|database| *database == 0);
+        let RedisUrl { deployment, hosts, mut config } = RedisUrl::parse(url)?;
+        let name = Some(hosts[0].host.clone()).filter(|host| host.parse::<IpAddr>().is_err());
+        let hosts: Vec<_> =
+            hosts.into_iter().map(|node| Server::new(node.host, node.port)).collect();
+        config.server = match deployment {
+            Deployment::Plain => ServerConfig::Centralized { server: hosts[0].clone() },
+            Deployment::Cluster => ServerConfig::Clustered { hosts, policy: Default::default() },
+            Deployment::Sentinel { service, username, password } => {
+                ServerConfig::Sentinel { hosts, service_name: service, username, password }
+            }
+        };
         if let Some(file) = ca_file {
             tls::trust(&mut config, file).map_err(|why| ConfigError::CaFile(why.to_string()))?;
         }
         let connect_timeout = timeout * TIMEOUTS_TO_CONNECT;
         let sentinels = Sentinels::new(&config, timeout, connect_timeout);
         let hosts = config.server.hosts();
-        let mut names = hosts.iter().map(|server| server.host.to_string());
-        let is_in_url = |name: &String| {
-            [format!("@{name}"), format!("//{name}")].iter().any(|host| url.contains(host))
-        };
         let target = Self {
             primary: sentinels.as_ref().map(Sentinels::primary),
             is_cluster: config.server.is_clustered(),
-            name: names.find(is_in_url).filter(|host| host.parse::<IpAddr>().is_err()),
+            name,
             verifies_by_name: true,
             seeds: Seeds::new(hosts),
             config,
@@ -109,18 +116,4 @@ impl Target {
             None => pending().await,
         }
     }
-}
-
-/// The client takes any scheme, and without TLS support would connect to `rediss` in clear text.
-fn with_known_scheme(url: &str) -> Result<String, ConfigError> {
-    let (scheme, rest) = url.split_once("://").unwrap_or_default();
-    let scheme = scheme.to_lowercase().replacen("valkey", "redis", 1);
-    let problem = match scheme.split_once('-').unwrap_or((&scheme, "")) {
-        ("rediss", _) if !cfg!(feature = "tls") => "TLS needs the crate's `tls` feature",
-        ("redis" | "rediss", "" | "sentinel" | "cluster") => {
-            return Ok(format!("{scheme}://{rest}"));
-        }
-        _ => "it must start with redis://, rediss://, redis-sentinel:// or redis-cluster://",
-    };
-    Err(ConfigError::Url(problem.into()))
 }

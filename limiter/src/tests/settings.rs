@@ -1,8 +1,8 @@
-//! Names, rates, ladders and modes, as people type them.
+//! Names, rates, ladders, modes and hosts, as people type them.
 
 use std::time::Duration;
 
-use crate::{ConfigError, Ladder, Outage, Rate, policy::check_name};
+use crate::{ConfigError, Ladder, Outage, Rate, policy::check_name, redis::RedisUrl};
 
 #[test]
 fn a_name_must_suit_a_key_and_a_header() {
@@ -40,5 +40,21 @@ fn nonsense_is_refused() {
     for text in ["5/1s burst", "5/1s burst 0", "burst 5", "1/1d burst 9999", "5/1s burst 1 burst 2"]
     {
         assert!(text.parse::<Rate>().is_err(), "{text}");
+    }
+}
+
+#[test]
+fn a_node_can_be_written_like_the_main_host() {
+    for (scheme, host, expected) in [
+        ("cluster", "n1", "n1:6379"),
+        ("sentinel", "n1", "n1:26379"),
+        ("cluster", "n1:", "n1:6379"),
+        ("cluster", "n1:7000/", "n1:7000"),
+        ("cluster", "[2001:db8::1]", "[2001:db8::1]:6379"),
+        ("sentinel", "[2001:db8::1]:7000", "[2001:db8::1]:7000"),
+    ] {
+        let url = format!("redis-{scheme}://{host}?node={host}&sentinelServiceName=main");
+        let hosts = RedisUrl::parse(&url).unwrap().hosts;
+        assert_eq!(hosts.iter().map(ToString::to_string).collect::<Vec<_>>(), [expected; 2]);
     }
 }

@@ -25,3 +25,4 @@ mod repair;
 mod smooth;
 mod support;
 mod upgrade;
+mod urls;

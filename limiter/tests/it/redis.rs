@@ -7,7 +7,7 @@ use std::{
 
 use chaos::{Redis, until};
 use futures_util::future::join_all;
-use limiter::{Key, Limiter, Outage, Policy, Reserve, Source, StoreError, per_request};
+use limiter::{Key, Outage, Policy, Reserve, Source, StoreError, per_request};
 
 use crate::support::{HOUR, Instance, admitted, ana, is_exact, left};
 
@@ -132,15 +132,6 @@ async fn dropping_the_limiter_closes_its_connections() {
     drop(instance);
     let alone = async || redis.says(&["INFO", "clients"], "connected_clients:1\r").await;
     until("only redis-cli is connected", alone).await.unwrap();
-}
-
-#[tokio::test]
-async fn a_bad_url_is_refused_without_repeating_it() {
-    for url in ["http://:hunter2@localhost", "redis://:hunter2@localhost:port", "hunter2"] {
-        let builder = Limiter::builder().redis(url).timeout(Duration::from_secs(1));
-        let error = builder.start().unwrap_err().to_string();
-        assert!(error.contains("Redis URL") && !error.contains("hunter2"), "{error}");
-    }
 }
 
 #[tokio::test]
