@@ -46,7 +46,7 @@ impl Guard {
     /// wait for one, for up to ten seconds.
     pub async fn reserve(&self, key: &Key) -> Reserve {
         let (answer, hold) = per_request(self.wait_for_a_point(key)).await;
-        self.counter.report.decision(key, &answer);
+        self.counter.report_decision(key, self.counter.policy.rate(), &answer);
         if answer.is_allowed() {
             let counter = Arc::clone(&self.counter);
             let attempt = Attempt { counter, key: key.clone(), hold, source: answer.source };

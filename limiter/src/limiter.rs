@@ -28,7 +28,7 @@ pub enum Health {
     Memory,
     /// Decisions go to Redis.
     Up,
-    /// The breaker is open: every policy is in its outage mode.
+    /// A breaker is open: every policy is in its outage mode, on Cluster for the keys of that shard.
     Down,
 }
 
@@ -50,7 +50,7 @@ impl Limiter {
     pub fn health(&self) -> Health {
         match &self.shared.redis {
             None => Health::Memory,
-            Some(redis) if redis.breaker.is_open() => Health::Down,
+            Some(redis) if redis.shards.any_is_down() => Health::Down,
             Some(_) => Health::Up,
         }
     }

@@ -15,7 +15,7 @@ impl Quota {
     /// Spends one point, if one is left.
     pub async fn consume(&self, key: &Key) -> Decision {
         let answer = self.0.decide(key, self.0.call(Op::Spend(1))).await;
-        self.0.report.decision(key, &answer);
+        self.0.report_decision(key, self.0.policy.rate(), &answer);
         Decision(answer)
     }
 

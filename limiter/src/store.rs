@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    memory::{Memory, Records, Setup},
-    redis::{Keyspace, Queue, Redis, Script, Swap},
+    memory::{Backlog, Memory, Records, Setup},
+    redis::{Keyspace, PerShard, Redis, Router, Script, Swap},
     report::Registration,
     rules::{Answer, Call, Reply, Wire},
 };
@@ -16,14 +16,15 @@ pub(crate) struct Store {
     pub remote: Option<Remote>,
 }
 
-/// The two ways to a store's keys in Redis.
+/// The ways to a store's keys in Redis.
 #[derive(Debug)]
 pub(crate) struct Remote {
-    pub redis: Arc<Redis>,
     /// Runs the algorithm's script, and has the memory learn from each reply.
-    pub decisions: Queue<Call, Answer>,
+    pub decisions: Router<Call, Answer>,
     /// Reads and replaces whole values, for repairs.
-    pub swaps: Queue<Swap, Reply>,
+    pub swaps: Router<Swap, Reply>,
+    /// The memory's backlog, once a repair has sorted it by shard.
+    pub backlogs: PerShard<Arc<Backlog>>,
 }
 
 impl Store {
@@ -43,9 +44,9 @@ impl Store {
             let memory = Arc::clone(&memory);
             let learn = move |id: &str, call: &Call, reply| memory.learn(id, *call, &reply);
             Remote {
-                redis: Arc::clone(redis),
-                decisions: Queue::start(keyspace(A::SCRIPT), Box::new(learn)),
-                swaps: Queue::start(keyspace(Swap::SCRIPT), Box::new(|_, _, reply| Ok(reply))),
+                decisions: Router::new(keyspace(A::SCRIPT), Arc::new(learn)),
+                swaps: Router::new(keyspace(Swap::SCRIPT), Arc::new(|_, _, reply| Ok(reply))),
+                backlogs: PerShard::new(),
             }
         });
         Arc::new(Self { memory, remote })

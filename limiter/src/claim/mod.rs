@@ -142,8 +142,9 @@ fn any_refused(parts: &[Answered]) -> bool {
 
 /// Counts the outcome in the metrics and the events. A refusal counts only for the limits that refused.
 fn report(outcome: Result<Charge, Refusal>) -> Result<Charge, Refusal> {
-    let report =
-        |Answered { part, answer, .. }: &_| part.counter.report.decision(&part.key, answer);
+    let report = |Answered { part, answer, .. }: &_| {
+        part.counter.report_decision(&part.key, part.rate, answer)
+    };
     match &outcome {
         Ok(charge) => charge.0.iter().for_each(report),
         Err(refusal) => refusal.refusing().for_each(report),

@@ -27,7 +27,7 @@ pub(super) struct Answered {
     pub answer: Answer,
     /// The points that were counted, and so can be given back.
     counted: u32,
-    /// Redis's epoch when they were counted.
+    /// The key's epoch when they were counted.
     epoch: Option<Epoch>,
 }
 
@@ -78,7 +78,7 @@ impl Part {
     }
 
     fn epoch(&self) -> Option<Epoch> {
-        self.counter.shared.redis.as_ref().map(|redis| redis.link.epoch())
+        self.counter.epoch(&self.key, self.rate)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The path of every decision: the refusal cache, then Redis, then the outage mode.
 //!
-//! The breaker is open while a probe finds Redis down. A call that times out is not sent again, but
+//! A shard's breaker is open while its probe finds it down. A call that times out is not sent again, but
 //! Redis may have run it, so it can count both there and in memory.
 
 use super::Counter;
@@ -13,22 +13,23 @@ use crate::{
 impl Counter {
     /// Always answers, and waits for Redis no longer than its timeout.
     pub async fn decide(&self, key: &Key, call: Call) -> Answer {
-        let Some(Remote { redis, decisions, .. }) = &self.store(call.rate).remote else {
+        let Some(Remote { decisions, .. }) = &self.store(call.rate).remote else {
             return self.decide_without_redis(key, call);
         };
-        if redis.breaker.is_open() {
+        let mut route = decisions.route(key.id());
+        if route.shard.breaker.is_open() {
             return self.fall_back(key, call);
         }
         let clock = &self.shared.clock;
-        let outages = redis.breaker.outages();
+        let outages = route.shard.breaker.outages();
         if let Some(answer) = self.refusals.get(key.id(), call, outages, clock.uptime()) {
             return answer;
         }
-        if request::gave_up_on(redis) {
+        if request::gave_up_on(&route.shard) {
             // An earlier call of this `per_request` has waited in vain already.
             return self.fall_back(key, call);
         }
-        match decisions.call(key.id(), call).await {
+        match decisions.call_via(&mut route, key.id(), call).await {
             Ok(answer) => {
                 self.refusals.update(key.id(), call, outages, clock.uptime(), answer);
                 answer
@@ -36,7 +37,7 @@ impl Counter {
             Err(error) => {
                 // An error that Redis itself gave came quickly, and may concern this key alone.
                 if matches!(error, StoreError::Timeout(_) | StoreError::Unreachable(_)) {
-                    request::give_up_on(redis);
+                    request::give_up_on(&route.shard);
                 }
                 self.shared.reporter.store_failed(error);
                 if call.op.asks_permission() {
@@ -82,10 +83,10 @@ impl Counter {
 
     /// Whether it is known, without asking Redis, that this peek would be refused.
     pub fn is_known_to_refuse(&self, key: &Key, peek: Call) -> bool {
-        let answer = match &self.shared.redis {
-            Some(redis) if !redis.breaker.is_open() => {
+        let answer = match self.shard(key, peek.rate) {
+            Some(shard) if !shard.breaker.is_open() => {
                 let uptime = self.shared.clock.uptime();
-                self.refusals.get(key.id(), peek, redis.breaker.outages(), uptime)
+                self.refusals.get(key.id(), peek, shard.breaker.outages(), uptime)
             }
             _ => Some(self.decide_without_redis(key, peek)),
         };

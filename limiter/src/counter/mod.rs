@@ -8,12 +8,13 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 
 use crate::{
-    ConfigError, Ladder, Outage, Policy, Rate,
+    ConfigError, Key, Ladder, Outage, Policy, Rate,
     algorithms::{Gcra, Lockout, Window},
     memory::{Lines, RefusalCache, Setup, WhenFull},
     policy::check_name,
+    redis::Shard,
     report::Registration,
-    rules::{Call, Op, Rules},
+    rules::{Answer, Call, Epoch, Op, Rules},
     shared::Shared,
     store::Store,
 };
@@ -59,6 +60,24 @@ impl Counter {
         match rate.burst() {
             None => &self.stores[0],
             Some(_) => &self.stores[1],
+        }
+    }
+
+    /// The shard that counts the key at this rate, if there is a Redis.
+    fn shard(&self, key: &Key, rate: Rate) -> Option<Arc<Shard>> {
+        Some(self.store(rate).remote.as_ref()?.decisions.route(key.id()).shard)
+    }
+
+    /// The current epoch of the key's count at this rate, if there is a Redis.
+    pub fn epoch(&self, key: &Key, rate: Rate) -> Option<Epoch> {
+        Some(self.store(rate).remote.as_ref()?.decisions.epoch(key.id()))
+    }
+
+    /// Counts a caller's final answer in the metrics and the events.
+    pub fn report_decision(&self, key: &Key, rate: Rate, answer: &Answer) {
+        let used_the_outage_mode = self.report.decision(key, answer);
+        if used_the_outage_mode && let Some(shard) = self.shard(key, rate) {
+            shard.outage_report.count_a_fallback(&self.policy);
         }
     }
 

@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use super::Counter;
@@ -23,7 +23,6 @@ impl Counter {
             let answer = store.memory.decide(key.id(), call, self.shared.clock.now());
             return answer.ok_or(StoreError::MemoryFull);
         };
-        remote.redis.breaker.check()?;
         let answer = remote.decisions.call(key.id(), call).await?;
         self.refusals.forget(key.id());
         Ok(answer)
@@ -68,11 +67,12 @@ impl Counter {
         key: &Key,
         change: LockChange,
     ) -> Result<(), StoreError> {
-        redis.breaker.check()?;
         let stores = self.stores.clone();
         let id = key.id.clone();
         let work = async move {
-            try_join_all(stores.iter().map(|store| write_back(store, &id, Some(&change)))).await?;
+            // The stores' keys can be on different shards, and one that is down must not stop the other.
+            let changes = stores.iter().map(|store| write_back(store, &id, Some(&change)));
+            join_all(changes).await.into_iter().collect::<Result<(), _>>()?;
             // What the caller spends next must be dated after an unlock, and dates are in milliseconds.
             sleep(Duration::from_millis(1)).await;
             Ok(())

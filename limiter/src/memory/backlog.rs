@@ -21,6 +21,11 @@ impl Backlog {
         Self { keys: Mutex::default(), most_keys, releases: Mutex::default() }
     }
 
+    /// An empty backlog with the same bounds.
+    pub fn another(&self) -> Self {
+        Self::new(self.most_keys)
+    }
+
     /// Notes that this process knows something of the key that Redis may lack.
     pub fn add_key(&self, id: &str) {
         let mut keys = self.keys.lock();
@@ -38,9 +43,8 @@ impl Backlog {
         }
     }
 
-    pub fn take_keys(&self) -> Vec<CompactString> {
-        let keys = mem::take(&mut *self.keys.lock());
-        keys.into_iter().collect()
+    pub fn take_keys(&self) -> HashSet<CompactString> {
+        mem::take(&mut self.keys.lock())
     }
 
     /// The calls that release the abandoned holds.

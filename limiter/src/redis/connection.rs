@@ -1,35 +1,29 @@
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicU32, Ordering::Relaxed},
-    },
-    time::Duration,
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicU32, Ordering::Relaxed},
 };
 
-use bytes::Bytes;
 use fred::{
     error::Error,
-    prelude::{Client, ClientLike, ClusterInterface, Config, ConnectionConfig, FredResult, Value},
-    types::{ClusterHash, CustomCommand, FromValue, config::Server},
-    util::redis_keyslot,
+    prelude::{Client, ClientLike, Config, ConnectionConfig, FredResult, Value},
+    types::{ClusterHash, CustomCommand, FromValue},
 };
-use futures_util::TryFutureExt;
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::AbortOnDropHandle,
 };
 
-use super::{ServerInfo, deadline::within, errors};
+use super::{ServerInfo, address::Address, errors};
 use crate::{StoreError, StoreErrorKind};
 
 /// After this many timeouts in a row, the socket is presumed dead.
 const TIMEOUTS_TO_BREAK: u32 = 2;
 
-/// One client, used until its first sign of trouble.
+/// One client of one server, used until its first sign of trouble.
 #[derive(Debug)]
 pub(super) struct Connection {
     client: Client,
+    pub address: Address,
     pub server: ServerInfo,
     pub is_redis_6: bool,
     timeouts: AtomicU32,
@@ -42,7 +36,7 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub async fn open(config: Config, timeout: Duration) -> Result<Self, StoreError> {
+    pub async fn open(config: Config, address: Address) -> Result<Self, StoreError> {
         // A second attempt at a command that did run would count twice.
         let mut settings = ConnectionConfig { max_command_attempts: 1, ..Default::default() };
         settings.tcp.nodelay = Some(true);
@@ -50,6 +44,7 @@ impl Connection {
         let ended_with = Arc::new(OnceLock::new());
         let connection = Self {
             client: Client::new(config, None, Some(settings), None),
+            address,
             server: ServerInfo::default(),
             is_redis_6: false,
             timeouts: AtomicU32::new(0),
@@ -66,12 +61,11 @@ impl Connection {
             closed.cancel();
         });
         // The client runs on this same thread, so it cannot connect before this wait has begun.
-        let connected = connection.unless_closed(connection.client.wait_for_connect());
-        let unreachable = |error| match errors::from_client(&error) {
+        let connected = connection.unless_closed(connection.client.wait_for_connect()).await;
+        connected.map_err(|error| match errors::from_client(&error) {
             StoreError::Refused(why) => StoreError::Unreachable(why),
             error => error,
-        };
-        within(timeout, connected.map_err(unreachable)).await?;
+        })?;
         Ok(connection)
     }
 
@@ -87,7 +81,7 @@ impl Connection {
 
     /// Finds out what the server is.
     pub async fn greet(&mut self) -> Result<(), StoreError> {
-        self.server = match self.send::<String>("INFO", 0, Vec::new()).await {
+        self.server = match self.send::<String>("INFO", &[]).await {
             Ok(info) => ServerInfo::parse(&info),
             Err(StoreError::Refused(_)) => ServerInfo::default(),
             Err(error) => return Err(error),
@@ -100,20 +94,40 @@ impl Connection {
         }
     }
 
-    pub fn is_clustered(&self) -> bool {
-        self.client.is_clustered()
-    }
-
-    /// Sends one command, to the shard that holds `slot`.
+    /// Sends one command that names no key.
     pub async fn send<R: FromValue>(
         &self,
         command: &'static str,
-        slot: u16,
-        arguments: Vec<Value>,
+        arguments: &[&str],
     ) -> Result<R, StoreError> {
-        let command = CustomCommand::new_static(command, ClusterHash::Custom(slot), false);
-        let answer = self.unless_closed(self.client.custom(command, arguments)).await;
-        answer.map_err(|error| errors::from_client(&error))
+        let reply =
+            self.call(command, arguments.iter().copied().map(Value::from).collect(), false).await?;
+        reply.convert().map_err(|_| StoreErrorKind::Protocol.error(""))
+    }
+
+    /// Sends one command. With `asking`, it may use a slot that is still moving to this server.
+    pub async fn call(
+        &self,
+        command: &'static str,
+        arguments: Vec<Value>,
+        asking: bool,
+    ) -> Result<Value, StoreError> {
+        let named = |name| CustomCommand::new_static(name, ClusterHash::Random, false);
+        let send = async {
+            if !asking {
+                return self.client.custom(named(command), arguments).await;
+            }
+            // `ASKING` holds for the next command, so no other caller's may come between the two.
+            let pipeline = self.client.pipeline();
+            pipeline.custom::<(), Value>(named("ASKING"), Vec::new()).await?;
+            pipeline.custom::<(), _>(named(command), arguments).await?;
+            let replies = pipeline.try_all().await.into_iter();
+            // If the command has run, it does not matter that `ASKING` was refused. If not, that is why.
+            replies
+                .reduce(|asking, command| command.or_else(|error| asking.and(Err(error))))
+                .unwrap_or(Ok(Value::Null))
+        };
+        self.unless_closed(send).await.map_err(|error| errors::from_client(&error))
     }
 
     /// Closes the connection if this result of a call shows that it is broken.
@@ -127,44 +141,5 @@ impl Connection {
             }
             _ => self.timeouts.store(0, Relaxed),
         }
-    }
-
-    /// Keys of one slot can share a script call. Outside a cluster, all keys can.
-    pub fn slot(&self, key: &[u8]) -> u16 {
-        if self.is_clustered() { redis_keyslot(key) } else { 0 }
-    }
-
-    /// The primaries and replicas of a cluster.
-    pub async fn nodes(&self) -> Result<Vec<Server>, StoreError> {
-        let ranges: Value = self.send("CLUSTER", 0, vec!["SLOTS".into()]).await?;
-        // A range is its first slot, its last, and then its nodes, each a host, a port and more.
-        let nodes = ranges
-            .into_array()
-            .into_iter()
-            .flat_map(|range| range.into_array().into_iter().skip(2));
-        let servers = nodes.filter_map(|node| {
-            let node = node.into_array();
-            let host = node.first()?.as_string().filter(|host| !host.is_empty() && host != "?")?;
-            Some(Server::new(host, node.get(1)?.as_u64()?.try_into().ok()?))
-        });
-        Ok(servers.collect())
-    }
-
-    pub fn key_on_each_shard(&self, prefix: &str) -> Vec<Bytes> {
-        let Some(routing) = self.client.cached_cluster_state() else {
-            return vec![prefix.to_owned().into()];
-        };
-        let shards = routing.unique_primary_nodes().len();
-        let mut keys = HashMap::new();
-        // Enough candidates to find a shard that holds a single slot.
-        for key in (0..1 << 18).map(|n| format!("{prefix}:{n}")) {
-            if let Some(shard) = routing.get_server(redis_keyslot(key.as_bytes())) {
-                keys.entry(shard).or_insert_with(|| key.into());
-            }
-            if keys.len() == shards {
-                break;
-            }
-        }
-        keys.into_values().collect()
     }
 }

@@ -3,7 +3,32 @@
 
 use fred::error::{Error, ErrorKind};
 
+use super::address::Address;
 use crate::{StoreError, StoreErrorKind as Kind};
+
+/// Why a script call has no result for a key.
+#[derive(Clone, Debug)]
+pub(super) enum CallError {
+    Redirect(Redirect),
+    Failed(StoreError),
+}
+
+/// Redis has not run the call, and says how to send it again.
+#[derive(Clone, Debug)]
+pub(super) enum Redirect {
+    /// The key's slot belongs to this node.
+    Moved(Address),
+    /// The key's slot is moving to this node, and the key is either there already or new.
+    Ask(Address),
+    /// The keys of the call are not all in one place.
+    TryAlone,
+}
+
+impl From<StoreError> for CallError {
+    fn from(error: StoreError) -> Self {
+        Self::Failed(error)
+    }
+}
 
 /// What Redis's error replies contain. Inside a script, each version words a denial differently.
 const REPLIES: &[(&str, Kind)] = &[
@@ -51,6 +76,34 @@ pub(super) fn from_client(error: &Error) -> StoreError {
 /// An error that Redis replied with, or that a script ran into.
 pub(super) fn from_reply(text: &str) -> StoreError {
     find(REPLIES, text).unwrap_or(Kind::Other).error(text)
+}
+
+/// The redirect in an error that the server at `asked` gave to a call on so many `keys`, if it is one.
+pub(super) fn redirect(error: &StoreError, asked: &Address, keys: usize) -> Option<Redirect> {
+    let text = match error {
+        StoreError::Refused(text) => text.strip_prefix("ERR ").unwrap_or(text),
+        // While a slot moves, a script cannot use a key again that an earlier call of its batch deleted.
+        StoreError::BadKey(why) if why.contains("a non local key") => {
+            return Some(Redirect::TryAlone);
+        }
+        _ => return None,
+    };
+    let node = || {
+        let (host, port) = text.rsplit(' ').next()?.rsplit_once(':')?;
+        Some(asked.announced(host, port.parse().ok()?))
+    };
+    match text.split(' ').next()? {
+        "MOVED" => node().map(Redirect::Moved),
+        // Redis 6.2 says `ASK` if any one key is gone. Following it would split the others' counts.
+        "ASK" if keys == 1 => node().map(Redirect::Ask),
+        "ASK" | "TRYAGAIN" | "CROSSSLOT" => Some(Redirect::TryAlone),
+        _ => None,
+    }
+}
+
+/// Whether Redis does not have the script that a call named by its hash.
+pub(super) fn lacks_the_script(error: &StoreError) -> bool {
+    matches!(error, StoreError::Refused(text) if text.starts_with("NOSCRIPT"))
 }
 
 fn find(table: &[(&str, Kind)], text: &str) -> Option<Kind> {

@@ -5,7 +5,7 @@ use std::num::NonZeroU8;
 use bytes::{Bytes, BytesMut};
 use fred::util::redis_keyslot;
 
-const SLOTS: usize = 16_384;
+pub(super) const SLOTS: usize = 16_384;
 
 /// `NAMESPACE:STORE:ID`, or with buckets `NAMESPACE:{TAG}:STORE:ID`.
 ///
@@ -32,16 +32,25 @@ impl KeyNames {
         // The names are cut from one buffer, which saves an allocation for each.
         let mut buffer = BytesMut::with_capacity(64 * ids.len());
         let names = ids.map(|id| {
-            let bucket = match self.prefixes.len() {
-                1 => 0,
-                buckets => slot(id) % buckets,
-            };
-            for part in [&self.prefixes[bucket], store, ":", id] {
+            for part in self.parts(store, id) {
                 buffer.extend_from_slice(part.as_bytes());
             }
             buffer.split().freeze()
         });
         names.collect()
+    }
+
+    /// The Cluster slot of the id's name.
+    pub fn slot(&self, store: &str, id: &str) -> u16 {
+        redis_keyslot(self.parts(store, id).concat().as_bytes())
+    }
+
+    fn parts<'a>(&'a self, store: &'a str, id: &'a str) -> [&'a str; 4] {
+        let bucket = match self.prefixes.len() {
+            1 => 0,
+            buckets => slot(id) % buckets,
+        };
+        [&self.prefixes[bucket], store, ":", id]
     }
 }
 

@@ -3,9 +3,10 @@ use std::{
     sync::{Arc, OnceLock, atomic::Ordering::Relaxed},
 };
 
+use compact_str::CompactString;
 use futures_util::future::join_all;
 
-use super::{Arguments, Redis, Script};
+use super::{Arguments, Redis, Script, Shard, errors::CallError};
 use crate::{StoreError, rules::Reply};
 
 /// The keys of one policy and one algorithm in Redis, and a script to run on them.
@@ -17,30 +18,59 @@ pub(crate) struct Keyspace {
     pub script: Script,
 }
 
+/// One call of the script, on one key.
+pub(super) struct Request<A> {
+    pub id: CompactString,
+    pub slot: u16,
+    pub manner: Manner,
+    pub arguments: A,
+}
+
+/// How a request is sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Manner {
+    /// In one script call with the other requests of its slot.
+    Shared,
+    /// In a script call of its own, because Redis has refused it together with other keys.
+    Alone,
+    /// Alone and after `ASKING`, because its slot is still moving to this shard.
+    Asking,
+}
+
 impl Keyspace {
-    /// Runs the script on a batch of ids, within the timeout, and returns a result for each in order.
-    /// That takes one script call, or on Cluster one for each slot.
+    pub(super) fn slot(&self, id: &str) -> u16 {
+        self.redis.shards.slot(|| self.redis.keys.slot(&self.name, id))
+    }
+
+    /// Runs a batch on one shard, within the timeout, and returns a result for each request in order.
+    /// That takes one script call for each slot, and one for each request that must go alone.
     ///
     /// Only the limiter's own thread may call this.
-    pub async fn run(&self, batch: &[(&str, &impl Arguments)]) -> Vec<Result<Reply, StoreError>> {
-        let names = self.redis.keys.of(&self.name, batch.iter().map(|(id, _)| *id));
-        // These are set as each slot answers, so they stand even if another slot fails or hangs.
+    pub(super) async fn run(
+        &self,
+        shard: &Shard,
+        batch: &[Request<impl Arguments>],
+    ) -> Vec<Result<Reply, CallError>> {
+        let names = self.redis.keys.of(&self.name, batch.iter().map(|request| request.id.as_str()));
+        let mut groups = BTreeMap::<_, Vec<usize>>::new();
+        for (index, request) in batch.iter().enumerate() {
+            let own_group = (request.manner != Manner::Shared).then_some(index);
+            groups.entry((request.slot, own_group)).or_default().push(index);
+        }
+
+        // These are set as each group is answered, so they stand even if another one fails or hangs.
         let results: Vec<_> = batch.iter().map(|_| OnceLock::new()).collect();
-        let calls = self.redis.link.call(async |connection| {
-            let mut slots = BTreeMap::<u16, Vec<usize>>::new();
-            for (index, name) in names.iter().enumerate() {
-                slots.entry(connection.slot(name)).or_default().push(index);
-            }
-            let calls = slots.into_values().map(async |indices| {
-                let keys: Vec<_> = indices.iter().map(|&i| (&names[i], batch[i].1)).collect();
-                let replies = self.script.run(&self.redis, connection, &keys).await?;
-                for (index, reply) in indices.into_iter().zip(replies) {
+        let calls = shard.link.call(async |connection| {
+            let calls = groups.into_values().map(async |group| {
+                let Request { slot, manner, .. } = batch[group[0]];
+                let keys: Vec<_> =
+                    group.iter().map(|&i| (&names[i], &batch[i].arguments)).collect();
+                let asking = manner == Manner::Asking;
+                let replies = self.script.run(&self.redis, connection, slot, asking, &keys).await?;
+                for (index, reply) in group.into_iter().zip(replies) {
                     results[index].get_or_init(|| reply);
                 }
-                // One shard says nothing of the others. The probe asks them all.
-                if !connection.is_clustered() {
-                    self.redis.signs_of_life.fetch_add(1, Relaxed);
-                }
+                shard.signs_of_life.fetch_add(1, Relaxed);
                 Ok(())
             });
             // The link must hear of a broken socket, whatever else went wrong.
@@ -48,7 +78,7 @@ impl Keyspace {
             let worst = errors.max_by_key(|error| matches!(error, StoreError::Unreachable(_)));
             worst.map_or(Ok(()), Err)
         });
-        let failure = calls.await.err();
+        let failure = calls.await.err().map(CallError::Failed);
         let results = results.into_iter().map(OnceLock::into_inner);
         results.filter_map(|result| result.or_else(|| failure.clone().map(Err))).collect()
     }

@@ -1,5 +1,4 @@
 use std::{
-    num::NonZeroU32,
     sync::{
         Arc,
         atomic::{AtomicU32, Ordering::Relaxed},
@@ -7,13 +6,14 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep_until},
 };
 
-use super::{connection::Connection, deadline::within, target::Target};
-use crate::{StoreError, rules::Epoch};
+use super::{connection::Connection, deadline::within, dialer::Dialer, layout::Primary};
+use crate::StoreError;
 
 /// No backoff: however long the outage, Redis is found again at once.
 const DIAL_AT_MOST_EVERY: Duration = Duration::from_millis(100);
@@ -25,26 +25,27 @@ const DIAL_AT_MOST_EVERY: Duration = Duration::from_millis(100);
 pub(crate) struct Link {
     /// `None` while a connection is expected shortly, so that callers wait for it.
     state: watch::Sender<Option<Result<Arc<Connection>, StoreError>>>,
-    epochs_ended: AtomicU32,
+    epoch: AtomicU32,
     renew: Notify,
-    pub timeout: Duration,
+    timeout: Duration,
 }
 
 impl Link {
     pub fn new(timeout: Duration) -> Self {
-        Self { state: Default::default(), epochs_ended: 0.into(), renew: Notify::new(), timeout }
+        Self { state: Default::default(), epoch: 0.into(), renew: Notify::new(), timeout }
     }
 
     pub fn is_connected(&self) -> bool {
         matches!(*self.state.borrow(), Some(Ok(_)))
     }
 
-    pub fn epoch(&self) -> Epoch {
-        Epoch(NonZeroU32::MIN.saturating_add(self.epochs_ended.load(Relaxed)))
+    /// Counts the times at which the server may have lost data. See [`Epoch`](crate::rules::Epoch).
+    pub fn epoch(&self) -> u32 {
+        self.epoch.load(Relaxed)
     }
 
     pub fn begin_an_epoch(&self) {
-        self.epochs_ended.fetch_add(1, Relaxed);
+        self.epoch.fetch_add(1, Relaxed);
     }
 
     /// Runs `work` on the connection, within the timeout.
@@ -72,17 +73,19 @@ impl Link {
         }
     }
 
-    /// Drops the connection, or the attempt under way, and dials again.
+    /// Dials again. Calls that are under way finish on the old connection.
     pub fn renew(&self) {
         self.disconnect(None);
         self.renew.notify_one();
     }
 
-    pub(super) async fn keep(&self, mut target: Target) {
+    /// Keeps a connection to whichever server `primary` names at the time of dialling.
+    pub(super) async fn keep(&self, dialer: &Dialer, primary: &Mutex<Primary>) {
         loop {
             let next_dial = Instant::now() + DIAL_AT_MOST_EVERY;
+            let primary = primary.lock().clone();
             let serve = async {
-                self.disconnect(self.serve(&mut target).await.err());
+                self.disconnect(self.serve(dialer, primary).await.err());
                 sleep_until(next_dial).await;
             };
             tokio::select! {
@@ -100,11 +103,10 @@ impl Link {
     }
 
     /// Offers one connection until it is of no more use.
-    async fn serve(&self, target: &mut Target) -> Result<(), StoreError> {
-        let connection = Arc::new(target.dial().await?);
-        let _close_at_the_end = connection.closed.drop_guard_ref();
+    async fn serve(&self, dialer: &Dialer, primary: Primary) -> Result<(), StoreError> {
+        let connection = Arc::new(dialer.dial(&primary?).await?);
         self.state.send_replace(Some(Ok(Arc::clone(&connection))));
-        connection.closed.run_until_cancelled(target.moved()).await;
+        connection.closed.cancelled().await;
         Ok(())
     }
 }

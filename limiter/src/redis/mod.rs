@@ -1,79 +1,84 @@
 //! The way to Redis. No type of the client library leaves this module.
 //!
-//! A decision goes through a [`Queue`], which gathers a batch; then a [`Keyspace`], which runs a
-//! [`Script`] on that batch; then a `Link`, which keeps a `Connection` alive. Beside them, a `probe`
-//! with a link of its own moves the [`Breaker`].
+//! Redis is one or more [`Shard`]s, which fail apart. `discovery` finds them, and [`Shards`] says which
+//! one holds a slot. Each has its own `Link`s, which keep a `Connection` alive, and its own `probe`,
+//! which moves its `Breaker`.
+//!
+//! A decision goes through a [`Router`], which picks the shard; then a `Queue`, which gathers a batch
+//! for that shard; then a [`Keyspace`], which runs a [`Script`] on the batch.
 //!
 //! Everything past the queue runs on the limiter's own thread. However busy or blocked the
 //! application's threads are, a call then times out only if Redis is slow.
 
 mod address;
 mod breaker;
+mod check;
 mod connection;
 mod deadline;
+mod dialer;
+mod discovery;
 mod errors;
 mod key_names;
 mod keyspace;
+mod layout;
 mod link;
 mod probe;
 mod queue;
 mod redis_url;
+mod router;
 mod script;
-mod seeds;
-mod sentinel;
 mod server_info;
+mod shard;
+mod shards;
 mod swap;
-mod target;
 #[cfg(feature = "tls")]
 mod tls;
 
 /// Without the feature, no URL has TLS.
 #[cfg(not(feature = "tls"))]
 mod tls {
-    use fred::prelude::Config;
+    use fred::{prelude::Config, types::config::Server};
 
     pub fn trust(_: &mut Config, _: &std::path::Path) -> Result<(), &'static str> {
         Err("TLS needs the crate's `tls` feature")
     }
 
-    pub fn verify_addresses_as(_: &mut Config, _: &str) {}
+    pub fn verify_as(_: &mut Server, _: &str) {}
 }
 
 use std::{
     path::Path,
-    sync::{Arc, atomic::AtomicU64},
+    sync::{Arc, Once},
     time::Duration,
 };
 
-use futures_util::{TryFutureExt, future::OptionFuture};
+use futures_util::TryFutureExt;
 use tokio::{runtime::Handle, task::JoinError};
 use tokio_util::sync::CancellationToken;
 
 pub use self::server_info::ServerInfo;
+use self::{dialer::Dialer, discovery::Discovery, shards::Shards};
 pub(crate) use self::{
-    breaker::Breaker,
     key_names::KeyNames,
     keyspace::Keyspace,
-    queue::Queue,
     redis_url::RedisUrl,
+    router::Router,
     script::{Arguments, Script},
+    shard::{PerShard, Shard},
     swap::Swap,
 };
-use self::{link::Link, sentinel::Sentinels, target::Target};
 use crate::{ConfigError, StoreError, background, clock::Clock, report::Reporter};
 
 /// One Redis deployment, as one limiter sees it.
 #[derive(Debug)]
 pub(crate) struct Redis {
-    pub breaker: Breaker,
+    pub shards: Shards,
     /// The limiter's own thread.
     pub thread: Handle,
-    /// Goes up whenever every shard has answered.
-    pub signs_of_life: AtomicU64,
     pub reporter: Arc<Reporter>,
-    pub link: Link,
     keys: KeyNames,
     clock: Arc<Clock>,
+    warn_of_eviction: Once,
 }
 
 impl Redis {
@@ -87,24 +92,36 @@ impl Redis {
         reporter: Arc<Reporter>,
         stop: CancellationToken,
     ) -> Result<Arc<Self>, ConfigError> {
-        let (target, sentinels) = Target::parse(url, ca_file, timeout)?;
+        let RedisUrl { deployment, hosts, mut config } = RedisUrl::parse(url)?;
+        if let Some(file) = ca_file {
+            tls::trust(&mut config, file).map_err(|why| ConfigError::CaFile(why.to_string()))?;
+        }
+        let dialer = Dialer::new(config, &hosts[0].host, timeout);
         let redis = Arc::new(Self {
-            breaker: Breaker::default(),
+            shards: Shards::new(&hosts[0], timeout),
             thread: background::start_thread("limiter-redis", stop)?,
-            link: Link::new(timeout),
-            keys,
-            signs_of_life: AtomicU64::new(0),
-            clock,
             reporter,
+            keys,
+            clock,
+            warn_of_eviction: Once::new(),
         });
+        let discovery = Discovery::new(deployment, hosts, &dialer);
         // Boxed, since the client's futures are large enough to overflow a stack in a debug build.
-        redis.thread.spawn(Box::pin(Arc::clone(&redis).run(target, sentinels)));
+        redis.thread.spawn(Box::pin(Arc::clone(&redis).run(discovery, dialer)));
         Ok(redis)
     }
 
-    async fn run(self: Arc<Self>, target: Target, sentinels: Option<Sentinels>) {
-        let sentinels = OptionFuture::from(sentinels.map(Sentinels::follow));
-        tokio::join!(self.link.keep(target.clone()), probe::run(&self, target), sentinels);
+    async fn run(self: Arc<Self>, discovery: Discovery, dialer: Dialer) {
+        let serve = |shard| Arc::clone(&self).serve(shard, dialer.clone());
+        tokio::join!(discovery.run(&self.shards), self.shards.spawn_for_each(serve));
+    }
+
+    async fn serve(self: Arc<Self>, shard: Arc<Shard>, dialer: Dialer) {
+        tokio::join!(
+            shard.link.keep(&dialer, &shard.primary),
+            shard.probe_link.keep(&dialer, &shard.primary),
+            probe::watch(&self, &shard),
+        );
     }
 
     pub fn on_own_thread<T: Send + 'static>(
@@ -115,9 +132,8 @@ impl Redis {
         self.thread.spawn(work).unwrap_or_else(thread_ended)
     }
 
-    /// Runs one probe now, on the connection that decisions use.
     pub async fn check(self: &Arc<Self>) -> Result<ServerInfo, StoreError> {
         let redis = Arc::clone(self);
-        self.on_own_thread(async move { probe::once(&redis).await }).await
+        self.on_own_thread(async move { check::run(&redis).await }).await
     }
 }

@@ -4,7 +4,11 @@
 use bytes::{BufMut, Bytes};
 use fred::{prelude::Value, util::sha1_hash};
 
-use super::{Redis, connection::Connection, errors};
+use super::{
+    Redis,
+    connection::Connection,
+    errors::{self, CallError},
+};
 use crate::{
     StoreError, StoreErrorKind,
     rules::{Call, Epoch, Moment, Op, Receipt, Reply, Stored},
@@ -52,6 +56,9 @@ impl Arguments for Call {
     }
 }
 
+/// The name of each key of a script call, with its arguments.
+type Keys<'a, A> = [(&'a Bytes, &'a A)];
+
 #[derive(Debug)]
 pub(crate) struct Script {
     since_redis_7: Text,
@@ -76,38 +83,62 @@ impl Script {
         Self { since_redis_7: text(FIRST_LINE_SINCE_REDIS_7), redis_6: text(""), rules }
     }
 
-    /// Checks that `EVAL` works, by running the script on no keys. Decisions need it after `NOSCRIPT`.
-    pub(super) async fn load(&self, connection: &Connection) -> Result<(), StoreError> {
-        let arguments = vec![self.text(connection).lua.clone(), 0.into(), self.rules.clone()];
-        connection.send::<Value>("EVAL", 0, arguments).await.map(drop)
+    /// Checks that `EVAL` works, which decisions need when Redis lacks their script. It runs the script
+    /// on `keys`, since some services refuse a call with none.
+    pub(super) async fn load(
+        &self,
+        connection: &Connection,
+        keys: &Keys<'_, impl Arguments>,
+    ) -> Result<(), StoreError> {
+        match connection.call("EVAL", self.command(&self.text(connection).lua, keys), false).await {
+            Err(error) if errors::redirect(&error, &connection.address, keys.len()).is_none() => {
+                Err(error)
+            }
+            _ => Ok(()),
+        }
     }
 
-    /// Runs the script once, on keys that share a slot. Each key has its own result.
+    /// Runs the script once, on keys of one `slot`, and after `ASKING` if so told. Each key has its own
+    /// result, unless the server has failed.
     pub(super) async fn run(
         &self,
         redis: &Redis,
         connection: &Connection,
-        keys: &[(&Bytes, &impl Arguments)],
-    ) -> Result<Vec<Result<Reply, StoreError>>, StoreError> {
-        let epoch = redis.link.epoch();
-        let slot = keys.first().map_or(0, |(key, _)| connection.slot(key));
+        slot: u16,
+        asking: bool,
+        keys: &Keys<'_, impl Arguments>,
+    ) -> Result<Vec<Result<Reply, CallError>>, StoreError> {
+        let epoch = redis.shards.epoch_of_slot(slot);
         let text = self.text(connection);
-        let reply = match connection.send("EVALSHA", slot, self.command(&text.sha, keys)).await {
+        let reply = match connection.call("EVALSHA", self.command(&text.sha, keys), asking).await {
             // Nothing ran, so this is no replay. `EVAL` also loads the script for next time.
-            Err(StoreError::Refused(why)) if why.starts_with("NOSCRIPT") => {
-                connection.send("EVAL", slot, self.command(&text.lua, keys)).await
+            Err(error) if errors::lacks_the_script(&error) => {
+                connection.call("EVAL", self.command(&text.lua, keys), asking).await
             }
             reply => reply,
         };
-        let replies = read(reply?, keys.len(), epoch)
+        let classify = |error| match errors::redirect(&error, &connection.address, keys.len()) {
+            Some(redirect) => CallError::Redirect(redirect),
+            None => CallError::Failed(error),
+        };
+        let reply = match reply.map_err(classify) {
+            Ok(reply) => reply,
+            Err(CallError::Failed(error)) => return Err(error),
+            Err(redirect) => return Ok(keys.iter().map(|_| Err(redirect.clone())).collect()),
+        };
+
+        let replies = read(reply, keys.len(), epoch)
             .ok_or_else(|| StoreError::Refused("the script's reply has the wrong shape".into()))?;
         if let Some(reply) = replies.iter().flatten().next() {
             redis.clock.set(reply.now);
         }
-        replies.iter().find_map(fault_of_the_server).map_or(Ok(replies), Err)
+        match replies.iter().find_map(fault_of_the_server) {
+            Some(error) => Err(error),
+            None => Ok(replies.into_iter().map(|reply| reply.map_err(classify)).collect()),
+        }
     }
 
-    fn command(&self, script: &Value, keys: &[(&Bytes, &impl Arguments)]) -> Vec<Value> {
+    fn command(&self, script: &Value, keys: &Keys<'_, impl Arguments>) -> Vec<Value> {
         let mut command = Vec::with_capacity(keys.len() + 4);
         command.extend([script.clone(), Value::Integer(keys.len() as i64)]);
         command.extend(keys.iter().map(|(key, _)| Value::Bytes(Bytes::clone(key))));

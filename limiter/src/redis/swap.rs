@@ -4,7 +4,7 @@ use super::Arguments;
 use crate::rules::Stored;
 
 /// What `swap.lua` is to do with one key. It knows nothing of records, so it serves every algorithm.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Swap {
     Read,
     IfUnchanged { expected: Stored, new: Stored },

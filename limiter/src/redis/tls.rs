@@ -1,6 +1,6 @@
 //! Whom a `rediss://` connection trusts, and under which name.
 
-use std::{error::Error, net::IpAddr, path::Path, sync::Arc};
+use std::{error::Error, path::Path, sync::Arc};
 
 use fred::{
     prelude::Config,
@@ -9,7 +9,7 @@ use fred::{
         crypto::CryptoProvider,
         pki_types::{CertificateDer, pem::PemObject},
     },
-    types::config::{HostMapping, ServerConfig, TlsHostMapping},
+    types::config::Server,
 };
 
 /// Trusts the certificates in `file`, in place of the system's.
@@ -30,25 +30,7 @@ pub(super) fn trust(config: &mut Config, file: &Path) -> Result<(), Box<dyn Erro
     Ok(())
 }
 
-/// Has each node that is known by its IP address verified against `name`.
-pub(super) fn verify_addresses_as(config: &mut Config, name: &str) {
-    #[derive(Debug)]
-    struct Always(String);
-
-    impl HostMapping for Always {
-        fn map(&self, _: &IpAddr, _: &str) -> Option<String> {
-            Some(self.0.clone())
-        }
-    }
-
-    let Some(tls) = &mut config.tls else { return };
-    tls.hostnames = TlsHostMapping::Custom(Arc::new(Always(name.into())));
-    let first = match &mut config.server {
-        ServerConfig::Centralized { server } => Some(server),
-        ServerConfig::Clustered { hosts, .. } => hosts.first_mut(),
-        _ => None,
-    };
-    if let Some(server) = first.filter(|server| server.host.parse::<IpAddr>().is_ok()) {
-        server.tls_server_name = Some(name.into());
-    }
+/// Has the server's certificate verified against `name`.
+pub(super) fn verify_as(server: &mut Server, name: &str) {
+    server.tls_server_name = Some(name.into());
 }

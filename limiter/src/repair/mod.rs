@@ -5,28 +5,32 @@
 //!
 //! | Cause | Which keys |
 //! |---|---|
-//! | A new [epoch](crate::rules::Epoch): a connection was lost, or the probe found Redis emptied | all that are in memory |
+//! | A new [epoch](crate::rules::Epoch): a connection to a shard was lost, or its probe found it emptied | all of that shard that are in memory |
 //! | A decision without Redis, a block that missed Redis, or an imported lock | that key |
 //! | A reply that lacks a lock or a count which memory has | that key |
 //!
-//! The last two put the key into a [`Backlog`](crate::memory::Backlog). One task on the limiter's own
-//! thread works all of it off with [`write_back`]. The same task announces outages, so `store_down`
-//! and `store_up` come strictly in turn, and `store_up` only once the repair is complete.
+//! The last two put the key into a [`Backlog`]. Each shard has a task on the limiter's own thread, which
+//! works off that shard's keys with [`write_back`]. The task also announces the end of an outage, so
+//! `store_up` comes only once the repair is complete.
 
 mod write_back;
 
 use std::{
-    mem,
     sync::{Arc, Weak},
     time::Duration,
 };
 
 use futures_util::future::{join_all, try_join_all};
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 pub(crate) use self::write_back::write_back;
-use crate::{StoreError, redis::Redis, store::Store};
+use crate::{
+    StoreError,
+    memory::Backlog,
+    redis::{Redis, Shard},
+    store::{Remote, Store},
+};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
@@ -37,56 +41,72 @@ const CHUNK: usize = 64;
 pub(crate) type Stores = Mutex<Vec<Weak<Store>>>;
 
 pub(crate) async fn run(redis: Arc<Redis>, stores: Arc<Stores>) {
-    let mut down_since = None;
-    let mut outages_seen = 0;
-    let mut epoch_seen = redis.link.epoch();
+    let keep_repaired = |shard| keep_repaired(Arc::clone(&redis), shard, Arc::clone(&stores));
+    redis.shards.spawn_for_each(keep_repaired).await;
+}
+
+async fn keep_repaired(redis: Arc<Redis>, shard: Arc<Shard>, stores: Arc<Stores>) {
+    let mut epoch_seen = 0;
     loop {
         sleep(LOOK_EVERY).await;
-
-        let outages = redis.breaker.outages();
-        if mem::replace(&mut outages_seen, outages) != outages && down_since.is_none() {
-            down_since = Some(Instant::now());
-            redis.reporter.store_down(redis.breaker.last_cause());
-        }
-        if redis.breaker.is_open() || !redis.link.is_connected() {
+        // A shard with no slots needs no connection, since the keys in its backlog go to their new shards.
+        if shard.breaker.is_open() || (shard.has_slots() && !shard.link.is_connected()) {
             continue;
         }
 
-        let epoch = redis.link.epoch();
-        let is_new_epoch = mem::replace(&mut epoch_seen, epoch) != epoch;
+        let epoch = shard.link.epoch();
+        let every_key = epoch != epoch_seen && shard.has_slots();
+        epoch_seen = epoch;
         let stores: Vec<_> = stores.lock().iter().filter_map(Weak::upgrade).collect();
-        let repaired = join_all(stores.iter().map(|store| repair(store, is_new_epoch))).await;
+        let repaired = join_all(stores.iter().map(|store| repair(store, &shard, every_key))).await;
         if let Ok(keys) = repaired.into_iter().sum()
-            && let Some(since) = down_since.take()
+            && !shard.breaker.is_open()
         {
-            redis.reporter.store_up(since.elapsed(), keys);
+            shard.outage_report.end(&redis.reporter, keys);
         }
     }
 }
 
-/// Returns how many keys it went through. After a failure, the rest go back into the backlog.
-async fn repair(store: &Store, every_key: bool) -> Result<usize, StoreError> {
+/// Returns how many keys it went through. After a failure, the rest go back into the memory's backlog.
+async fn repair(store: &Store, shard: &Arc<Shard>, every_key: bool) -> Result<usize, StoreError> {
     let Some(remote) = &store.remote else { return Ok(0) };
-    let backlog = store.memory.backlog();
+    let unsorted = store.memory.backlog();
+    let backlog = backlog_of(shard, unsorted, remote);
 
     let mut ids = backlog.take_keys();
     if every_key {
-        ids = store.memory.ids();
+        let is_on_the_shard = |id: &str| Arc::ptr_eq(&remote.swaps.route(id).shard, shard);
+        ids.extend(store.memory.ids().into_iter().filter(|id| is_on_the_shard(id)));
     }
+    let ids = Vec::from_iter(ids);
     let repair_key = async |id: &str| ignore_a_bad_key(write_back(store, id, None).await);
     for (done, chunk) in ids.chunks(CHUNK).enumerate() {
         if let Err(failure) = try_join_all(chunk.iter().map(|id| repair_key(id))).await {
-            ids[done * CHUNK..].iter().for_each(|id| backlog.add_key(id));
+            ids[done * CHUNK..].iter().for_each(|id| unsorted.add_key(id));
             return Err(failure);
         }
     }
 
     let releases = backlog.take_releases().into_iter().map(async |(id, release)| {
         let result = ignore_a_bad_key(remote.decisions.call(&id, release).await.map(drop));
-        result.inspect_err(|_| backlog.abandon_hold(&id, release))
+        result.inspect_err(|_| unsorted.abandon_hold(&id, release))
     });
     join_all(releases).await.into_iter().collect::<Result<(), _>>()?;
     Ok(ids.len())
+}
+
+/// Sorts the memory's backlog into one for each shard, and returns this shard's. The keys of a shard
+/// that is down then wait in their own, and no other shard's task has to look at them again.
+fn backlog_of(shard: &Arc<Shard>, unsorted: &Backlog, remote: &Remote) -> Arc<Backlog> {
+    let of =
+        |shard: &Arc<Shard>| remote.backlogs.get_or_insert(shard, || Arc::new(unsorted.another()));
+    for id in unsorted.take_keys() {
+        of(&remote.swaps.route(&id).shard).add_key(&id);
+    }
+    for (id, release) in unsorted.take_releases() {
+        of(&remote.swaps.route(&id).shard).abandon_hold(&id, release);
+    }
+    of(shard)
 }
 
 /// A key that holds something foreign cannot be repaired, and must not hold up the others.

@@ -16,23 +16,28 @@ use crate::{Outage, Policy, StoreError, rules::millis};
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
-    /// The breaker opened. Alternates strictly with [`StoreUp`](Self::StoreUp).
+    /// The breaker of a shard opened. One server and Sentinel are one shard. For each shard, this
+    /// alternates strictly with [`StoreUp`](Self::StoreUp).
     #[non_exhaustive]
     StoreDown {
         /// What the probe ran into.
         cause: StoreError,
-        /// Every policy; each is now in its outage mode.
+        /// Every policy; each is now in its outage mode for the keys of that shard.
         policies: Vec<Policy>,
+        /// The host and port of the shard's primary, or of the URL if no primary has been known.
+        shard: String,
     },
-    /// The breaker closed, and local records are back in Redis.
+    /// The breaker of a shard closed, and the local records of its keys are back in Redis.
     #[non_exhaustive]
     StoreUp {
         /// The time since `StoreDown`.
         down_for: Duration,
         /// How many records were written back.
         written_back: usize,
-        /// What was decided without Redis in that time.
+        /// What was decided on the shard's keys without Redis in that time.
         fallbacks: Vec<Fallbacks>,
+        /// The same as in its `StoreDown`, even if a replica has taken over since.
+        shard: String,
     },
     /// Decisions were made without the store, whether or not the breaker opened. At most one
     /// every 30 seconds.
@@ -146,20 +151,22 @@ impl Event {
             };
         }
         match self {
-            Self::StoreDown { cause, policies } => log!(
+            Self::StoreDown { cause, policies, shard } => log!(
                 ERROR,
+                shard,
                 cause = cause.to_string(),
                 policies = list(policies.iter().map(|p| (p, p.outage()))),
-                "Redis is down; every policy is in its outage mode"
+                "Redis is down; the keys of this shard are in their outage mode"
             ),
-            Self::StoreUp { down_for, written_back, fallbacks } => log!(
+            Self::StoreUp { down_for, written_back, fallbacks, shard } => log!(
                 INFO,
+                shard,
                 duration_ms = millis(*down_for),
                 written_back,
                 unmetered = counts(fallbacks, &[Outage::Allow]),
                 local = counts(fallbacks, &[Outage::LimitLocally, Outage::Share]),
                 refused = counts(fallbacks, &[Outage::Refuse]),
-                "Redis is back; limits are exact again"
+                "Redis is back; the limits of this shard are exact again"
             ),
             Self::StoreDegraded { cause, fallbacks } => log!(
                 WARN,

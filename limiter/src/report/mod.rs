@@ -2,6 +2,7 @@
 
 mod event;
 mod observer;
+mod outage_report;
 mod registration;
 mod reporter;
 mod violations;
@@ -10,4 +11,6 @@ pub use self::{
     event::{Event, Fallbacks},
     observer::{Observer, Outcome},
 };
-pub(crate) use self::{registration::Registration, reporter::Reporter};
+pub(crate) use self::{
+    outage_report::OutageReport, registration::Registration, reporter::Reporter,
+};

@@ -22,9 +22,10 @@ impl Registration {
         Self { reporter: Arc::clone(reporter), unreported: reporter.add(policy), has_redis }
     }
 
-    /// Counts a caller's final answer in the metrics and the events.
-    pub fn decision(&self, key: &Key, answer: &Answer) {
-        let Unreported { policy, degraded, in_this_outage, .. } = &*self.unreported;
+    /// Counts a caller's final answer in the metrics and the events. Returns whether it came from the
+    /// outage mode.
+    pub fn decision(&self, key: &Key, answer: &Answer) -> bool {
+        let Unreported { policy, degraded, .. } = &*self.unreported;
         let outcome = match answer.verdict {
             Verdict::Allowed => Outcome::Allowed,
             _ if answer.log_only => Outcome::WouldRefuse,
@@ -40,9 +41,9 @@ impl Registration {
         };
         if used_the_outage_mode {
             degraded.fetch_add(1, Relaxed);
-            in_this_outage.fetch_add(1, Relaxed);
         }
         self.violation(key, answer);
+        used_the_outage_mode
     }
 
     /// Tells of a lock that a failure has just started, or has run into.

@@ -37,8 +37,6 @@ pub(super) struct Unreported {
     pub violations: Mutex<Violations>,
     /// Decisions made without the store since the last `store_degraded`.
     pub degraded: AtomicU64,
-    /// The same, since the last `store_down`.
-    pub in_this_outage: AtomicU64,
 }
 
 impl Reporter {
@@ -52,7 +50,6 @@ impl Reporter {
             policy: policy.clone(),
             violations: Mutex::default(),
             degraded: 0.into(),
-            in_this_outage: 0.into(),
         });
         self.policies.lock().push(Arc::clone(&unreported));
         unreported
@@ -79,16 +76,10 @@ impl Reporter {
         *self.last_error.lock() = error;
     }
 
-    pub fn store_down(&self, cause: StoreError) {
-        self.take_fallbacks(|policy| &policy.in_this_outage);
-        let policy = |policy: &Arc<Unreported>| is_in_use(policy).then(|| policy.policy.clone());
-        let policies = self.policies.lock().iter().filter_map(policy).collect();
-        self.emit(&Event::StoreDown { cause, policies });
-    }
-
-    pub fn store_up(&self, down_for: Duration, written_back: usize) {
-        let fallbacks = self.take_fallbacks(|policy| &policy.in_this_outage);
-        self.emit(&Event::StoreUp { down_for, written_back, fallbacks });
+    /// Every policy that is in use.
+    pub(super) fn policies(&self) -> Vec<Policy> {
+        let policies = self.policies.lock();
+        policies.iter().filter(|known| is_in_use(known)).map(|known| known.policy.clone()).collect()
     }
 
     /// Reports what is coalesced, until `stop`. That runs on the application's runtime, so that it
@@ -145,21 +136,17 @@ impl Reporter {
 
     /// Returns whether there were any.
     fn report_fallbacks(&self) -> bool {
-        let fallbacks = self.take_fallbacks(|policy| &policy.degraded);
+        let take = |unreported: &Arc<Unreported>| {
+            let requests = unreported.degraded.swap(0, Relaxed);
+            (requests > 0).then(|| Fallbacks { policy: unreported.policy.clone(), requests })
+        };
+        let fallbacks: Vec<_> = self.policies.lock().iter().filter_map(take).collect();
         let any = !fallbacks.is_empty();
         if any {
             let cause = self.last_error.lock().clone();
             self.emit(&Event::StoreDegraded { cause, fallbacks });
         }
         any
-    }
-
-    fn take_fallbacks(&self, count: fn(&Unreported) -> &AtomicU64) -> Vec<Fallbacks> {
-        let take = |unreported: &Arc<Unreported>| {
-            let requests = count(unreported).swap(0, Relaxed);
-            (requests > 0).then(|| Fallbacks { policy: unreported.policy.clone(), requests })
-        };
-        self.policies.lock().iter().filter_map(take).collect()
     }
 }
 

@@ -46,8 +46,8 @@ pub(crate) struct Reply {
     pub epoch: Epoch,
 }
 
-/// A stretch of time in which Redis is not known to have lost anything. A new one begins when the
-/// probe finds Redis emptied, and whenever a connection is lost, since behind the next one may be a
-/// Redis that restarted or a replica that lagged.
+/// A stretch of time in which a key's shard is not known to have lost anything. A new one begins when
+/// the probe finds the shard emptied, and whenever a connection to it is lost, since behind the next one
+/// may be a Redis that restarted or a replica that lagged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Epoch(pub NonZeroU32);

@@ -1,12 +1,14 @@
 //! Each Lua script against its Rust rule, step by step, on a real Redis.
 
+use std::sync::Arc;
+
 use fastrand::Rng;
 
 use super::{Random, START, Step, Walk, later};
 use crate::{
     Limiter,
     algorithms::{Gcra, Lockout, Window},
-    redis::{Arguments, Keyspace, Queue, Script},
+    redis::{Arguments, Keyspace, Router, Script},
     rules::{Moment, Record, Rules, Stored},
 };
 
@@ -29,7 +31,7 @@ impl TimeMachine {
         lua: &str,
         rules: &Rules,
         id: &str,
-        arguments: impl Arguments,
+        arguments: impl Arguments + Clone,
         now: Moment,
     ) -> Stored {
         let mut rules = serde_json::json!(rules);
@@ -38,8 +40,8 @@ impl TimeMachine {
         let script = Script::new(&lua, &rules);
         let redis = self.limiter.shared.redis.clone().unwrap();
         let keyspace = Keyspace { redis, name: "t".into(), script };
-        let queue = Queue::start(keyspace, Box::new(|_, _, reply| Ok(reply.stored)));
-        queue.call(id, arguments).await.unwrap()
+        let router = Router::new(keyspace, Arc::new(|_, _, reply| Ok(reply.stored)));
+        router.call(id, arguments).await.unwrap()
     }
 
     async fn read(&self, rules: &Rules, id: &str) -> Stored {

@@ -180,8 +180,9 @@ async fn points_held_when_the_link_broke_are_given_back() {
 #[tokio::test]
 async fn redis_is_found_again_after_hundreds_of_attempts() {
     let (_redis, proxy, url) = behind_proxy().await;
-    proxy.set(Link::Cut);
     let instance = Instance::on(&url);
+    instance.connected().await;
+    proxy.set(Link::Cut);
     until("200 attempts failed", async || proxy.accepted() >= 200).await.unwrap();
 
     proxy.set(Link::Open);

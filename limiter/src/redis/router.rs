@@ -1,0 +1,111 @@
+//! Takes a call to the [`Queue`] of its key's shard, and follows Redis's redirects.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::sleep;
+
+use super::{
+    Arguments, Keyspace, PerShard, Shard,
+    errors::{CallError, Redirect},
+    keyspace::{Manner, Request},
+    queue::{Queue, Read},
+};
+use crate::{StoreError, StoreErrorKind, rules::Epoch};
+
+/// A call needs up to four tries if all nodes agree: shared, alone, at the slot's new node, and at the
+/// node that it is moving to. More mean that two nodes disagree, so those tries wait a moment.
+const TRIES_AT_ONCE: usize = 4;
+const MOST_TRIES: usize = 12;
+const PAUSE: Duration = Duration::from_millis(25);
+
+/// Runs one script on the keys of one [`Keyspace`]. A call has arguments `A`, and its caller gets a `T`.
+pub(crate) struct Router<A, T> {
+    keyspace: Arc<Keyspace>,
+    read: Read<A, T>,
+    queues: PerShard<Queue<A, T>>,
+}
+
+/// Where a call goes next.
+pub(crate) struct Route {
+    pub shard: Arc<Shard>,
+    slot: u16,
+}
+
+impl<A: Arguments + Clone, T: Send + 'static> Router<A, T> {
+    pub fn new(keyspace: Keyspace, read: Read<A, T>) -> Self {
+        Self { keyspace: Arc::new(keyspace), read, queues: PerShard::new() }
+    }
+
+    pub fn route(&self, id: &str) -> Route {
+        let slot = self.keyspace.slot(id);
+        Route { shard: self.keyspace.redis.shards.of_slot(slot), slot }
+    }
+
+    pub fn epoch(&self, id: &str) -> Epoch {
+        self.keyspace.redis.shards.epoch_of_slot(self.keyspace.slot(id))
+    }
+
+    /// Fails at once if the breaker of the key's shard is open.
+    pub async fn call(&self, id: &str, arguments: A) -> Result<T, StoreError> {
+        self.call_via(&mut self.route(id), id, arguments).await
+    }
+
+    /// As [`call`](Self::call), for a caller that has the key's route already. Afterwards the `route` has
+    /// the shard that was asked last.
+    pub async fn call_via(
+        &self,
+        route: &mut Route,
+        id: &str,
+        arguments: A,
+    ) -> Result<T, StoreError> {
+        let redis = &self.keyspace.redis;
+        if !redis.shards.has_a_layout.initialized() {
+            let waiting = Arc::clone(redis);
+            redis.on_own_thread(async move { waiting.shards.wait_for_a_layout().await }).await?;
+            *route = self.route(id);
+        }
+
+        let mut manner = Manner::Shared;
+        for tries in 1..=MOST_TRIES {
+            route.shard.breaker.check()?;
+            let request =
+                Request { id: id.into(), slot: route.slot, manner, arguments: arguments.clone() };
+            match self.queue(&route.shard).call(request).await {
+                // A redirect means that nothing ran, so the next try cannot count twice.
+                Err(CallError::Redirect(redirect)) => {
+                    (*route, manner) = self.follow(redirect, id, manner)
+                }
+                Err(CallError::Failed(error)) => return Err(error),
+                Ok(result) => return Ok(result),
+            }
+            if tries >= TRIES_AT_ONCE {
+                sleep(PAUSE).await;
+            }
+        }
+        Err(StoreErrorKind::Other.error("its nodes disagree about which of them holds a slot"))
+    }
+
+    fn follow(&self, redirect: Redirect, id: &str, manner: Manner) -> (Route, Manner) {
+        let shards = &self.keyspace.redis.shards;
+        shards.learn_from(&redirect);
+        let route_to = |node| Route { shard: shards.with_primary(&Ok(node)), ..self.route(id) };
+        match redirect {
+            Redirect::Moved(node) if manner == Manner::Shared => (route_to(node), Manner::Shared),
+            Redirect::Moved(node) => (route_to(node), Manner::Alone),
+            Redirect::Ask(node) => (route_to(node), Manner::Asking),
+            Redirect::TryAlone => (self.route(id), Manner::Alone),
+        }
+    }
+
+    fn queue(&self, shard: &Arc<Shard>) -> Queue<A, T> {
+        self.queues.get_or_insert(shard, || {
+            Queue::start(Arc::clone(&self.keyspace), Arc::clone(shard), Arc::clone(&self.read))
+        })
+    }
+}
+
+impl<A, T> std::fmt::Debug for Router<A, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Router").field(&self.keyspace.name).finish()
+    }
+}

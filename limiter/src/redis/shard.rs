@@ -1,0 +1,105 @@
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use parking_lot::{Mutex, RwLock};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{breaker::Breaker, layout::Primary, link::Link};
+use crate::report::OutageReport;
+
+/// The part of Redis that fails as one: a primary, and whichever replica takes over from it. One
+/// server and Sentinel have one shard, and a Cluster has several.
+#[derive(Debug)]
+pub(crate) struct Shard {
+    pub breaker: Breaker,
+    /// The connection for decisions and repairs.
+    pub link: Link,
+    /// The probe has a connection to itself, so it never waits behind decisions.
+    pub(super) probe_link: Link,
+    /// Goes up whenever the shard has answered.
+    pub signs_of_life: AtomicU64,
+    pub outage_report: OutageReport,
+    pub(super) primary: Mutex<Primary>,
+    /// What events call it: the address of its latest primary.
+    pub(super) name: Mutex<String>,
+    pub(super) has_slots: AtomicBool,
+    /// When a layout or a redirect last named it.
+    pub(super) last_named: Mutex<Instant>,
+    /// Ends its background work.
+    pub(super) retired: CancellationToken,
+}
+
+impl Shard {
+    /// The `name` is used until it has had a primary.
+    pub(super) fn new(primary: Primary, name: &str, timeout: Duration) -> Arc<Self> {
+        Arc::new(Self {
+            breaker: Breaker::default(),
+            link: Link::new(timeout),
+            probe_link: Link::new(timeout),
+            signs_of_life: AtomicU64::new(0),
+            outage_report: OutageReport::default(),
+            name: Mutex::new(primary.as_ref().map_or(name.into(), ToString::to_string)),
+            primary: Mutex::new(primary),
+            has_slots: AtomicBool::new(false),
+            last_named: Mutex::new(Instant::now()),
+            retired: CancellationToken::new(),
+        })
+    }
+
+    /// A shard has none when its last slot has moved away, or while its first is moving in.
+    pub fn has_slots(&self) -> bool {
+        self.has_slots.load(Relaxed)
+    }
+
+    pub(super) fn primary(&self) -> Primary {
+        self.primary.lock().clone()
+    }
+
+    /// Turns to another primary, as after a failover.
+    pub(super) fn set_primary(&self, primary: Primary) {
+        if let Ok(address) = &primary {
+            *self.name.lock() = address.to_string();
+        }
+        let former = std::mem::replace(&mut *self.primary.lock(), primary);
+        if former.is_ok() {
+            self.drop_connections();
+        }
+    }
+
+    pub(super) fn drop_connections(&self) {
+        self.link.renew();
+        self.probe_link.renew();
+    }
+}
+
+/// A value for each shard, made when it is first needed.
+#[derive(Debug)]
+pub(crate) struct PerShard<T>(RwLock<Vec<(Arc<Shard>, T)>>);
+
+impl<T: Clone> PerShard<T> {
+    pub fn new() -> Self {
+        Self(RwLock::default())
+    }
+
+    pub fn get_or_insert(&self, shard: &Arc<Shard>, new: impl FnOnce() -> T) -> T {
+        let find = |all: &[(Arc<Shard>, T)]| {
+            all.iter().find(|(known, _)| Arc::ptr_eq(known, shard)).map(|(_, value)| value.clone())
+        };
+        if let Some(value) = find(&self.0.read()) {
+            return value;
+        }
+        let mut all = self.0.write();
+        all.retain(|(known, _)| !known.retired.is_cancelled());
+        find(&all).unwrap_or_else(|| {
+            let value = new();
+            all.push((Arc::clone(shard), value.clone()));
+            value
+        })
+    }
+}

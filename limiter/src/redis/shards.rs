@@ -1,0 +1,201 @@
+//! Which [`Shard`] holds each slot.
+
+use std::{
+    fmt,
+    num::NonZeroU32,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use futures_util::FutureExt;
+use parking_lot::RwLock;
+use tokio::{
+    sync::{Notify, SetOnce, watch},
+    time::Instant,
+};
+
+use super::{
+    address::Address,
+    deadline::within,
+    errors::Redirect,
+    key_names::SLOTS,
+    layout::{Layout, Primary},
+    shard::{PerShard, Shard},
+};
+use crate::{StoreError, rules::Epoch};
+
+/// A shard with no slots is kept this long after it was last named, to finish its calls and repairs.
+const KEEP_AN_IDLE_SHARD_FOR: Duration = Duration::from_secs(60);
+
+pub(crate) struct Shards {
+    slots: RwLock<Vec<Slot>>,
+    all: RwLock<Vec<Arc<Shard>>>,
+    added: watch::Sender<()>,
+    /// Whether Redis has shown that slots matter to it, by its layout or by a redirect.
+    is_sharded: AtomicBool,
+    /// Set with the first layout. Until then, all slots belong to a shard that has no primary.
+    pub(super) has_a_layout: SetOnce<()>,
+    /// Asks for a new layout, since Redis has said that this one is out of date.
+    pub(super) slot_moved: Notify,
+    timeout: Duration,
+}
+
+#[derive(Clone)]
+struct Slot {
+    shard: Arc<Shard>,
+    /// A slot's epoch is its shard's plus this. Moving a slot loses no data, so this is then set to
+    /// keep the slot's epoch as it was.
+    epoch_offset: i64,
+}
+
+impl Slot {
+    fn epoch(&self) -> i64 {
+        i64::from(self.shard.link.epoch()) + self.epoch_offset
+    }
+}
+
+impl Shards {
+    pub(super) fn new(main_host: &Address, timeout: Duration) -> Self {
+        let unknown = Err(StoreError::Unreachable("no answer yet".into()));
+        let shard = Shard::new(unknown, &main_host.to_string(), timeout);
+        shard.has_slots.store(true, Relaxed);
+        Self {
+            slots: RwLock::new(vec![Slot { shard: Arc::clone(&shard), epoch_offset: 0 }; SLOTS]),
+            all: RwLock::new(vec![shard]),
+            added: watch::Sender::new(()),
+            is_sharded: AtomicBool::new(false),
+            has_a_layout: SetOnce::new(),
+            slot_moved: Notify::new(),
+            timeout,
+        }
+    }
+
+    /// The slot of a key, which `hash` works out. Until Redis has shown that it is sharded, every key
+    /// counts as slot 0, so that all keys can share a script call.
+    pub(super) fn slot(&self, hash: impl FnOnce() -> u16) -> u16 {
+        if self.is_sharded.load(Relaxed) { hash() } else { 0 }
+    }
+
+    /// Only the limiter's own thread may call this.
+    pub(super) async fn wait_for_a_layout(&self) -> Result<(), StoreError> {
+        within(self.timeout, self.has_a_layout.wait().map(|()| Ok(()))).await
+    }
+
+    /// Takes note of what a redirect shows.
+    pub(super) fn learn_from(&self, redirect: &Redirect) {
+        self.is_sharded.store(true, Relaxed);
+        if let Redirect::Moved(_) = redirect {
+            self.slot_moved.notify_one();
+        }
+    }
+
+    pub fn of_slot(&self, slot: u16) -> Arc<Shard> {
+        Arc::clone(&self.slots.read()[usize::from(slot)].shard)
+    }
+
+    pub fn epoch_of_slot(&self, slot: u16) -> Epoch {
+        let epoch = self.slots.read()[usize::from(slot)].epoch();
+        Epoch(NonZeroU32::MIN.saturating_add(epoch.try_into().unwrap_or(u32::MAX)))
+    }
+
+    pub fn any_is_down(&self) -> bool {
+        self.all.read().iter().any(|shard| shard.breaker.is_open())
+    }
+
+    pub(super) fn with_slots(&self) -> Vec<Arc<Shard>> {
+        self.all.read().iter().filter(|shard| shard.has_slots()).cloned().collect()
+    }
+
+    /// Spawns `work` for each shard, and for each later one, until that shard is retired.
+    pub async fn spawn_for_each<F>(&self, work: impl Fn(Arc<Shard>) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.has_a_layout.wait().await;
+        let started = PerShard::new();
+        let mut added = self.added.subscribe();
+        loop {
+            for shard in self.all.read().iter() {
+                started.get_or_insert(shard, || {
+                    // Boxed, since the client's futures are large enough to overflow a stack in a debug build.
+                    let work = Box::pin(work(Arc::clone(shard)));
+                    tokio::spawn(shard.retired.clone().run_until_cancelled_owned(work));
+                });
+            }
+            // Cannot fail: `self` holds the sender.
+            let _ = added.changed().await;
+        }
+    }
+
+    /// The shard that has this primary, or else a new one.
+    pub(super) fn with_primary(&self, primary: &Primary) -> Arc<Shard> {
+        let mut all = self.all.write();
+        let known = all.iter().filter(|shard| shard.primary() == *primary);
+        if let Some(shard) = known.max_by_key(|shard| shard.has_slots()) {
+            *shard.last_named.lock() = Instant::now();
+            return Arc::clone(shard);
+        }
+        let shard = Shard::new(primary.clone(), "none", self.timeout);
+        all.push(Arc::clone(&shard));
+        self.added.send_replace(());
+        shard
+    }
+
+    /// Gives each slot to the shard of its primary.
+    pub(super) fn assign(&self, layout: &Layout) {
+        self.is_sharded.fetch_or(layout.ranges.len() > 1, Relaxed);
+        let mut slots = self.slots.write();
+        let is_in_the_layout =
+            |primary: Primary| layout.ranges.iter().any(|(_, its)| *its == primary);
+        for (range, primary) in &layout.ranges {
+            // If a new primary has the slots of one that is gone, their shard has failed over.
+            let former = &slots[range.start].shard;
+            let is_new = self.with_slots().iter().all(|shard| shard.primary() != *primary);
+            if is_new && !is_in_the_layout(former.primary()) {
+                former.set_primary(primary.clone());
+            }
+
+            let shard = self.with_primary(primary);
+            for slot in &mut slots[range.clone()] {
+                hand_over(slot, &shard);
+            }
+            shard.has_slots.store(true, Relaxed);
+        }
+        for shard in self.with_slots() {
+            *shard.last_named.lock() = Instant::now();
+            shard.has_slots.store(is_in_the_layout(shard.primary()), Relaxed);
+        }
+        let _ = self.has_a_layout.set(());
+    }
+
+    pub(super) fn retire_the_idle(&self) {
+        let is_idle = |shard: &mut Arc<Shard>| {
+            !shard.has_slots() && shard.last_named.lock().elapsed() > KEEP_AN_IDLE_SHARD_FOR
+        };
+        for shard in self.all.write().extract_if(.., is_idle) {
+            shard.retired.cancel();
+            shard.drop_connections();
+        }
+    }
+}
+
+fn hand_over(slot: &mut Slot, to: &Arc<Shard>) {
+    if Arc::ptr_eq(&slot.shard, to) {
+        return;
+    }
+    let epoch_offset = slot.epoch() - i64::from(to.link.epoch());
+    // A shard that is down cannot have passed its data on, so the new one needs a repair.
+    if slot.shard.breaker.is_open() {
+        to.link.begin_an_epoch();
+    }
+    *slot = Slot { shard: Arc::clone(to), epoch_offset };
+}
+
+impl fmt::Debug for Shards {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.all.read().iter()).finish()
+    }
+}

@@ -1,0 +1,50 @@
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Event, Fallbacks, Reporter};
+use crate::{Policy, StoreError};
+
+/// Tells of one shard's outages, so that its `store_down` and `store_up` come strictly in turn.
+#[derive(Debug, Default)]
+pub(crate) struct OutageReport(Mutex<Option<Running>>);
+
+#[derive(Debug)]
+struct Running {
+    shard: String,
+    since: Instant,
+    fallbacks: Vec<Fallbacks>,
+}
+
+impl OutageReport {
+    /// Does nothing if the last outage has yet to [end](Self::end).
+    pub fn begin(&self, reporter: &Reporter, shard: String, cause: StoreError) {
+        if self.0.lock().is_none() {
+            *self.0.lock() = Some(Running {
+                shard: shard.clone(),
+                since: Instant::now(),
+                fallbacks: Vec::new(),
+            });
+            reporter.emit(&Event::StoreDown { cause, policies: reporter.policies(), shard });
+        }
+    }
+
+    /// Counts a decision on a key of this shard that used its outage mode.
+    pub fn count_a_fallback(&self, policy: &Policy) {
+        let Some(Running { fallbacks, .. }) = &mut *self.0.lock() else { return };
+        match fallbacks.iter_mut().find(|counted| counted.policy.name() == policy.name()) {
+            Some(counted) => counted.requests += 1,
+            None => fallbacks.push(Fallbacks { policy: policy.clone(), requests: 1 }),
+        }
+    }
+
+    /// Does nothing if no outage has begun.
+    pub fn end(&self, reporter: &Reporter, written_back: usize) {
+        let Some(Running { shard, since, fallbacks }) = self.0.lock().take() else { return };
+        reporter.emit(&Event::StoreUp {
+            down_for: since.elapsed(),
+            written_back,
+            fallbacks,
+            shard,
+        });
+    }
+}
