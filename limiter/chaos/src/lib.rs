@@ -5,6 +5,7 @@
 
 mod cluster;
 mod fixture;
+mod hosted;
 mod port;
 mod process;
 mod proxy;
@@ -12,8 +13,9 @@ mod redis;
 mod sentinel;
 mod wait;
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, SlotMove};
 pub use fixture::Age;
+pub use hosted::{Hosted, Quirk};
 pub use port::Port;
 pub use process::{Process, Signal};
 pub use proxy::{Link, Proxy};

@@ -1,10 +1,8 @@
 //! Sentinel, Cluster, ACL users and Valkey, each on real servers.
 
-use std::cell::Cell;
-
 use chaos::{Cluster, Redis, Sentinel, Setup, until};
 use futures_util::future::join_all;
-use limiter::{Event, Key, Limiter, Outage, Policy, Source};
+use limiter::{Event, Key, Limiter, Source};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpListener,
@@ -13,7 +11,7 @@ use tokio::{
 use crate::support::{HOUR, Instance, admitted, ana};
 
 /// A user with the rules that the guide gives for this server.
-async fn add_documented_user(redis: &Redis) {
+pub async fn add_documented_user(redis: &Redis) {
     let guide = include_str!("../../README.md");
     let rules = guide.lines().find(|line| line.starts_with("~limiter:* ")).unwrap();
     add_user(redis, rules).await;
@@ -41,7 +39,7 @@ async fn cause_of_the_outage(url: &str) -> String {
 }
 
 /// Every operation, on many keys at once, with the results that any deployment must give.
-async fn every_operation(url: &str) {
+pub async fn every_operation(url: &str) {
     every_operation_on(Instance::on(url)).await;
 }
 
@@ -98,6 +96,23 @@ async fn a_cluster_of_three_shards() {
     for shard in &cluster.shards {
         assert!(shard.says(&["KEYS", "*"], "logins").await);
     }
+}
+
+/// Redis gives an empty host until it has met another node. Valkey can be told to give a null one.
+#[tokio::test]
+async fn a_cluster_of_one_node_that_does_not_know_its_host() {
+    let with_null_host = Setup::default()
+        .program("valkey-server")
+        .config("cluster-preferred-endpoint-type unknown-endpoint");
+    join_all([Setup::default(), with_null_host].map(async |setup| {
+        let cluster = Cluster::of(1, setup).await.unwrap();
+        assert!(!cluster.shards[0].says(&["CLUSTER", "SLOTS"], "127.0.0.1").await);
+        for url in [cluster.url(), cluster.shards[0].url()] {
+            cluster.shards[0].expect_ok(&["FLUSHALL"]).await.unwrap();
+            every_operation(&url).await;
+        }
+    }))
+    .await;
 }
 
 #[tokio::test]
@@ -184,19 +199,6 @@ async fn a_cluster_recovers_whichever_primary_froze_and_was_replaced() {
         instance.connected().await;
     }))
     .await;
-}
-
-#[tokio::test]
-async fn any_lost_shard_is_an_outage() {
-    let mut cluster = Cluster::start().await.unwrap();
-    for lost in 0..3 {
-        let instance = Instance::impatient(&cluster.url());
-        instance.connected().await;
-        cluster.shards[lost].freeze().unwrap();
-        instance.wait_for("store_down").await;
-        cluster.shards[lost].thaw().unwrap();
-        instance.wait_for("store_up").await;
-    }
 }
 
 #[tokio::test]
@@ -320,41 +322,4 @@ async fn a_failing_slot_fails_only_its_own_decisions() {
     let decisions = join_all(keys.iter().map(|key| instance.calls.consume(key))).await;
     let sources: Vec<_> = decisions.iter().map(|decision| decision.source()).collect();
     assert_eq!(sources, [Source::Redis, Source::Unmetered, Source::Redis]);
-}
-
-#[tokio::test]
-async fn slots_that_move_under_load_lose_no_count_and_no_lock() {
-    let cluster = Cluster::start().await.unwrap();
-    let instance = Instance::on(&cluster.url());
-    let policy = Policy::new("load", "1000000/1h".parse().unwrap(), Outage::Allow);
-    let quota = instance.limiter.quota(policy).unwrap();
-    let keys: Vec<_> = (0..6).map(|n| Key::new(n.to_string())).collect();
-    instance.fail(&ana(), 10).await;
-
-    let moving = Cell::new(true);
-    let move_every_key = async {
-        for key in &keys {
-            cluster.move_slot_of(&format!("limiter:w1:load:{key}")).await.unwrap();
-        }
-        cluster.move_slot_of("limiter:r1:logins:ana").await.unwrap();
-        moving.set(false);
-    };
-    let load = keys.iter().map(async |key| {
-        let (mut sent, mut metered) = (0, 0);
-        while moving.get() {
-            sent += 1;
-            metered += u32::from(quota.consume(key).await.source() == Source::Redis);
-            assert_eq!(instance.guesses(&ana()).await, 0);
-            tokio::task::yield_now().await;
-        }
-        metered..=sent
-    });
-    let ((), expected) = tokio::join!(move_every_key, join_all(load));
-
-    for (key, expected) in keys.iter().zip(expected) {
-        until("the key is found", async || quota.show(key).await.is_ok()).await.unwrap();
-        let counted = 1_000_000 - quota.show(key).await.unwrap().remaining().unwrap();
-        assert!(counted > 0 && expected.contains(&counted), "{counted} is not in {expected:?}");
-    }
-    assert_eq!(Instance::on(&cluster.url()).guesses(&ana()).await, 0);
 }

@@ -1,6 +1,6 @@
 //! Each fault has its own kind, and a message for people.
 
-use chaos::{Port, Redis, Sentinel, Setup};
+use chaos::{Cluster, Port, Redis, Sentinel, Setup, until};
 use limiter::{StoreError, StoreErrorKind as Kind};
 use tokio::{io::AsyncWriteExt, net::TcpListener};
 
@@ -58,4 +58,15 @@ async fn a_redis_that_refuses() {
 async fn a_service_that_sentinel_does_not_know() {
     let deployment = Sentinel::start().await.unwrap();
     fails_with(&deployment.url().replace("=main", "=other"), Kind::UnknownService).await;
+}
+
+#[tokio::test]
+async fn a_cluster_that_lacks_a_slot() {
+    let cluster = Cluster::of(1, Setup::default()).await.unwrap();
+    let node = &cluster.shards[0];
+    node.expect_ok(&["CLUSTER", "DELSLOTS", "7"]).await.unwrap();
+    until("it is down", async || node.says(&["CLUSTER", "INFO"], "state:fail").await)
+        .await
+        .unwrap();
+    fails_with(&cluster.url(), Kind::ClusterDown).await;
 }
