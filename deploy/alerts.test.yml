@@ -6,6 +6,8 @@ tests:
     input_series:
       - { series: 'catraca_breaker_open{instance="a"}', values: 0x40 }
       - { series: 'catraca_breaker_open{instance="down"}', values: 0x20 1x20 }
+      - { series: 'catraca_degraded{instance="a"}', values: 0x20 1x20 }
+      - { series: 'catraca_degraded{instance="down"}', values: 0x20 1x20 }
       - { series: 'catraca_events_total{instance="down",event="store_degraded"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="a",event="store_degraded"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="a",event="store_evicts"}', values: 0x20 1+1x20 }
@@ -19,6 +21,7 @@ tests:
         eval_time: 40m
         exp_samples:
           - { labels: '{alertname="CatracaStoreDown",instance="down"}', value: 1 }
+          - { labels: '{alertname="CatracaDecisionsFallBack",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaStoreDegraded",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaStoreEvicts",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaProxyUntrusted",instance="a"}', value: 1 }

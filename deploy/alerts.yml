@@ -6,7 +6,12 @@ groups:
         expr: catraca_breaker_open == 1
         labels: { severity: page }
         annotations:
-          summary: Redis is down, and every limit is in its outage mode
+          summary: Redis or one of its shards is down, and its keys are in their outage mode
+      - alert: CatracaDecisionsFallBack
+        expr: catraca_degraded == 1 unless on (instance) max_over_time(catraca_breaker_open[2m]) == 1
+        labels: { severity: page }
+        annotations:
+          summary: A tenth or more of decisions are made without Redis. The event store_degraded has the cause
       - alert: CatracaStoreDegraded
         expr: increase(catraca_events_total{event="store_degraded"}[10m]) > 0 unless on (instance) max_over_time(catraca_breaker_open[15m]) == 1
         labels: { severity: ticket }

@@ -55,6 +55,13 @@ impl Limiter {
         }
     }
 
+    /// Whether a tenth or more of decisions have used their outage mode for 3 seconds, for any cause.
+    /// That can be so while [`health`](Self::health) is `Up`, since a probe tries only a key of its own.
+    /// It ends within 3 seconds of the last such decision, and is never so without Redis.
+    pub fn is_degraded(&self) -> bool {
+        self.shared.reporter.fallback_rate.is_degraded()
+    }
+
     /// Tries now every command that a decision needs, on every shard, and tells what the server is.
     /// `None` if there is no Redis.
     pub async fn check(&self) -> Result<Option<ServerInfo>, StoreError> {

@@ -41,13 +41,14 @@ async fn ready(
     let database = if database_answers(&services, &last).await { "up" } else { "down" };
     let redis = match services.limiter.health() {
         Health::Memory => "none",
+        Health::Up if services.limiter.is_degraded() => "degraded",
         Health::Up => "up",
         _ => "down",
     };
     // Redis is down for all instances or none, so taking this one out would help nobody.
     let (code, status) = match (database, redis) {
         ("down", _) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
-        (_, "down") => (StatusCode::OK, "degraded"),
+        (_, "down" | "degraded") => (StatusCode::OK, "degraded"),
         _ => (StatusCode::OK, "ready"),
     };
     (code, Json(json!({ "status": status, "database": database, "redis": redis })))

@@ -64,6 +64,8 @@ impl Metrics {
     async fn text(&self, services: &Services) -> String {
         let breaker_open = Gauge::<i64>::default();
         breaker_open.set((services.limiter.health() == Health::Down).into());
+        let degraded = Gauge::<i64>::default();
+        degraded.set(services.limiter.is_degraded().into());
         let outbox = Family::<[(&str, &str); 1], Gauge>::default();
         for state in [State::New, State::Waiting, State::Queued] {
             // With the database down the depth is unknown, and so left out.
@@ -83,7 +85,8 @@ impl Metrics {
             self.store_calls.clone(),
         );
         registry.register("events", "Events, by name", self.events.clone());
-        registry.register("breaker_open", "1 while Redis counts as down", breaker_open);
+        registry.register("breaker_open", "1 while any shard of Redis is down", breaker_open);
+        registry.register("degraded", "1 while a tenth of decisions fall back", degraded);
         registry.register("outbox_depth", "Mails not yet sent", outbox);
         registry.register("password_checks", "Passwords hashed to check them", checks.clone());
         registry.register("hashes_running", "Hashes on a core", lanes.running.clone());

@@ -1,6 +1,7 @@
 //! Tells the log and the [`Observer`] what happens, without letting a flood become a log flood.
 
 mod event;
+mod fallback_rate;
 mod observer;
 mod outage_report;
 mod registration;
@@ -12,5 +13,6 @@ pub use self::{
     observer::{Observer, Outcome},
 };
 pub(crate) use self::{
-    outage_report::OutageReport, registration::Registration, reporter::Reporter,
+    fallback_rate::FallbackRate, outage_report::OutageReport, registration::Registration,
+    reporter::Reporter,
 };

@@ -42,6 +42,9 @@ impl Registration {
         if used_the_outage_mode {
             degraded.fetch_add(1, Relaxed);
         }
+        if self.has_redis {
+            self.reporter.fallback_rate.count(used_the_outage_mode);
+        }
         self.violation(key, answer);
         used_the_outage_mode
     }

@@ -15,7 +15,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Event, Fallbacks, Observer, violations::Violations};
+use super::{Event, FallbackRate, Fallbacks, Observer, violations::Violations};
 use crate::{Policy, StoreError, background};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -28,6 +28,7 @@ pub(crate) struct Reporter {
     /// A policy whose quota or guard was dropped stays here until all of it is reported.
     policies: Mutex<Vec<Arc<Unreported>>>,
     last_error: Mutex<StoreError>,
+    pub fallback_rate: FallbackRate,
 }
 
 /// What one policy has yet to report.
@@ -42,7 +43,13 @@ pub(super) struct Unreported {
 impl Reporter {
     pub fn new(instance: String, observer: Option<Box<dyn Observer>>) -> Self {
         let last_error = Mutex::new(StoreError::Unreachable("no answer yet".into()));
-        Self { instance, observer, policies: Mutex::default(), last_error }
+        Self {
+            instance,
+            observer,
+            policies: Mutex::default(),
+            last_error,
+            fallback_rate: FallbackRate::default(),
+        }
     }
 
     pub(super) fn add(&self, policy: &Policy) -> Arc<Unreported> {
@@ -105,6 +112,7 @@ impl Reporter {
         loop {
             sleep(LOOK_EVERY).await;
             let now = Instant::now();
+            self.fallback_rate.sample(now);
             if now >= violations_due {
                 self.report_violations();
                 violations_due = now + VIOLATIONS_EVERY;

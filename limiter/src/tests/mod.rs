@@ -1,6 +1,7 @@
 //! Tests of the crate's parts. Those that go through its public API alone are in `tests/it`.
 
 mod clocks;
+mod fallback_rate;
 mod keys;
 mod lua;
 mod memory;

@@ -109,3 +109,24 @@ async fn switching_to_buckets_starts_counts_afresh_and_keeps_locks() {
     world.limits(&format!("unlock --ip {OFFICE}"), &buckets).await;
     until("it is unlocked", async || after.client(OFFICE).sign_in(ANA).await == 303).await;
 }
+
+#[tokio::test]
+async fn readiness_is_degraded_while_decisions_fall_back_though_the_probe_passes() {
+    let (world, server) = World::with_server(&[]).await;
+    let allow_keys = async |keys| {
+        world.redis.expect_ok(&["ACL", "SETUSER", "default", "resetkeys", keys]).await.unwrap();
+    };
+    for (keys, status, gauge) in [("~catraca:probe*", "degraded", 1), ("~*", "ready", 0)] {
+        allow_keys(keys).await;
+        until(&format!("it is {status}"), async || {
+            server.stranger().call_api().await;
+            let ready = server.stranger().get("/readyz").await;
+            assert_eq!(ready.status, 200);
+            ready.json()["status"] == status
+        })
+        .await;
+        assert_eq!(server.metric("degraded", &[]).await, gauge);
+    }
+    assert!(server.events("store_down").is_empty());
+    assert!(server.event("store_degraded").await["cause"].to_string().contains("NOPERM"));
+}
