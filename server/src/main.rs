@@ -31,6 +31,7 @@ mod error;
 mod locks;
 mod policies;
 mod telemetry;
+mod url_password;
 
 use std::process::ExitCode;
 

@@ -15,6 +15,7 @@ pub use self::{
     id::{Id, page},
     time::Time,
 };
+use crate::url_password;
 
 pub type Db = AnyPool;
 pub type Connection = AnyConnection;
@@ -96,11 +97,12 @@ pub async fn open(url: &str) -> anyhow::Result<Db> {
         }
         _ => bail!("DATABASE_URL must be sqlite://FILE or postgres://…"),
     };
-    let db = options
-        .connect(url)
-        .await
-        .map_err(pooler::with_its_fix)
-        .context("cannot open DATABASE_URL")?;
+    let db = options.connect(url).await;
+    // A database's name can have an `@` too, so a URL that works is not questioned.
+    if db.is_err() && url.starts_with("postgres") {
+        url_password::ensure_it_is_encoded("DATABASE_URL", url)?;
+    }
+    let db = db.map_err(pooler::with_its_fix).context("cannot open DATABASE_URL")?;
     if is_postgres(&db) {
         pooler::ensure_prepared_statements_work(url).await?;
     }

@@ -12,6 +12,8 @@ use lettre::transport::smtp::{
 use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
+use crate::url_password;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Not `Debug`: it holds the password.
@@ -36,6 +38,7 @@ impl Relay {
     /// No error repeats the URL.
     pub fn parse(url: &str, public_url: &Url) -> anyhow::Result<Self> {
         const EXPECTED: &str = "SMTP_URL must be like smtps://user:password@host:465";
+        url_password::ensure_it_is_encoded("SMTP_URL", url)?;
         let url = Url::parse(url).ok().context(EXPECTED)?;
         let host = url.host_str().context(EXPECTED)?.trim_matches(['[', ']']).to_owned();
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();

@@ -1,7 +1,7 @@
 use std::{fs, path::Path};
 
 /// Each may import only those after it. `app` is the crate of pages.
-const ORDER: [&str; 22] = [
+const ORDER: [&str; 23] = [
     "cli",
     "demo",
     "server",
@@ -24,6 +24,7 @@ const ORDER: [&str; 22] = [
     "policies",
     "error",
     "db",
+    "url_password",
 ];
 
 fn source_of(path: &Path) -> String {
