@@ -78,7 +78,7 @@ pub struct RedisSettings {
     /// What every Redis key starts with. Give each deployment on one Redis its own
     #[arg(long, env, default_value = "catraca")]
     pub redis_prefix: String,
-    /// On Cluster, how many slots to put the keys into, so that decisions can share a call. Changing
+    /// On a sharded Redis, how many slots to put the keys into, so that decisions can share a call. Changing
     /// it starts all counts afresh
     #[arg(long, env)]
     pub redis_buckets: Option<NonZeroU8>,

@@ -112,22 +112,25 @@ impl Connection {
         arguments: Vec<Value>,
         asking: bool,
     ) -> Result<Value, StoreError> {
-        let named = |name| CustomCommand::new_static(name, ClusterHash::Random, false);
-        let send = async {
-            if !asking {
-                return self.client.custom(named(command), arguments).await;
-            }
-            // `ASKING` holds for the next command, so no other caller's may come between the two.
-            let pipeline = self.client.pipeline();
-            pipeline.custom::<(), Value>(named("ASKING"), Vec::new()).await?;
-            pipeline.custom::<(), _>(named(command), arguments).await?;
-            let replies = pipeline.try_all().await.into_iter();
-            // If the command has run, it does not matter that `ASKING` was refused. If not, that is why.
-            replies
-                .reduce(|asking, command| command.or_else(|error| asking.and(Err(error))))
-                .unwrap_or(Ok(Value::Null))
+        let reply = match asking {
+            true => self.unless_closed(self.call_after_asking(command, arguments)).await,
+            false => self.unless_closed(self.client.custom(named(command), arguments)).await,
         };
-        self.unless_closed(send).await.map_err(|error| errors::from_client(&error))
+        reply.map_err(|error| errors::from_client(&error))
+    }
+
+    /// `ASKING` holds for the next command, so a pipeline keeps other callers' from coming between them.
+    async fn call_after_asking(
+        &self,
+        command: &'static str,
+        arguments: Vec<Value>,
+    ) -> FredResult<Value> {
+        let pipeline = self.client.pipeline();
+        pipeline.custom::<(), Value>(named("ASKING"), Vec::new()).await?;
+        pipeline.custom::<(), Value>(named(command), arguments).await?;
+        // The first error wins, since a refused `ASKING` is the reason for any error of the command.
+        let (_, reply): (Value, Value) = pipeline.all().await?;
+        Ok(reply)
     }
 
     /// Closes the connection if this result of a call shows that it is broken.
@@ -142,4 +145,8 @@ impl Connection {
             _ => self.timeouts.store(0, Relaxed),
         }
     }
+}
+
+fn named(command: &'static str) -> CustomCommand {
+    CustomCommand::new_static(command, ClusterHash::Random, false)
 }

@@ -1,4 +1,4 @@
-/// What a Redis says of itself. The fields are empty if it forbids `INFO`, which is no fault.
+/// What a Redis says of itself. Most fields are empty if it forbids `INFO`, which is no fault.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ServerInfo {
@@ -8,6 +8,16 @@ pub struct ServerInfo {
     pub is_cluster: bool,
     /// Its `maxmemory-policy`, if that evicts keys.
     pub evicts: Option<String>,
+    /// Whether only keys of one slot can share a call, so that
+    /// [buckets](crate::Builder::cluster_buckets) make it faster. That is so on Cluster, and on sharded
+    /// services that look like one server.
+    pub is_sharded: bool,
+    /// Whether it is a Cluster that refuses every key while any slot has no primary. It is `false` if
+    /// `CONFIG GET` is forbidden.
+    pub requires_full_coverage: bool,
+    /// Whether it is a Cluster whose ACL lacks `ASKING`. Keys that have left a slot which is still
+    /// moving then use their outage mode.
+    pub forbids_asking: bool,
 }
 
 impl ServerInfo {
@@ -19,6 +29,17 @@ impl ServerInfo {
             version: field("redis_version:").map(Into::into),
             is_cluster: field("cluster_enabled:") == Some("1"),
             evicts: evicts.map(Into::into),
+            ..Self::default()
+        }
+    }
+
+    /// Keeps whatever is worth a warning on either of two shards.
+    pub(super) fn combine(self, other: Self) -> Self {
+        Self {
+            evicts: self.evicts.or(other.evicts),
+            requires_full_coverage: self.requires_full_coverage || other.requires_full_coverage,
+            forbids_asking: self.forbids_asking || other.forbids_asking,
+            ..self
         }
     }
 

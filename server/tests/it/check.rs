@@ -1,6 +1,6 @@
 //! `catraca check`. Its lines about TLS, relays and poolers are tested with those, in `chaos`.
 
-use chaos::{Port, Setup};
+use chaos::{Cluster, Hosted, Port, Quirk, Setup};
 
 use crate::support::*;
 
@@ -27,14 +27,22 @@ async fn good_settings_pass_and_what_is_not_set_is_no_failure() {
 async fn each_broken_set_up_fails_with_its_setting_and_without_its_password() {
     let (world, axiom, closed) = (World::new().await, Axiom::start().await, Port::claim().unwrap());
     let evicting = Setup::default().config("maxmemory-policy allkeys-lru").start().await.unwrap();
-    let add_user = "ACL SETUSER app on >hunter2 ~* +@all -incr";
-    world.redis.expect_ok(&add_user.split(' ').collect::<Vec<_>>()).await.unwrap();
+    for user in ["app on >hunter2 ~* +@all -incr", "narrow on >hunter2 ~catraca:probe* +@all"] {
+        let add_user = format!("ACL SETUSER {user}");
+        world.redis.expect_ok(&add_user.split(' ').collect::<Vec<_>>()).await.unwrap();
+    }
     let (redis, closed) = (world.redis.address(), closed.address());
     for (setting, value, cause) in [
         ("DATABASE_URL", "sqlite:///no/such/folder/catraca.db".into(), "cannot open"),
         ("REDIS_URL", format!("redis://:hunter2@{closed}"), "address"),
         ("REDIS_URL", format!("redis://other:hunter2@{redis}"), "password"),
         ("REDIS_URL", format!("redis://app:hunter2@{redis}"), "INCR"),
+        ("REDIS_URL", format!("redis://narrow:hunter2@{redis}"), "REDIS_PREFIX"),
+        ("REDIS_URL", "redis://:hunter2@no..such".into(), "DNS"),
+        ("REDIS_URL", format!("redis://app:hunter2#48@{redis}"), "# as %23"),
+        ("SMTP_URL", format!("smtp://app:hunter2#48@{closed}"), "# as %23"),
+        ("SMTP_URL", format!("smtp://{closed}?hunter2@{closed}"), "? as %3F"),
+        ("DATABASE_URL", format!("postgres://app:hunter2/48@{closed}/catraca"), "/ as %2F"),
         ("REDIS_URL", evicting.url(), "noeviction"),
         ("REDIS_CA_FILE", "/no/such/file".into(), "rediss"),
         ("REDIS_PREFIX", "two words".into(), "two words"),
@@ -49,4 +57,37 @@ async fn each_broken_set_up_fails_with_its_setting_and_without_its_password() {
 
     world.db.execute("UPDATE _sqlx_migrations SET version = 9999 WHERE version = 1").await;
     assert!(world.check(&[]).await.contains("upgrade this binary"));
+}
+
+/// The notes about Redis, from a check that must pass.
+async fn notes(world: &World, settings: Settings<'_>) -> Vec<String> {
+    let output = world.run(&["check"], settings, "").await;
+    assert!(output.status.success(), "{output:?}");
+    let printed = String::from_utf8_lossy(&output.stdout);
+    printed.lines().filter(|line| line.starts_with("note  REDIS")).map(Into::into).collect()
+}
+
+#[tokio::test]
+async fn a_sharded_redis_passes_with_notes_on_what_would_make_it_better() {
+    let world = World::new().await;
+    let hosted = async |quirk| Hosted::start(world.redis.address(), quirk).await.unwrap();
+    let (sharded, serverless) =
+        (hosted(Quirk::OneSlotPerScript).await, hosted(Quirk::ScriptNeedsAKey).await);
+    let cluster = Cluster::of(1, Setup::default()).await.unwrap();
+    let node = &cluster.shards[0];
+    node.expect_ok(&["ACL", "SETUSER", "app", "on", ">p", "~*", "+@all", "-asking", "-config"])
+        .await
+        .unwrap();
+
+    for (url, buckets, expected) in [
+        (serverless.url(), "", &[][..]),
+        (sharded.url(), "", &["REDIS_BUCKETS"]),
+        (sharded.url(), "3", &[]),
+        (cluster.url(), "", &["cluster-require-full-coverage", "REDIS_BUCKETS"]),
+        (cluster.url().replace("//", "//app:p@"), "3", &["+asking"]),
+    ] {
+        let notes = notes(&world, &[("REDIS_URL", &url), ("REDIS_BUCKETS", buckets)]).await;
+        assert_eq!(notes.len(), expected.len(), "{url}: {notes:?}");
+        assert!(notes.iter().zip(expected).all(|(note, text)| note.contains(text)), "{notes:?}");
+    }
 }

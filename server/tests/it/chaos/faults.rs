@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use chaos::{Cluster, Link, Proxy, Redis, Sentinel};
+use chaos::{Cluster, Link, Proxy, Redis, Sentinel, Setup};
 
 use super::fleet::{Fleet, is_metered};
 use crate::support::*;
@@ -71,13 +71,39 @@ async fn link_too_slow() {
 
 #[tokio::test]
 async fn cluster_shard_lost() {
-    let mut cluster = Cluster::start().await.unwrap();
-    let fleet = Fleet::start(World::new().await, &cluster.url()).await;
+    let setup = Setup::default().config("cluster-require-full-coverage no");
+    let (mut cluster, world) = (Cluster::start_with(setup).await.unwrap(), World::new().await);
+    let settings = [("REDIS_URL", &*cluster.url()), ("API_LIMIT", "3/1h")];
+    let servers = [world.serve(&settings).await, world.serve(&settings).await];
+    let lost_shard = cluster.shards[1].address().to_string();
     cluster.shards[1].kill();
-    fleet.check_outage().await;
+    for server in &servers {
+        assert_eq!(server.event("store_down").await["shard"], lost_shard);
+        assert_eq!(server.metric("breaker_open", &[]).await, 1);
+        server.stranger().get("/readyz").await.assert(200, "degraded");
+    }
+
+    let ips: Vec<_> = (1..=9).map(|n| format!("203.0.113.{n}")).collect();
+    let mut served = Vec::new();
+    for ip in &ips {
+        let mut statuses = Vec::new();
+        for server in servers.iter().cycle().take(5) {
+            statuses.push(server.client(ip).call_api().await.status);
+        }
+        served.push(count(&statuses, 200));
+    }
+    assert!(served.contains(&3) && served.contains(&5), "{served:?}");
+
     cluster.shards[1].restart_empty().await.unwrap();
-    cluster.whole().await.unwrap();
-    fleet.check_recovery().await;
+    for server in &servers {
+        assert_eq!(server.event("store_up").await["shard"], lost_shard);
+        assert_eq!(server.events("store_down").len(), 1);
+        assert_eq!(server.metric("breaker_open", &[]).await, 0);
+    }
+    for (ip, served) in ips.iter().zip(served) {
+        let was_lost = cluster.shard_of(&format!("catraca:w1:api:{ip}")).await == 1;
+        assert_eq!(served, if was_lost { 5 } else { 3 }, "{ip}");
+    }
 }
 
 /// It heals by itself, so the breaker may or may not have time to open.

@@ -18,7 +18,7 @@ async fn tls_works_with_a_trusted_certificate_and_with_no_other() {
         let cause = wary.event("store_down").await["cause"].to_string();
         assert!(cause.to_lowercase().contains("certificate"), "{cause}");
         assert_eq!(wary.stranger().call_api().await.header("ratelimit"), None);
-        assert!(!wary.log().contains("hunter2"));
+        assert!(!wary.log().contains("hunter2") && !wary.log().contains("Custom {"));
         assert!(world.check(&settings).await.contains("REDIS_CA_FILE"));
     }
 }
@@ -41,6 +41,7 @@ async fn nodes_that_announce_addresses_are_verified_against_the_name_in_the_url(
             world.check(&[("REDIS_URL", url), ("REDIS_CA_FILE", certificate.path())]).await
         };
         assert_eq!(check(&url).await, "", "{url}");
-        assert_ne!(check(&url.replace("localhost", "127.0.0.1")).await, "", "{url}");
+        let failed = check(&url.replace("localhost", "127.0.0.1")).await;
+        assert!(failed.contains("host name that is in its certificate"), "{url}: {failed}");
     }
 }

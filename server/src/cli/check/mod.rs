@@ -1,0 +1,107 @@
+//! `catraca check`: tries each setting against the real thing, and says what to mend.
+
+mod redis;
+
+use anyhow::{Result, anyhow, ensure};
+
+use crate::{
+    config::{ServeSettings, given},
+    db,
+    mail::Transport,
+    telemetry,
+};
+
+enum Finding {
+    Ok(String),
+    /// Worth knowing, but no reason not to serve.
+    Note(String),
+}
+
+#[derive(Default)]
+struct Report {
+    failed: Vec<&'static str>,
+}
+
+impl Report {
+    fn add(&mut self, setting: &'static str, finding: Result<Finding>) {
+        let (mark, text) = match finding {
+            Ok(Finding::Ok(text)) => ("ok", text),
+            Ok(Finding::Note(text)) => ("note", text),
+            Err(error) => {
+                self.failed.push(setting);
+                ("FAIL", format!("{error:#}"))
+            }
+        };
+        println!("{mark:<5} {setting:<16} {}", text.replace(['\r', '\n'], " "));
+    }
+}
+
+pub async fn run(settings: &ServeSettings) -> Result<()> {
+    let mut report = Report::default();
+    report.add("DATABASE_URL", database(&settings.database.database_url).await);
+    redis::check(settings, &mut report).await;
+    report.add("SMTP_URL", smtp(settings).await);
+    report.add("AXIOM_URL", axiom(settings).await);
+    report.add("TRUSTED_PROXIES", proxies(settings));
+    report.add(
+        "PUBLIC_URL",
+        Ok(match &settings.public_url {
+            Some(url) => Finding::Ok(format!("links in mail lead to {url}")),
+            None => Finding::Note("not set: links in mail lead to the LISTEN address".into()),
+        }),
+    );
+    report.failed.dedup();
+    ensure!(report.failed.is_empty(), "mend {}", report.failed.join(", "));
+    Ok(())
+}
+
+async fn database(url: &str) -> Result<Finding> {
+    if db::is_yet_to_be_created(url) {
+        return Ok(Finding::Note("the file does not exist yet: `serve` will create it".into()));
+    }
+    Ok(match db::pending_migrations(&db::open(url).await?).await? {
+        0 => Finding::Ok("it answers, and its schema is up to date".into()),
+        pending => {
+            Finding::Note(format!("it answers, and `serve` will apply {pending} migrations"))
+        }
+    })
+}
+
+async fn smtp(settings: &ServeSettings) -> Result<Finding> {
+    let Some(url) = given(&settings.smtp_url) else {
+        return Ok(Finding::Note("not set: mail stays in the outbox".into()));
+    };
+    let transport = Transport::new(
+        url,
+        settings.mail_from.clone(),
+        &settings.public_url(settings.site.listen)?,
+    )?;
+    let found = transport
+        .check()
+        .await
+        .map_err(|why| anyhow!("{why}. Check its address, its login and its `tls` option."))?;
+    Ok(match transport.warnings() {
+        [] => Finding::Ok(found),
+        warnings => Finding::Note(format!("{found}; {}", warnings.join("; "))),
+    })
+}
+
+async fn axiom(settings: &ServeSettings) -> Result<Finding> {
+    Ok(match telemetry::check_axiom(&settings.site.telemetry).await? {
+        true => Finding::Ok("it takes the token".into()),
+        false => Finding::Note("not set: events go only to the log".into()),
+    })
+}
+
+fn proxies(settings: &ServeSettings) -> Result<Finding> {
+    settings.proxies()?;
+    Ok(match settings.trusted_proxies {
+        Some(_) => Finding::Ok(format!(
+            "they must send {}, which only traffic can show",
+            settings.client_ip_header.trim()
+        )),
+        None => {
+            Finding::Note("not set: behind a proxy, all visitors would share one counter".into())
+        }
+    })
+}

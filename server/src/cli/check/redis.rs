@@ -1,0 +1,146 @@
+//! The lines of `catraca check` about Redis.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use futures_util::future::try_join_all;
+use limiter::{
+    Key, Limiter, Outage, Policy, Reserve, ServerInfo, Source, StoreError, StoreErrorKind,
+};
+
+use super::{Finding, Report};
+use crate::config::ServeSettings;
+
+/// Nobody is waiting, and the first call includes the connecting.
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A busy server's decisions share script calls, which some services refuse.
+const KEYS_AT_ONCE: usize = 32;
+
+pub(super) async fn check(settings: &ServeSettings, report: &mut Report) {
+    let builder = settings.redis.apply(Limiter::builder()).timeout(TIMEOUT);
+    let limiter = match settings.site.limits.start(builder) {
+        Ok((limiter, _)) => limiter,
+        Err(error) => {
+            let named = ["REDIS_PREFIX", "REDIS_CA_FILE", "INSTANCES"]
+                .into_iter()
+                .find(|name| error.to_string().contains(name));
+            return report.add(named.unwrap_or("REDIS_URL"), Err(error));
+        }
+    };
+    let server = match limiter.check().await {
+        Ok(Some(server)) => server,
+        Ok(None) => {
+            let note = "not set: each instance counts alone, in memory";
+            return report.add("REDIS_URL", Ok(Finding::Note(note.into())));
+        }
+        Err(error) => return report.add("REDIS_URL", Err(with_its_fix(error))),
+    };
+    report.add("REDIS_URL", Ok(version(&server)));
+    report.add("REDIS_URL", decide_each_kind(&limiter).await);
+    report.add("REDIS_URL", eviction(&server));
+
+    let mut note = |setting, text: &str| report.add(setting, Ok(Finding::Note(text.into())));
+    if server.requires_full_coverage {
+        note(
+            "REDIS_URL",
+            "cluster-require-full-coverage is yes, so one lost shard stops all keys: set it to no",
+        );
+    }
+    if server.forbids_asking {
+        note(
+            "REDIS_URL",
+            "a moving slot's keys will use their outage mode: allow its user +asking",
+        );
+    }
+    if server.is_sharded && settings.redis.redis_buckets.is_none() {
+        note(
+            "REDIS_BUCKETS",
+            "not set: this Redis is sharded, and is several times faster with it",
+        );
+    }
+}
+
+fn version(server: &ServerInfo) -> Finding {
+    let kind = match server {
+        ServerInfo { is_cluster: true, .. } => "a Cluster",
+        ServerInfo { is_sharded: true, .. } => "a sharded service",
+        _ => "one primary",
+    };
+    match &server.version {
+        Some(version) => Finding::Ok(format!("version {version}, {kind}")),
+        None => Finding::Note("its version and eviction are unknown: allow it +info".into()),
+    }
+}
+
+fn eviction(server: &ServerInfo) -> Result<Finding> {
+    match &server.evicts {
+        Some(policy) => {
+            bail!("maxmemory-policy is {policy}, which can drop counts: set it to noeviction")
+        }
+        None => Ok(Finding::Ok("it reports no eviction".into())),
+    }
+}
+
+/// Under names of its own, so that no real count is touched. The keys expire in a second.
+async fn decide_each_kind(limiter: &Limiter) -> Result<Finding> {
+    let keys = [(); KEYS_AT_ONCE].map(|()| Key::new(rand::random::<u64>().to_string()));
+    let policy = |name, rate: &str, outage| anyhow::Ok(Policy::new(name, rate.parse()?, outage));
+    for (name, rate, outage) in [
+        ("check-plain", "1/1s", Outage::Allow),
+        ("check-merged", "1/1s", Outage::LimitLocally),
+        ("check-smooth", "1/1s burst 1", Outage::Allow),
+    ] {
+        let quota = limiter.quota(policy(name, rate, outage)?)?;
+        // `show` comes first, since it gives the cause that a decision would absorb.
+        try_join_all(keys.iter().map(|key| quota.show(key))).await.map_err(with_its_fix)?;
+        let spends = keys.iter().map(async |key| {
+            ensure!(
+                quota.consume(key).await.source() == Source::Redis,
+                "a {name} decision did not reach Redis"
+            );
+            Ok(())
+        });
+        try_join_all(spends).await?;
+    }
+
+    let guard =
+        limiter.guard(policy("check-guard", "1/1s", Outage::LimitLocally)?, "1s".parse()?)?;
+    try_join_all(keys.iter().map(|key| guard.show(key))).await.map_err(with_its_fix)?;
+    let attempts = keys.iter().map(async |key| match guard.reserve(key).await {
+        Reserve::Granted(attempt) if attempt.source() == Source::Redis => {
+            attempt.release().await;
+            Ok(())
+        }
+        _ => bail!("a guard's decision did not reach Redis"),
+    });
+    try_join_all(attempts).await?;
+    Ok(Finding::Ok(format!("it made decisions of each kind, on {KEYS_AT_ONCE} keys at once")))
+}
+
+fn with_its_fix(error: StoreError) -> anyhow::Error {
+    use StoreErrorKind::*;
+    let fix = match error.kind() {
+        Timeout => {
+            "Check that it runs, that no firewall is in the way, and that it has TLS if the URL says rediss://."
+        }
+        UnknownHost => "Check the spelling of the host, and this machine's DNS.",
+        CannotConnect => "Check its address and port, and that it runs.",
+        ConnectionLost => "If it wants TLS, write rediss://.",
+        Protocol => "Check that the port is Redis's. If it wants TLS, write rediss://.",
+        Tls => "If it has no TLS on that port, write redis://.",
+        CertificateUntrusted => "Name its authority in REDIS_CA_FILE.",
+        CertificateExpired => "Renew it, and check this machine's clock.",
+        CertificateName => "Use the host name that is in its certificate.",
+        Login => "Check the user and the password, which must be percent-encoded.",
+        Permission => "Give its user the ACL of the limiter's guide, on the keys of REDIS_PREFIX.",
+        TooOld => "Upgrade Redis.",
+        OutOfMemory => "Give it more memory.",
+        ReadOnly => "Use the primary, and not a replica.",
+        NotReady => "Try again when it has finished.",
+        ClusterDown => "Bring back the shard that is lost: CLUSTER NODES names it.",
+        UnknownService => "Set sentinelServiceName to a name that SENTINEL MASTERS lists.",
+        _ => return error.into(),
+    };
+    anyhow!("{}. {fix}", error.to_string().trim_end_matches('.'))
+}
