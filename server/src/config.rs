@@ -144,15 +144,19 @@ impl LimitSettings {
     pub fn start(&self, builder: Builder) -> anyhow::Result<(Limiter, Limits)> {
         let builder = self.instances.into_iter().fold(builder, Builder::instances);
         let limiter = builder.start().map_err(|error| {
-            let setting = match error {
-                ConfigError::Name(_) => "REDIS_PREFIX",
-                ConfigError::CaFile(_) => "REDIS_CA_FILE",
-                _ => "REDIS_URL",
-            };
+            let setting = setting_at_fault(&error);
             anyhow::Error::new(error).context(setting)
         })?;
         let limits = Limits::new(&limiter, self)?;
         Ok((limiter, limits))
+    }
+}
+
+pub fn setting_at_fault(error: &ConfigError) -> &'static str {
+    match error {
+        ConfigError::Name(_) => "REDIS_PREFIX",
+        ConfigError::CaFile(_) => "REDIS_CA_FILE",
+        _ => "REDIS_URL",
     }
 }
 

@@ -31,6 +31,8 @@ mod server_info;
 mod shard;
 mod shards;
 mod swap;
+#[cfg(test)]
+mod tests;
 #[cfg(feature = "tls")]
 mod tls;
 

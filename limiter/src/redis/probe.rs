@@ -22,7 +22,7 @@ const PERIOD: Duration = Duration::from_millis(250);
 const FAILURES_TO_OPEN: u32 = 3;
 const SUCCESSES_TO_CLOSE: u32 = 2;
 
-/// Enough names that each slot has one.
+/// Enough names to find a shard that holds a single slot.
 const KEY_NAMES: u32 = 1 << 18;
 
 /// Probes the shard for ever, and moves its breaker.

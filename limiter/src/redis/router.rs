@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::FutureExt;
 use tokio::time::sleep;
 
 use super::{
@@ -79,7 +80,8 @@ impl<A: Arguments + Clone, T: Send + 'static> Router<A, T> {
                 Ok(result) => return Ok(result),
             }
             if tries >= TRIES_AT_ONCE {
-                sleep(PAUSE).await;
+                // The caller's executor may have no timer.
+                redis.on_own_thread(async { sleep(PAUSE).map(Ok).await }).await?;
             }
         }
         Err(StoreErrorKind::Other.error("its nodes disagree about which of them holds a slot"))

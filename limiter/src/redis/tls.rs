@@ -1,6 +1,6 @@
 //! Whom a `rediss://` connection trusts, and under which name.
 
-use std::{error::Error, path::Path, sync::Arc};
+use std::{error::Error, fs, path::Path, sync::Arc};
 
 use fred::{
     prelude::Config,
@@ -16,9 +16,8 @@ use fred::{
 pub(super) fn trust(config: &mut Config, file: &Path) -> Result<(), Box<dyn Error>> {
     let tls = config.tls.as_mut().ok_or("the URL does not start with rediss")?;
     let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_file_iter(file)? {
-        roots.add(certificate?)?;
-    }
+    // The parser's own errors show Rust's debug form, so what does not parse is left out.
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&fs::read(file)?).flatten());
     if roots.is_empty() {
         return Err("it holds no certificate in PEM".into());
     }

@@ -112,6 +112,14 @@ impl Fleet {
         until("traffic flows", flows).await.unwrap();
     }
 
+    fn check_that_nothing_fell_back(&self) {
+        for instance in &self.instances {
+            instance.limiter.flush_events();
+            assert!(instance.events("store_degraded").is_empty());
+            assert!(instance.events("store_down").is_empty());
+        }
+    }
+
     /// The shard's keys are in their outage modes at once, and the limiter calls itself down.
     async fn check_outage(&self, shard: usize) {
         for (index, instance) in self.instances.iter().enumerate() {
@@ -217,6 +225,23 @@ async fn a_failover_costs_only_the_keys_of_its_shard() {
 }
 
 #[tokio::test]
+async fn a_planned_failover_leaves_no_call_unmetered() {
+    let mut cluster = Cluster::start().await.unwrap();
+    let replica = cluster.add_replica(0).await.unwrap();
+    let fleet = Fleet::start(&cluster, &cluster.url(), None, PATIENCE).await;
+    fleet
+        .under_traffic(Some(0), async {
+            replica.expect_ok(&["CLUSTER", "FAILOVER"]).await.unwrap();
+            let is_called =
+                async || replica.says(&["INFO", "commandstats"], "cmdstat_evalsha").await;
+            until("calls reach the new primary", is_called).await.unwrap();
+            fleet.traffic_flows().await;
+        })
+        .await;
+    fleet.check_that_nothing_fell_back();
+}
+
+#[tokio::test]
 async fn nobody_waits_behind_the_calls_to_a_frozen_shard() {
     let mut cluster = Cluster::start().await.unwrap();
     // These instances never time out, so the frozen shard's calls stay where they are.
@@ -291,11 +316,7 @@ async fn move_a_slot(fleet: &Fleet, cluster: &Cluster, name: &str, to: &Redis) {
             fleet.traffic_flows().await;
         })
         .await;
-    for instance in &fleet.instances {
-        instance.limiter.flush_events();
-        assert!(instance.events("store_degraded").is_empty());
-        assert!(instance.events("store_down").is_empty());
-    }
+    fleet.check_that_nothing_fell_back();
 }
 
 #[tokio::test]
@@ -381,4 +402,20 @@ async fn without_asking_in_the_acl_only_a_moving_slot_suffers() {
     }
     slot.finish().await.unwrap();
     assert_eq!(left(&moving.quotas[0], &moving.key).await, LIMIT - 2);
+}
+
+#[tokio::test]
+async fn nodes_that_send_a_call_back_and_forth_do_not_keep_it_for_ever() {
+    let cluster = Cluster::start().await.unwrap();
+    let fleet = Fleet::start(&cluster, &cluster.url(), None, PATIENCE).await;
+    let count = fleet.on(0).next().unwrap();
+    let slot = cluster.begin_move(&count.name, &cluster.shards[1]).await.unwrap();
+    slot.move_keys(1).await.unwrap();
+    // The new node forgets the move, and sends back what the old one sends it.
+    let number = cluster.shards[1].cli(&["CLUSTER", "KEYSLOT", &count.name]).await.unwrap();
+    cluster.shards[1].expect_ok(&["CLUSTER", "SETSLOT", &number, "STABLE"]).await.unwrap();
+
+    assert_eq!(count.quotas[0].consume(&count.key).await.source(), Source::Unmetered);
+    let error = count.quotas[0].show(&count.key).await.unwrap_err().to_string();
+    assert!(error.contains("nodes disagree"), "{error}");
 }

@@ -9,7 +9,7 @@ use limiter::{
 };
 
 use super::{Finding, Report};
-use crate::config::ServeSettings;
+use crate::config::{ServeSettings, setting_at_fault};
 
 /// Nobody is waiting, and the first call includes the connecting.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -22,10 +22,9 @@ pub(super) async fn check(settings: &ServeSettings, report: &mut Report) {
     let limiter = match settings.site.limits.start(builder) {
         Ok((limiter, _)) => limiter,
         Err(error) => {
-            let named = ["REDIS_PREFIX", "REDIS_CA_FILE", "INSTANCES"]
-                .into_iter()
-                .find(|name| error.to_string().contains(name));
-            return report.add(named.unwrap_or("REDIS_URL"), Err(error));
+            // The one failure that is not the limiter's is a `share` with no number of instances.
+            let setting = error.downcast_ref().map_or("INSTANCES", setting_at_fault);
+            return report.add(setting, Err(error));
         }
     };
     let server = match limiter.check().await {
