@@ -11,7 +11,8 @@
 //!
 //! The last two put the key into a [`Backlog`]. Each shard has a task on the limiter's own thread, which
 //! works off that shard's keys with [`write_back`]. The task also announces the end of an outage, so
-//! `store_up` comes only once the repair is complete.
+//! `store_up` comes only once the repair is complete. If a shard's slots were given to other shards,
+//! their tasks repair those keys, and its `store_up` does not wait for them.
 
 mod write_back;
 
@@ -20,7 +21,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
@@ -67,7 +68,7 @@ async fn keep_repaired(redis: Arc<Redis>, shard: Arc<Shard>, stores: Arc<Stores>
     }
 }
 
-/// Returns how many keys it went through. After a failure, the rest go back into the memory's backlog.
+/// Returns how many keys it went through. Those that it could not repair go back into the memory's backlog.
 async fn repair(store: &Store, shard: &Arc<Shard>, every_key: bool) -> Result<usize, StoreError> {
     let Some(remote) = &store.remote else { return Ok(0) };
     let unsorted = store.memory.backlog();
@@ -79,11 +80,18 @@ async fn repair(store: &Store, shard: &Arc<Shard>, every_key: bool) -> Result<us
         ids.extend(store.memory.ids().into_iter().filter(|id| is_on_the_shard(id)));
     }
     let ids = Vec::from_iter(ids);
-    let repair_key = async |id: &str| ignore_a_bad_key(write_back(store, id, None).await);
+    let repair_key = async |id: &str| {
+        ignore_a_bad_key(write_back(store, id, None).await).inspect_err(|_| unsorted.add_key(id))
+    };
+    let mut outcome = Ok(ids.len());
     for (done, chunk) in ids.chunks(CHUNK).enumerate() {
-        if let Err(failure) = try_join_all(chunk.iter().map(|id| repair_key(id))).await {
+        let results = join_all(chunk.iter().map(|id| repair_key(id))).await;
+        let failures: Vec<_> = results.into_iter().filter_map(Result::err).collect();
+        outcome = failures.first().cloned().map_or(outcome, Err);
+        // A few keys can fail by themselves, as on a moving slot. If all do, the rest would too.
+        if failures.len() == CHUNK {
             ids[done * CHUNK..].iter().for_each(|id| unsorted.add_key(id));
-            return Err(failure);
+            break;
         }
     }
 
@@ -92,7 +100,7 @@ async fn repair(store: &Store, shard: &Arc<Shard>, every_key: bool) -> Result<us
         result.inspect_err(|_| unsorted.abandon_hold(&id, release))
     });
     join_all(releases).await.into_iter().collect::<Result<(), _>>()?;
-    Ok(ids.len())
+    outcome
 }
 
 /// Sorts the memory's backlog into one for each shard, and returns this shard's. The keys of a shard
