@@ -37,27 +37,27 @@ impl Dialer {
     }
 
     /// Connects to a server that holds data, and finds out what it is.
-    pub async fn dial(&self, address: &Address) -> Result<Connection, StoreError> {
-        let mut connection = self.open(address).await?;
+    pub async fn dial_and_greet(&self, address: &Address) -> Result<Connection, StoreError> {
+        let mut connection = self.dial(address).await?;
         within(self.timeout, connection.greet()).await?;
         Ok(connection)
     }
 
     /// A node that is known by its IP address has either the URL's host name in its certificate, or
     /// that address. Both are common, so both are tried.
-    pub async fn open(&self, address: &Address) -> Result<Connection, StoreError> {
+    pub async fn dial(&self, address: &Address) -> Result<Connection, StoreError> {
         if let Some(name) =
             self.certificate_name.as_ref().filter(|_| is_an_ip_address(&address.host))
         {
-            match self.open_as(address, name).await {
+            match self.dial_as(address, name).await {
                 Err(error) if error.kind() == StoreErrorKind::CertificateName => {}
                 result => return result,
             }
         }
-        self.open_as(address, &address.host).await
+        self.dial_as(address, &address.host).await
     }
 
-    async fn open_as(
+    async fn dial_as(
         &self,
         address: &Address,
         certificate_name: &str,

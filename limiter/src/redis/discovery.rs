@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{StoreError, StoreErrorKind};
 
-/// A primary that has been replaced can go on taking writes, so no error need show a failover.
+/// We ask even while no call fails, since a primary that has been replaced can go on taking writes.
 const ASK_EVERY: Duration = Duration::from_secs(1);
 const ASK_AT_MOST_EVERY: Duration = Duration::from_millis(100);
 
@@ -29,8 +29,6 @@ pub(super) struct Discovery {
     /// The last answer, or the last failure if there has been no answer yet.
     layout: Layout,
     has_had_an_answer: bool,
-    /// How many nodes to pass over, so that each search begins with another one.
-    searches: usize,
 }
 
 impl Discovery {
@@ -42,18 +40,17 @@ impl Discovery {
             _ => dialer.clone(),
         };
         let layout = Layout::default();
-        Self { deployment, dialer, hosts_of_the_url, layout, has_had_an_answer: false, searches: 0 }
+        Self { deployment, dialer, hosts_of_the_url, layout, has_had_an_answer: false }
     }
 
     pub async fn run(mut self, shards: &Shards) {
         loop {
             match self.find_a_node().await {
-                Ok((node, layout)) => self.follow(node, layout, shards).await,
+                Ok((node, layout)) => self.keep_asking(node, layout, shards).await,
                 // A known layout stays in use while nobody answers.
                 Err(_) if self.has_had_an_answer => {}
-                Err(error) => drop(self.publish(Layout::of_one_shard(Err(error)), shards)),
+                Err(error) => self.publish(Layout::of_one_shard(Err(error)), shards),
             }
-            self.searches = self.searches.wrapping_add(1);
             sleep(ASK_AT_MOST_EVERY).await;
         }
     }
@@ -68,8 +65,6 @@ impl Discovery {
                 nodes.push(node.clone());
             }
         }
-        let first = self.searches % nodes.len();
-        nodes.rotate_left(first);
         let attempts =
             (0..).zip(&nodes).map(|(place, node)| self.try_node(node, HEAD_START * place).boxed());
         Ok(select_ok(attempts).await?.0)
@@ -82,15 +77,15 @@ impl Discovery {
     ) -> Result<(Connection, Layout), StoreError> {
         sleep(delay).await;
         let node = match self.deployment {
-            Deployment::Sentinel { .. } => self.dialer.open(address).await?,
-            _ => self.dialer.dial(address).await?,
+            Deployment::Sentinel { .. } => self.dialer.dial(address).await?,
+            _ => self.dialer.dial_and_greet(address).await?,
         };
         let layout = self.ask(&node).await?;
         Ok((node, layout))
     }
 
-    /// Goes on asking one node, until it is time to try another.
-    async fn follow(&mut self, node: Connection, layout: Layout, shards: &Shards) {
+    /// Goes on asking one node, until it fails.
+    async fn keep_asking(&mut self, node: Connection, layout: Layout, shards: &Shards) {
         self.has_had_an_answer = true;
         self.publish(layout, shards);
         if self.is_one_server(&node) {
@@ -104,26 +99,19 @@ impl Discovery {
             sleep(ASK_AT_MOST_EVERY).await;
             let _ = timeout(ASK_EVERY - ASK_AT_MOST_EVERY, shards.slot_moved.notified()).await;
             let Ok(layout) = self.ask(&node).await else { return };
-            // A node that is cut off from the others would never hear of a failover.
-            if !self.publish(layout, shards) && shards.any_is_down() {
-                return;
-            }
+            self.publish(layout, shards);
         }
     }
 
     async fn ask(&self, node: &Connection) -> Result<Layout, StoreError> {
-        if self.is_one_server(node) {
-            return Ok(Layout::of_one_shard(Ok(node.address.clone())));
+        let timeout = self.dialer.timeout;
+        match &self.deployment {
+            Deployment::Sentinel { service, .. } => {
+                within(timeout, ask_a_sentinel(node, service)).await
+            }
+            _ if self.is_one_server(node) => Ok(Layout::of_one_shard(Ok(node.address.clone()))),
+            _ => within(timeout, ask_a_cluster(node)).await,
         }
-        let Deployment::Sentinel { service, .. } = &self.deployment else {
-            let reply = within(self.dialer.timeout, node.send("CLUSTER", &["SLOTS"])).await?;
-            return Layout::of_a_cluster(reply, &node.address);
-        };
-        let question = ["GET-MASTER-ADDR-BY-NAME", service];
-        let primary: Option<(String, u16)> =
-            within(self.dialer.timeout, node.send("SENTINEL", &question)).await?;
-        let (host, port) = primary.ok_or_else(|| StoreErrorKind::UnknownService.error(service))?;
-        Ok(Layout::of_one_shard(Ok(Address::new(&host, port))))
     }
 
     /// Hosted Clusters are given out as plain `redis://` URLs, so the server's own word counts too.
@@ -131,14 +119,28 @@ impl Discovery {
         matches!(self.deployment, Deployment::Plain) && !node.server.is_cluster
     }
 
-    /// Returns whether any slot's primary has changed.
-    fn publish(&mut self, layout: Layout, shards: &Shards) -> bool {
-        let has_changed = layout.ranges != self.layout.ranges;
-        if has_changed {
+    fn publish(&mut self, layout: Layout, shards: &Shards) {
+        if layout.ranges != self.layout.ranges {
             shards.assign(&layout);
         }
         shards.retire_the_idle();
         self.layout = layout;
-        has_changed
     }
+}
+
+async fn ask_a_sentinel(sentinel: &Connection, service: &str) -> Result<Layout, StoreError> {
+    let primary: Option<(String, u16)> =
+        sentinel.send("SENTINEL", &["GET-MASTER-ADDR-BY-NAME", service]).await?;
+    let (host, port) = primary.ok_or_else(|| StoreErrorKind::UnknownService.error(service))?;
+    Ok(Layout::of_one_shard(Ok(Address::new(&host, port))))
+}
+
+async fn ask_a_cluster(node: &Connection) -> Result<Layout, StoreError> {
+    // A node that is cut off from the majority hears of no failover. It then reports that the Cluster is
+    // down, so we do not use its layout, and ask another node.
+    let info: String = node.send("CLUSTER", &["INFO"]).await?;
+    if !info.contains("cluster_state:ok") {
+        return Err(StoreErrorKind::ClusterDown.error(&format!("so says {}", node.address)));
+    }
+    Layout::of_a_cluster(node.send("CLUSTER", &["SLOTS"]).await?, &node.address)
 }

@@ -104,7 +104,7 @@ impl Link {
 
     /// Offers one connection until it is of no more use.
     async fn serve(&self, dialer: &Dialer, primary: Primary) -> Result<(), StoreError> {
-        let connection = Arc::new(dialer.dial(&primary?).await?);
+        let connection = Arc::new(dialer.dial_and_greet(&primary?).await?);
         self.state.send_replace(Some(Ok(Arc::clone(&connection))));
         connection.closed.cancelled().await;
         Ok(())
