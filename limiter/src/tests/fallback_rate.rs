@@ -25,6 +25,7 @@ fn verdicts(traffic: &str) -> String {
 #[test]
 fn a_tenth_for_three_seconds_is_degraded_until_it_stops() {
     assert_eq!(verdicts("2222222222222200"), "------------!!--");
+    assert_eq!(verdicts("00002222222222222"), "----------------!");
     assert_eq!(verdicts("9999999999999000000000000"), "------------!!!!!!!!!!---");
     assert_eq!(verdicts("9999999999999............"), "------------!!!!!!!!!!!!-");
     assert_eq!(verdicts("x.......x.......x."), "----------------!!");
