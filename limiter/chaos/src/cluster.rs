@@ -53,6 +53,7 @@ impl Cluster {
             })
             .await?;
         }
+        until("it knows all slots", async || is_whole(&replica).await).await?;
         Ok(replica)
     }
 

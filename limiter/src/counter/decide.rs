@@ -11,7 +11,7 @@ use crate::{
 };
 
 impl Counter {
-    /// Always answers, and waits for Redis no longer than its timeout.
+    /// Always answers. It waits no longer than the timeout for a shard that does not.
     pub async fn decide(&self, key: &Key, call: Call) -> Answer {
         let Some(Remote { decisions, .. }) = &self.store(call.rate).remote else {
             return self.decide_without_redis(key, call);
@@ -35,7 +35,7 @@ impl Counter {
                 answer
             }
             Err(error) => {
-                // An error that Redis itself gave came quickly, and may concern this key alone.
+                // The other errors come at once and may concern this key alone, so the next call may try.
                 if matches!(error, StoreError::Timeout(_) | StoreError::Unreachable(_)) {
                     request::give_up_on(&route.shard);
                 }

@@ -3,7 +3,7 @@
 use futures_util::future::try_join_all;
 
 use super::{
-    Redis, Script, ServerInfo,
+    Redis, Script, ServerInfo, Shard,
     connection::Connection,
     errors::CallError,
     probe::{self, Probe},
@@ -15,10 +15,21 @@ pub(super) async fn run(redis: &Redis) -> Result<ServerInfo, StoreError> {
     redis.shards.wait_for_a_layout().await?;
     let shards = redis.shards.with_slots();
     let servers = shards.iter().map(async |shard| {
-        Probe::new(redis, shard).run(&shard.link, true).await?;
+        let probe = Probe::new(redis, shard).run(&shard.link, true).await;
+        probe.map_err(|error| if shards.len() > 1 { naming(shard, error) } else { error })?;
         shard.link.call(async |connection| describe(redis, connection).await).await
     });
     Ok(try_join_all(servers).await?.into_iter().reduce(ServerInfo::combine).unwrap_or_default())
+}
+
+/// A shard that fails need not be a host of the URL, so its error says which it is.
+fn naming(shard: &Shard, error: StoreError) -> StoreError {
+    let name = shard.name.lock();
+    match error {
+        StoreError::Unreachable(why) => StoreError::Unreachable(format!("{why}: on shard {name}")),
+        StoreError::Refused(why) => StoreError::Refused(format!("{why}: on shard {name}")),
+        error => error,
+    }
 }
 
 async fn describe(redis: &Redis, connection: &Connection) -> Result<ServerInfo, StoreError> {

@@ -13,7 +13,7 @@ pub(super) enum CallError {
     Failed(StoreError),
 }
 
-/// Redis has not run the call, and says how to send it again.
+/// Redis has changed nothing for the call, and says how to send it again.
 #[derive(Clone, Debug)]
 pub(super) enum Redirect {
     /// The key's slot belongs to this node.
@@ -82,7 +82,8 @@ pub(super) fn from_reply(text: &str) -> StoreError {
 pub(super) fn redirect(error: &StoreError, asked: &Address, keys: usize) -> Option<Redirect> {
     let text = match error {
         StoreError::Refused(text) => text.strip_prefix("ERR ").unwrap_or(text),
-        // While a slot moves, a script cannot use a key again that an earlier call of its batch deleted.
+        // While a slot moves away, a script may use only keys that exist. If one call of a batch deletes
+        // its key, the next call on that key gets this error, before it has changed anything.
         StoreError::BadKey(why) if why.contains("a non local key") => {
             return Some(Redirect::TryAlone);
         }

@@ -79,6 +79,7 @@ impl Keyspace {
             worst.map_or(Ok(()), Err)
         });
         let failure = calls.await.err().map(CallError::Failed);
+        // A request lacks a result only if there is a failure, so none is left out here.
         let results = results.into_iter().map(OnceLock::into_inner);
         results.filter_map(|result| result.or_else(|| failure.clone().map(Err))).collect()
     }

@@ -65,7 +65,7 @@ pub(super) async fn watch(redis: &Redis, shard: &Shard) {
     }
 }
 
-/// The name of the probe's key. Older instances delete the key named `probe`, so this one has another.
+/// The name of the probe's key. It is not just `probe`, since older releases keep deleting a key of that name.
 pub(super) fn key(redis: &Redis, number: u32) -> Bytes {
     let name = format!("{}:probe-marker", redis.keys.namespace);
     if number == 0 { name.into() } else { format!("{name}:{number}").into() }

@@ -70,10 +70,10 @@ impl<A: Arguments, T> Worker<A, T> {
             let has_room = in_flight.len() < MOST_BATCHES_IN_FLIGHT;
             tokio::select! {
                 biased;
-                Some(timeout_error) = in_flight.next() => {
-                    let Some(error): Option<CallError> = timeout_error else { continue };
+                Some(result) = in_flight.next() => {
+                    let Err(timeout) = result else { continue };
                     for (_, caller) in std::iter::from_fn(|| waiting.try_recv().ok()).take(CAPACITY) {
-                        let _ = caller.send(Err(error.clone()));
+                        let _ = caller.send(Err(CallError::clone(&timeout)));
                     }
                 }
                 received = waiting.recv_many(&mut batch, MOST_IN_A_BATCH), if has_room => {
@@ -86,12 +86,12 @@ impl<A: Arguments, T> Worker<A, T> {
         }
     }
 
-    /// Answers every job of a batch. Returns the error if the batch timed out.
-    async fn send(&self, mut jobs: Vec<Job<A, T>>) -> Option<CallError> {
+    /// Answers every job of a batch. Fails only if the batch timed out.
+    async fn send(&self, mut jobs: Vec<Job<A, T>>) -> Result<(), CallError> {
         // A caller that has stopped waiting spends nothing.
         jobs.retain(|(_, caller)| !caller.is_closed());
         if jobs.is_empty() {
-            return None;
+            return Ok(());
         }
         let (requests, callers): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
         let start = Instant::now();
@@ -110,6 +110,6 @@ impl<A: Arguments, T> Worker<A, T> {
         for (caller, result) in zip(callers, results) {
             let _ = caller.send(result);
         }
-        timeout
+        timeout.map_or(Ok(()), Err)
     }
 }

@@ -74,7 +74,7 @@ fn with_known_scheme(url: &str) -> Result<String, ConfigError> {
         }
         ("redis" | "rediss", "" | "sentinel" | "cluster") => Ok(format!("{scheme}://{rest}")),
         _ => Err(problem(
-            "it must start with redis://, rediss://, redis-sentinel:// or redis-cluster://",
+            "it must start with redis://, redis-sentinel:// or redis-cluster://, and with rediss for TLS",
         )),
     }
 }

@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{StoreError, StoreErrorKind, rules::Epoch};
 
-/// A call needs up to four tries if all nodes agree: shared, alone, at the slot's new node, and at the
-/// node that it is moving to. More mean that two nodes disagree, so those tries wait a moment.
+/// While the nodes agree, a call needs four tries at most: one for an outdated layout, one that is refused
+/// with other keys, one alone, and one after `ASK`. More mean that they disagree, so those wait a moment.
 const TRIES_AT_ONCE: usize = 4;
 const MOST_TRIES: usize = 12;
 const PAUSE: Duration = Duration::from_millis(25);
@@ -72,9 +72,9 @@ impl<A: Arguments + Clone, T: Send + 'static> Router<A, T> {
             let request =
                 Request { id: id.into(), slot: route.slot, manner, arguments: arguments.clone() };
             match self.queue(&route.shard).call(request).await {
-                // A redirect means that nothing ran, so the next try cannot count twice.
+                // A redirect means that the call changed nothing, so the next try cannot count twice.
                 Err(CallError::Redirect(redirect)) => {
-                    (*route, manner) = self.follow(redirect, id, manner)
+                    (*route, manner) = self.next_try(redirect, id, manner)
                 }
                 Err(CallError::Failed(error)) => return Err(error),
                 Ok(result) => return Ok(result),
@@ -87,10 +87,10 @@ impl<A: Arguments + Clone, T: Send + 'static> Router<A, T> {
         Err(StoreErrorKind::Other.error("its nodes disagree about which of them holds a slot"))
     }
 
-    fn follow(&self, redirect: Redirect, id: &str, manner: Manner) -> (Route, Manner) {
+    fn next_try(&self, redirect: Redirect, id: &str, manner: Manner) -> (Route, Manner) {
         let shards = &self.keyspace.redis.shards;
         shards.learn_from(&redirect);
-        let route_to = |node| Route { shard: shards.with_primary(&Ok(node)), ..self.route(id) };
+        let route_to = |node| Route { shard: shards.find_or_add(&Ok(node)), ..self.route(id) };
         match redirect {
             Redirect::Moved(node) if manner == Manner::Shared => (route_to(node), Manner::Shared),
             Redirect::Moved(node) => (route_to(node), Manner::Alone),

@@ -22,15 +22,15 @@ pub(crate) struct Shard {
     pub link: Link,
     /// The probe has a connection to itself, so it never waits behind decisions.
     pub(super) probe_link: Link,
-    /// Goes up whenever the shard has answered.
+    /// Goes up with each call that is answered, and each probe that passes.
     pub signs_of_life: AtomicU64,
     pub outage_report: OutageReport,
     pub(super) primary: Mutex<Primary>,
     /// What events call it: the address of its latest primary.
     pub(super) name: Mutex<String>,
     pub(super) has_slots: AtomicBool,
-    /// When a layout or a redirect last named it.
-    pub(super) last_named: Mutex<Instant>,
+    /// When it last had slots, or a redirect last led to it.
+    pub(super) last_needed: Mutex<Instant>,
     /// Ends its background work.
     pub(super) retired: CancellationToken,
 }
@@ -47,7 +47,7 @@ impl Shard {
             name: Mutex::new(primary.as_ref().map_or(name.into(), ToString::to_string)),
             primary: Mutex::new(primary),
             has_slots: AtomicBool::new(false),
-            last_named: Mutex::new(Instant::now()),
+            last_needed: Mutex::new(Instant::now()),
             retired: CancellationToken::new(),
         })
     }

@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{StoreError, rules::Epoch};
 
-/// A shard with no slots is kept this long after it was last named, to finish its calls and repairs.
+/// A shard with no slots is kept this long after it was last needed, to finish its calls and repairs.
 const KEEP_AN_IDLE_SHARD_FOR: Duration = Duration::from_secs(60);
 
 pub(crate) struct Shards {
@@ -46,8 +46,8 @@ pub(crate) struct Shards {
 #[derive(Clone)]
 struct Slot {
     shard: Arc<Shard>,
-    /// A slot's epoch is its shard's plus this. Moving a slot loses no data, so this is then set to
-    /// keep the slot's epoch as it was.
+    /// A slot's epoch is that of its shard's link, plus this. Each link counts its epochs by itself. A
+    /// move loses no data, so it sets this to whatever keeps the slot's epoch as it was.
     epoch_offset: i64,
 }
 
@@ -130,12 +130,12 @@ impl Shards {
         }
     }
 
-    /// The shard that has this primary, or else a new one.
-    pub(super) fn with_primary(&self, primary: &Primary) -> Arc<Shard> {
+    /// The shard that has this primary, or else a new one. Either way it is not retired for a while.
+    pub(super) fn find_or_add(&self, primary: &Primary) -> Arc<Shard> {
         let mut all = self.all.write();
         let known = all.iter().filter(|shard| shard.primary() == *primary);
         if let Some(shard) = known.max_by_key(|shard| shard.has_slots()) {
-            *shard.last_named.lock() = Instant::now();
+            *shard.last_needed.lock() = Instant::now();
             return Arc::clone(shard);
         }
         let shard = Shard::new(primary.clone(), "none", self.timeout);
@@ -158,14 +158,14 @@ impl Shards {
                 former.set_primary(primary.clone());
             }
 
-            let shard = self.with_primary(primary);
+            let shard = self.find_or_add(primary);
             for slot in &mut slots[range.clone()] {
                 hand_over(slot, &shard);
             }
             shard.has_slots.store(true, Relaxed);
         }
         for shard in self.with_slots() {
-            *shard.last_named.lock() = Instant::now();
+            *shard.last_needed.lock() = Instant::now();
             shard.has_slots.store(is_in_the_layout(shard.primary()), Relaxed);
         }
         let _ = self.has_a_layout.set(());
@@ -173,7 +173,7 @@ impl Shards {
 
     pub(super) fn retire_the_idle(&self) {
         let is_idle = |shard: &mut Arc<Shard>| {
-            !shard.has_slots() && shard.last_named.lock().elapsed() > KEEP_AN_IDLE_SHARD_FOR
+            !shard.has_slots() && shard.last_needed.lock().elapsed() > KEEP_AN_IDLE_SHARD_FOR
         };
         for shard in self.all.write().extract_if(.., is_idle) {
             shard.retired.cancel();
@@ -187,7 +187,8 @@ fn hand_over(slot: &mut Slot, to: &Arc<Shard>) {
         return;
     }
     let epoch_offset = slot.epoch() - i64::from(to.link.epoch());
-    // A shard that is down cannot have passed its data on, so the new one needs a repair.
+    // A shard that is down cannot have passed its data on, so the new one needs a repair. That
+    // takes one new epoch. If many slots come, it gets one for each, which does no harm.
     if slot.shard.breaker.is_open() {
         to.link.begin_an_epoch();
     }

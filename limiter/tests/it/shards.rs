@@ -115,8 +115,9 @@ impl Fleet {
     fn check_that_nothing_fell_back(&self) {
         for instance in &self.instances {
             instance.limiter.flush_events();
-            assert!(instance.events("store_degraded").is_empty());
-            assert!(instance.events("store_down").is_empty());
+            let events =
+                [instance.events("store_degraded"), instance.events("store_down")].concat();
+            assert!(events.is_empty(), "{events:?}");
         }
     }
 
@@ -300,6 +301,9 @@ async fn two_outages_at_once_are_told_apart() {
         };
         assert_eq!((shard, fallbacks[0].requests), (&node.address().to_string(), calls));
         assert_eq!(instance.limiter.health(), health);
+        let failed = instance.limiter.check().await.err().map(|error| error.to_string());
+        let names_the_other = |why: String| why.ends_with(&cluster.shards[1].address().to_string());
+        assert_eq!(failed.map(names_the_other), (health == Health::Down).then_some(true));
     }
 }
 
@@ -418,4 +422,38 @@ async fn nodes_that_send_a_call_back_and_forth_do_not_keep_it_for_ever() {
     assert_eq!(count.quotas[0].consume(&count.key).await.source(), Source::Unmetered);
     let error = count.quotas[0].show(&count.key).await.unwrap_err().to_string();
     assert!(error.contains("nodes disagree"), "{error}");
+}
+
+#[tokio::test]
+async fn keys_that_cannot_be_written_back_hold_up_no_others() {
+    let cluster = Cluster::of(2, Setup::default()).await.unwrap();
+    let (node, instance) = (&cluster.shards[0], instance(&cluster.url(), None, PATIENCE));
+    node.set_memory_full(true).await.unwrap();
+    instance.wait_for("store_down").await;
+    let mut to_write_back = 0;
+    for n in 0..600 {
+        let _ = instance.links.consume(&Key::new(format!("forbidden-{n}"))).await;
+        let good = instance.links.consume(&Key::new(format!("good-{n}"))).await;
+        to_write_back += usize::from(good.source() == Source::Local);
+    }
+
+    let only_good_keys = ["ACL", "SETUSER", "default", "resetkeys", "~*probe*", "~*:good-*"];
+    node.expect_ok(&only_good_keys).await.unwrap();
+    node.set_memory_full(false).await.unwrap();
+    let written_back = async || node.cli(&["KEYS", "*:good-*"]).await.unwrap().lines().count();
+    until("they are written back", async || written_back().await == to_write_back).await.unwrap();
+    assert!(to_write_back > 200);
+}
+
+#[tokio::test]
+async fn the_layout_of_a_node_that_reports_the_cluster_down_is_not_used() {
+    let cluster = Cluster::start().await.unwrap();
+    // Like a node that is cut off, this one has a layout of its own, and reports that the Cluster is down.
+    let loner = Cluster::of(1, Setup::default()).await.unwrap();
+    loner.shards[0].expect_ok(&["CLUSTER", "DELSLOTS", "0"]).await.unwrap();
+    let is_down = async || loner.shards[0].says(&["CLUSTER", "INFO"], "state:fail").await;
+    until("it says so", is_down).await.unwrap();
+
+    let url = format!("{}?node={}", loner.url(), cluster.shards[0].address());
+    Fleet::start(&cluster, &url, None, PATIENCE).await.check_that_nothing_fell_back();
 }

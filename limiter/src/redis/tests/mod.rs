@@ -40,7 +40,7 @@ fn slots_with_no_known_node_are_a_shard_of_their_own() {
 fn a_failover_keeps_the_shard_and_begins_an_epoch_for_its_slots_alone() {
     let shards = two_shards();
     let (shard, epochs) = (shards.of_slot(0), [0, 100].map(|slot| shards.epoch_of_slot(slot)));
-    let _named_by_a_redirect = shards.with_primary(&Ok(Address::new("c", 7000)));
+    let _named_by_a_redirect = shards.find_or_add(&Ok(Address::new("c", 7000)));
     assign(&shards, &[(0, 99, "c"), (100, 16383, "b")]);
 
     assert!(Arc::ptr_eq(&shard, &shards.of_slot(0)));
@@ -63,17 +63,17 @@ fn a_slot_keeps_its_epoch_when_it_moves_unless_its_shard_was_down() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_shard_with_no_slots_is_retired_a_minute_after_it_was_last_named() {
+async fn a_shard_with_no_slots_is_retired_a_minute_after_it_was_last_needed() {
     let shards = two_shards();
     let (emptied, kept) = (shards.of_slot(0), shards.of_slot(100));
-    let filling = || shards.with_primary(&Ok(Address::new("c", 7000)));
-    let first_named = filling();
+    let filling = || shards.find_or_add(&Ok(Address::new("c", 7000)));
+    let filling_at_first = filling();
     assign(&shards, &[(0, 16383, "b")]);
 
     for is_retired in [false, true] {
         tokio::time::advance(Duration::from_secs(40)).await;
         shards.retire_the_idle();
         assert_eq!(emptied.retired.is_cancelled(), is_retired);
-        assert!(!kept.retired.is_cancelled() && Arc::ptr_eq(&filling(), &first_named));
+        assert!(!kept.retired.is_cancelled() && Arc::ptr_eq(&filling(), &filling_at_first));
     }
 }

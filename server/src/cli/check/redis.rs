@@ -37,7 +37,9 @@ pub(super) async fn check(settings: &ServeSettings, report: &mut Report) {
     };
     report.add("REDIS_URL", Ok(version(&server)));
     report.add("REDIS_URL", decide_each_kind(&limiter).await);
-    report.add("REDIS_URL", eviction(&server));
+    if server.version.is_some() {
+        report.add("REDIS_URL", eviction(&server));
+    }
 
     let mut note = |setting, text: &str| report.add(setting, Ok(Finding::Note(text.into())));
     if server.requires_full_coverage {
