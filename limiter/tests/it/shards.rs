@@ -348,16 +348,15 @@ async fn a_half_moved_slot_keeps_limits_locks_and_refunds_exact() {
     let (old, new) = keys.split_at(10);
     let charges = old.iter().map(|key| instance.links.claim(key).cost(4).spend());
     let charges = join_all(charges).await;
+    let attempts = join_all(old.iter().map(|key| instance.attempt(key))).await;
     let name = cluster.shards[1].cli(&["KEYS", "*:links:0"]).await.unwrap();
     let slot = cluster.begin_move(&name, &cluster.shards[2]).await.unwrap();
 
-    // Each release deletes the key, which the next call in the same script then misses.
-    let attempts = join_all((0..5).map(|_| instance.attempt(&old[0]))).await;
-    let extra = join_all((0..5).map(|_| instance.attempt(&old[1])));
-    tokio::join!(
-        join_all(attempts.into_iter().map(|attempt| attempt.release())),
-        extra.then(|all| { join_all(all.into_iter().map(|attempt| attempt.release())) })
-    );
+    // Each release deletes its key, which the peek in the same batch then misses.
+    let releases = join_all(attempts.into_iter().map(|attempt| attempt.release()));
+    let (_, peeks) =
+        tokio::join!(releases, join_all(old.iter().map(|key| instance.logins.peek(key))));
+    assert!(peeks.iter().all(|peek| peek.source() == Source::Redis));
     slot.move_keys(5).await.unwrap();
     assert_eq!(join_all(new.iter().map(|key| admitted(&instance.links, key, 12))).await, [10; 10]);
     assert_eq!(join_all(keys.iter().map(|key| instance.guesses(key))).await, [10; 20]);
