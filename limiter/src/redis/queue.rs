@@ -1,6 +1,6 @@
 use std::{iter::zip, mem, sync::Arc};
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{StreamExt, future::OptionFuture, stream::FuturesUnordered};
 use tokio::{
     sync::{mpsc, oneshot},
     time::Instant,
@@ -33,25 +33,30 @@ type Job<A, T> = (Request<A>, oneshot::Sender<Result<T, CallError>>);
 pub(super) type Read<A, T> = Arc<dyn Fn(&str, &A, Reply) -> Result<T, StoreError> + Send + Sync>;
 
 impl<A: Arguments, T: Send + 'static> Queue<A, T> {
-    /// The queue's task ends when its last clone is dropped.
+    /// The queue's task ends when the queue is dropped.
     pub fn start(keyspace: Arc<Keyspace>, shard: Arc<Shard>, read: Read<A, T>) -> Self {
         let (jobs, waiting) = mpsc::channel(CAPACITY);
         keyspace.redis.thread.clone().spawn(Worker { keyspace, shard, read }.run(waiting));
         Self(jobs)
     }
 
-    pub async fn call(&self, request: Request<A>) -> Result<T, CallError> {
+    /// The future does not borrow the queue, so the caller can let go of it before waiting.
+    pub fn call(
+        &self,
+        request: Request<A>,
+    ) -> impl Future<Output = Result<T, CallError>> + use<A, T> {
         let (caller, result) = oneshot::channel();
-        // If the job is dropped unanswered, `result` says so.
-        let _ = self.0.send((request, caller)).await;
-        let dropped = |_| Err(StoreError::Unreachable("the limiter has ended".into()).into());
-        result.await.unwrap_or_else(dropped)
-    }
-}
-
-impl<A, T> Clone for Queue<A, T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
+        // Waiting for room is rare. Its future is boxed, which keeps that of every other call small.
+        let wait_for_room = self.0.try_send((request, caller)).err().map(|full| {
+            let queue = self.0.clone();
+            Box::pin(async move { queue.send(full.into_inner()).await })
+        });
+        async move {
+            // If the job is dropped unanswered, `result` says so.
+            OptionFuture::from(wait_for_room).await;
+            let dropped = |_| Err(StoreError::Unreachable("the limiter has ended".into()).into());
+            result.await.unwrap_or_else(dropped)
+        }
     }
 }
 

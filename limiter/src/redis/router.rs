@@ -71,7 +71,7 @@ impl<A: Arguments + Clone, T: Send + 'static> Router<A, T> {
             route.shard.breaker.check()?;
             let request =
                 Request { id: id.into(), slot: route.slot, manner, arguments: arguments.clone() };
-            match self.queue(&route.shard).call(request).await {
+            match self.send(&route.shard, request).await {
                 // A redirect means that the call changed nothing, so the next try cannot count twice.
                 Err(CallError::Redirect(redirect)) => {
                     (*route, manner) = self.next_try(redirect, id, manner)
@@ -99,10 +99,14 @@ impl<A: Arguments + Clone, T: Send + 'static> Router<A, T> {
         }
     }
 
-    fn queue(&self, shard: &Arc<Shard>) -> Queue<A, T> {
-        self.queues.get_or_insert(shard, || {
-            Queue::start(Arc::clone(&self.keyspace), Arc::clone(shard), Arc::clone(&self.read))
-        })
+    fn send(
+        &self,
+        shard: &Arc<Shard>,
+        request: Request<A>,
+    ) -> impl Future<Output = Result<T, CallError>> + use<A, T> {
+        let start =
+            || Queue::start(Arc::clone(&self.keyspace), Arc::clone(shard), Arc::clone(&self.read));
+        self.queues.get_or_insert(shard, start).call(request)
     }
 }
 

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -82,24 +82,31 @@ impl Shard {
 #[derive(Debug)]
 pub(crate) struct PerShard<T>(RwLock<Vec<(Arc<Shard>, T)>>);
 
-impl<T: Clone> PerShard<T> {
+impl<T> PerShard<T> {
     pub fn new() -> Self {
         Self(RwLock::default())
     }
 
-    pub fn get_or_insert(&self, shard: &Arc<Shard>, new: impl FnOnce() -> T) -> T {
-        let find = |all: &[(Arc<Shard>, T)]| {
-            all.iter().find(|(known, _)| Arc::ptr_eq(known, shard)).map(|(_, value)| value.clone())
-        };
-        if let Some(value) = find(&self.0.read()) {
-            return value;
+    /// The result holds a lock, so do not keep it.
+    pub fn get_or_insert(
+        &self,
+        shard: &Arc<Shard>,
+        new: impl FnOnce() -> T,
+    ) -> MappedRwLockReadGuard<'_, T> {
+        let place =
+            |all: &[(Arc<Shard>, T)]| all.iter().position(|(known, _)| Arc::ptr_eq(known, shard));
+        let all = self.0.read();
+        if let Some(place) = place(&all) {
+            return RwLockReadGuard::map(all, |all| &all[place].1);
         }
+        drop(all);
+
         let mut all = self.0.write();
         all.retain(|(known, _)| !known.retired.is_cancelled());
-        find(&all).unwrap_or_else(|| {
-            let value = new();
-            all.push((Arc::clone(shard), value.clone()));
-            value
-        })
+        let place = place(&all).unwrap_or_else(|| {
+            all.push((Arc::clone(shard), new()));
+            all.len() - 1
+        });
+        RwLockReadGuard::map(RwLockWriteGuard::downgrade(all), |all| &all[place].1)
     }
 }

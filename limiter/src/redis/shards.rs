@@ -119,7 +119,7 @@ impl Shards {
         let mut added = self.added.subscribe();
         loop {
             for shard in self.all.read().iter() {
-                started.get_or_insert(shard, || {
+                let _ = started.get_or_insert(shard, || {
                     // Boxed, since the client's futures are large enough to overflow a stack in a debug build.
                     let work = Box::pin(work(Arc::clone(shard)));
                     tokio::spawn(shard.retired.clone().run_until_cancelled_owned(work));

@@ -106,8 +106,9 @@ async fn repair(store: &Store, shard: &Arc<Shard>, every_key: bool) -> Result<us
 /// Sorts the memory's backlog into one for each shard, and returns this shard's. The keys of a shard
 /// that is down then wait in their own, and no other shard's task has to look at them again.
 fn backlog_of(shard: &Arc<Shard>, unsorted: &Backlog, remote: &Remote) -> Arc<Backlog> {
-    let of =
-        |shard: &Arc<Shard>| remote.backlogs.get_or_insert(shard, || Arc::new(unsorted.another()));
+    let of = |shard: &Arc<Shard>| {
+        Arc::clone(&remote.backlogs.get_or_insert(shard, || Arc::new(unsorted.another())))
+    };
     for id in unsorted.take_keys() {
         of(&remote.swaps.route(&id).shard).add_key(&id);
     }
