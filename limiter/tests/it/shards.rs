@@ -424,24 +424,27 @@ async fn nodes_that_send_a_call_back_and_forth_do_not_keep_it_for_ever() {
 }
 
 #[tokio::test]
-async fn keys_that_cannot_be_written_back_hold_up_no_others() {
+async fn keys_that_cannot_be_written_back_hold_up_no_other_repair() {
     let cluster = Cluster::of(2, Setup::default()).await.unwrap();
     let (node, instance) = (&cluster.shards[0], instance(&cluster.url(), None, PATIENCE));
+    let keys = (0..10).flat_map(|n| [format!("good-{n}"), format!("forbidden-{n}")].map(Key::new));
+    let attempts = join_all(keys.map(async |key| instance.attempt(&key).await)).await;
     node.set_memory_full(true).await.unwrap();
     instance.wait_for("store_down").await;
-    let mut to_write_back = 0;
-    for n in 0..600 {
-        let _ = instance.links.consume(&Key::new(format!("forbidden-{n}"))).await;
-        let good = instance.links.consume(&Key::new(format!("good-{n}"))).await;
-        to_write_back += usize::from(good.source() == Source::Local);
-    }
+    join_all(attempts.into_iter().map(|attempt| attempt.fail())).await;
 
     let only_good_keys = ["ACL", "SETUSER", "default", "resetkeys", "~*probe*", "~*:good-*"];
     node.expect_ok(&only_good_keys).await.unwrap();
     node.set_memory_full(false).await.unwrap();
-    let written_back = async || node.cli(&["KEYS", "*:good-*"]).await.unwrap().lines().count();
-    until("they are written back", async || written_back().await == to_write_back).await.unwrap();
-    assert!(to_write_back > 200);
+    let names = node.cli(&["KEYS", "*:good-*"]).await.unwrap();
+    assert!(!names.is_empty());
+    for name in names.lines() {
+        let is_repaired = async || {
+            let record = node.cli(&["GET", name]).await.unwrap();
+            record.contains(r#""count":1"#) && !record.contains("holds")
+        };
+        until("its failure is written back, and its hold released", is_repaired).await.unwrap();
+    }
 }
 
 #[tokio::test]
