@@ -22,7 +22,7 @@ impl Counter {
         }
         let clock = &self.shared.clock;
         let outages = route.shard.breaker.outages();
-        if let Some(answer) = self.refusals.get(key.id(), call, outages, clock.uptime()) {
+        if let Some(answer) = self.refusals.get(key.id(), call, outages, clock) {
             return answer;
         }
         if request::gave_up_on(&route.shard) {
@@ -31,7 +31,7 @@ impl Counter {
         }
         match decisions.call_via(&mut route, key.id(), call).await {
             Ok(answer) => {
-                self.refusals.update(key.id(), call, outages, clock.uptime(), answer);
+                self.refusals.update(key.id(), call, outages, clock, answer);
                 answer
             }
             Err(error) => {
@@ -85,8 +85,7 @@ impl Counter {
     pub fn is_known_to_refuse(&self, key: &Key, peek: Call) -> bool {
         let answer = match self.shard(key, peek.rate) {
             Some(shard) if !shard.breaker.is_open() => {
-                let uptime = self.shared.clock.uptime();
-                self.refusals.get(key.id(), peek, shard.breaker.outages(), uptime)
+                self.refusals.get(key.id(), peek, shard.breaker.outages(), &self.shared.clock)
             }
             _ => Some(self.decide_without_redis(key, peek)),
         };

@@ -1,7 +1,10 @@
 use std::time::Duration;
 
 use super::table::{Room, Table};
-use crate::rules::{Answer, Call, Source, Verdict, millis};
+use crate::{
+    clock::Clock,
+    rules::{Answer, Call, Source, Verdict, millis},
+};
 
 /// Also the longest that another instance's unlock or refund goes unnoticed.
 const KEEP_FOR: Duration = Duration::from_secs(1);
@@ -28,8 +31,9 @@ impl RefusalCache {
         Self(Table::new(CAP, 0))
     }
 
-    pub fn get(&self, id: &str, call: Call, outages: u64, uptime: Duration) -> Option<Answer> {
+    pub fn get(&self, id: &str, call: Call, outages: u64, clock: &Clock) -> Option<Answer> {
         let cached = self.0.with(id, |cached| *cached)?;
+        let uptime = clock.uptime();
         let is_same_call = cached.call.op.cost() == call.op.cost() && cached.call.rate == call.rate;
         let is_fresh = cached.outages == outages && uptime < cached.expires;
         let now = cached.answer.now.plus(uptime.saturating_sub(cached.stored));
@@ -39,10 +43,11 @@ impl RefusalCache {
     }
 
     /// Takes note of what Redis answered.
-    pub fn update(&self, id: &str, call: Call, outages: u64, uptime: Duration, answer: Answer) {
+    pub fn update(&self, id: &str, call: Call, outages: u64, clock: &Clock, answer: Answer) {
         if !answer.is_violation() {
             return self.forget(id);
         }
+        let uptime = clock.uptime();
         let expires = uptime + answer.retry_at.since(answer.now).min(KEEP_FOR);
         let new = Cached { call, answer, outages, stored: uptime, expires };
         self.0.sweep_if_due(millis(uptime), || self.0.retain(|_, _, old| old.expires > uptime));

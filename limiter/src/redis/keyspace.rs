@@ -49,7 +49,7 @@ impl Keyspace {
     pub(super) async fn run(
         &self,
         shard: &Shard,
-        batch: &[Request<impl Arguments>],
+        batch: &[&Request<impl Arguments>],
     ) -> Vec<Result<Reply, CallError>> {
         let names = self.redis.keys.of(&self.name, batch.iter().map(|request| request.id.as_str()));
         let mut groups = BTreeMap::<_, Vec<usize>>::new();
@@ -62,7 +62,7 @@ impl Keyspace {
         let results: Vec<_> = batch.iter().map(|_| OnceLock::new()).collect();
         let calls = shard.link.call(async |connection| {
             let calls = groups.into_values().map(async |group| {
-                let Request { slot, manner, .. } = batch[group[0]];
+                let Request { slot, manner, .. } = *batch[group[0]];
                 let keys: Vec<_> =
                     group.iter().map(|&i| (&names[i], &batch[i].arguments)).collect();
                 let asking = manner == Manner::Asking;

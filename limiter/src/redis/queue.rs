@@ -98,7 +98,7 @@ impl<A: Arguments, T> Worker<A, T> {
         if jobs.is_empty() {
             return Ok(());
         }
-        let (requests, callers): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
+        let requests: Vec<_> = jobs.iter().map(|(request, _)| request).collect();
         let start = Instant::now();
         let replies = self.keyspace.run(&self.shard, &requests).await;
         self.keyspace.redis.reporter.store_call(start.elapsed());
@@ -111,8 +111,8 @@ impl<A: Arguments, T> Worker<A, T> {
         let read =
             |request: &Request<A>, reply| (self.read)(&request.id, &request.arguments, reply);
         let results: Vec<_> =
-            zip(&requests, replies).map(|(request, reply)| Ok(read(request, reply?)?)).collect();
-        for (caller, result) in zip(callers, results) {
+            zip(requests, replies).map(|(request, reply)| Ok(read(request, reply?)?)).collect();
+        for ((_, caller), result) in zip(jobs, results) {
             let _ = caller.send(result);
         }
         timeout.map_or(Ok(()), Err)
