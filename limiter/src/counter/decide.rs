@@ -11,7 +11,7 @@ use crate::{
 };
 
 impl Counter {
-    /// Always answers. It waits no longer than the timeout for a shard that does not.
+    /// Always answers. It waits no longer than the timeout for a shard that is silent.
     pub async fn decide(&self, key: &Key, call: Call) -> Answer {
         let Some(Remote { decisions, .. }) = &self.store(call.rate).remote else {
             return self.decide_without_redis(key, call);

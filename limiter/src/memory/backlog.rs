@@ -21,8 +21,7 @@ impl Backlog {
         Self { keys: Mutex::default(), most_keys, releases: Mutex::default() }
     }
 
-    /// An empty backlog with the same bounds.
-    pub fn another(&self) -> Self {
+    pub fn empty_with_same_bounds(&self) -> Self {
         Self::new(self.most_keys)
     }
 

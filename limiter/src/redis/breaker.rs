@@ -23,18 +23,16 @@ impl Breaker {
 
     /// Fails with the cause of the outage while it is open.
     pub fn check(&self) -> Result<(), StoreError> {
-        if self.is_open() { Err(self.last_cause()) } else { Ok(()) }
+        if !self.is_open() {
+            return Ok(());
+        }
+        // `open` sets the cause first, so there is one.
+        self.cause.lock().clone().map_or(Ok(()), Err)
     }
 
     /// How many times it has opened.
     pub fn outages(&self) -> u64 {
         self.moves.load(Acquire).div_ceil(2)
-    }
-
-    /// Why it last opened.
-    pub fn last_cause(&self) -> StoreError {
-        let cause = self.cause.lock().clone();
-        cause.unwrap_or_else(|| StoreError::Unreachable("no answer yet".into()))
     }
 
     pub(super) fn open(&self, cause: StoreError) {

@@ -16,14 +16,16 @@ pub(super) async fn run(redis: &Redis) -> Result<ServerInfo, StoreError> {
     let shards = redis.shards.with_slots();
     let servers = shards.iter().map(async |shard| {
         let probe = Probe::new(redis, shard).run(&shard.link, true).await;
-        probe.map_err(|error| if shards.len() > 1 { naming(shard, error) } else { error })?;
+        probe.map_err(
+            |error| if shards.len() > 1 { with_shard_name(shard, error) } else { error },
+        )?;
         shard.link.call(async |connection| describe(redis, connection).await).await
     });
     Ok(try_join_all(servers).await?.into_iter().reduce(ServerInfo::combine).unwrap_or_default())
 }
 
 /// A shard that fails need not be a host of the URL, so its error says which it is.
-fn naming(shard: &Shard, error: StoreError) -> StoreError {
+fn with_shard_name(shard: &Shard, error: StoreError) -> StoreError {
     let name = shard.name.lock();
     match error {
         StoreError::Unreachable(why) => StoreError::Unreachable(format!("{why}: on shard {name}")),

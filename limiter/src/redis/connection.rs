@@ -114,7 +114,9 @@ impl Connection {
     ) -> Result<Value, StoreError> {
         let reply = match asking {
             true => self.unless_closed(self.call_after_asking(command, arguments)).await,
-            false => self.unless_closed(self.client.custom(named(command), arguments)).await,
+            false => {
+                self.unless_closed(self.client.custom(client_command(command), arguments)).await
+            }
         };
         reply.map_err(|error| errors::from_client(&error))
     }
@@ -126,8 +128,8 @@ impl Connection {
         arguments: Vec<Value>,
     ) -> FredResult<Value> {
         let pipeline = self.client.pipeline();
-        pipeline.custom::<(), Value>(named("ASKING"), Vec::new()).await?;
-        pipeline.custom::<(), Value>(named(command), arguments).await?;
+        pipeline.custom::<(), Value>(client_command("ASKING"), Vec::new()).await?;
+        pipeline.custom::<(), Value>(client_command(command), arguments).await?;
         // The first error wins, since a refused `ASKING` is the reason for any error of the command.
         let (_, reply): (Value, Value) = pipeline.all().await?;
         Ok(reply)
@@ -147,6 +149,6 @@ impl Connection {
     }
 }
 
-fn named(command: &'static str) -> CustomCommand {
+fn client_command(command: &'static str) -> CustomCommand {
     CustomCommand::new_static(command, ClusterHash::Random, false)
 }

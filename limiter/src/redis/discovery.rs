@@ -26,9 +26,8 @@ pub(super) struct Discovery {
     deployment: Deployment,
     dialer: Dialer,
     hosts_of_the_url: Vec<Address>,
-    /// The last answer, or the last failure if there has been no answer yet.
+    /// The last answer, or the last failure while no primary is known.
     layout: Layout,
-    has_had_an_answer: bool,
 }
 
 impl Discovery {
@@ -40,7 +39,7 @@ impl Discovery {
             _ => dialer.clone(),
         };
         let layout = Layout::default();
-        Self { deployment, dialer, hosts_of_the_url, layout, has_had_an_answer: false }
+        Self { deployment, dialer, hosts_of_the_url, layout }
     }
 
     pub async fn run(mut self, shards: &Shards) {
@@ -48,7 +47,7 @@ impl Discovery {
             match self.find_a_node().await {
                 Ok((node, layout)) => self.keep_asking(node, layout, shards).await,
                 // A known layout stays in use while nobody answers.
-                Err(_) if self.has_had_an_answer => {}
+                Err(_) if self.layout.has_a_primary() => {}
                 Err(error) => self.publish(Layout::of_one_shard(Err(error)), shards),
             }
             sleep(ASK_AT_MOST_EVERY).await;
@@ -86,7 +85,6 @@ impl Discovery {
 
     /// Goes on asking one node, until it fails.
     async fn keep_asking(&mut self, node: Connection, layout: Layout, shards: &Shards) {
-        self.has_had_an_answer = true;
         self.publish(layout, shards);
         if self.is_one_server(&node) {
             // Its layout cannot change, unless a redirect shows that it is part of a Cluster after all.

@@ -23,6 +23,10 @@ impl Layout {
         Self { ranges: vec![(0..SLOTS, primary)], nodes: Vec::new() }
     }
 
+    pub fn has_a_primary(&self) -> bool {
+        self.ranges.iter().any(|(_, primary)| primary.is_ok())
+    }
+
     /// Reads the reply that the server at `asked` gave to `CLUSTER SLOTS`.
     pub fn of_a_cluster(reply: Value, asked: &Address) -> Result<Self, StoreError> {
         let served = reply.into_array().into_iter().filter_map(|range| read_range(range, asked));

@@ -52,8 +52,8 @@ impl<A: Arguments, T: Send + 'static> Queue<A, T> {
             Box::pin(async move { queue.send(full.into_inner()).await })
         });
         async move {
-            // If the job is dropped unanswered, `result` says so.
             OptionFuture::from(wait_for_room).await;
+            // If the job is dropped unanswered, `result` says so.
             let dropped = |_| Err(StoreError::Unreachable("the limiter has ended".into()).into());
             result.await.unwrap_or_else(dropped)
         }

@@ -72,6 +72,7 @@ async fn keep_repaired(redis: Arc<Redis>, shard: Arc<Shard>, stores: Arc<Stores>
 async fn repair(store: &Store, shard: &Arc<Shard>, every_key: bool) -> Result<usize, StoreError> {
     let Some(remote) = &store.remote else { return Ok(0) };
     let unsorted = store.memory.backlog();
+    sort_by_shard(unsorted, remote);
     let backlog = backlog_of(shard, unsorted, remote);
 
     let mut ids = backlog.take_keys();
@@ -87,10 +88,13 @@ async fn repair(store: &Store, shard: &Arc<Shard>, every_key: bool) -> Result<us
     for (done, chunk) in ids.chunks(CHUNK).enumerate() {
         let results = join_all(chunk.iter().map(|id| repair_key(id))).await;
         let failures: Vec<_> = results.into_iter().filter_map(Result::err).collect();
-        outcome = failures.first().cloned().map_or(outcome, Err);
+        if let Some(failure) = failures.first() {
+            outcome = Err(failure.clone());
+        }
         // A few keys can fail by themselves, as on a moving slot. If all do, the rest would too.
         if failures.len() == CHUNK {
-            ids[done * CHUNK..].iter().for_each(|id| unsorted.add_key(id));
+            let untried = &ids[(done + 1) * CHUNK..];
+            untried.iter().for_each(|id| unsorted.add_key(id));
             break;
         }
     }
@@ -103,19 +107,21 @@ async fn repair(store: &Store, shard: &Arc<Shard>, every_key: bool) -> Result<us
     outcome
 }
 
-/// Sorts the memory's backlog into one for each shard, and returns this shard's. The keys of a shard
-/// that is down then wait in their own, and no other shard's task has to look at them again.
-fn backlog_of(shard: &Arc<Shard>, unsorted: &Backlog, remote: &Remote) -> Arc<Backlog> {
-    let of = |shard: &Arc<Shard>| {
-        Arc::clone(&remote.backlogs.get_or_insert(shard, || Arc::new(unsorted.another())))
-    };
+/// Moves everything in the memory's backlog to the backlog of its key's shard. The keys of a shard that
+/// is down then wait there, and no other shard's task has to look at them again.
+fn sort_by_shard(unsorted: &Backlog, remote: &Remote) {
+    let backlog_for = |id: &str| backlog_of(&remote.swaps.route(id).shard, unsorted, remote);
     for id in unsorted.take_keys() {
-        of(&remote.swaps.route(&id).shard).add_key(&id);
+        backlog_for(&id).add_key(&id);
     }
     for (id, release) in unsorted.take_releases() {
-        of(&remote.swaps.route(&id).shard).abandon_hold(&id, release);
+        backlog_for(&id).abandon_hold(&id, release);
     }
-    of(shard)
+}
+
+fn backlog_of(shard: &Arc<Shard>, unsorted: &Backlog, remote: &Remote) -> Arc<Backlog> {
+    let new = || Arc::new(unsorted.empty_with_same_bounds());
+    Arc::clone(&remote.backlogs.get_or_insert(shard, new))
 }
 
 /// A key that holds something foreign cannot be repaired, and must not hold up the others.

@@ -25,7 +25,7 @@ pub(crate) struct FallbackRate {
 
 #[derive(Debug, Default)]
 struct History {
-    /// The samples of the current run, for the last `PERIOD` at most.
+    /// The samples since `run` began, for the last `PERIOD` at most.
     samples: VecDeque<Sample>,
     /// The times of the first fallback and the latest, since the share was last too low to matter.
     run: Option<(Instant, Instant)>,
@@ -51,7 +51,7 @@ impl FallbackRate {
         let fallbacks = self.fallbacks.swap(0, Relaxed);
         let decisions = self.decisions.swap(0, Relaxed);
         let History { samples, run } = &mut *self.history.lock();
-        // The good decisions from before a run must not thin it out.
+        // Decisions from before the first fallback are left out, since they would lower the share.
         samples.retain(|sample| run.is_some() && now - sample.at < PERIOD);
         samples.push_back(Sample { at: now, decisions, fallbacks });
         if fallbacks > 0 {
