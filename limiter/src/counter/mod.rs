@@ -3,7 +3,7 @@
 mod decide;
 mod support;
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use tokio::runtime::Handle;
 
@@ -19,7 +19,6 @@ use crate::{
     store::Store,
 };
 
-#[derive(Debug)]
 pub(crate) struct Counter {
     pub policy: Policy,
     /// One for each algorithm that its calls can ask for. [`Self::store`] picks one.
@@ -116,4 +115,12 @@ fn memory_setup(
     };
     let rules = Rules::new(policy, ladder, !has_redis || outage.counts());
     Ok(Setup { rules, cap: shared.max_local_keys, when_full, has_redis, shared_by })
+}
+
+/// Only the policy is shown. Refusals and charges hold a counter, so a derived `Debug` would put
+/// every user's key into the log of whoever prints one.
+impl fmt::Debug for Counter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Counter").field("policy", &self.policy).finish_non_exhaustive()
+    }
 }

@@ -1,10 +1,10 @@
-use std::time::Duration;
+use std::{fmt::Debug, time::Duration};
 
 use chaos::Setup;
 use limiter::{Event, Key, Limiter};
 use tokio::time::sleep;
 
-use crate::support::{HOUR, Instance, admitted, ana};
+use crate::support::{HOUR, Instance, admitted, ana, passed};
 
 fn violations(instance: &Instance) -> Vec<(String, u64)> {
     let events = instance.events("violation").into_iter();
@@ -76,4 +76,25 @@ async fn an_evicting_redis_gets_one_warning_even_if_it_forbids_config() {
     assert!(
         matches!(&warnings[..], [Event::StoreEvicts { policy, .. }] if policy == "allkeys-lru")
     );
+}
+
+/// `unwrap` and `{:?}` put these values into an application's log.
+#[tokio::test]
+async fn debug_output_has_no_other_key_and_no_password() {
+    let redis = Setup::default().password("hunter2").start().await.unwrap();
+    let instance = Instance::on(&redis.url().replace("//", "//:hunter2@"));
+    instance.connected().await;
+    let (links, somebody_else) = (&instance.links, Key::new("somebody-else"));
+    assert_eq!(passed(links, &somebody_else, 11).await, 10);
+    instance.fail(&somebody_else, 1).await;
+
+    let claim = links.claim(&ana()).cost(10);
+    let charge = claim.clone().spend().await.unwrap();
+    let refusal = claim.clone().spend().await.unwrap_err();
+    let attempt = instance.attempt(&ana()).await;
+    let (limiter, logins) = (&instance.limiter, &instance.logins);
+    let values: [&dyn Debug; 7] = [limiter, links, logins, &claim, &charge, &refusal, &attempt];
+    for text in values.map(|value| format!("{value:?}")) {
+        assert!(!text.contains("somebody-else") && !text.contains("hunter2"), "{text}");
+    }
 }
