@@ -1,4 +1,4 @@
-//! The counts of one policy, wherever they are at the moment. Quotas and guards are handles to this.
+//! The counts of one policy, in Redis or in memory. Quotas and guards are handles to this.
 
 mod decide;
 mod support;
@@ -21,8 +21,9 @@ use crate::{
 
 pub(crate) struct Counter {
     pub policy: Policy,
-    /// One for each algorithm that its calls can ask for. [`Self::store`] picks one.
+    /// A guard has one store. A quota has two, for fixed windows and for smooth rates.
     pub stores: Vec<Arc<Store>>,
+    /// The callers that wait for their turn, by key.
     pub lines: Lines,
     pub shared: Arc<Shared>,
     pub report: Registration,

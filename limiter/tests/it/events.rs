@@ -85,7 +85,7 @@ async fn debug_output_has_no_other_key_and_no_password() {
     let instance = Instance::on(&redis.url().replace("//", "//:hunter2@"));
     instance.connected().await;
     let (links, somebody_else) = (&instance.links, Key::new("somebody-else"));
-    assert_eq!(passed(links, &somebody_else, 11).await, 10);
+    assert_eq!(passed(links, &somebody_else, 11).await, 10, "memory has a count and a refusal");
     instance.fail(&somebody_else, 1).await;
 
     let claim = links.claim(&ana()).cost(10);

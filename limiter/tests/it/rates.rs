@@ -28,7 +28,9 @@ async fn calls_at_a_short_rate_never_free_the_points_of_a_long_one() {
 
                 let allowed = async || quota.consume(&ana()).await.is_allowed();
                 until("the short rate has room", allowed).await.unwrap();
-                quota.claim(&ana()).wait(chaos::PATIENCE).await.unwrap().refund().await;
+                // A refund must not free them either. The call above may have taken the only point.
+                let charge = quota.claim(&ana()).wait(chaos::PATIENCE).await.unwrap();
+                charge.refund().await;
                 let rested = async || left_at(&quota, rate(short)).await == 10;
                 until("the short rate is full again", rested).await.unwrap();
                 assert_eq!(left_at(&quota, rate(long)).await, 0, "{:?}", quota.policy());
