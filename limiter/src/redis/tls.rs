@@ -16,8 +16,11 @@ use fred::{
 pub(super) fn trust(config: &mut Config, file: &Path) -> Result<(), Box<dyn Error>> {
     let tls = config.tls.as_mut().ok_or("the URL does not start with rediss")?;
     let mut roots = RootCertStore::empty();
-    // The parser's own errors show Rust's debug form, so what does not parse is left out.
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&fs::read(file)?).flatten());
+    // The library's own errors show Rust's debug form, so they are replaced with this.
+    let damaged = "a certificate in it is damaged";
+    for certificate in CertificateDer::pem_slice_iter(&fs::read(file)?) {
+        roots.add(certificate.or(Err(damaged))?).or(Err(damaged))?;
+    }
     if roots.is_empty() {
         return Err("it holds no certificate in PEM".into());
     }

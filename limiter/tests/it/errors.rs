@@ -1,7 +1,9 @@
 //! Each fault has its own kind, and a message for people.
 
+use std::{fs, path::Path};
+
 use chaos::{Cluster, Port, Redis, Sentinel, Setup, until};
-use limiter::{StoreError, StoreErrorKind as Kind};
+use limiter::{Limiter, StoreError, StoreErrorKind as Kind};
 use tokio::{io::AsyncWriteExt, net::TcpListener};
 
 use crate::{
@@ -69,4 +71,16 @@ async fn a_cluster_that_lacks_a_slot() {
         .await
         .unwrap();
     fails_with(&cluster.url(), Kind::ClusterDown).await;
+}
+
+#[tokio::test]
+async fn a_ca_file_with_a_damaged_certificate() {
+    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("damaged.pem");
+    let cut_short = "-----BEGIN CERTIFICATE-----\nAAAA\n";
+    for text in [cut_short, &format!("{cut_short}-----END CERTIFICATE-----\n")] {
+        fs::write(&file, text).unwrap();
+        let builder = Limiter::builder().redis("rediss://127.0.0.1:1").ca_file(&file);
+        let error = builder.start().unwrap_err().to_string();
+        assert!(error.ends_with("a certificate in it is damaged"), "{error}");
+    }
 }
