@@ -1,6 +1,6 @@
 use std::{iter::zip, mem, sync::Arc};
 
-use futures_util::{StreamExt, future::OptionFuture, stream::FuturesUnordered};
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::{
     sync::{mpsc, oneshot},
     time::Instant,
@@ -52,7 +52,9 @@ impl<A: Arguments, T: Send + 'static> Queue<A, T> {
             Box::pin(async move { queue.send(full.into_inner()).await })
         });
         async move {
-            OptionFuture::from(wait_for_room).await;
+            if let Some(sending) = wait_for_room {
+                let _ = sending.await;
+            }
             // If the job is dropped unanswered, `result` says so.
             let dropped = |_| Err(StoreError::Unreachable("the limiter has ended".into()).into());
             result.await.unwrap_or_else(dropped)

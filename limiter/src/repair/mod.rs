@@ -85,7 +85,8 @@ async fn repair(store: &Store, shard: &Arc<Shard>, every_key: bool) -> Result<us
         ignore_a_bad_key(write_back(store, id, None).await).inspect_err(|_| unsorted.add_key(id))
     };
     let mut outcome = Ok(ids.len());
-    for (done, chunk) in ids.chunks(CHUNK).enumerate() {
+    let mut chunks = ids.chunks(CHUNK);
+    for chunk in &mut chunks {
         let results = join_all(chunk.iter().map(|id| repair_key(id))).await;
         let failures: Vec<_> = results.into_iter().filter_map(Result::err).collect();
         if let Some(failure) = failures.first() {
@@ -93,10 +94,11 @@ async fn repair(store: &Store, shard: &Arc<Shard>, every_key: bool) -> Result<us
         }
         // A few keys can fail by themselves, as on a moving slot. If all do, the rest would too.
         if failures.len() == CHUNK {
-            let untried = &ids[(done + 1) * CHUNK..];
-            untried.iter().for_each(|id| unsorted.add_key(id));
             break;
         }
+    }
+    for untried in chunks.flatten() {
+        unsorted.add_key(untried);
     }
 
     let releases = backlog.take_releases().into_iter().map(async |(id, release)| {
