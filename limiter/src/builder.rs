@@ -87,8 +87,8 @@ impl Builder {
         self
     }
 
-    /// Puts the keys into so many slots of a Cluster or another sharded service, so that waiting decisions can share a call as
-    /// they do on one server. Choose a small multiple of the number of shards.
+    /// Puts the keys into this many slots of a Cluster or another sharded service, so that waiting
+    /// decisions can share a call as they do on one server. Choose a small multiple of the number of shards.
     ///
     /// It renames every key. Setting or changing it starts all counts afresh, and processes that
     /// disagree about it count apart.

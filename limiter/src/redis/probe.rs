@@ -22,7 +22,7 @@ const PERIOD: Duration = Duration::from_millis(250);
 const FAILURES_TO_OPEN: u32 = 3;
 const SUCCESSES_TO_CLOSE: u32 = 2;
 
-/// Enough names to find a shard that holds a single slot.
+/// How many names to try for the probe's key. One of them then falls on any shard, even one with a single slot.
 const KEY_NAMES: u32 = 1 << 18;
 
 /// Probes the shard for ever, and moves its breaker.
