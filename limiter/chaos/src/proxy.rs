@@ -14,7 +14,7 @@ use tokio::{
         TcpListener, TcpStream,
         tcp::{ReadHalf, WriteHalf},
     },
-    sync::watch,
+    sync::{Notify, watch},
     task::JoinSet,
     time::sleep,
 };
@@ -38,29 +38,34 @@ pub enum Link {
 #[derive(Debug)]
 pub struct Proxy {
     address: SocketAddr,
-    link: watch::Sender<Link>,
-    accepted: Arc<AtomicUsize>,
+    shared: Arc<Shared>,
     _task: JoinSet<()>,
+}
+
+/// What a proxy shares with its connections.
+#[derive(Debug)]
+struct Shared {
+    target: watch::Sender<SocketAddr>,
+    link: watch::Sender<Link>,
+    silence: Notify,
+    accepted: AtomicUsize,
+    silent: AtomicUsize,
 }
 
 impl Proxy {
     pub async fn start(target: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?;
-        let (link, watched) = watch::channel(Link::Open);
-        let accepted = Arc::new(AtomicUsize::new(0));
-
-        let mut task = JoinSet::new();
-        let count = Arc::clone(&accepted);
-        task.spawn(async move {
-            let mut connections = JoinSet::new();
-            while let Ok((client, _)) = listener.accept().await {
-                count.fetch_add(1, Relaxed);
-                connections.spawn(connect(client, target, watched.clone()));
-                while connections.try_join_next().is_some() {}
-            }
+        let shared = Arc::new(Shared {
+            target: watch::Sender::new(target),
+            link: watch::Sender::new(Link::Open),
+            silence: Notify::new(),
+            accepted: AtomicUsize::new(0),
+            silent: AtomicUsize::new(0),
         });
-        Ok(Self { address, link, accepted, _task: task })
+        let mut task = JoinSet::new();
+        task.spawn(accept(listener, Arc::clone(&shared)));
+        Ok(Self { address, shared, _task: task })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -68,32 +73,63 @@ impl Proxy {
     }
 
     pub fn set(&self, link: Link) {
-        self.link.send_replace(link);
+        self.shared.link.send_replace(link);
+    }
+
+    /// Sends new connections to `target`, as a changed DNS record would. Open ones stay where they are.
+    pub fn point_to(&self, target: SocketAddr) {
+        self.shared.target.send_replace(target);
+    }
+
+    /// The connections that are open now deliver nothing more, and the server is never told that a
+    /// client has closed one. New connections work.
+    pub fn silence_open_connections(&self) {
+        self.shared.silence.notify_waiters();
+    }
+
+    /// How many silenced connections their clients still keep open.
+    pub fn silent(&self) -> usize {
+        self.shared.silent.load(Relaxed)
     }
 
     /// How many connections were attempted so far.
     pub fn accepted(&self) -> usize {
-        self.accepted.load(Relaxed)
+        self.shared.accepted.load(Relaxed)
     }
 }
 
-async fn connect(
-    mut client: TcpStream,
-    target: SocketAddr,
-    link: watch::Receiver<Link>,
-) -> io::Result<()> {
+async fn accept(listener: TcpListener, shared: Arc<Shared>) {
+    let mut connections = JoinSet::new();
+    while let Ok((client, _)) = listener.accept().await {
+        shared.accepted.fetch_add(1, Relaxed);
+        connections.spawn(connect(client, Arc::clone(&shared)));
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+async fn connect(mut client: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
+    let target = *shared.target.borrow();
     let mut server = TcpStream::connect(target).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let (from_client, to_client) = client.split();
     let (from_server, to_server) = server.split();
+    let link = shared.link.subscribe();
     let mut cut = link.clone();
     tokio::select! {
         biased;
-        _ = cut.wait_for(|link| *link == Link::Cut) => Ok(()),
-        result = forward(from_client, to_server, &link) => result,
-        result = forward(from_server, to_client, &link) => result,
+        _ = cut.wait_for(|link| *link == Link::Cut) => return Ok(()),
+        () = shared.silence.notified() => {}
+        result = forward(from_client, to_server, &link) => return result,
+        result = forward(from_server, to_client, &link) => return result,
     }
+
+    shared.silent.fetch_add(1, Relaxed);
+    // This ends, with or without an error, when the client closes its side.
+    let _ = tokio::io::copy(&mut client, &mut tokio::io::sink()).await;
+    shared.silent.fetch_sub(1, Relaxed);
+    drop(client);
+    std::future::pending().await
 }
 
 async fn forward(

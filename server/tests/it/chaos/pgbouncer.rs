@@ -1,6 +1,7 @@
 use std::{fs, process::Command};
 
 use chaos::{Port, Process};
+use rustix::process::geteuid;
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
@@ -28,16 +29,12 @@ impl PgBouncer {
         fs::write(&file, config).unwrap();
         let mut command = Command::new("pgbouncer");
         // It refuses to run as root.
-        command.args(is_root().then_some("--user=nobody")).arg("--quiet").arg(file);
+        command.args(geteuid().is_root().then_some("--user=nobody")).arg("--quiet").arg(file);
         let process = Process::spawn(&mut command).expect("`./dev test` installs PgBouncer");
         until("PgBouncer listens", async || TcpStream::connect(port.address()).await.is_ok()).await;
-        let url = world.db.url.replace(&postgres.to_string(), &port.address().to_string());
+        let url = world.db.url_at(port.address());
         Self { url, _owned: (process, port, folder) }
     }
-}
-
-fn is_root() -> bool {
-    Command::new("id").arg("-u").output().unwrap().stdout == b"0\n"
 }
 
 #[tokio::test]

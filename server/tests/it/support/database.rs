@@ -6,26 +6,29 @@ use tempfile::TempDir;
 /// An empty database for one test.
 pub struct Database {
     pub url: String,
-    _folder: TempDir,
+    _folder: Option<TempDir>,
 }
 
 impl Database {
     pub async fn create() -> Self {
-        sqlx::any::install_default_drivers();
+        if env::var_os("TEST_POSTGRES").is_some() {
+            return Self::on_postgres(Self::postgres_address()).await;
+        }
         let folder = TempDir::new().unwrap();
-        let url = match env::var("TEST_POSTGRES") {
-            Ok(address) => {
-                let name = format!("test_{}", fastrand::u64(..));
-                execute(
-                    &format!("postgres://catraca@{address}/postgres"),
-                    format!("CREATE DATABASE {name}"),
-                )
-                .await;
-                format!("postgres://catraca@{address}/{name}")
-            }
-            Err(_) => format!("sqlite://{}/test.db?mode=rwc", folder.path().display()),
-        };
-        Self { url, _folder: folder }
+        let url = format!("sqlite://{}/test.db?mode=rwc", folder.path().display());
+        Self { url, _folder: Some(folder) }
+    }
+
+    pub async fn on_postgres(address: SocketAddr) -> Self {
+        let name = format!("test_{}", fastrand::u64(..));
+        let server = format!("postgres://catraca@{address}");
+        execute(&format!("{server}/postgres"), format!("CREATE DATABASE {name}")).await;
+        Self { url: format!("{server}/{name}"), _folder: None }
+    }
+
+    /// The URL of this PostgreSQL database at another address, such as a proxy's or a standby's.
+    pub fn url_at(&self, address: SocketAddr) -> String {
+        format!("postgres://catraca@{address}/{}", self.url.rsplit('/').next().unwrap())
     }
 
     pub fn postgres_address() -> SocketAddr {
@@ -41,13 +44,18 @@ impl Database {
 
     /// `rows` is a table, perhaps with a `WHERE`.
     pub async fn count(&self, rows: &str) -> i64 {
-        let mut connection = AnyConnection::connect(&self.url).await.unwrap();
+        let mut connection = connect(&self.url).await;
         let query = sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM {rows}")));
         query.fetch_one(&mut connection).await.unwrap()
     }
 }
 
 pub async fn execute(url: &str, sql: String) {
-    let mut connection = AnyConnection::connect(url).await.unwrap();
+    let mut connection = connect(url).await;
     sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await.unwrap();
+}
+
+async fn connect(url: &str) -> AnyConnection {
+    sqlx::any::install_default_drivers();
+    AnyConnection::connect(url).await.unwrap()
 }
