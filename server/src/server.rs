@@ -164,16 +164,16 @@ fn stop_on_signal() -> anyhow::Result<CancellationToken> {
 }
 
 async fn upkeep(services: Services) {
-    tokio::join!(services.locks.follow(), clean_up(&services.db));
+    tokio::join!(services.locks.follow(), clean_up(services.db.for_maintenance()));
 }
 
-async fn clean_up(db: &Db) {
+async fn clean_up(db: Db) {
     loop {
         let results = [
-            accounts::clean_up(db).await,
-            mail::clean_up(db).await,
-            locks::rows::clean_up(db).await,
-            web::once::clean_up(db).await,
+            accounts::clean_up(&db).await,
+            mail::clean_up(&db).await,
+            locks::rows::clean_up(&db).await,
+            web::once::clean_up(&db).await,
         ];
         if let Some(error) = results.into_iter().find_map(Result::err) {
             tracing::warn!(%error, "expired rows were not cleaned up");

@@ -10,7 +10,7 @@ use sqlx::AssertSqlSafe;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Actor, Secret, User};
-use crate::db::{Db, patiently};
+use crate::db::{Db, in_time};
 
 const MOST_WAITING: usize = 1024;
 const MOST_IN_A_QUERY: usize = 128;
@@ -46,7 +46,7 @@ impl TokenOwners {
 
     pub async fn find(&self, token: &Secret) -> sqlx::Result<Option<Actor>> {
         let (reply, answer) = oneshot::channel();
-        let user = patiently(async {
+        let user = in_time(async {
             // If the lookup is dropped unanswered, `answer` says so.
             let _ = self.0.send(Lookup { secret_hash: token.hash(), reply }).await;
             answer.await.unwrap_or(Err(sqlx::Error::WorkerCrashed))
@@ -60,7 +60,7 @@ async fn answer(db: &Db, mut lookups: Vec<Lookup>) {
     if lookups.is_empty() {
         return;
     }
-    let owners = patiently(owners(db, &lookups)).await.map_err(Arc::new);
+    let owners = owners(db, &lookups).await.map_err(Arc::new);
     for Lookup { secret_hash, reply } in lookups {
         let _ = reply.send(match &owners {
             Ok(owners) => Ok(owners.get(&secret_hash).cloned()),

@@ -26,7 +26,7 @@ impl Command {
         let hash = Hasher::default().judge_and_hash(&password, &email).await?;
 
         let db = db::prepare(&database.database_url).await?;
-        let user = users::create(&mut *db.acquire().await?, &email, &hash).await?;
+        let user = users::create(&mut db.acquire().await?, &email, &hash).await?;
         db.close().await;
         println!(
             "Created {}",

@@ -82,7 +82,7 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
     let AllServices { hasher, db, .. } = &*server.services;
     let hash = hasher.judge_and_hash(PASSWORD, &ACCOUNTS[0].parse()?).await?;
     for email in ACCOUNTS {
-        users::create(&mut *db.acquire().await?, &email.parse()?, &hash).await?;
+        users::create(&mut db.acquire().await?, &email.parse()?, &hash).await?;
     }
     let lab = Lab::start(folder.path(), redis, patience.redis_timeout, hash).await?;
 

@@ -21,7 +21,7 @@ use crate::error::Fault;
 const MOST_IN_FLIGHT: usize = 1024;
 const MOST_BYTES_OF_UNFINISHED_BODIES: usize = 16 * 1024 * 1024;
 
-/// Longer than all the waits of a sign-in together, so only a database that hangs meets it.
+/// Each wait of a request has a deadline of its own. This one bounds their sum.
 const DEADLINE: Duration = Duration::from_secs(45);
 
 pub struct Entrance {

@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use self::rows::{Entry, PAGE};
-use crate::db::{Db, patiently};
+use crate::db::{Db, in_time};
 
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
 
@@ -84,7 +84,7 @@ impl LockLog {
             let _one_at_a_time = self.writing.lock().await;
             rows::insert(&self.db, &entry).await
         };
-        let Err(error) = patiently(insert).await else { return true };
+        let Err(error) = in_time(insert).await else { return true };
         tracing::warn!(%error, policy = entry.record.policy(), "a lock is not recorded yet");
         let mut unwritten = self.unwritten.lock();
         if unwritten.len() == MOST_UNWRITTEN {
@@ -95,7 +95,7 @@ impl LockLog {
     }
 
     async fn catch_up(&self) -> sqlx::Result<()> {
-        while patiently(self.read_a_page()).await? {}
+        while self.read_a_page().await? {}
         Ok(())
     }
 

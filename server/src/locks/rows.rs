@@ -2,12 +2,9 @@
 
 use limiter::{Key, Limiter, LockRecord};
 
-use crate::db::{Db, Time};
+use crate::db::{Db, Time, in_time};
 
 pub const PAGE: usize = 5000;
-
-/// Each conflict is another instance's success, so this many take a very large fleet.
-const MOST_CONFLICTS: usize = 100;
 
 /// A row to be written.
 pub struct Entry {
@@ -41,18 +38,21 @@ impl Row {
 pub async fn insert(db: &Db, Entry { record, account }: &Entry) -> sqlx::Result<()> {
     let json = serde_json::to_string(record).map_err(|error| sqlx::Error::Encode(error.into()))?;
     let key = record.key();
-    for _ in 0..MOST_CONFLICTS {
+    let insert = || {
         let insert = sqlx::query(
             "INSERT INTO locks (number, policy, key, account, record, expires_at)
              VALUES ((SELECT COALESCE(MAX(number), 0) + 1 FROM locks), $1, $2, $3, $4, $5)
              ON CONFLICT (number) DO NOTHING",
         );
         let insert = insert.bind(record.policy()).bind(key.id()).bind(account).bind(&json);
-        if insert.bind(Time::from(record.expires_at())).execute(db).await?.rows_affected() == 1 {
-            return Ok(());
-        }
-    }
-    Err(sqlx::Error::PoolTimedOut)
+        insert.bind(Time::from(record.expires_at())).execute(db)
+    };
+    in_time(async {
+        // If no row was added, another instance took the number first.
+        while insert().await?.rows_affected() == 0 {}
+        Ok(())
+    })
+    .await
 }
 
 pub async fn from_number(db: &Db, first: i64) -> sqlx::Result<Vec<Row>> {

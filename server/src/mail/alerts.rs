@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::{Mail, State, depth};
 use crate::{db::Time, services::Services, telemetry::EVENTS};
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 const STALLED_AFTER: Duration = Duration::from_secs(5 * 60);
-const DATABASE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Alerts {
@@ -35,10 +34,9 @@ impl Alerts {
         loop {
             self.report_failures(services);
             let refusal = self.refused_us.lock().take();
-            // The other loops report a database that is down.
+            // An error is left out here, since `database_down` reports it.
             if Instant::now() >= quiet_until
-                && let Ok(Ok(true)) =
-                    timeout(DATABASE_TIMEOUT, report_a_stall(services, refusal)).await
+                && let Ok(true) = report_a_stall(services, refusal).await
             {
                 quiet_until = Instant::now() + STALLED_AFTER;
             }

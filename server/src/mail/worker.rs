@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::{Transport, admit, alerts::Alerts, deliver};
@@ -12,8 +12,6 @@ use crate::services::Services;
 const DELIVERIES_AT_ONCE: usize = 4;
 const IDLE_PAUSE: Duration = Duration::from_millis(250);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(2);
-/// Longer than SMTP may take, so only a database that hangs meets it.
-const LONGEST_STEP: Duration = Duration::from_secs(90);
 
 /// After `stop`, returns once the steps under way are done.
 pub async fn run(services: Services, transport: Option<Transport>, stop: CancellationToken) {
@@ -37,10 +35,7 @@ async fn repeat<F: Future<Output = sqlx::Result<bool>>>(
 ) {
     let mut handled = 0;
     while !stop.is_cancelled() {
-        let pause = match timeout(LONGEST_STEP, step(handled))
-            .await
-            .unwrap_or(Err(sqlx::Error::PoolTimedOut))
-        {
+        let pause = match step(handled).await {
             Ok(true) => {
                 handled += 1;
                 continue;

@@ -41,6 +41,14 @@ struct NoTable {
     is_outage: bool,
 }
 
+impl From<sqlx::Error> for NoTable {
+    fn from(error: sqlx::Error) -> Self {
+        let is_outage = !db::is_missing_table(&error);
+        let what = if is_outage { "cannot be read" } else { "has no table of locks yet" };
+        Self { why: format!("DATABASE_URL {what}: {error}"), is_outage }
+    }
+}
+
 impl Fleet {
     pub async fn reach(settings: &Settings) -> anyhow::Result<Self> {
         let builder = || Limiter::builder().instance("support");
@@ -53,10 +61,8 @@ impl Fleet {
         let url = &settings.database.database_url;
         let (db, no_table) = match db::open(url).await {
             Ok(db) => {
-                let why = rows::of_key(&db, &Key::new("")).await.err();
-                let why =
-                    why.map(|error| format!("DATABASE_URL has no table of locks yet: {error}"));
-                (Some(db), why.map(|why| NoTable { why, is_outage: false }))
+                let error = rows::of_key(&db, &Key::new("")).await.err();
+                (Some(db), error.map(NoTable::from))
             }
             Err(error) => (
                 None,

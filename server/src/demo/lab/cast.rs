@@ -66,7 +66,7 @@ impl Cast {
             known_as: BrowserCookie::default(),
         };
         let email: EmailAddress = format!("person-{number}@lab.example").parse()?;
-        let db = &mut *self.db.acquire().await?;
+        let db = &mut self.db.acquire().await?;
         let user = users::create(db, &email, &self.hash)
             .await?
             .context("The lab has run out of people.")?;

@@ -1,0 +1,44 @@
+//! What has to be said differently to SQLite and to PostgreSQL.
+
+use sqlx::{AnyConnection, AssertSqlSafe, Database, Executor, Postgres, Row};
+
+use super::deadline::{LONGEST_USE, LONGEST_WAIT};
+
+pub(super) fn is_postgres(connection: &AnyConnection) -> bool {
+    connection.backend_name() == Postgres::NAME
+}
+
+/// Runs on each new connection.
+pub(super) async fn configure(connection: &mut AnyConnection) -> sqlx::Result<()> {
+    let settings = if is_postgres(connection) {
+        // PostgreSQL may never learn that we have closed a silent connection. Without these limits
+        // it would keep that connection's rows locked, and others would pile up behind it.
+        format!(
+            "SET lock_timeout = {}; SET idle_in_transaction_session_timeout = {}",
+            LONGEST_WAIT.as_millis(),
+            LONGEST_USE.as_millis()
+        )
+    } else {
+        "PRAGMA journal_mode = WAL".into()
+    };
+    connection.execute(AssertSqlSafe(settings)).await.map(drop)
+}
+
+/// Whether it leads to a PostgreSQL that is a standby, or that was set to be read-only.
+pub(super) async fn is_read_only(connection: &mut AnyConnection) -> sqlx::Result<bool> {
+    if !is_postgres(connection) {
+        return Ok(false);
+    }
+    let setting = connection.fetch_one("SHOW transaction_read_only").await?;
+    Ok(setting.try_get::<String, _>(0)? == "on")
+}
+
+/// Whether a query failed because its table does not exist, and not because the database is down.
+pub fn is_missing_table(error: &sqlx::Error) -> bool {
+    const UNDEFINED_TABLE: &str = "42P01";
+    // SQLite has no code of its own for this.
+    error.as_database_error().is_some_and(|error| {
+        error.code().as_deref() == Some(UNDEFINED_TABLE)
+            || error.message().starts_with("no such table")
+    })
+}

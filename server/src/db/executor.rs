@@ -1,0 +1,100 @@
+//! Lets sqlx's queries run on our [`Db`] and [`Connection`], each before the connection's deadline.
+//! All other methods of sqlx's `Executor` are built on these four.
+
+use futures_util::{
+    FutureExt, StreamExt, TryFutureExt, TryStreamExt,
+    future::BoxFuture,
+    stream::{self, BoxStream},
+};
+use sqlx::{
+    Any, Describe, Either, Execute, Executor, Result, SqlStr,
+    any::{AnyQueryResult, AnyRow, AnyStatement, AnyTypeInfo},
+};
+
+use super::{Connection, Db, deadline::before};
+
+/// A row, or how many rows a statement changed.
+type Output = Either<AnyQueryResult, AnyRow>;
+
+impl<'c> Executor<'c> for &'c mut Connection {
+    type Database = Any;
+
+    fn fetch_many<'e, 'q: 'e, E>(self, query: E) -> BoxStream<'e, Result<Output>>
+    where
+        'c: 'e,
+        E: 'q + Execute<'q, Any>,
+    {
+        as_stream(before(self.deadline, self.pooled.fetch_many(query).try_collect()))
+    }
+
+    fn fetch_optional<'e, 'q: 'e, E>(self, query: E) -> BoxFuture<'e, Result<Option<AnyRow>>>
+    where
+        'c: 'e,
+        E: 'q + Execute<'q, Any>,
+    {
+        before(self.deadline, self.pooled.fetch_optional(query)).boxed()
+    }
+
+    fn prepare_with<'e>(
+        self,
+        sql: SqlStr,
+        types: &'e [AnyTypeInfo],
+    ) -> BoxFuture<'e, Result<AnyStatement>>
+    where
+        'c: 'e,
+    {
+        before(self.deadline, self.pooled.prepare_with(sql, types)).boxed()
+    }
+
+    fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, Result<Describe<Any>>>
+    where
+        'c: 'e,
+    {
+        before(self.deadline, self.pooled.describe(sql)).boxed()
+    }
+}
+
+impl<'c> Executor<'c> for &'c Db {
+    type Database = Any;
+
+    fn fetch_many<'e, 'q: 'e, E>(self, query: E) -> BoxStream<'e, Result<Output>>
+    where
+        'c: 'e,
+        E: 'q + Execute<'q, Any>,
+    {
+        as_stream(async { self.acquire().await?.fetch_many(query).try_collect().await })
+    }
+
+    fn fetch_optional<'e, 'q: 'e, E>(self, query: E) -> BoxFuture<'e, Result<Option<AnyRow>>>
+    where
+        'c: 'e,
+        E: 'q + Execute<'q, Any>,
+    {
+        async { self.acquire().await?.fetch_optional(query).await }.boxed()
+    }
+
+    fn prepare_with<'e>(
+        self,
+        sql: SqlStr,
+        types: &'e [AnyTypeInfo],
+    ) -> BoxFuture<'e, Result<AnyStatement>>
+    where
+        'c: 'e,
+    {
+        async { self.acquire().await?.prepare_with(sql, types).await }.boxed()
+    }
+
+    fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, Result<Describe<Any>>>
+    where
+        'c: 'e,
+    {
+        async { self.acquire().await?.describe(sql).await }.boxed()
+    }
+}
+
+/// sqlx wants a stream, but the whole answer is read first, so that one deadline covers it.
+fn as_stream<'e>(
+    answer: impl Future<Output = Result<Vec<Output>>> + Send + 'e,
+) -> BoxStream<'e, Result<Output>> {
+    answer.map_ok(|outputs| stream::iter(outputs).map(Ok)).try_flatten_stream().boxed()
+}

@@ -1,0 +1,138 @@
+//! The connection pool. Two rules let it recover from a fault without a restart:
+//!
+//! - A connection is lent until a deadline. If it is not back in the pool by then, it is closed.
+//! - A connection to PostgreSQL is tested before it is lent again. If it is silent or read-only, a
+//!   new one takes its place, and that one goes wherever the database's address now leads.
+
+use std::{
+    ops::{Deref, DerefMut},
+    time::Duration,
+};
+
+use sqlx::{
+    Any, AnyConnection, AnyPool, Connection as _, Executor,
+    any::AnyPoolOptions,
+    pool::{PoolConnection, PoolConnectionMetadata},
+};
+use tokio::time::{Instant, timeout_at};
+
+use super::{
+    backend::{configure, is_read_only},
+    deadline::{LONGEST_MAINTENANCE, LONGEST_USE, LONGEST_WAIT, before, in_time},
+};
+
+/// The probe has a tenth.
+const MOST_CONNECTIONS: u32 = 9;
+
+/// Shorter than `LONGEST_WAIT`, which leaves the caller time to open a new connection.
+const LONGEST_TEST: Duration = Duration::from_secs(2);
+
+/// While the address leads to a read-only server, reads still work. A connection is kept this long
+/// even so, or each of those reads would open a new one.
+const KEEP_READ_ONLY_FOR: Duration = Duration::from_secs(1);
+
+/// A query runs on `&Db` as it would on sqlx's pool.
+#[derive(Clone, Debug)]
+pub struct Db {
+    pool: AnyPool,
+    lend_for: Duration,
+}
+
+impl Db {
+    pub(super) async fn connect(url: &str) -> sqlx::Result<Self> {
+        let pool = AnyPoolOptions::new()
+            .max_connections(MOST_CONNECTIONS)
+            .acquire_timeout(LONGEST_WAIT)
+            .after_connect(|connection, _| Box::pin(configure(connection)))
+            .test_before_acquire(false)
+            .before_acquire(|connection, metadata| {
+                Box::pin(is_worth_keeping(connection, metadata))
+            });
+        Ok(Self { pool: pool.connect(url).await?, lend_for: LONGEST_USE })
+    }
+
+    /// The same pool, with a deadline that is long enough to go through a whole table.
+    pub fn for_maintenance(&self) -> Self {
+        Self { pool: self.pool.clone(), lend_for: LONGEST_MAINTENANCE }
+    }
+
+    pub async fn acquire(&self) -> sqlx::Result<Connection> {
+        let pooled = self.pool.acquire().await?;
+        Ok(Connection { pooled, deadline: Instant::now() + self.lend_for, in_transaction: false })
+    }
+
+    pub async fn begin(&self) -> sqlx::Result<Transaction> {
+        let mut connection = self.acquire().await?;
+        connection.in_transaction = true;
+        connection.execute("BEGIN").await?;
+        Ok(Transaction(connection))
+    }
+
+    pub async fn close(&self) {
+        self.pool.close().await;
+    }
+
+    /// Opens a connection that is no part of the pool. The caller must give each use a deadline.
+    pub(super) async fn separate_connection(&self) -> sqlx::Result<AnyConnection> {
+        in_time(async {
+            let mut connection = AnyConnection::connect_with(&self.pool.connect_options()).await?;
+            configure(&mut connection).await?;
+            Ok(connection)
+        })
+        .await
+    }
+}
+
+async fn is_worth_keeping(
+    connection: &mut AnyConnection,
+    metadata: PoolConnectionMetadata,
+) -> sqlx::Result<bool> {
+    let is_read_only = before(Instant::now() + LONGEST_TEST, is_read_only(connection)).await?;
+    Ok(!is_read_only || metadata.age < KEEP_READ_ONLY_FOR)
+}
+
+/// A connection that the pool has lent. Every query on it fails once its deadline has passed.
+#[derive(Debug)]
+pub struct Connection {
+    pub(super) pooled: PoolConnection<Any>,
+    pub(super) deadline: Instant,
+    in_transaction: bool,
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        if self.in_transaction {
+            // Closing the connection rolls its transaction back.
+            self.pooled.close_on_drop();
+        } else {
+            // sqlx pings a connection that is given back, and by itself would wait for the answer
+            // for ever. Dropping that future closes the connection and frees its place in the pool.
+            tokio::spawn(timeout_at(self.deadline, self.pooled.return_to_pool()));
+        }
+    }
+}
+
+/// It is rolled back if it is dropped without a commit.
+pub struct Transaction(Connection);
+
+impl Transaction {
+    pub async fn commit(mut self) -> sqlx::Result<()> {
+        self.execute("COMMIT").await?;
+        self.0.in_transaction = false;
+        Ok(())
+    }
+}
+
+impl Deref for Transaction {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.0
+    }
+}
+
+impl DerefMut for Transaction {
+    fn deref_mut(&mut self) -> &mut Connection {
+        &mut self.0
+    }
+}

@@ -1,0 +1,59 @@
+//! Applies the migrations, which are embedded in the binary.
+
+use anyhow::ensure;
+use sqlx::{
+    AnyConnection, Connection, Executor,
+    migrate::{Migrate, MigrateError},
+};
+use tokio::time::Instant;
+
+use super::{
+    Db,
+    backend::{is_missing_table, is_postgres},
+    deadline::{LONGEST_MAINTENANCE, before, in_time},
+};
+
+pub(super) async fn migrate(db: &Db) -> sqlx::Result<()> {
+    let connection = db.separate_connection().await?;
+    before(Instant::now() + LONGEST_MAINTENANCE, migrate_on(connection)).await
+}
+
+async fn migrate_on(mut connection: AnyConnection) -> sqlx::Result<()> {
+    let mut migrator = sqlx::migrate!("../migrations");
+    if is_postgres(&connection) {
+        // sqlx would lock the session, which PgBouncer hands on to others with the lock still held.
+        let mut tx = connection.begin().await?;
+        // Another instance's migration may hold this lock for long.
+        tx.execute("SET LOCAL lock_timeout = 0").await?;
+        tx.execute("SELECT pg_advisory_xact_lock(hashtext('catraca migrations'))::text").await?;
+        migrator.set_locking(false).run(&mut *tx).await?;
+        tx.commit().await?;
+    } else {
+        migrator.run(&mut connection).await?;
+    }
+    connection.close().await
+}
+
+/// How many `prepare` would apply. Fails if it would refuse the database. It changes nothing.
+pub async fn pending_migrations(db: &Db) -> anyhow::Result<usize> {
+    let known = sqlx::migrate!("../migrations");
+    let mut connection = db.separate_connection().await?;
+    let list = async {
+        match connection.list_applied_migrations("_sqlx_migrations").await {
+            Err(MigrateError::Execute(error)) if is_missing_table(&error) => Ok(Vec::new()),
+            applied => Ok(applied?),
+        }
+    };
+    let applied = in_time(list).await?;
+    for applied in &applied {
+        let is_known = known
+            .iter()
+            .any(|ours| ours.version == applied.version && ours.checksum == applied.checksum);
+        ensure!(
+            is_known,
+            "it has a migration {} that this version does not know: upgrade this binary",
+            applied.version
+        );
+    }
+    Ok(known.iter().count() - applied.len())
+}
