@@ -8,6 +8,7 @@ tests:
       - { series: 'catraca_breaker_open{instance="down"}', values: 0x20 1x20 }
       - { series: 'catraca_degraded{instance="a"}', values: 0x20 1x20 }
       - { series: 'catraca_degraded{instance="down"}', values: 0x20 1x20 }
+      - { series: 'catraca_database_down{instance="a"}', values: 0x20 1x20 }
       - { series: 'catraca_events_total{instance="down",event="store_degraded"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="a",event="store_degraded"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="a",event="store_evicts"}', values: 0x20 1+1x20 }
@@ -24,6 +25,7 @@ tests:
           - { labels: '{alertname="CatracaDecisionsFallBack",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaStoreDegraded",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaStoreEvicts",instance="a"}', value: 1 }
+          - { labels: '{alertname="CatracaDatabaseDown",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaProxyUntrusted",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaProxyHeaderMissing",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaMailStalled",instance="a"}', value: 1 }

@@ -22,6 +22,11 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: Redis evicts keys. Set maxmemory-policy to noeviction, and restart
+      - alert: CatracaDatabaseDown
+        expr: catraca_database_down == 1
+        labels: { severity: page }
+        annotations:
+          summary: The database takes no writes, so nobody can sign in. The event database_down has the cause
       - alert: CatracaProxyUntrusted
         expr: increase(catraca_events_total{event="proxy_untrusted"}[10m]) > 0
         labels: { severity: page }

@@ -1,4 +1,7 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use axum::{Router, http::header::CONTENT_TYPE, routing::get};
 use limiter::{Health, Observer, Outcome, Policy, Source};
@@ -7,7 +10,7 @@ use prometheus_client::{
     metrics::{
         counter::Counter,
         family::Family,
-        gauge::Gauge,
+        gauge::{ConstGauge, Gauge},
         histogram::{Histogram, exponential_buckets},
     },
     registry::Registry,
@@ -62,10 +65,9 @@ impl Metrics {
     }
 
     async fn text(&self, services: &Services) -> String {
-        let breaker_open = Gauge::<i64>::default();
-        breaker_open.set((services.limiter.health() == Health::Down).into());
-        let degraded = Gauge::<i64>::default();
-        degraded.set(services.limiter.is_degraded().into());
+        let breaker_open = flag(services.limiter.health() == Health::Down);
+        let degraded = flag(services.limiter.is_degraded());
+        let database_down = flag(services.database_is_down.load(Relaxed));
         let outbox = Family::<[(&str, &str); 1], Gauge>::default();
         for state in [State::New, State::Waiting, State::Queued] {
             // With the database down the depth is unknown, and so left out.
@@ -87,6 +89,7 @@ impl Metrics {
         registry.register("events", "Events, by name", self.events.clone());
         registry.register("breaker_open", "1 while any shard of Redis is down", breaker_open);
         registry.register("degraded", "1 while a tenth of decisions fall back", degraded);
+        registry.register("database_down", "1 while the database takes no writes", database_down);
         registry.register("outbox_depth", "Mails not yet sent", outbox);
         registry.register("password_checks", "Passwords hashed to check them", checks.clone());
         registry.register("hashes_running", "Hashes on a core", lanes.running.clone());
@@ -96,4 +99,8 @@ impl Metrics {
         let _ = encode(&mut text, &registry);
         text
     }
+}
+
+fn flag(is_set: bool) -> ConstGauge {
+    ConstGauge::new(is_set.into())
 }

@@ -18,7 +18,7 @@ use crate::{
     auth,
     config::{ServeSettings, given},
     db::{self, Db},
-    http,
+    health, http,
     locks::{self, LockLog},
     mail::{self, Transport},
     metrics::Metrics,
@@ -76,6 +76,7 @@ impl Server {
             locks: LockLog::load(db.clone(), limiter.clone()).await.context("DATABASE_URL")?,
             token_owners: TokenOwners::start(db.clone()),
             db,
+            database_is_down: false.into(),
             limiter,
             limits,
             hasher: Hasher::default(),
@@ -164,7 +165,11 @@ fn stop_on_signal() -> anyhow::Result<CancellationToken> {
 }
 
 async fn upkeep(services: Services) {
-    tokio::join!(services.locks.follow(), clean_up(services.db.for_maintenance()));
+    tokio::join!(
+        health::watch_database(&services),
+        services.locks.follow(),
+        clean_up(services.db.for_maintenance())
+    );
 }
 
 async fn clean_up(db: Db) {

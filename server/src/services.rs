@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicBool};
 
 use limiter::Limiter;
 use tokio::sync::Semaphore;
@@ -17,6 +17,8 @@ pub type Services = Arc<AllServices>;
 
 pub struct AllServices {
     pub db: Db,
+    /// Whether the database failed its last probe.
+    pub database_is_down: AtomicBool,
     pub limiter: Limiter,
     pub limits: Limits,
     pub locks: LockLog,

@@ -8,6 +8,7 @@ mod executor;
 mod id;
 mod pool;
 mod pooler;
+mod probe;
 mod schema;
 mod time;
 
@@ -20,6 +21,7 @@ pub use self::{
     deadline::in_time,
     id::{Id, page},
     pool::{Connection, Db, Transaction},
+    probe::Probe,
     schema::pending_migrations,
     time::Time,
 };

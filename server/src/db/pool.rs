@@ -68,6 +68,12 @@ impl Db {
         Ok(Transaction(connection))
     }
 
+    /// Whether this is a PostgreSQL that refuses all writes. It changes nothing.
+    pub async fn is_read_only(&self) -> sqlx::Result<bool> {
+        let mut connection = self.acquire().await?;
+        before(connection.deadline, is_read_only(&mut connection.pooled)).await
+    }
+
     pub async fn close(&self) {
         self.pool.close().await;
     }

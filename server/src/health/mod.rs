@@ -1,44 +1,24 @@
-//! Never limited and never shed, so that a flood does not get a working instance restarted.
+//! `/healthz` and `/readyz`. They are never limited or turned away, so that a flood does not get a
+//! working instance restarted.
 
-use std::{sync::Arc, time::Duration};
+mod database;
 
-use axum::{Extension, Json, Router, extract::State, http::StatusCode, routing::get};
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::{Json, Router, extract::State, http::StatusCode, routing::get};
 use limiter::Health;
 use serde_json::{Value, json};
-use tokio::{
-    sync::Mutex,
-    time::{Instant, timeout},
-};
 
+pub use self::database::watch_database;
 use crate::services::Services;
-
-const DATABASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn routes() -> Router<Services> {
     let alive = async || Json(json!({ "status": "ok" }));
-    Router::new()
-        .route("/healthz", get(alive))
-        .route("/readyz", get(ready).layer(Extension(LastProbe::default())))
+    Router::new().route("/healthz", get(alive)).route("/readyz", get(ready))
 }
 
-/// When the database was last seen to answer or not, and which.
-type LastProbe = Arc<Mutex<Option<(Instant, bool)>>>;
-
-/// Callers who arrive during a query share its answer, so a flood takes one connection at most.
-async fn database_answers(services: &Services, last: &LastProbe) -> bool {
-    let (arrived, mut last) = (Instant::now(), last.lock().await);
-    if let Some((_, answered)) = last.filter(|(at, _)| *at >= arrived) {
-        return answered;
-    }
-    let answer = timeout(DATABASE_TIMEOUT, sqlx::query("SELECT 1").execute(&services.db)).await;
-    last.insert((Instant::now(), matches!(answer, Ok(Ok(_))))).1
-}
-
-async fn ready(
-    State(services): State<Services>,
-    Extension(last): Extension<LastProbe>,
-) -> (StatusCode, Json<Value>) {
-    let database = if database_answers(&services, &last).await { "up" } else { "down" };
+async fn ready(State(services): State<Services>) -> (StatusCode, Json<Value>) {
+    let database = if services.database_is_down.load(Relaxed) { "down" } else { "up" };
     let redis = match services.limiter.health() {
         Health::Memory => "none",
         Health::Up if services.limiter.is_degraded() => "degraded",

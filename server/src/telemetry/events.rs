@@ -21,7 +21,8 @@ pub type Event = Arc<Value>;
 pub type EventCounts = Family<[(&'static str, String); 1], Counter>;
 
 /// These are counted from zero, since Prometheus sees no increase in a series that has just appeared.
-const ALERTS: [&str; 6] = [
+const ALERTS: [&str; 7] = [
+    "database_down",
     "store_degraded",
     "store_evicts",
     "proxy_untrusted",

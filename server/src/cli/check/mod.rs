@@ -59,7 +59,9 @@ async fn database(url: &str) -> Result<Finding> {
     if db::is_yet_to_be_created(url) {
         return Ok(Finding::Note("the file does not exist yet: `serve` will create it".into()));
     }
-    Ok(match db::pending_migrations(&db::open(url).await?).await? {
+    let db = db::open(url).await?;
+    ensure!(!db.is_read_only().await?, "it is read-only: give the address of the primary");
+    Ok(match db::pending_migrations(&db).await? {
         0 => Finding::Ok("it answers, and its schema is up to date".into()),
         pending => {
             Finding::Note(format!("it answers, and `serve` will apply {pending} migrations"))

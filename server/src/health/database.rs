@@ -1,0 +1,34 @@
+//! Watches the database, for `/readyz`, the metrics, and the events `database_down` and `database_up`.
+
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+
+use tokio::time::{Instant, sleep};
+
+use crate::{db::Probe, services::Services, telemetry::EVENTS};
+
+const PROBE_EVERY: Duration = Duration::from_secs(1);
+
+/// It only reports. Requests go on trying the database, since reads may still work.
+pub async fn watch_database(services: &Services) {
+    let instance = &services.site.instance;
+    let mut probe = Probe::new(services.db.clone());
+    let mut down_since = None;
+    loop {
+        let result = probe.write().await;
+        services.database_is_down.store(result.is_err(), Relaxed);
+        match (result, down_since) {
+            (Err(error), None) => {
+                down_since = Some(Instant::now());
+                let cause = error.to_string();
+                tracing::error!(target: EVENTS, event = "database_down", instance, cause, "the database takes no writes");
+            }
+            (Ok(()), Some(since)) => {
+                down_since = None;
+                let duration_ms = since.elapsed().as_millis() as u64;
+                tracing::info!(target: EVENTS, event = "database_up", instance, duration_ms, "the database takes writes again");
+            }
+            (Ok(()), None) | (Err(_), Some(_)) => {}
+        }
+        sleep(PROBE_EVERY).await;
+    }
+}
