@@ -15,10 +15,14 @@ use tokio::{
     time::{MissedTickBehavior, interval},
 };
 
-use self::rows::{Entry, PAGE};
+use self::rows::{Entry, PAGE, Row};
 use crate::db::{Db, in_time};
 
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
+
+/// How many of the rows that were read last are read again, to see that the table still has them.
+/// One would not do: a write that is tried again after a failover can land on its old number.
+const ROWS_READ_AGAIN: usize = 10;
 
 /// Beyond this many failed writes, the oldest are given up. Their locks still hold here and in Redis.
 const MOST_UNWRITTEN: usize = 10_000;
@@ -26,8 +30,8 @@ const MOST_UNWRITTEN: usize = 10_000;
 pub struct LockLog {
     db: Db,
     limiter: Limiter,
-    /// The number of the last row that was taken in.
-    last_read: AsyncMutex<i64>,
+    /// The last few rows that were imported, oldest first.
+    last_read: AsyncMutex<Vec<Row>>,
     unwritten: Mutex<VecDeque<Entry>>,
     /// Two writes at once would pick the same number, and one would have to try again.
     writing: AsyncMutex<()>,
@@ -102,14 +106,17 @@ impl LockLog {
     /// Returns whether there is more to read.
     async fn read_a_page(&self) -> sqlx::Result<bool> {
         let mut last_read = self.last_read.lock().await;
-        // The last row is read again. The newest is never deleted, so finding none at all means
-        // that the database was put back to an earlier state, and its numbers start over.
-        let page = rows::from_number(&self.db, *last_read).await?;
-        let Some(newest) = page.last().map(|row| row.number) else {
-            return Ok(std::mem::take(&mut *last_read) > 0);
+        let first_number = last_read.first().map_or(0, |row| row.number);
+        let mut page = rows::from_number(&self.db, first_number).await?;
+        let Some(new_rows) = page.strip_prefix(last_read.as_slice()) else {
+            // A failover or a restore has lost rows, and new ones may have taken their numbers. So the
+            // table is read from its start. The hourly clean-up can also lead here, which does no harm.
+            last_read.clear();
+            return Ok(true);
         };
-        rows::import(&self.limiter, page.iter().filter(|row| row.number > *last_read));
-        *last_read = newest;
-        Ok(page.len() == PAGE)
+        rows::import(&self.limiter, new_rows);
+        let has_more = page.len() == PAGE;
+        *last_read = page.split_off(page.len().saturating_sub(ROWS_READ_AGAIN));
+        Ok(has_more)
     }
 }

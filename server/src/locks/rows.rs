@@ -18,7 +18,7 @@ impl Entry {
     }
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(PartialEq, sqlx::FromRow)]
 pub struct Row {
     pub number: i64,
     record: String,

@@ -1,5 +1,7 @@
 //! Locks in the database. `chaos::faults` puts them through every fault of Redis.
 
+use serde_json::json;
+
 use crate::support::*;
 
 const NO_REDIS: Settings<'_> = &[("REDIS_URL", "")];
@@ -20,6 +22,7 @@ async fn without_redis_a_lock_and_its_step_reach_the_other_instance_and_outlive_
     follows(&second, OFFICE, 200).await;
     second.client(OFFICE).guess(ANA, 2).await;
     follows(&first, OFFICE, 429).await;
+    tokio::join!(first.event("locked"), second.event("locked"));
     let events = [first.events("locked"), second.events("locked")].concat();
     assert_eq!(events.iter().map(|event| &event["step"]).collect::<Vec<_>>(), [1, 2]);
     assert!(
@@ -105,16 +108,37 @@ async fn locks_that_start_at_once_on_two_instances_all_reach_a_third() {
     }
 }
 
+/// SQL that locks `192.0.2.HOST` for each of `hosts`, in rows that count up from `first_number`.
+fn lock_rows(first_number: usize, hosts: &[u8]) -> String {
+    let row = |(number, host)| {
+        let ip = format!("192.0.2.{host}");
+        let record = json!({
+            "format": "l1", "policy": "auth", "id": ip, "subject": ip, "expires": 4e12 as u64,
+            "locks": [{ "began": 17e11 as u64, "ends": 39e11 as u64, "step": 1 }],
+        });
+        format!(
+            "INSERT INTO locks VALUES ({number}, 'auth', '{ip}', '', '{record}', 4000000000000);"
+        )
+    };
+    (first_number..).zip(hosts).map(row).collect()
+}
+
+/// The instance has read rows 1 to 3, and the dump has only row 1. Host 9 is locked after the restore.
 #[tokio::test]
-async fn a_database_that_is_put_back_is_followed_from_its_start() {
-    let (world, server) = World::with_server(NO_REDIS).await;
-    for ip in ["192.0.2.1", "192.0.2.2", "192.0.2.3"] {
-        world.limits(&format!("block --for 1h --ip {ip}"), NO_REDIS).await;
-    }
-    follows(&server, "192.0.2.3", 429).await;
-    world.db.execute("DELETE FROM locks").await;
-    world.limits("block --for 1h --ip 203.0.113.7", NO_REDIS).await;
-    follows(&server, OFFICE, 429).await;
+async fn a_restored_dump_is_followed_whichever_row_numbers_are_used_again() {
+    let case = async |written_since: &[u8]| {
+        let (world, server) = World::with_server(NO_REDIS).await;
+        world.db.execute(&lock_rows(1, &[1, 2, 3])).await;
+        follows(&server, "192.0.2.3", 429).await;
+        let restore =
+            format!("DELETE FROM locks WHERE number > 1; {}", lock_rows(2, written_since));
+        world.db.execute(&format!("BEGIN; {restore} COMMIT")).await;
+        for host in [9, 1, 2, 3] {
+            follows(&server, &format!("192.0.2.{host}"), 429).await;
+        }
+    };
+    // In the last case, a write that is tried again puts the same lock into row 3 as before.
+    tokio::join!(case(&[9]), case(&[4, 9]), case(&[9, 4, 5]), case(&[9, 3]));
 }
 
 /// Also the fixture of the format `l1` in this table.

@@ -6,6 +6,7 @@ mod faults;
 mod fleet;
 mod pgbouncer;
 mod postfix;
+mod postgres;
 mod random;
 mod random_modes;
 mod tls;

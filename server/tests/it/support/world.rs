@@ -15,8 +15,12 @@ pub struct World {
 
 impl World {
     pub async fn new() -> Self {
+        Self::on(Database::create().await).await
+    }
+
+    pub async fn on(db: Database) -> Self {
         let (redis, smtp) = (Redis::start().await.unwrap(), Sink::start().await.unwrap());
-        let world = Self { db: Database::create().await, redis, smtp };
+        let world = Self { db, redis, smtp };
         world.add_user(ANA).await;
         world
     }
@@ -30,6 +34,10 @@ impl World {
 
     /// Unless `settings` say otherwise, it never gives up on Redis, so its counts are exact.
     pub async fn serve(&self, settings: Settings<'_>) -> Server {
+        Server::start(self.serve_command(settings)).await
+    }
+
+    pub fn serve_command(&self, settings: Settings<'_>) -> std::process::Command {
         let mut command = self.command(&["serve"]);
         command.envs([
             ("REDIS_TIMEOUT", "60s"),
@@ -38,7 +46,7 @@ impl World {
         ]);
         command.env("SMTP_URL", format!("smtp://{}", self.smtp.address()));
         command.envs(settings.iter().copied());
-        Server::start(command).await
+        command
     }
 
     pub async fn add_user(&self, email: &str) {
