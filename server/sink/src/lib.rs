@@ -35,7 +35,14 @@ pub struct Mail {
 struct Mailbox {
     mails: VecDeque<Mail>,
     received: u64,
-    refusal: Option<&'static str>,
+    refusal: Option<Refusal>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Refusal {
+    reply: &'static str,
+    /// `None` refuses every recipient's mail.
+    only_for: Option<&'static str>,
 }
 
 /// Listens until it is dropped.
@@ -70,7 +77,12 @@ impl Sink {
 
     /// Answers each message with this line, such as `451 try later`, rather than accept it.
     pub fn refuse_with(&self, reply: Option<&'static str>) {
-        self.mailbox.lock().refusal = reply;
+        self.mailbox.lock().refusal = reply.map(|reply| Refusal { reply, only_for: None });
+    }
+
+    /// Answers each message to `recipient` with this line, and accepts all others.
+    pub fn refuse_only_for(&self, recipient: &'static str, reply: &'static str) {
+        self.mailbox.lock().refusal = Some(Refusal { reply, only_for: Some(recipient) });
     }
 }
 
@@ -93,6 +105,7 @@ impl Mailbox {
         if self.mails.len() == MAILS_KEPT {
             self.mails.pop_front();
         }
+        let refusal = self.refusal.filter(|refusal| refusal.only_for.is_none_or(|only| only == to));
         self.received += 1;
         self.mails.push_back(Mail {
             number: self.received,
@@ -101,8 +114,8 @@ impl Mailbox {
             subject: message.subject().unwrap_or_default().into(),
             text: message.body_text(0).unwrap_or_default().replace("\r\n", "\n"),
             html: message.body_html(0).unwrap_or_default().into(),
-            accepted: self.refusal.is_none(),
+            accepted: refusal.is_none(),
         });
-        self.refusal.unwrap_or("250 kept")
+        refusal.map_or("250 kept", |refusal| refusal.reply)
     }
 }

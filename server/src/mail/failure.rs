@@ -9,11 +9,11 @@ pub(super) struct Failure {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Blame {
-    /// It may pass by itself. The mail is tried again.
+    /// It may pass by itself. The mail is kept and tried again.
     Nobody,
-    /// Our login, name or quota. Every mail would meet it, so the mail is kept and somebody is told.
+    /// Our sender, login or quota, or else it is unclear. The mail is kept, and the operator is told.
     Us,
-    /// This recipient or this message. The mail has failed for good.
+    /// Clearly this recipient or this message. The mail has failed for good.
     ThisMail,
 }
 
@@ -33,75 +33,84 @@ impl Failure {
 
     pub fn at(step: Step) -> impl Fn(Error) -> Self {
         move |error| {
-            let blame = match error.status() {
-                Some(code) if error.is_permanent() => blame(step, code.into(), &error.to_string()),
-                // The relay lacks what our settings ask for, such as STARTTLS or a way to log in.
-                None if error.is_client() => Blame::Us,
-                _ => Blame::Nobody,
+            let blame = if error.is_permanent() && blames_this_mail(step, &error.to_string()) {
+                Blame::ThisMail
+            } else if error.is_permanent() || error.is_client() {
+                // A client error means that the relay lacks something, such as STARTTLS.
+                Blame::Us
+            } else {
+                Blame::Nobody
             };
             Self::new(blame, error)
         }
     }
 }
 
-/// Relays often wait until the recipient or the message to refuse the sender, so the step alone does
-/// not tell. The enhanced status code mostly does, and where that is vague, the words.
-fn blame(step: Step, code: u16, text: &str) -> Blame {
-    const LOGIN: [&str; 5] = ["5.7.8", "5.7.9", "5.7.11", "5.7.14", "5.7.57"];
-    const SENDER: [&str; 2] = ["5.1.7", "5.1.8"];
-    const QUOTA: [&str; 4] = ["5.4.5", "5.1.90", "5.7.232", "5.7.233"];
-    const WORDS: [&str; 8] = [
-        "relay",
-        "authentication required",
-        "sender address",
-        "client host",
-        "helo command",
-        "sending quota",
-        "sending limit",
-        "submissionquota",
-    ];
-    // An address may hold any word.
-    let words: Vec<_> = text.split(' ').filter(|word| !word.contains('@')).collect();
-    let enhanced = words.iter().copied().find(|word| word.starts_with("5.")).unwrap_or_default();
-    let words = words.join(" ").to_lowercase();
-    let is_about_us = step == Step::BeforeTheRecipient
-        || (530..540).contains(&code)
-        || [&LOGIN[..], &SENDER, &QUOTA].concat().contains(&enhanced)
-        // No permission to send to this recipient, which is what relaying is.
-        || (step == Step::Recipient && enhanced.starts_with("5.7."))
-        || (!enhanced.starts_with("5.1.") && WORDS.iter().any(|word| words.contains(word)));
-    if is_about_us { Blame::Us } else { Blame::ThisMail }
+// The numbers are the enhanced status codes of RFC 3463 and RFC 7505. These lists need not be
+// complete, since a mail is kept if its refusal has none of them.
+const BAD_ADDRESS: &[&str] =
+    &["5.1.1", "5.1.2", "5.1.3", "5.1.6", "5.1.10", "no such user", "unknown user", "user unknown"];
+const MAILBOX_DISABLED_OR_FULL: &[&str] = &["5.2.1", "5.2.2"];
+const BAD_CONTENT: &[&str] = &["5.2.3", "5.3.4", "5.6.1", "5.6.3", "5.6.5", "as spam", "virus"];
+
+/// Relays often wait until the recipient or the message to refuse the sender, and then use the same
+/// codes and words. A reply with one of these may be about us, whatever else it says.
+const SENDER: &[&str] = &["sender", "from"];
+
+/// Whether a permanent refusal clearly blames the recipient or the content.
+fn blames_this_mail(step: Step, reply: &str) -> bool {
+    // Addresses are left out, since they may hold any word.
+    let words = reply.split_whitespace().filter(|word| !word.contains('@'));
+    let words = words.map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
+    let reply = format!(" {} ", Vec::from_iter(words).join(" ").to_lowercase());
+    let says =
+        |phrases: &[&str]| phrases.iter().any(|phrase| reply.contains(&format!(" {phrase} ")));
+
+    match step {
+        _ if says(SENDER) => false,
+        Step::BeforeTheRecipient => false,
+        Step::Recipient => says(BAD_ADDRESS) || says(MAILBOX_DISABLED_OR_FULL),
+        // At this step, a mailbox that is full can be the sender's own.
+        Step::Message => says(BAD_ADDRESS) || says(BAD_CONTENT),
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Blame::*, Step::*, *};
+    use super::{Step::*, *};
 
     #[test]
-    fn only_a_refusal_of_this_recipient_or_message_fails_the_mail() {
-        for (step, code, text, expected) in [
-            (BeforeTheRecipient, 550, "no", Us),
-            (Recipient, 554, "5.7.1 <a@example.com>: Relay access denied", Us),
-            (Recipient, 550, "relaying not permitted", Us),
-            (
-                Recipient,
-                504,
-                "5.5.2 <box>: Helo command rejected: need fully-qualified hostname",
-                Us,
-            ),
-            (Recipient, 530, "5.7.0 Must issue a STARTTLS command first", Us),
-            (Message, 550, "5.4.5 Daily user sending quota exceeded", Us),
-            (
-                Recipient,
-                550,
-                "5.1.1 <a@example.com>: User unknown in relay recipient table",
-                ThisMail,
-            ),
-            (Recipient, 550, "<relay@example.com> is unknown", ThisMail),
-            (Recipient, 552, "5.2.2 The mailbox is over its quota", ThisMail),
-            (Message, 554, "5.7.1 Message rejected as spam", ThisMail),
+    fn a_refusal_that_clearly_blames_the_recipient_or_the_content_fails_the_mail() {
+        for (step, reply) in [
+            (Recipient, "5.1.1 <a@example.com>: User unknown in relay recipient table"),
+            (Recipient, "<sender@example.com>: No such user."),
+            (Recipient, "#5.1.10 The domain takes no mail"),
+            (Recipient, "5.2.2 The mailbox is over its quota"),
+            (Message, "5.1.1 a@example.com is no more"),
+            (Message, "5.3.4 Message size exceeds fixed limit"),
+            (Message, "5.7.1 Message rejected as spam"),
         ] {
-            assert_eq!(blame(step, code, text), expected, "{text}");
+            assert!(blames_this_mail(step, reply), "{reply}");
+        }
+    }
+
+    #[test]
+    fn any_other_refusal_keeps_the_mail() {
+        for (step, reply) in [
+            (BeforeTheRecipient, "5.1.1 no such user"),
+            (Recipient, "no"),
+            (Recipient, "5.7.1 <a@example.com>: Relay access denied"),
+            (Recipient, "5.5.2 <box>: Helo command rejected: need fully-qualified hostname"),
+            (Recipient, "5.1.0 <no-reply@example.com>: Sender address rejected: User unknown"),
+            (Recipient, "No such user here\nSender verify failed"),
+            (Recipient, "5.7.1 Client host [5.1.1.9] is blocked"),
+            (Message, "Message rejected: Email address is not verified: a@example.com"),
+            (Message, "The from address does not match a verified Sender Identity"),
+            (Message, "5.4.5 Daily user sending quota exceeded"),
+            (Message, "5.2.2 mailbox full; STOREDRV.Submission.Exception:QuotaExceededException"),
+            (Message, "5.7.1 Mail from your network is rejected as spam"),
+        ] {
+            assert!(!blames_this_mail(step, reply), "{reply}");
         }
     }
 }
