@@ -15,7 +15,8 @@ tests:
       - { series: 'catraca_events_total{instance="a",event="proxy_untrusted"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="a",event="proxy_header_missing"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="a",event="mail_stalled"}', values: 0x20 1+1x20 }
-      - { series: 'catraca_events_total{instance="a",event="mail_failed"}', values: 0x20 1+1x20 }
+      - { series: 'catraca_events_total{instance="a",event="mail_failed"}', values: 0x20 6x20 }
+      - { series: 'catraca_events_total{instance="down",event="mail_failed"}', values: 0x20 6x20 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 20m, exp_samples: [] }
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
@@ -29,4 +30,4 @@ tests:
           - { labels: '{alertname="CatracaProxyUntrusted",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaProxyHeaderMissing",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaMailStalled",instance="a"}', value: 1 }
-          - { labels: '{alertname="CatracaMailFailed",instance="a"}', value: 1 }
+          - { labels: '{alertname="CatracaMailFailed"}', value: 1 }

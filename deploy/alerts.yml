@@ -43,7 +43,7 @@ groups:
         annotations:
           summary: Mail is not getting out, and is given up after 3 days
       - alert: CatracaMailFailed
-        expr: increase(catraca_events_total{event="mail_failed"}[1h]) > 10
+        expr: sum without (instance) (increase(catraca_events_total{event="mail_failed"}[1h])) > 10
         labels: { severity: ticket }
         annotations:
-          summary: Mail keeps failing for good
+          summary: More than ten mails have failed for good in an hour, on all instances together

@@ -17,7 +17,7 @@ const CAPACITY: usize = 8192;
 /// The fields of the log line, with `_time`, `level` and an `id` that survives a retry.
 pub type Event = Arc<Value>;
 
-/// How many there have been, by name.
+/// How often each has happened, by name. An event that sums up several cases adds its `count`.
 pub type EventCounts = Family<[(&'static str, String); 1], Counter>;
 
 /// These are counted from zero, since Prometheus sees no increase in a series that has just appeared.
@@ -56,9 +56,9 @@ impl Tap {
 impl<S: Subscriber> Layer<S> for Tap {
     fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
         let Ok(mut fields) = serde_json::to_value(event.field_map()) else { return };
-        self.counts
-            .get_or_create(&[("event", fields["event"].as_str().unwrap_or_default().into())])
-            .inc();
+        let name = fields["event"].as_str().unwrap_or_default().into();
+        let count = fields["count"].as_u64().unwrap_or(1);
+        self.counts.get_or_create(&[("event", name)]).inc_by(count);
         fields["_time"] = json!(Time::now().rfc3339());
         fields["level"] = json!(event.metadata().level().as_str());
         fields["id"] = json!(Id::generate());

@@ -93,7 +93,54 @@ async fn a_permanent_refusal_shows_as_failed_with_its_reason() {
     ana.send_note("Doomed").await;
     assert!(state_becomes(&ana, "failed").await["reason"].as_str().unwrap().contains("is no more"));
     assert_eq!(world.smtp.mails().len(), 1);
-    assert!(server.log().contains("a***@example.com") && !server.log().contains(ANA));
+    server.logs("a***@example.com").await;
+    assert!(!server.log().contains(ANA));
+}
+
+#[tokio::test]
+async fn a_refusal_of_the_sender_keeps_the_mail_and_raises_an_alert() {
+    let case = async |refusal| {
+        let (world, server) = World::with_server(&[]).await;
+        world.smtp.refuse_with(Some(refusal));
+        server.stranger().ask_for("/reset", ANA).await;
+        assert!(server.event("mail_stalled").await["cause"].to_string().contains(&refusal[4..]));
+        world.smtp.refuse_with(None);
+        world.mail("Reset your", 1).await;
+    };
+    tokio::join!(
+        case("554 Message rejected: Email address is not verified"),
+        case("550 The from address does not match a verified Sender Identity"),
+    );
+}
+
+#[tokio::test]
+async fn mails_that_are_refused_for_an_unclear_reason_hold_up_no_others() {
+    let (world, server) = World::with_server(&[]).await;
+    world.add_user(BRUNO).await;
+    world.smtp.refuse_only_for(ANA, "550 no");
+    // These are more than a worker delivers at once, and of the most urgent kind.
+    for _ in 0..5 {
+        server.stranger().ask_for("/reset", ANA).await;
+    }
+    let kept = "outbox WHERE state = 'queued' AND reason <> ''";
+    until("they are refused", async || world.db.count(kept).await == 5).await;
+
+    server.stranger().authorised(BRUNO).await.send_note("Not held up").await;
+    world.mail("Not held up", 1).await;
+    assert_eq!(world.db.count(kept).await, 5);
+}
+
+#[tokio::test]
+async fn the_metric_of_failed_mail_counts_mails() {
+    let (world, server) = World::with_server(&[("EMAIL_LIMIT", "31/1h")]).await;
+    world.smtp.refuse_with(Some("550 5.1.1 no such user"));
+    let ana = server.stranger().authorised(ANA).await;
+    for _ in 0..31 {
+        ana.send_note("Doomed").await;
+    }
+    let counted = async || server.metric("events_total", &["mail_failed"]).await;
+    until("each is counted", async || counted().await >= 31).await;
+    assert_eq!(counted().await, 31);
 }
 
 #[tokio::test]

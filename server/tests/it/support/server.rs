@@ -1,6 +1,8 @@
 use std::{
     env, fs,
-    net::SocketAddr,
+    io::{self, PipeReader},
+    net::{SocketAddr, TcpStream},
+    os::fd::OwnedFd,
     process::{Command, ExitStatus},
 };
 
@@ -27,29 +29,40 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(mut command: Command) -> Self {
-        let (port, metrics_port) = (Port::claim().unwrap(), Port::claim().unwrap());
+    pub async fn start(command: Command) -> Self {
         let log = NamedTempFile::new().unwrap();
         let output = log.reopen().unwrap();
-        command.env("LISTEN", port.address().to_string()).env("LOG_FORMAT", "json");
-        command.env("METRICS_LISTEN", metrics_port.address().to_string());
-        command.stdout(output.try_clone().unwrap()).stderr(output);
-        let database_url = command.get_envs().find(|(name, _)| *name == "DATABASE_URL");
-        let database_url =
-            database_url.and_then(|(_, url)| url?.to_str()).unwrap_or_default().into();
-        let mut server = Self {
-            process: Process::spawn(&mut command).unwrap(),
-            port,
-            metrics_port,
-            log,
-            database_url,
-        };
+        let mut server = Self::spawn(command, log, output.into());
         let listening = async || {
             assert_eq!(server.process.exit_status().unwrap(), None, "{}", server.log());
             server.log().contains(r#""message":"listening""#)
         };
         until("the server listens", listening).await;
         server
+    }
+
+    /// Its standard output and error go to the returned pipe, so [`log`](Self::log) is empty.
+    pub async fn start_on_a_pipe(command: Command) -> (Self, PipeReader) {
+        let (reader, writer) = io::pipe().unwrap();
+        let server = Self::spawn(command, NamedTempFile::new().unwrap(), writer.into());
+        until("the server listens", async || TcpStream::connect(server.address()).is_ok()).await;
+        (server, reader)
+    }
+
+    fn spawn(mut command: Command, log: NamedTempFile, output: OwnedFd) -> Self {
+        let (port, metrics_port) = (Port::claim().unwrap(), Port::claim().unwrap());
+        command.env("LISTEN", port.address().to_string()).env("LOG_FORMAT", "json");
+        command.env("METRICS_LISTEN", metrics_port.address().to_string());
+        command.stdout(output.try_clone().unwrap()).stderr(output);
+        let database_url = command.get_envs().find(|(name, _)| *name == "DATABASE_URL");
+        let database_url =
+            database_url.and_then(|(_, url)| url?.to_str()).unwrap_or_default().into();
+        let process = Process::spawn(&mut command).unwrap();
+        Self { process, port, metrics_port, log, database_url }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -68,6 +81,11 @@ impl Server {
 
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
+    }
+
+    /// Waits until the log has `text`. A line can be written after the answer to its request.
+    pub async fn logs(&self, text: &str) {
+        until(&format!("the log has {text}"), async || self.log().contains(text)).await;
     }
 
     pub fn all_events(&self) -> Vec<Value> {
