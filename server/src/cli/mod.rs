@@ -20,8 +20,8 @@ pub enum Command {
     Demo(Box<DemoSettings>),
     /// Run in production
     Serve(Box<ServeSettings>),
-    /// Try the settings of `serve`, without serving, sending mail or migrating
-    Check(Box<ServeSettings>),
+    /// Try the settings of `serve`, without serving or migrating
+    Check(Box<check::Command>),
     /// Manage accounts
     #[command(subcommand)]
     User(user::Command),
@@ -52,7 +52,7 @@ impl Command {
                 Telemetry::during(&command.settings().telemetry, async |_| command.run().await)
                     .await
             }
-            Self::Check(settings) => check::run(&settings).await,
+            Self::Check(command) => check::run(&command).await,
             Self::User(command) => command.run().await,
         }
     }

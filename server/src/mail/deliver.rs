@@ -34,11 +34,11 @@ pub(super) async fn step(
 
     let letter = letters::compose(services, &mail).await?;
     let result = tokio::select! {
-        result = transport.send(&mail, &letter) => result,
+        result = transport.send(&mail.id, &mail.recipient, &letter) => result,
         never = keep_leased(&services.db, &mail) => match never {},
     };
     match result {
-        Ok(()) => settle(&services.db, &mail, State::Sent, "").await?,
+        Ok(_) => settle(&services.db, &mail, State::Sent, "").await?,
         Err(error) => {
             settle(&services.db, &mail, after_failure(&mail, &error, alerts), &error.reason).await?
         }

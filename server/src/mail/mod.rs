@@ -1,5 +1,5 @@
 //! The one gate for mail. The outbox and the transport are private to this module, so no mail
-//! leaves without having spent from the `email` limit.
+//! leaves without having spent from the `email` limit, except the test mail of `catraca check`.
 //!
 //! [`send`] asks the limit at once, for a user who is waiting for the answer. [`send_link`] and
 //! [`notify`] only write a row, and the worker asks: over the limit, those wait rather than vanish.

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow, bail};
 use lettre::{
     Address, Message,
     message::{
@@ -11,17 +11,18 @@ use lettre::{
         client::AsyncSmtpConnection,
         commands::{Data, Mail as MailFrom, Rcpt},
         extension::{Extension, MailBodyParameter, MailParameter},
+        response::Response,
     },
 };
 use tokio::time::timeout;
 use url::Url;
 
 use super::{
-    Mail,
     failure::{Blame, Failure, Step},
-    layout::Letter,
+    layout::{Block, Letter},
     relay::Relay,
 };
+use crate::{accounts::EmailAddress, db::Id};
 
 /// For the whole conversation. lettre's own timeout covers only the connecting.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -29,8 +30,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 /// The mail is delivered by then, and must not be sent again for a slow goodbye.
 const QUIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Anyone can make one, but only the worker can send with it. It has no pool: a connection whose
-/// send timed out would go back in, in an unknown state.
+/// Only the worker can send a user's mail with it. It has no pool: a connection whose send timed
+/// out would go back in, in an unknown state.
 pub struct Transport {
     relay: Relay,
     from: Mailbox,
@@ -54,24 +55,59 @@ impl Transport {
     }
 
     /// Goes as far as the login, and says how that went.
-    pub async fn check(&self) -> Result<String, String> {
+    pub async fn check(&self) -> anyhow::Result<String> {
         let connect =
             async { self.relay.connect().await.map_err(Failure::at(Step::BeforeTheRecipient)) };
-        let smtp = in_time(connect).await.map_err(|failure| failure.reason)?;
+        let smtp = in_time(connect).await.map_err(|Failure { reason, .. }| {
+            anyhow!("{reason}. Check its address, its login and its `tls` option.")
+        })?;
         let how = if smtp.is_encrypted() { "over TLS" } else { "in clear text" };
         quit(smtp).await;
         Ok(format!("the relay lets us in, {how}"))
     }
 
-    pub(super) async fn send(&self, mail: &Mail, letter: &Letter) -> Result<(), Failure> {
+    /// Sends the operator's test mail, which meets neither the outbox nor the limit, and says what
+    /// the relay answered.
+    pub async fn send_test(&self, to: &EmailAddress) -> anyhow::Result<String> {
+        let text = "`catraca check` sent this mail. It arrived, so the mail settings work.";
+        let letter = Letter {
+            subject: "A test from Catraca".into(),
+            blocks: vec![Block::Text(text.into())],
+        };
+        let from = &self.from.email;
+        let Failure { blame, reason } = match self.send(&Id::generate(), to, &letter).await {
+            Ok(answer) => {
+                return Ok(format!("the relay took a mail from {from} to {to}: {answer}"));
+            }
+            Err(failure) => failure,
+        };
+        let advice = match blame {
+            Blame::Nobody => "Try again later.",
+            Blame::Us => "Check MAIL_FROM, and that the relay lets this login send from it.",
+            Blame::ThisMail => "Try another address.",
+        };
+        bail!("a mail from {from} to {to} was not sent: {reason}. {advice}")
+    }
+
+    /// Returns the relay's answer to the message.
+    pub(super) async fn send(
+        &self,
+        id: &Id,
+        to: &EmailAddress,
+        letter: &Letter,
+    ) -> Result<String, Failure> {
         let message =
-            self.message(mail, letter).map_err(|error| Failure::new(Blame::ThisMail, error))?;
-        quit(in_time(self.converse(&message)).await?).await;
-        Ok(())
+            self.message(id, to, letter).map_err(|error| Failure::new(Blame::ThisMail, error))?;
+        let (smtp, answer) = in_time(self.converse(&message)).await?;
+        quit(smtp).await;
+        Ok(format!("{} {}", answer.code(), answer.first_line().unwrap_or_default()))
     }
 
     /// One step at a time, since whose fault a refusal is depends on the step.
-    async fn converse(&self, message: &Message) -> Result<AsyncSmtpConnection, Failure> {
+    async fn converse(
+        &self,
+        message: &Message,
+    ) -> Result<(AsyncSmtpConnection, Response), Failure> {
         let mut smtp = self.relay.connect().await.map_err(Failure::at(Step::BeforeTheRecipient))?;
         let (recipients, text) = (message.envelope().to(), message.formatted());
         let supports = |extension| smtp.server_info().supports_feature(extension);
@@ -97,18 +133,18 @@ impl Transport {
                 .map_err(Failure::at(Step::Recipient))?;
         }
         smtp.command(Data).await.map_err(Failure::at(Step::Message))?;
-        smtp.message(&text).await.map_err(Failure::at(Step::Message))?;
-        Ok(smtp)
+        let answer = smtp.message(&text).await.map_err(Failure::at(Step::Message))?;
+        Ok((smtp, answer))
     }
 
-    fn message(&self, mail: &Mail, letter: &Letter) -> anyhow::Result<Message> {
+    fn message(&self, id: &Id, to: &EmailAddress, letter: &Letter) -> anyhow::Result<Message> {
         let automatic = HeaderName::new_from_ascii_str("Auto-Submitted");
         Ok(Message::builder()
             .from(self.from.clone())
-            .to(Mailbox::new(None, mail.recipient.as_str().parse()?))
+            .to(Mailbox::new(None, to.as_str().parse()?))
             .subject(&letter.subject)
             // The same on every retry, so that a mailbox can drop a second copy.
-            .message_id(Some(format!("<{}@{}>", mail.id, self.from.email.domain())))
+            .message_id(Some(format!("<{id}@{}>", self.from.email.domain())))
             .raw_header(HeaderValue::new(automatic, "auto-generated".into()))
             .multipart(MultiPart::alternative_plain_html(letter.text(), letter.html()))?)
     }

@@ -18,7 +18,7 @@ async fn good_settings_pass_and_what_is_not_set_is_no_failure() {
     let output =
         world.run(&["check"], &[("DATABASE_URL", &empty.url), ("REDIS_URL", "")], "").await;
     let printed = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && printed.contains("will apply 3 migrations"), "{output:?}");
+    assert!(output.status.success() && printed.contains("will apply 4 migrations"), "{output:?}");
     // It would exist, had anything been migrated.
     empty.execute("CREATE TABLE users (id TEXT)").await;
 }
@@ -57,6 +57,35 @@ async fn each_broken_set_up_fails_with_its_setting_and_without_its_password() {
 
     world.db.execute("UPDATE _sqlx_migrations SET version = 9999 WHERE version = 1").await;
     assert!(world.check(&[]).await.contains("upgrade this binary"));
+}
+
+#[tokio::test]
+async fn a_test_mail_is_sent_once_and_the_relays_answer_is_printed() {
+    let world = World::new().await;
+    let smtp = format!("smtp://{}", world.smtp.address());
+    let check = async |smtp| {
+        let settings = [("SMTP_URL", smtp), ("PUBLIC_URL", "https://catraca.example.com")];
+        let output = world.run(&["check", "--mail-to", " Bruno@Example.com "], &settings, "").await;
+        (output.status.code(), String::from_utf8(output.stdout).unwrap())
+    };
+
+    let (status, printed) = check(&smtp).await;
+    assert!(status == Some(0) && printed.contains("250 kept"), "{printed}");
+    assert_eq!(world.smtp.mails().iter().map(|mail| &mail.to).collect::<Vec<_>>(), [BRUNO]);
+    assert_eq!(world.db.count("outbox").await, 0);
+
+    for (refusal, advice) in [
+        ("554 Message rejected: Email address is not verified", "no-reply@catraca.example.com"),
+        ("550 5.1.1 No such user", "another address"),
+        ("451 4.3.0 Busy", "again later"),
+    ] {
+        world.smtp.refuse_with(Some(refusal));
+        let (status, printed) = check(&smtp).await;
+        assert_eq!(status, Some(1));
+        assert!(printed.contains(&refusal[4..]) && printed.contains(advice), "{printed}");
+    }
+    let (status, printed) = check("").await;
+    assert!(status == Some(1) && printed.contains("FAIL  SMTP_URL"), "{printed}");
 }
 
 /// The notes about Redis, from a check that must pass.

@@ -2,14 +2,25 @@
 
 mod redis;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
+use clap::Args;
 
 use crate::{
+    accounts::EmailAddress,
     config::{ServeSettings, given},
     db,
     mail::Transport,
     telemetry,
 };
+
+#[derive(Args)]
+pub struct Command {
+    /// Also send one real mail to this address, and print the relay's answer
+    #[arg(long, value_name = "ADDRESS")]
+    mail_to: Option<EmailAddress>,
+    #[command(flatten)]
+    settings: ServeSettings,
+}
 
 enum Finding {
     Ok(String),
@@ -36,11 +47,11 @@ impl Report {
     }
 }
 
-pub async fn run(settings: &ServeSettings) -> Result<()> {
+pub async fn run(Command { mail_to, settings }: &Command) -> Result<()> {
     let mut report = Report::default();
     report.add("DATABASE_URL", database(&settings.database.database_url).await);
     redis::check(settings, &mut report).await;
-    report.add("SMTP_URL", smtp(settings).await);
+    report.add("SMTP_URL", smtp(settings, mail_to.as_ref()).await);
     report.add("AXIOM_URL", axiom(settings).await);
     report.add("TRUSTED_PROXIES", proxies(settings));
     report.add(
@@ -69,22 +80,21 @@ async fn database(url: &str) -> Result<Finding> {
     })
 }
 
-async fn smtp(settings: &ServeSettings) -> Result<Finding> {
+async fn smtp(settings: &ServeSettings, mail_to: Option<&EmailAddress>) -> Result<Finding> {
     let Some(url) = given(&settings.smtp_url) else {
+        ensure!(mail_to.is_none(), "not set, so --mail-to cannot send its mail");
         return Ok(Finding::Note("not set: mail stays in the outbox".into()));
     };
-    let transport = Transport::new(
-        url,
-        settings.mail_from.clone(),
-        &settings.public_url(settings.site.listen)?,
-    )?;
-    let found = transport
-        .check()
-        .await
-        .map_err(|why| anyhow!("{why}. Check its address, its login and its `tls` option."))?;
+    let public_url = settings.public_url(settings.site.listen)?;
+    let transport = Transport::new(url, settings.mail_from.clone(), &public_url)?;
+    let login = transport.check().await?;
+    let sending = match mail_to {
+        Some(address) => transport.send_test(address).await?,
+        None => "to see whether it takes our mail, add --mail-to ADDRESS".into(),
+    };
     Ok(match transport.warnings() {
-        [] => Finding::Ok(found),
-        warnings => Finding::Note(format!("{found}; {}", warnings.join("; "))),
+        [] => Finding::Ok(format!("{login}; {sending}")),
+        warnings => Finding::Note(format!("{login}; {sending}; {}", warnings.join("; "))),
     })
 }
 
