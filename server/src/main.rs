@@ -35,12 +35,16 @@ mod url_password;
 
 use std::process::ExitCode;
 
+use rustix::{fs::Mode, process::umask};
+
 /// A request makes many small allocations, and frees some on another thread.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> ExitCode {
+    // The files that this process creates, such as SQLite's, are for their owner alone.
+    umask(Mode::RWXG | Mode::RWXO);
     match cli::Command::from_arguments().run().await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -25,6 +25,7 @@ mod outage_modes;
 mod pages;
 mod released;
 mod set_ups;
+mod sqlite;
 mod straddling;
 mod support;
 mod support_commands;
