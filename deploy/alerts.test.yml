@@ -17,6 +17,7 @@ tests:
       - { series: 'catraca_events_total{instance="a",event="mail_stalled"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="a",event="mail_failed"}', values: 0x20 6x20 }
       - { series: 'catraca_events_total{instance="down",event="mail_failed"}', values: 0x20 6x20 }
+      - { series: 'catraca_log_lines_dropped_total{instance="a"}', values: 0x20 1+1x20 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 20m, exp_samples: [] }
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
@@ -31,3 +32,4 @@ tests:
           - { labels: '{alertname="CatracaProxyHeaderMissing",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaMailStalled",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaMailFailed"}', value: 1 }
+          - { labels: '{alertname="CatracaLogDropped",instance="a"}', value: 1 }

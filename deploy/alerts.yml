@@ -47,3 +47,8 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: More than ten mails have failed for good in an hour, on all instances together
+      - alert: CatracaLogDropped
+        expr: increase(catraca_log_lines_dropped_total[10m]) > 0
+        labels: { severity: ticket }
+        annotations:
+          summary: Log lines are being dropped. Whatever reads standard error is too slow, or has stopped

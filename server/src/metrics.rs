@@ -8,7 +8,7 @@ use limiter::{Health, Observer, Outcome, Policy, Source};
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
-        counter::Counter,
+        counter::{ConstCounter, Counter},
         family::Family,
         gauge::{ConstGauge, Gauge},
         histogram::{Histogram, exponential_buckets},
@@ -16,12 +16,13 @@ use prometheus_client::{
     registry::Registry,
 };
 use tokio::time::timeout;
+use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::{
     accounts::Hasher,
     mail::{self, State},
     services::Services,
-    telemetry::EventCounts,
+    telemetry::{EventCounts, Telemetry},
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -32,12 +33,18 @@ pub struct Metrics {
     decisions: Family<[(&'static str, String); 3], Counter>,
     store_calls: Histogram,
     events: EventCounts,
+    dropped_lines: ErrorCounter,
 }
 
 impl Metrics {
-    pub fn new(events: EventCounts) -> Self {
+    pub fn new(telemetry: &Telemetry) -> Self {
         let store_calls = Histogram::new(exponential_buckets(0.000_125, 2.0, 14));
-        Self { decisions: Family::default(), store_calls, events }
+        Self {
+            decisions: Family::default(),
+            store_calls,
+            events: telemetry.event_counts(),
+            dropped_lines: telemetry.dropped_lines(),
+        }
     }
 }
 
@@ -68,6 +75,7 @@ impl Metrics {
         let breaker_open = flag(services.limiter.health() == Health::Down);
         let degraded = flag(services.limiter.is_degraded());
         let database_down = flag(services.database_is_down.load(Relaxed));
+        let dropped_lines = ConstCounter::new(self.dropped_lines.dropped_lines() as u64);
         let outbox = Family::<[(&str, &str); 1], Gauge>::default();
         for state in [State::New, State::Waiting, State::Queued] {
             // With the database down the depth is unknown, and so left out.
@@ -91,6 +99,7 @@ impl Metrics {
         registry.register("degraded", "1 while a tenth of decisions fall back", degraded);
         registry.register("database_down", "1 while the database takes no writes", database_down);
         registry.register("outbox_depth", "Mails not yet sent", outbox);
+        registry.register("log_lines_dropped", "Lines that the log's reader missed", dropped_lines);
         registry.register("password_checks", "Passwords hashed to check them", checks.clone());
         registry.register("hashes_running", "Hashes on a core", lanes.running.clone());
         registry.register("hashes_waiting", "Hashes waiting for a core", lanes.waiting.clone());

@@ -61,7 +61,7 @@ impl Server {
             .map(|smtp| Transport::new(smtp, settings.mail_from.clone(), &url));
         let transport = transport.transpose()?;
 
-        let metrics = Metrics::new(telemetry.event_counts());
+        let metrics = Metrics::new(telemetry);
         let instance = format!("{}/{address}", gethostname::gethostname().to_string_lossy());
         let mut builder = settings.redis.apply(Limiter::builder().instance(&instance));
         if site.metrics_listen.is_some() {

@@ -2,11 +2,13 @@
 
 mod axiom;
 mod events;
+mod writer;
 
 use std::io::{IsTerminal, stderr};
 
 use anyhow::bail;
 use tracing::Level;
+use tracing_appender::non_blocking::ErrorCounter;
 use tracing_subscriber::{
     EnvFilter,
     filter::{FilterExt, Targets},
@@ -15,7 +17,7 @@ use tracing_subscriber::{
 };
 
 pub use self::events::{Event, EventCounts};
-use self::{axiom::Axiom, events::Tap};
+use self::{axiom::Axiom, events::Tap, writer::LogWriter};
 use crate::config::{LogFormat, TelemetrySettings, given};
 
 /// The target of the application's own events.
@@ -27,10 +29,11 @@ const LIMITER_EVENTS: &str = "limiter::event";
 pub struct Telemetry {
     tap: Tap,
     axiom: Option<Axiom>,
+    writer: LogWriter,
 }
 
 impl Telemetry {
-    /// Logs while `work` runs, and then gives Axiom a last chance at what is queued.
+    /// Logs while `work` runs, and then gives Axiom and the log a last chance at what is queued.
     pub async fn during(
         settings: &TelemetrySettings,
         work: impl AsyncFnOnce(&Self) -> anyhow::Result<()>,
@@ -40,6 +43,7 @@ impl Telemetry {
         if let Some(axiom) = telemetry.axiom {
             axiom.flush().await;
         }
+        telemetry.writer.finish().await;
         result
     }
 
@@ -55,7 +59,8 @@ impl Telemetry {
         let wanted = given(&std::env::var("RUST_LOG").ok())
             .and_then(|wanted| EnvFilter::try_new(wanted).ok());
         let wanted = wanted.unwrap_or_else(|| "info,sqlx=warn".into());
-        let log = fmt::layer().with_writer(stderr).with_ansi(stderr().is_terminal());
+        let writer = LogWriter::start();
+        let log = fmt::layer().with_writer(writer.queue.clone()).with_ansi(stderr().is_terminal());
         let log = match settings.log_format {
             LogFormat::Text => log.boxed(),
             LogFormat::Json => log.json().flatten_event(true).with_span_list(false).boxed(),
@@ -64,11 +69,15 @@ impl Telemetry {
             .with(log.with_filter(wanted.or(events.clone())))
             .with(tap.clone().with_filter(events))
             .try_init()?;
-        Ok(Self { tap, axiom })
+        Ok(Self { tap, axiom, writer })
     }
 
     pub fn event_counts(&self) -> EventCounts {
         self.tap.counts.clone()
+    }
+
+    pub fn dropped_lines(&self) -> ErrorCounter {
+        self.writer.queue.error_counter()
     }
 }
 

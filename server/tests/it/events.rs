@@ -27,6 +27,7 @@ async fn three_hundred_refusals_are_a_few_events_that_add_up() {
     join_all((0..301).map(|_| office.call_api())).await;
 
     until("Axiom has them all", async || total(&axiom.events("violation")) >= 300).await;
+    until("the log has them all", async || total(&server.events("violation")) >= 300).await;
     for violations in [server.events("violation"), axiom.events("violation")] {
         assert!(total(&violations) == 300 && violations.len() < 10, "{violations:?}");
         assert!(violations[0]["policy"] == "api" && violations[0]["subject"] == OFFICE);

@@ -19,6 +19,7 @@ mod input;
 mod known_browsers;
 mod links;
 mod load;
+mod log;
 mod mail;
 mod mail_order;
 mod outage_modes;

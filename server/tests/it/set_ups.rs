@@ -78,6 +78,7 @@ async fn a_request_has_one_id_in_its_answer_and_in_its_log_lines() {
     assert_ne!(id_of(&wary, "from-a-client").await, "from-a-client");
     assert!(!wary.log().contains("a request was answered"));
 
+    server.logs("from-the-proxy").await;
     let log = server.log();
     let line: Value =
         log.lines().find(|line| line.contains("from-the-proxy")).unwrap().parse().unwrap();
