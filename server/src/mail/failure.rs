@@ -46,12 +46,14 @@ impl Failure {
     }
 }
 
-// The numbers are the enhanced status codes of RFC 3463 and RFC 7505. These lists need not be
-// complete, since a mail is kept if its refusal has none of them.
-const BAD_ADDRESS: &[&str] =
-    &["5.1.1", "5.1.2", "5.1.3", "5.1.6", "5.1.10", "no such user", "unknown user", "user unknown"];
+// A refusal is matched against these enhanced status codes (RFC 3463 and RFC 7505) and phrases. The
+// lists need not be complete, since a mail is kept if its refusal has none of them.
+const BAD_ADDRESS_CODES: &[&str] = &["5.1.1", "5.1.2", "5.1.3", "5.1.6", "5.1.10"];
+const BAD_ADDRESS_PHRASES: &[&str] =
+    &["no such user", "unknown user", "user unknown", "unknown recipient", "invalid recipient"];
 const MAILBOX_DISABLED_OR_FULL: &[&str] = &["5.2.1", "5.2.2"];
-const BAD_CONTENT: &[&str] = &["5.2.3", "5.3.4", "5.6.1", "5.6.3", "5.6.5", "as spam", "virus"];
+const BAD_CONTENT_CODES: &[&str] = &["5.2.3", "5.3.4", "5.6.0", "5.6.1", "5.6.3", "5.6.5"];
+const BAD_CONTENT_PHRASES: &[&str] = &["as spam", "virus", "content rejected", "message too large"];
 
 /// Relays often wait until the recipient or the message to refuse the sender, and then use the same
 /// codes and words. A reply with one of these may be about us, whatever else it says.
@@ -66,12 +68,14 @@ fn blames_this_mail(step: Step, reply: &str) -> bool {
     let says =
         |phrases: &[&str]| phrases.iter().any(|phrase| reply.contains(&format!(" {phrase} ")));
 
+    let bad_address = says(BAD_ADDRESS_CODES) || says(BAD_ADDRESS_PHRASES);
+    let bad_content = says(BAD_CONTENT_CODES) || says(BAD_CONTENT_PHRASES);
     match step {
         _ if says(SENDER) => false,
         Step::BeforeTheRecipient => false,
-        Step::Recipient => says(BAD_ADDRESS) || says(MAILBOX_DISABLED_OR_FULL),
+        Step::Recipient => bad_address || says(MAILBOX_DISABLED_OR_FULL),
         // At this step, a mailbox that is full can be the sender's own.
-        Step::Message => says(BAD_ADDRESS) || says(BAD_CONTENT),
+        Step::Message => bad_address || bad_content,
     }
 }
 
@@ -89,6 +93,7 @@ mod tests {
             (Message, "5.1.1 a@example.com is no more"),
             (Message, "5.3.4 Message size exceeds fixed limit"),
             (Message, "5.7.1 Message rejected as spam"),
+            (Message, "5.7.1 message content rejected"),
         ] {
             assert!(blames_this_mail(step, reply), "{reply}");
         }
