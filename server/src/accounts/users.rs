@@ -33,14 +33,7 @@ pub async fn create(
         "INSERT INTO users (id, email, password_hash, created_at) VALUES ($1, $2, $3, $4)
          ON CONFLICT (email) DO NOTHING RETURNING id, email",
     );
-    Ok(insert
-        .bind(Id::generate())
-        .bind(email)
-        .bind(hash)
-        .bind(Time::now())
-        .fetch_all(db)
-        .await?
-        .pop())
+    insert.bind(Id::generate()).bind(email).bind(hash).bind(Time::now()).fetch_optional(db).await
 }
 
 pub async fn find(db: &Db, email: &EmailAddress) -> sqlx::Result<Option<User>> {

@@ -32,7 +32,9 @@ impl<'c> Executor<'c> for &'c mut Connection {
         'c: 'e,
         E: 'q + Execute<'q, Any>,
     {
-        before(self.deadline, self.pooled.fetch_optional(query)).boxed()
+        // sqlx would stop at the first row. A write with `RETURNING` commits only after its last, and
+        // a commit that failed would go unnoticed.
+        self.fetch_all(query).map_ok(|rows| rows.into_iter().next()).boxed()
     }
 
     fn prepare_with<'e>(

@@ -67,7 +67,7 @@ async fn lease(db: &Db, id: Id) -> sqlx::Result<Option<Mail>> {
         "UPDATE outbox SET leased_until = $3, attempts = attempts + 1
          WHERE id = $1 AND state = 'queued' AND due_at <= $2 AND leased_until <= $2 RETURNING *",
     );
-    Ok(lease.bind(id).bind(now).bind(now + LEASE).fetch_all(db).await?.pop())
+    lease.bind(id).bind(now).bind(now + LEASE).fetch_optional(db).await
 }
 
 /// A slow server keeps its mail for as long as this process lives, and no longer.

@@ -55,8 +55,7 @@ pub(super) async fn insert(
     db: impl Executor<'_, Database = Any>,
     draft: Draft<'_>,
 ) -> sqlx::Result<Mail> {
-    // Not `fetch_one`: SQLite commits only once the statement has been read to its end.
-    let mut rows = sqlx::query_as(
+    sqlx::query_as(
         "INSERT INTO outbox (id, kind, recipient, mailbox, subject, body, state, created_at, queued_at, due_at)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8, $8) RETURNING *",
     )
@@ -68,9 +67,8 @@ pub(super) async fn insert(
     .bind(draft.body)
     .bind(<&str>::from(draft.state))
     .bind(Time::now())
-    .fetch_all(db)
-    .await?;
-    rows.pop().ok_or(sqlx::Error::RowNotFound)
+    .fetch_one(db)
+    .await
 }
 
 /// A page of the mail to `recipient`, newest first, and the `before` of the next page.
