@@ -1,11 +1,13 @@
 //! Applies the migrations, which are embedded in the binary.
 
+use std::time::Duration;
+
 use anyhow::ensure;
 use sqlx::{
-    AnyConnection, Connection, Executor,
+    AnyConnection, Connection,
     migrate::{Migrate, MigrateError},
 };
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::{
     Db,
@@ -21,11 +23,13 @@ pub(super) async fn migrate(db: &Db) -> sqlx::Result<()> {
 async fn migrate_on(mut connection: AnyConnection) -> sqlx::Result<()> {
     let mut migrator = sqlx::migrate!("../migrations");
     if is_postgres(&connection) {
-        // sqlx would lock the session, which PgBouncer hands on to others with the lock still held.
+        // Instances take turns by a lock that ends with the transaction. sqlx's own lock lasts for the
+        // session, which PgBouncer would hand on to another client with the lock still held.
         let mut tx = connection.begin().await?;
-        // Another instance's migration may hold this lock for long.
-        tx.execute("SET LOCAL lock_timeout = 0").await?;
-        tx.execute("SELECT pg_advisory_xact_lock(hashtext('catraca migrations'))::text").await?;
+        let try_lock = "SELECT pg_try_advisory_xact_lock(hashtext('catraca migrations'))";
+        while !sqlx::query_scalar::<_, bool>(try_lock).fetch_one(&mut *tx).await? {
+            sleep(Duration::from_millis(100)).await;
+        }
         migrator.set_locking(false).run(&mut *tx).await?;
         tx.commit().await?;
     } else {
@@ -34,7 +38,7 @@ async fn migrate_on(mut connection: AnyConnection) -> sqlx::Result<()> {
     connection.close().await
 }
 
-/// How many `prepare` would apply. Fails if it would refuse the database. It changes nothing.
+/// How many migrations `migrate` would apply. Fails if the database has one that we do not know.
 pub async fn pending_migrations(db: &Db) -> anyhow::Result<usize> {
     let known = sqlx::migrate!("../migrations");
     let mut connection = db.separate_connection().await?;
