@@ -1,6 +1,7 @@
 //! The connection pool, the schema, and the column types that SQLite and PostgreSQL share.
 //!
-//! Every transaction here begins with a write, so SQLite never has to upgrade a read lock.
+//! The first statement of a transaction must be a write. SQLite may refuse to turn a transaction
+//! that has only read into one that writes.
 
 mod backend;
 mod deadline;
@@ -55,10 +56,16 @@ pub async fn open(url: &str) -> anyhow::Result<Db> {
 
     sqlx::any::install_default_drivers();
     let db = Db::connect(url).await;
-    // A database's name can have an `@` too, so a URL that works is not questioned.
+    // An extra `@` suggests a password that is not percent-encoded. But a database's name can have
+    // one too, so the URL is looked at only if it did not work.
     if db.is_err() && is_postgres {
         url_password::ensure_it_is_encoded("DATABASE_URL", url)?;
     }
+    // sqlx tries again while connections are refused, and then blames its pool.
+    ensure!(
+        !matches!(db, Err(sqlx::Error::PoolTimedOut)),
+        "cannot open DATABASE_URL: it took no connection in time. Check its address, and that it is running"
+    );
     let db = db.map_err(pooler::with_its_fix).context("cannot open DATABASE_URL")?;
     if is_postgres {
         pooler::ensure_prepared_statements_work(url).await?;

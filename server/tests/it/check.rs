@@ -34,6 +34,7 @@ async fn each_broken_set_up_fails_with_its_setting_and_without_its_password() {
     let (redis, closed) = (world.redis.address(), closed.address());
     for (setting, value, cause) in [
         ("DATABASE_URL", "sqlite:///no/such/folder/catraca.db".into(), "cannot open"),
+        ("DATABASE_URL", format!("postgres://app:hunter2@{closed}/catraca"), "address"),
         ("REDIS_URL", format!("redis://:hunter2@{closed}"), "address"),
         ("REDIS_URL", format!("redis://other:hunter2@{redis}"), "password"),
         ("REDIS_URL", format!("redis://app:hunter2@{redis}"), "INCR"),
