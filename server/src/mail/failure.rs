@@ -1,6 +1,6 @@
 //! Whose fault a refusal is, which decides whether the mail is kept.
 
-use lettre::transport::smtp::Error;
+use lettre::{Address, transport::smtp::Error};
 
 pub(super) struct Failure {
     pub blame: Blame,
@@ -9,9 +9,10 @@ pub(super) struct Failure {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Blame {
-    /// It may pass by itself. The mail is kept and tried again.
+    /// The fault may end by itself, as with a timeout or a "try later". The mail is kept.
     Nobody,
-    /// Our sender, login or quota, or else it is unclear. The mail is kept, and the operator is told.
+    /// Our sender, login or quota. A refusal for an unclear reason is also taken to be about us.
+    /// The mail is kept, and the operator is told.
     Us,
     /// Clearly this recipient or this message. The mail has failed for good.
     ThisMail,
@@ -31,9 +32,11 @@ impl Failure {
         Self { blame, reason }
     }
 
-    pub fn at(step: Step) -> impl Fn(Error) -> Self {
+    pub fn at(step: Step, sender: &Address) -> impl Fn(Error) -> Self {
         move |error| {
-            let blame = if error.is_permanent() && blames_this_mail(step, &error.to_string()) {
+            let blame = if error.is_permanent()
+                && blames_this_mail(step, &error.to_string(), sender.as_ref())
+            {
                 Blame::ThisMail
             } else if error.is_permanent() || error.is_client() {
                 // A client error means that the relay lacks something, such as STARTTLS.
@@ -49,29 +52,36 @@ impl Failure {
 // A refusal is matched against these enhanced status codes (RFC 3463 and RFC 7505) and phrases. The
 // lists need not be complete, since a mail is kept if its refusal has none of them.
 const BAD_ADDRESS_CODES: &[&str] = &["5.1.1", "5.1.2", "5.1.3", "5.1.6", "5.1.10"];
-const BAD_ADDRESS_PHRASES: &[&str] =
-    &["no such user", "unknown user", "user unknown", "unknown recipient", "invalid recipient"];
+const BAD_ADDRESS_PHRASES: &[&str] = &[
+    "no such user",
+    "unknown user",
+    "user unknown",
+    "unknown recipient",
+    "invalid recipient",
+    "unrouteable address",
+];
 const MAILBOX_DISABLED_OR_FULL: &[&str] = &["5.2.1", "5.2.2"];
 const BAD_CONTENT_CODES: &[&str] = &["5.2.3", "5.3.4", "5.6.0", "5.6.1", "5.6.3", "5.6.5"];
 const BAD_CONTENT_PHRASES: &[&str] = &["as spam", "virus", "content rejected", "message too large"];
 
-/// Relays often wait until the recipient or the message to refuse the sender, and then use the same
-/// codes and words. A reply with one of these may be about us, whatever else it says.
-const SENDER: &[&str] = &["sender", "from"];
-
 /// Whether a permanent refusal clearly blames the recipient or the content.
-fn blames_this_mail(step: Step, reply: &str) -> bool {
-    // Addresses are left out, since they may hold any word.
+fn blames_this_mail(step: Step, reply: &str, sender: &str) -> bool {
+    let reply = reply.to_lowercase().replace(&sender.to_lowercase(), " sender ");
+    // Other addresses are left out, since they may hold any word.
     let words = reply.split_whitespace().filter(|word| !word.contains('@'));
     let words = words.map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
-    let reply = format!(" {} ", Vec::from_iter(words).join(" ").to_lowercase());
+    let reply = format!(" {} ", Vec::from_iter(words).join(" "));
+
+    // Relays often wait until the recipient or the message to refuse the sender, and then use the same
+    // codes and phrases. Parts of words count here, since lettre joins a reply's lines with no space.
+    if reply.contains("sender") || reply.contains("from") {
+        return false;
+    }
     let says =
         |phrases: &[&str]| phrases.iter().any(|phrase| reply.contains(&format!(" {phrase} ")));
-
     let bad_address = says(BAD_ADDRESS_CODES) || says(BAD_ADDRESS_PHRASES);
     let bad_content = says(BAD_CONTENT_CODES) || says(BAD_CONTENT_PHRASES);
     match step {
-        _ if says(SENDER) => false,
         Step::BeforeTheRecipient => false,
         Step::Recipient => bad_address || says(MAILBOX_DISABLED_OR_FULL),
         // At this step, a mailbox that is full can be the sender's own.
@@ -82,6 +92,8 @@ fn blames_this_mail(step: Step, reply: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::{Step::*, *};
+
+    const SENDER: &str = "no-reply@example.com";
 
     #[test]
     fn a_refusal_that_clearly_blames_the_recipient_or_the_content_fails_the_mail() {
@@ -95,7 +107,7 @@ mod tests {
             (Message, "5.7.1 Message rejected as spam"),
             (Message, "5.7.1 message content rejected"),
         ] {
-            assert!(blames_this_mail(step, reply), "{reply}");
+            assert!(blames_this_mail(step, reply, SENDER), "{reply}");
         }
     }
 
@@ -107,7 +119,7 @@ mod tests {
             (Recipient, "5.7.1 <a@example.com>: Relay access denied"),
             (Recipient, "5.5.2 <box>: Helo command rejected: need fully-qualified hostname"),
             (Recipient, "5.1.0 <no-reply@example.com>: Sender address rejected: User unknown"),
-            (Recipient, "No such user here\nSender verify failed"),
+            (Recipient, "5.1.1 <No-Reply@example.com>: User unknown"),
             (Recipient, "5.7.1 Client host [5.1.1.9] is blocked"),
             (Message, "Message rejected: Email address is not verified: a@example.com"),
             (Message, "The from address does not match a verified Sender Identity"),
@@ -115,7 +127,7 @@ mod tests {
             (Message, "5.2.2 mailbox full; STOREDRV.Submission.Exception:QuotaExceededException"),
             (Message, "5.7.1 Mail from your network is rejected as spam"),
         ] {
-            assert!(!blames_this_mail(step, reply), "{reply}");
+            assert!(!blames_this_mail(step, reply, SENDER), "{reply}");
         }
     }
 }

@@ -8,6 +8,7 @@ use lettre::{
         header::{HeaderName, HeaderValue},
     },
     transport::smtp::{
+        Error,
         client::AsyncSmtpConnection,
         commands::{Data, Mail as MailFrom, Rcpt},
         extension::{Extension, MailBodyParameter, MailParameter},
@@ -27,11 +28,11 @@ use crate::{accounts::EmailAddress, db::Id};
 /// For the whole conversation. lettre's own timeout covers only the connecting.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The mail is delivered by then, and must not be sent again for a slow goodbye.
+/// `QUIT` comes after the relay has taken the mail, so a slow answer to it is no failure.
 const QUIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Only the worker can send a user's mail with it. It has no pool: a connection whose send timed
-/// out would go back in, in an unknown state.
+/// Sends mail through the relay. It opens a connection for each mail and has no pool, since a
+/// connection whose send timed out would go back into one in an unknown state.
 pub struct Transport {
     relay: Relay,
     from: Mailbox,
@@ -57,8 +58,8 @@ impl Transport {
     /// Goes as far as the login, and says how that went.
     pub async fn check(&self) -> anyhow::Result<String> {
         let connect =
-            async { self.relay.connect().await.map_err(Failure::at(Step::BeforeTheRecipient)) };
-        let smtp = in_time(connect).await.map_err(|Failure { reason, .. }| {
+            async { self.relay.connect().await.map_err(self.failure_at(Step::BeforeTheRecipient)) };
+        let smtp = with_timeout(connect).await.map_err(|Failure { reason, .. }| {
             anyhow!("{reason}. Check its address, its login and its `tls` option.")
         })?;
         let how = if smtp.is_encrypted() { "over TLS" } else { "in clear text" };
@@ -66,8 +67,7 @@ impl Transport {
         Ok(format!("the relay lets us in, {how}"))
     }
 
-    /// Sends the operator's test mail, which meets neither the outbox nor the limit, and says what
-    /// the relay answered.
+    /// Sends the operator's test mail, past the outbox and the limit, and says what the relay answered.
     pub async fn send_test(&self, to: &EmailAddress) -> anyhow::Result<String> {
         let text = "`catraca check` sent this mail. It arrived, so the mail settings work.";
         let letter = Letter {
@@ -98,7 +98,7 @@ impl Transport {
     ) -> Result<String, Failure> {
         let message =
             self.message(id, to, letter).map_err(|error| Failure::new(Blame::ThisMail, error))?;
-        let (smtp, answer) = in_time(self.converse(&message)).await?;
+        let (smtp, answer) = with_timeout(self.converse(&message)).await?;
         quit(smtp).await;
         Ok(format!("{} {}", answer.code(), answer.first_line().unwrap_or_default()))
     }
@@ -108,7 +108,8 @@ impl Transport {
         &self,
         message: &Message,
     ) -> Result<(AsyncSmtpConnection, Response), Failure> {
-        let mut smtp = self.relay.connect().await.map_err(Failure::at(Step::BeforeTheRecipient))?;
+        let mut smtp =
+            self.relay.connect().await.map_err(self.failure_at(Step::BeforeTheRecipient))?;
         let (recipients, text) = (message.envelope().to(), message.formatted());
         let supports = |extension| smtp.server_info().supports_feature(extension);
         let is_plain = |address: &Address| AsRef::<str>::as_ref(address).is_ascii();
@@ -126,15 +127,19 @@ impl Transport {
             parameters.push(MailParameter::Body(MailBodyParameter::EightBitMime));
         }
         let sender = MailFrom::new(Some(self.from.email.clone()), parameters);
-        smtp.command(sender).await.map_err(Failure::at(Step::BeforeTheRecipient))?;
+        smtp.command(sender).await.map_err(self.failure_at(Step::BeforeTheRecipient))?;
         for recipient in recipients {
             smtp.command(Rcpt::new(recipient.clone(), Vec::new()))
                 .await
-                .map_err(Failure::at(Step::Recipient))?;
+                .map_err(self.failure_at(Step::Recipient))?;
         }
-        smtp.command(Data).await.map_err(Failure::at(Step::Message))?;
-        let answer = smtp.message(&text).await.map_err(Failure::at(Step::Message))?;
+        smtp.command(Data).await.map_err(self.failure_at(Step::Message))?;
+        let answer = smtp.message(&text).await.map_err(self.failure_at(Step::Message))?;
         Ok((smtp, answer))
+    }
+
+    fn failure_at(&self, step: Step) -> impl Fn(Error) -> Failure {
+        Failure::at(step, &self.from.email)
     }
 
     fn message(&self, id: &Id, to: &EmailAddress, letter: &Letter) -> anyhow::Result<Message> {
@@ -150,7 +155,9 @@ impl Transport {
     }
 }
 
-async fn in_time<T>(conversation: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+async fn with_timeout<T>(
+    conversation: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
     let too_slow = |_| Err(Failure::new(Blame::Nobody, "the mail server is too slow"));
     timeout(TIMEOUT, conversation).await.unwrap_or_else(too_slow)
 }

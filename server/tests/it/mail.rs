@@ -103,13 +103,14 @@ async fn a_refusal_of_the_sender_keeps_the_mail_and_raises_an_alert() {
         let (world, server) = World::with_server(&[]).await;
         world.smtp.refuse_with(Some(refusal));
         server.stranger().ask_for("/reset", ANA).await;
-        assert!(server.event("mail_stalled").await["cause"].to_string().contains(&refusal[4..]));
+        assert!(server.event("mail_stalled").await["cause"].to_string().contains("verif"));
         world.smtp.refuse_with(None);
         world.mail("Reset your", 1).await;
     };
     tokio::join!(
         case("554 Message rejected: Email address is not verified"),
         case("550 The from address does not match a verified Sender Identity"),
+        case("550-No such user here\r\n550 Sender verify failed"),
     );
 }
 
