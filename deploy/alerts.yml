@@ -51,4 +51,4 @@ groups:
         expr: increase(catraca_log_lines_dropped_total[10m]) > 0
         labels: { severity: ticket }
         annotations:
-          summary: Log lines are being dropped. Whatever reads standard error is too slow, or has stopped
+          summary: Log lines are being dropped. Whatever reads standard error is too slow or has stopped, or its disk is full

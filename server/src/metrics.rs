@@ -16,13 +16,12 @@ use prometheus_client::{
     registry::Registry,
 };
 use tokio::time::timeout;
-use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::{
     accounts::Hasher,
     mail::{self, State},
     services::Services,
-    telemetry::{EventCounts, Telemetry},
+    telemetry::{DroppedLines, EventCounts, Telemetry},
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -33,7 +32,7 @@ pub struct Metrics {
     decisions: Family<[(&'static str, String); 3], Counter>,
     store_calls: Histogram,
     events: EventCounts,
-    dropped_lines: ErrorCounter,
+    dropped_lines: DroppedLines,
 }
 
 impl Metrics {
@@ -75,7 +74,7 @@ impl Metrics {
         let breaker_open = flag(services.limiter.health() == Health::Down);
         let degraded = flag(services.limiter.is_degraded());
         let database_down = flag(services.database_is_down.load(Relaxed));
-        let dropped_lines = ConstCounter::new(self.dropped_lines.dropped_lines() as u64);
+        let dropped_lines = ConstCounter::new(self.dropped_lines.total());
         let outbox = Family::<[(&str, &str); 1], Gauge>::default();
         for state in [State::New, State::Waiting, State::Queued] {
             // With the database down the depth is unknown, and so left out.
@@ -99,7 +98,7 @@ impl Metrics {
         registry.register("degraded", "1 while a tenth of decisions fall back", degraded);
         registry.register("database_down", "1 while the database takes no writes", database_down);
         registry.register("outbox_depth", "Mails not yet sent", outbox);
-        registry.register("log_lines_dropped", "Lines that the log's reader missed", dropped_lines);
+        registry.register("log_lines_dropped", "Log lines not written", dropped_lines);
         registry.register("password_checks", "Passwords hashed to check them", checks.clone());
         registry.register("hashes_running", "Hashes on a core", lanes.running.clone());
         registry.register("hashes_waiting", "Hashes waiting for a core", lanes.waiting.clone());

@@ -8,7 +8,6 @@ use std::io::{IsTerminal, stderr};
 
 use anyhow::bail;
 use tracing::Level;
-use tracing_appender::non_blocking::ErrorCounter;
 use tracing_subscriber::{
     EnvFilter,
     filter::{FilterExt, Targets},
@@ -16,8 +15,11 @@ use tracing_subscriber::{
     prelude::*,
 };
 
-pub use self::events::{Event, EventCounts};
 use self::{axiom::Axiom, events::Tap, writer::LogWriter};
+pub use self::{
+    events::{Event, EventCounts},
+    writer::DroppedLines,
+};
 use crate::config::{LogFormat, TelemetrySettings, given};
 
 /// The target of the application's own events.
@@ -76,8 +78,8 @@ impl Telemetry {
         self.tap.counts.clone()
     }
 
-    pub fn dropped_lines(&self) -> ErrorCounter {
-        self.writer.queue.error_counter()
+    pub fn dropped_lines(&self) -> DroppedLines {
+        self.writer.dropped_lines.clone()
     }
 }
 

@@ -6,8 +6,9 @@ use std::{
     time::Duration,
 };
 
+use prometheus_client::metrics::counter::Counter;
 use tokio::{sync::oneshot, time::timeout};
-use tracing_appender::non_blocking::{NonBlocking, NonBlockingBuilder, WorkerGuard};
+use tracing_appender::non_blocking::{ErrorCounter, NonBlocking, NonBlockingBuilder, WorkerGuard};
 
 /// While this many lines are waiting, new ones are dropped and counted.
 const MOST_LINES_WAITING: usize = 8192;
@@ -16,16 +17,33 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 pub(super) struct LogWriter {
     /// Takes lines without ever waiting.
     pub queue: NonBlocking,
+    pub dropped_lines: DroppedLines,
     guard: WorkerGuard,
     thread_ended: oneshot::Receiver<()>,
+}
+
+/// Counts the lines that never reached standard error.
+#[derive(Clone)]
+pub struct DroppedLines {
+    queue_was_full: ErrorCounter,
+    /// As when the reader has exited, or the log's disk is full.
+    write_failed: Counter,
+}
+
+impl DroppedLines {
+    pub fn total(&self) -> u64 {
+        self.queue_was_full.dropped_lines() as u64 + self.write_failed.get()
+    }
 }
 
 impl LogWriter {
     pub fn start() -> Self {
         let (_alive, thread_ended) = oneshot::channel();
         let builder = NonBlockingBuilder::default().buffered_lines_limit(MOST_LINES_WAITING);
-        let (queue, guard) = builder.finish(Stderr { _alive });
-        Self { queue, guard, thread_ended }
+        let write_failed = Counter::default();
+        let (queue, guard) = builder.finish(Stderr { failures: write_failed.clone(), _alive });
+        let dropped_lines = DroppedLines { queue_was_full: queue.error_counter(), write_failed };
+        Self { queue, dropped_lines, guard, thread_ended }
     }
 
     /// Waits until the lines in the queue are written, or for `FLUSH_TIMEOUT`.
@@ -37,14 +55,19 @@ impl LogWriter {
     }
 }
 
-/// Standard error. The writer's thread drops this as it ends, which wakes `thread_ended`.
+/// Standard error, as the writer's thread owns it.
 struct Stderr {
+    failures: Counter,
+    /// The thread drops this as it ends, which wakes `thread_ended`.
     _alive: oneshot::Sender<()>,
 }
 
 impl Write for Stderr {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        stderr().write(bytes)
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        if stderr().write_all(line).is_err() {
+            self.failures.inc();
+        }
+        Ok(line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

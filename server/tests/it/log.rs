@@ -3,7 +3,7 @@
 use std::io::{PipeReader, read_to_string};
 
 use futures_util::future::join_all;
-use tokio::net::TcpStream;
+use tokio::{net::TcpStream, task::spawn_blocking, time::timeout};
 
 use crate::support::*;
 
@@ -50,7 +50,17 @@ async fn lines_that_are_waiting_at_shutdown_are_all_written() {
     server.signal(chaos::Signal::TERM);
     until("it has stopped serving", async || TcpStream::connect(server.address()).await.is_err())
         .await;
-    let log = read_to_string(pipe).unwrap();
+    let reading = timeout(chaos::PATIENCE, spawn_blocking(|| read_to_string(pipe)));
+    let log = reading.await.unwrap().unwrap().unwrap();
     assert_eq!(log.matches("a request was answered").count(), 500);
     assert!(log.contains(r#""message":"stopped""#));
+}
+
+#[tokio::test]
+async fn lines_for_a_reader_that_has_gone_are_counted_as_dropped() {
+    let world = World::new().await;
+    let (server, pipe) = on_a_pipe(&world).await;
+    drop(pipe);
+    assert_eq!(server.stranger().get("/healthz").await.status, 200);
+    until("it is counted", async || server.metric("log_lines_dropped_total", &[]).await > 0).await;
 }
