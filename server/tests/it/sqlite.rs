@@ -28,13 +28,13 @@ async fn new_files_are_for_their_owner_alone() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn readiness_fails_while_the_file_cannot_grow() {
-    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
     let folder = TempDir::new().unwrap();
     let server = serve_in(folder.path(), "trap '' XFSZ").await;
     let limit_files_to = |current| {
         let server = Pid::from_raw(server.id() as i32);
-        prlimit(server, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+        prlimit(server, Resource::Fsize, Rlimit { current, ..getrlimit(Resource::Fsize) }).unwrap();
     };
     let client = server.stranger();
     client.get("/readyz").await.assert(200, "ready");
@@ -44,7 +44,7 @@ async fn readiness_fails_while_the_file_cannot_grow() {
     assert!(server.event("database_down").await["cause"].to_string().contains("disk"));
     client.get("/readyz").await.assert(503, "unavailable");
 
-    limit_files_to(None);
+    limit_files_to(getrlimit(Resource::Fsize).current);
     server.event("database_up").await;
     client.get("/readyz").await.assert(200, "ready");
     assert_eq!(client.ask_for("/signup", ANA).await.status, 200);

@@ -6,12 +6,12 @@ use chaos::{Link, Proxy};
 use futures_util::future::join_all;
 use serde_json::json;
 use sqlx::{AnyConnection, Connection, Executor};
-use tokio::task::JoinSet;
+use tokio::{task::JoinSet, time::timeout};
 
 use super::postgres::Postgres;
 use crate::support::*;
 
-/// They have no Redis, so only the database can tell them of a block.
+/// The instances have no Redis, so only the database can tell them of a block.
 async fn two_instances(world: &World, address: &Proxy) -> [Server; 2] {
     let url = world.db.url_at(address.address());
     let settings = [("DATABASE_URL", url.as_str()), ("REDIS_URL", ""), ("EMAIL_LIMIT", "9999/1h")];
@@ -106,7 +106,7 @@ async fn silent_connections_are_closed_and_their_row_locks_end() {
     holder.execute("BEGIN; SELECT 1 FROM users FOR UPDATE").await.unwrap();
     let mut callers = JoinSet::new();
     for script in servers.iter().flat_map(|server| vec![script.on(server); 12]) {
-        callers.spawn(async move { while script.send_note("Stuck").await.status == 503 {} });
+        callers.spawn(async move { while script.send_note("Stuck").await.status != 202 {} });
     }
     let waiting =
         "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
@@ -120,10 +120,7 @@ async fn silent_connections_are_closed_and_their_row_locks_end() {
 
     join_all(servers.iter().map(until_ana_can_sign_in)).await;
     println!("sign-in worked {:?} after the silence began", silenced.elapsed());
-    until("every note is accepted", async || {
-        callers.try_join_next().is_none() && callers.is_empty()
-    })
-    .await;
+    timeout(chaos::PATIENCE, callers.join_all()).await.expect("every note is accepted");
     until("every silent connection is closed", async || address.silent() == 0).await;
     for server in &servers {
         assert!(server.event("database_down").await["cause"].to_string().contains("no answer"));
@@ -152,6 +149,9 @@ async fn blocks_are_followed_after_a_promotion_that_lost_rows() {
 
     old.crash();
     new.promote().await;
+    let on_the_new = [("DATABASE_URL", &*world.db.url_at(new.address())), ("REDIS_URL", "")];
+    let recorded = world.limits("list", &on_the_new).await;
+    assert!(recorded.contains(replicated) && !recorded.contains(lost), "{recorded}");
     // The first of these takes the row numbers of the block that was lost.
     for ip in later {
         block(ip, &new).await;

@@ -110,8 +110,9 @@ impl Postgres {
 }
 
 impl Drop for Postgres {
-    /// A server that is only killed leaves its shared memory behind. This fails if it has ended already.
+    /// A server that is only killed would leave its shared memory behind.
     fn drop(&mut self) {
+        // The result is ignored, since the server may have ended already.
         let _ = self.command("pg_ctl stop --wait --mode=immediate").output();
     }
 }
