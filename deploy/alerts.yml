@@ -1,4 +1,4 @@
-# Prometheus rules for the alerts of docs/outages.md. The log's event of the same name has the cause.
+# Prometheus rules for the alerts of docs/outages.md. The event that a rule counts or names has the cause.
 groups:
   - name: catraca
     rules:

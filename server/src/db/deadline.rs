@@ -4,7 +4,7 @@ use std::{io, time::Duration};
 
 use tokio::time::{Instant, timeout_at};
 
-/// How long anything waits for its turn: for a free connection, for a locked row, or in a queue.
+/// The longest wait for a free connection or for a locked row, and the time that [`in_time`] gives.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// How long a statement, or a whole transaction, may keep its connection.
@@ -13,8 +13,8 @@ pub(super) const LONGEST_USE: Duration = Duration::from_secs(10);
 /// The same for a migration or a clean-up, which may go through a whole table.
 pub(super) const LONGEST_MAINTENANCE: Duration = Duration::from_secs(10 * 60);
 
-/// Gives `work` five seconds. A query has a deadline without this, so it is for work that also
-/// waits in a queue of ours, or that tries again.
+/// Gives `work` five seconds in all. Each query on the pool has a deadline already. This is for
+/// what that does not cover: a wait behind other callers, a loop of queries, or a separate connection.
 pub async fn in_time<T>(work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
     before(Instant::now() + LONGEST_WAIT, work).await
 }

@@ -21,15 +21,15 @@ use super::{
     deadline::{LONGEST_MAINTENANCE, LONGEST_USE, LONGEST_WAIT, before, in_time},
 };
 
-/// The probe has a tenth.
+/// With the one that `Probe` keeps for itself, an instance has ten.
 const MOST_CONNECTIONS: u32 = 9;
 
 /// Shorter than `LONGEST_WAIT`, which leaves the caller time to open a new connection.
 const LONGEST_TEST: Duration = Duration::from_secs(2);
 
-/// While the address leads to a read-only server, reads still work. A connection is kept this long
-/// even so, or each of those reads would open a new one.
-const KEEP_READ_ONLY_FOR: Duration = Duration::from_secs(1);
+/// A read-only connection is replaced only once it is this old. Otherwise every query would open a
+/// new one for as long as the address leads to a standby.
+const REPLACE_READ_ONLY_AFTER: Duration = Duration::from_secs(1);
 
 /// A query runs on `&Db` as it would on sqlx's pool.
 #[derive(Clone, Debug)]
@@ -94,7 +94,7 @@ async fn is_worth_keeping(
     metadata: PoolConnectionMetadata,
 ) -> sqlx::Result<bool> {
     let is_read_only = before(Instant::now() + LONGEST_TEST, is_read_only(connection)).await?;
-    Ok(!is_read_only || metadata.age < KEEP_READ_ONLY_FOR)
+    Ok(!is_read_only || metadata.age < REPLACE_READ_ONLY_AFTER)
 }
 
 /// A connection that the pool has lent. Every query on it fails once its deadline has passed.

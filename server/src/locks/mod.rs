@@ -1,7 +1,7 @@
 //! Keeps every lock, block and unlock in the database, so that the whole fleet knows of it whatever
 //! happens to Redis or to a process. Counting stays in Redis.
 //!
-//! Records can be taken in in any order and any number of times, so each instance simply adds its
+//! Records can be imported in any order and any number of times, so each instance simply adds its
 //! own and reads everyone's.
 
 pub mod rows;
@@ -21,7 +21,8 @@ use crate::db::{Db, in_time};
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
 
 /// How many of the rows that were read last are read again, to see that the table still has them.
-/// One would not do: a write that is tried again after a failover can land on its old number.
+/// The last row alone could match by accident and hide the loss of those before it, since a write
+/// that is repeated after a failover can get its old number again. Ten do not all match by accident.
 const ROWS_READ_AGAIN: usize = 10;
 
 /// Beyond this many failed writes, the oldest are given up. Their locks still hold here and in Redis.
@@ -47,7 +48,7 @@ impl LockLog {
     }
 
     /// Records what the limiter knows of the key's locks. `account` is the key of the account that
-    /// was being tried. If the write fails, it is tried again each second.
+    /// somebody was signing in to. If the write fails, it is repeated each second.
     pub async fn record(&self, policy: &Policy, key: &Key, account: Option<&Key>) {
         if let Some(record) = self.limiter.export(policy.name(), key) {
             self.write(Entry::new(record, account)).await;

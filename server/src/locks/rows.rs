@@ -69,7 +69,7 @@ pub async fn of_key(db: &Db, key: &Key) -> sqlx::Result<Vec<Row>> {
     rows.bind(key.id()).fetch_all(db).await
 }
 
-/// The locks under `policy` that a try on the account started.
+/// The locks under `policy` that a wrong password for this account started.
 pub async fn started_by(db: &Db, account: &Key, policy: &str) -> sqlx::Result<Vec<Row>> {
     let rows = sqlx::query_as(
         "SELECT number, record FROM locks WHERE account = $1 AND policy = $2 ORDER BY number",

@@ -28,7 +28,8 @@ pub async fn run(services: Services, transport: Option<Transport>, stop: Cancell
     alerts.report_failures(&services);
 }
 
-/// `step` is told how often it has found work so far, and says whether it has again.
+/// `step` returns whether it found a mail to handle. It is told how many it has handled so far,
+/// which `order` uses to give every kind of mail a turn.
 async fn repeat<F: Future<Output = sqlx::Result<bool>>>(
     stop: &CancellationToken,
     step: impl Fn(u64) -> F,

@@ -1,4 +1,4 @@
-//! Copies events out of the log, so that Axiom gets exactly what the log has.
+//! Copies each event as it is logged, for Axiom and the metrics.
 
 use std::sync::Arc;
 
@@ -14,13 +14,15 @@ use crate::db::{Id, Time};
 /// A reader that falls this far behind loses the oldest. Nobody ever waits for a reader.
 const CAPACITY: usize = 8192;
 
-/// The fields of the log line, with `_time`, `level` and an `id` that survives a retry.
+/// The fields of the log line, with `_time`, `level` and an `id`, which stays the same if the event
+/// is sent to Axiom again.
 pub type Event = Arc<Value>;
 
 /// How often each has happened, by name. An event that sums up several cases adds its `count`.
 pub type EventCounts = Family<[(&'static str, String); 1], Counter>;
 
-/// These are counted from zero, since Prometheus sees no increase in a series that has just appeared.
+/// These are exported as 0 before they first happen, since Prometheus sees no increase in a series
+/// that has just appeared.
 const ALERTS: [&str; 7] = [
     "database_down",
     "store_degraded",
