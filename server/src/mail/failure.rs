@@ -71,14 +71,13 @@ fn blames_this_mail(step: Step, reply: &str, sender: &str) -> bool {
     let words = reply.split_whitespace().filter(|word| !word.contains('@'));
     let words = words.map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
     let reply = format!(" {} ", Vec::from_iter(words).join(" "));
-
-    // Relays often wait until the recipient or the message to refuse the sender, and then use the same
-    // codes and phrases. Parts of words count here, since lettre joins a reply's lines with no space.
-    if reply.contains("sender") || reply.contains("from") {
-        return false;
-    }
     let says =
         |phrases: &[&str]| phrases.iter().any(|phrase| reply.contains(&format!(" {phrase} ")));
+    // Relays often wait until the recipient or the message to refuse the sender, and then use the same
+    // codes and phrases.
+    if says(&["sender", "from"]) {
+        return false;
+    }
     let bad_address = says(BAD_ADDRESS_CODES) || says(BAD_ADDRESS_PHRASES);
     let bad_content = says(BAD_CONTENT_CODES) || says(BAD_CONTENT_PHRASES);
     match step {
