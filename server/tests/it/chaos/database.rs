@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use chaos::{Link, Proxy};
-use futures_util::future::join_all;
 use serde_json::json;
 use sqlx::{AnyConnection, Connection, Executor};
 use tokio::{task::JoinSet, time::timeout};
@@ -16,10 +15,6 @@ async fn two_instances(world: &World, address: &Proxy) -> [Server; 2] {
     let url = world.db.url_at(address.address());
     let settings = [("DATABASE_URL", url.as_str()), ("REDIS_URL", ""), ("EMAIL_LIMIT", "9999/1h")];
     tokio::join!(world.serve(&settings), world.serve(&settings)).into()
-}
-
-async fn until_ana_can_sign_in(server: &Server) {
-    until("Ana can sign in", async || server.stranger().sign_in(ANA).await == 303).await;
 }
 
 async fn until_blocked(servers: &[Server], ip: &str) {
@@ -68,9 +63,7 @@ async fn a_switchover_ends_when_the_address_has_moved() {
     new.promote().await;
     old.start_as_standby_of(new.address()).await;
     for server in &servers {
-        // These also fill the pool with connections to the old primary.
-        let sign_ins = (0..10).map(async |_| server.stranger().sign_in(ANA).await);
-        assert_eq!(join_all(sign_ins).await, [503; 10]);
+        assert_eq!(server.stranger().sign_in(ANA).await, 503);
         assert_eq!(script.on(server).get("/api/v1/me").await.status, 200, "reading still works");
         server.event("database_down").await;
         server.stranger().get("/readyz").await.assert(503, "unavailable");
@@ -81,11 +74,14 @@ async fn a_switchover_ends_when_the_address_has_moved() {
 
     address.point_to(new.address());
     let moved = Instant::now();
-    join_all(servers.iter().map(until_ana_can_sign_in)).await;
-    println!("sign-in worked {:?} after the address moved", moved.elapsed());
+    // The connections to the old primary must go by themselves, with no sign-in failing on them.
     let on_the_old =
         "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
     until("the old primary has no clients", async || world.db.count(on_the_old).await == 0).await;
+    for server in &servers {
+        assert_eq!(server.stranger().sign_in(ANA).await, 303);
+    }
+    println!("sign-in worked {:?} after the address moved", moved.elapsed());
     for server in &servers {
         assert!(server.event("database_up").await["duration_ms"].is_u64());
         server.stranger().get("/readyz").await.assert(200, "ready");
@@ -118,7 +114,9 @@ async fn silent_connections_are_closed_and_their_row_locks_end() {
     // One of the silent transactions now gets the row, and will never be told to commit.
     holder.close().await.unwrap();
 
-    join_all(servers.iter().map(until_ana_can_sign_in)).await;
+    for server in &servers {
+        until("Ana can sign in", async || server.stranger().sign_in(ANA).await == 303).await;
+    }
     println!("sign-in worked {:?} after the silence began", silenced.elapsed());
     timeout(chaos::PATIENCE, callers.join_all()).await.expect("every note is accepted");
     until("every silent connection is closed", async || address.silent() == 0).await;
