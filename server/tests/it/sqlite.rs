@@ -37,7 +37,8 @@ async fn readiness_fails_while_the_file_cannot_grow() {
         prlimit(server, Resource::Fsize, Rlimit { current, ..getrlimit(Resource::Fsize) }).unwrap();
     };
     let client = server.stranger();
-    client.get("/readyz").await.assert(200, "ready");
+    // The limit also applies to the log's file. This write makes the WAL far larger than that.
+    assert_eq!(client.ask_for("/signup", BRUNO).await.status, 200);
 
     limit_files_to(Some(fs::metadata(folder.path().join("catraca.db-wal")).unwrap().len()));
     assert_eq!(client.ask_for("/signup", ANA).await.status, 503);
