@@ -10,7 +10,7 @@ use sqlx::AssertSqlSafe;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Actor, Secret, User};
-use crate::db::{Db, in_time};
+use crate::db::{Db, LONGEST_WAIT, within};
 
 const MOST_WAITING: usize = 1024;
 const MOST_IN_A_QUERY: usize = 128;
@@ -46,7 +46,7 @@ impl TokenOwners {
 
     pub async fn find(&self, token: &Secret) -> sqlx::Result<Option<Actor>> {
         let (reply, answer) = oneshot::channel();
-        let user = in_time(async {
+        let user = within(LONGEST_WAIT, async {
             // If the lookup is dropped unanswered, `answer` says so.
             let _ = self.0.send(Lookup { secret_hash: token.hash(), reply }).await;
             answer.await.unwrap_or(Err(sqlx::Error::WorkerCrashed))

@@ -11,7 +11,7 @@ use sqlx::{
     any::{AnyQueryResult, AnyRow, AnyStatement, AnyTypeInfo},
 };
 
-use super::{Connection, Db, deadline::before};
+use super::{Connection, Db, deadline::within};
 
 /// A row, or how many rows a statement changed.
 type Output = Either<AnyQueryResult, AnyRow>;
@@ -24,7 +24,7 @@ impl<'c> Executor<'c> for &'c mut Connection {
         'c: 'e,
         E: 'q + Execute<'q, Any>,
     {
-        as_stream(before(self.deadline, self.pooled.fetch_many(query).try_collect()))
+        as_stream(within(self.time_left(), self.pooled.fetch_many(query).try_collect()))
     }
 
     fn fetch_optional<'e, 'q: 'e, E>(self, query: E) -> BoxFuture<'e, Result<Option<AnyRow>>>
@@ -45,14 +45,14 @@ impl<'c> Executor<'c> for &'c mut Connection {
     where
         'c: 'e,
     {
-        before(self.deadline, self.pooled.prepare_with(sql, types)).boxed()
+        within(self.time_left(), self.pooled.prepare_with(sql, types)).boxed()
     }
 
     fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, Result<Describe<Any>>>
     where
         'c: 'e,
     {
-        before(self.deadline, self.pooled.describe(sql)).boxed()
+        within(self.time_left(), self.pooled.describe(sql)).boxed()
     }
 }
 

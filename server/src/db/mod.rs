@@ -19,7 +19,7 @@ use anyhow::{Context, ensure};
 
 pub use self::{
     backend::is_missing_table,
-    deadline::in_time,
+    deadline::{LONGEST_WAIT, within},
     id::{Id, page},
     pool::{Connection, Db, Transaction},
     probe::Probe,

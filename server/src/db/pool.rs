@@ -18,7 +18,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     backend::{configure, is_read_only},
-    deadline::{LONGEST_MAINTENANCE, LONGEST_USE, LONGEST_WAIT, before, in_time},
+    deadline::{LONGEST_MAINTENANCE, LONGEST_USE, LONGEST_WAIT, within},
 };
 
 /// With the one that `Probe` keeps for itself, an instance has ten.
@@ -31,7 +31,7 @@ const LONGEST_TEST: Duration = Duration::from_secs(2);
 /// new one for as long as the address leads to a standby.
 const REPLACE_READ_ONLY_AFTER: Duration = Duration::from_secs(1);
 
-/// A query runs on `&Db` as it would on sqlx's pool.
+/// The pool. A query runs on `&Db` as it would on sqlx's own pool, but with a deadline.
 #[derive(Clone, Debug)]
 pub struct Db {
     pool: AnyPool,
@@ -71,7 +71,7 @@ impl Db {
     /// Whether this is a PostgreSQL that refuses all writes. It changes nothing.
     pub async fn is_read_only(&self) -> sqlx::Result<bool> {
         let mut connection = self.acquire().await?;
-        before(connection.deadline, is_read_only(&mut connection.pooled)).await
+        within(connection.time_left(), is_read_only(&mut connection.pooled)).await
     }
 
     pub async fn close(&self) {
@@ -80,7 +80,7 @@ impl Db {
 
     /// Opens a connection that is no part of the pool. The caller must give each use a deadline.
     pub(super) async fn separate_connection(&self) -> sqlx::Result<AnyConnection> {
-        in_time(async {
+        within(LONGEST_WAIT, async {
             let mut connection = AnyConnection::connect_with(&self.pool.connect_options()).await?;
             configure(&mut connection).await?;
             Ok(connection)
@@ -93,7 +93,7 @@ async fn is_worth_keeping(
     connection: &mut AnyConnection,
     metadata: PoolConnectionMetadata,
 ) -> sqlx::Result<bool> {
-    let is_read_only = before(Instant::now() + LONGEST_TEST, is_read_only(connection)).await?;
+    let is_read_only = within(LONGEST_TEST, is_read_only(connection)).await?;
     Ok(!is_read_only || metadata.age < REPLACE_READ_ONLY_AFTER)
 }
 
@@ -101,8 +101,14 @@ async fn is_worth_keeping(
 #[derive(Debug)]
 pub struct Connection {
     pub(super) pooled: PoolConnection<Any>,
-    pub(super) deadline: Instant,
+    deadline: Instant,
     in_transaction: bool,
+}
+
+impl Connection {
+    pub(super) fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
 }
 
 impl Drop for Connection {
@@ -118,7 +124,7 @@ impl Drop for Connection {
     }
 }
 
-/// It is rolled back if it is dropped without a commit.
+/// A transaction on a lent connection. It is rolled back if it is dropped without a commit.
 pub struct Transaction(Connection);
 
 impl Transaction {

@@ -2,9 +2,9 @@
 
 use sqlx::AnyConnection;
 
-use super::{Db, Time, in_time};
+use super::{Db, LONGEST_WAIT, Time, within};
 
-/// It has a connection of its own, so a busy pool does not look like a database that is down.
+/// The probe has a connection of its own, so a busy pool does not look like a database that is down.
 pub struct Probe {
     db: Db,
     /// The connection of the last write, if that worked.
@@ -19,7 +19,7 @@ impl Probe {
     /// If the write is refused on the old connection, it is tried once more on a new one. So a
     /// connection that was merely closed, as by a pooler, is no failure.
     pub async fn write(&mut self) -> sqlx::Result<()> {
-        let connection = in_time(async {
+        let connection = within(LONGEST_WAIT, async {
             if let Some(old) = self.connection.take()
                 && let Ok(old) = write_on(old).await
             {

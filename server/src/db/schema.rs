@@ -7,17 +7,17 @@ use sqlx::{
     AnyConnection, Connection,
     migrate::{Migrate, MigrateError},
 };
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::{
     Db,
     backend::{is_missing_table, is_postgres},
-    deadline::{LONGEST_MAINTENANCE, before, in_time},
+    deadline::{LONGEST_MAINTENANCE, LONGEST_WAIT, within},
 };
 
 pub(super) async fn migrate(db: &Db) -> sqlx::Result<()> {
     let connection = db.separate_connection().await?;
-    before(Instant::now() + LONGEST_MAINTENANCE, migrate_on(connection)).await
+    within(LONGEST_MAINTENANCE, migrate_on(connection)).await
 }
 
 async fn migrate_on(mut connection: AnyConnection) -> sqlx::Result<()> {
@@ -48,7 +48,7 @@ pub async fn pending_migrations(db: &Db) -> anyhow::Result<usize> {
             applied => Ok(applied?),
         }
     };
-    let applied = in_time(list).await?;
+    let applied = within(LONGEST_WAIT, list).await?;
     for applied in &applied {
         let is_known = known
             .iter()

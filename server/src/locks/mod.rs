@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use self::rows::{Entry, PAGE, Row};
-use crate::db::{Db, in_time};
+use crate::db::{Db, LONGEST_WAIT, within};
 
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
 
@@ -89,7 +89,7 @@ impl LockLog {
             let _one_at_a_time = self.writing.lock().await;
             rows::insert(&self.db, &entry).await
         };
-        let Err(error) = in_time(insert).await else { return true };
+        let Err(error) = within(LONGEST_WAIT, insert).await else { return true };
         tracing::warn!(%error, policy = entry.record.policy(), "a lock is not recorded yet");
         let mut unwritten = self.unwritten.lock();
         if unwritten.len() == MOST_UNWRITTEN {

@@ -2,7 +2,7 @@
 
 use limiter::{Key, Limiter, LockRecord};
 
-use crate::db::{Db, Time, in_time};
+use crate::db::{Db, LONGEST_WAIT, Time, within};
 
 pub const PAGE: usize = 5000;
 
@@ -35,24 +35,30 @@ impl Row {
 /// A sequence would hand out numbers that commit in any order, and a follower that has read row 8
 /// would then miss row 7. Here 8 can only be picked once 7 is committed. No clock is involved, and
 /// no transaction stays open between two statements.
-pub async fn insert(db: &Db, Entry { record, account }: &Entry) -> sqlx::Result<()> {
-    let json = serde_json::to_string(record).map_err(|error| sqlx::Error::Encode(error.into()))?;
-    let key = record.key();
-    let insert = || {
-        let insert = sqlx::query(
-            "INSERT INTO locks (number, policy, key, account, record, expires_at)
-             VALUES ((SELECT COALESCE(MAX(number), 0) + 1 FROM locks), $1, $2, $3, $4, $5)
-             ON CONFLICT (number) DO NOTHING",
-        );
-        let insert = insert.bind(record.policy()).bind(key.id()).bind(account).bind(&json);
-        insert.bind(Time::from(record.expires_at())).execute(db)
-    };
-    in_time(async {
-        // If no row was added, another instance took the number first.
-        while insert().await?.rows_affected() == 0 {}
+pub async fn insert(db: &Db, entry: &Entry) -> sqlx::Result<()> {
+    let until_inserted = async {
+        while !try_insert(db, entry).await? {}
         Ok(())
-    })
-    .await
+    };
+    within(LONGEST_WAIT, until_inserted).await
+}
+
+/// Returns `false` if another instance took the next number first.
+async fn try_insert(db: &Db, Entry { record, account }: &Entry) -> sqlx::Result<bool> {
+    let json = serde_json::to_string(record).map_err(|error| sqlx::Error::Encode(error.into()))?;
+    let done = sqlx::query(
+        "INSERT INTO locks (number, policy, key, account, record, expires_at)
+         VALUES ((SELECT COALESCE(MAX(number), 0) + 1 FROM locks), $1, $2, $3, $4, $5)
+         ON CONFLICT (number) DO NOTHING",
+    )
+    .bind(record.policy())
+    .bind(record.key().id())
+    .bind(account)
+    .bind(json)
+    .bind(Time::from(record.expires_at()))
+    .execute(db)
+    .await?;
+    Ok(done.rows_affected() == 1)
 }
 
 pub async fn from_number(db: &Db, first: i64) -> sqlx::Result<Vec<Row>> {
