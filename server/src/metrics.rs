@@ -71,9 +71,9 @@ impl Metrics {
     }
 
     async fn text(&self, services: &Services) -> String {
-        let breaker_open = flag(services.limiter.health() == Health::Down);
-        let degraded = flag(services.limiter.is_degraded());
-        let database_down = flag(services.database_is_down.load(Relaxed));
+        let breaker_open = zero_or_one(services.limiter.health() == Health::Down);
+        let degraded = zero_or_one(services.limiter.is_degraded());
+        let database_down = zero_or_one(services.database_is_down.load(Relaxed));
         let dropped_lines = ConstCounter::new(self.dropped_lines.total());
         let outbox = Family::<[(&str, &str); 1], Gauge>::default();
         for state in [State::New, State::Waiting, State::Queued] {
@@ -109,6 +109,6 @@ impl Metrics {
     }
 }
 
-fn flag(is_set: bool) -> ConstGauge {
+fn zero_or_one(is_set: bool) -> ConstGauge {
     ConstGauge::new(is_set.into())
 }

@@ -61,7 +61,7 @@ pub async fn open(url: &str) -> anyhow::Result<Db> {
     if db.is_err() && is_postgres {
         url_password::ensure_it_is_encoded("DATABASE_URL", url)?;
     }
-    // sqlx tries again while connections are refused, and then blames its pool.
+    // sqlx tries again while connections are refused, and then reports a timeout of its pool.
     ensure!(
         !matches!(db, Err(sqlx::Error::PoolTimedOut)),
         "cannot open DATABASE_URL: it took no connection in time. Check its address, and that it is running"

@@ -8,7 +8,7 @@ use crate::{db::Probe, services::Services, telemetry::EVENTS};
 
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 
-/// It only reports. Requests go on trying the database, since reads may still work.
+/// This loop only reports. Requests go on trying the database, since reads may still work.
 pub async fn watch_database(services: &Services) {
     let instance = &services.site.instance;
     let mut probe = Probe::new(services.db.clone());

@@ -22,7 +22,7 @@ const FOLLOW_EVERY: Duration = Duration::from_secs(1);
 
 /// How many of the rows that were read last are read again, to see that the table still has them.
 /// The last row alone could match by accident and hide the loss of those before it, since a write
-/// that is repeated after a failover can get its old number again. Ten do not all match by accident.
+/// that is repeated after a failover can get its old number again. Ten are most unlikely all to match.
 const ROWS_READ_AGAIN: usize = 10;
 
 /// Beyond this many failed writes, the oldest are given up. Their locks still hold here and in Redis.

@@ -34,7 +34,7 @@ impl Alerts {
         loop {
             self.report_failures(services);
             let refusal = self.refused_us.lock().take();
-            // An error is left out here, since `database_down` reports it.
+            // A query that fails is ignored here. The event `database_down` reports a database fault.
             if Instant::now() >= quiet_until
                 && let Ok(true) = report_a_stall(services, refusal).await
             {

@@ -66,11 +66,7 @@ const BAD_CONTENT_PHRASES: &[&str] = &["as spam", "virus", "content rejected", "
 
 /// Whether a permanent refusal clearly blames the recipient or the content.
 fn blames_this_mail(step: Step, reply: &str, sender: &str) -> bool {
-    let reply = reply.to_lowercase().replace(&sender.to_lowercase(), " sender ");
-    // Other addresses are left out, since they may hold any word.
-    let words = reply.split_whitespace().filter(|word| !word.contains('@'));
-    let words = words.map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
-    let reply = format!(" {} ", Vec::from_iter(words).join(" "));
+    let reply = plain_words(reply, sender);
     let says =
         |phrases: &[&str]| phrases.iter().any(|phrase| reply.contains(&format!(" {phrase} ")));
     // Relays often wait until the recipient or the message to refuse the sender, and then use the same
@@ -86,6 +82,19 @@ fn blames_this_mail(step: Step, reply: &str, sender: &str) -> bool {
         // At this step, a mailbox that is full can be the sender's own.
         Step::Message => bad_address || bad_content,
     }
+}
+
+/// The reply's words in lower case, with a space on both sides of each, so that whole words can be
+/// searched for. Our own address becomes the word "sender". Other addresses are left out, since they
+/// may hold any word.
+fn plain_words(reply: &str, sender: &str) -> String {
+    let reply = reply.to_lowercase().replace(&sender.to_lowercase(), " sender ");
+    let words: Vec<_> = reply
+        .split_whitespace()
+        .filter(|word| !word.contains('@'))
+        .map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()))
+        .collect();
+    format!(" {} ", words.join(" "))
 }
 
 #[cfg(test)]

@@ -67,7 +67,8 @@ impl Transport {
         Ok(format!("the relay lets us in, {how}"))
     }
 
-    /// Sends the operator's test mail, past the outbox and the limit, and says what the relay answered.
+    /// Sends the operator's test mail and says what the relay answered. The mail is not stored in the
+    /// outbox, and does not count against the `email` limit.
     pub async fn send_test(&self, to: &EmailAddress) -> anyhow::Result<String> {
         let text = "`catraca check` sent this mail. It arrived, so the mail settings work.";
         let letter = Letter {
@@ -75,18 +76,19 @@ impl Transport {
             blocks: vec![Block::Text(text.into())],
         };
         let from = &self.from.email;
-        let Failure { blame, reason } = match self.send(&Id::generate(), to, &letter).await {
-            Ok(answer) => {
-                return Ok(format!("the relay took a mail from {from} to {to}: {answer}"));
+        match self.send(&Id::generate(), to, &letter).await {
+            Ok(answer) => Ok(format!("the relay took a mail from {from} to {to}: {answer}")),
+            Err(Failure { blame, reason }) => {
+                let advice = match blame {
+                    Blame::Nobody => "Try again later.",
+                    Blame::Us => {
+                        "Check MAIL_FROM, and that the relay lets this login send from it."
+                    }
+                    Blame::ThisMail => "Try another address.",
+                };
+                bail!("a mail from {from} to {to} was not sent: {reason}. {advice}")
             }
-            Err(failure) => failure,
-        };
-        let advice = match blame {
-            Blame::Nobody => "Try again later.",
-            Blame::Us => "Check MAIL_FROM, and that the relay lets this login send from it.",
-            Blame::ThisMail => "Try another address.",
-        };
-        bail!("a mail from {from} to {to} was not sent: {reason}. {advice}")
+        }
     }
 
     /// Returns the relay's answer to the message.
