@@ -74,7 +74,7 @@ async fn a_partial_failure_is_logged_and_not_sent_again() {
     let failures = json!([{ "error": "too many fields", "timestamp": "2026-01-01T00:00:00Z" }]);
     axiom.answer_once(Json(json!({ "ingested": 0, "failed": 1, "failures": failures })));
     let mut server = with_one_event(&world, &axiom).await;
-    until("it is logged", async || server.log().contains("too many fields")).await;
+    server.logs("too many fields").await;
     server.stop().await;
     assert_eq!(axiom.offered().len(), 1);
 }

@@ -6,11 +6,6 @@ use crate::support::*;
 
 const NO_REDIS: Settings<'_> = &[("REDIS_URL", "")];
 
-async fn follows(server: &Server, ip: &str, status: u16) {
-    let client = server.client(ip);
-    until("it follows", async || client.get("/login").await.status == status).await;
-}
-
 #[tokio::test]
 async fn without_redis_a_lock_and_its_step_reach_the_other_instance_and_outlive_a_restart() {
     let settings = [("REDIS_URL", ""), ("AUTH_LIMIT", "2/15m"), ("AUTH_LOCKOUT", "1s,1h")];
@@ -19,9 +14,9 @@ async fn without_redis_a_lock_and_its_step_reach_the_other_instance_and_outlive_
     assert_eq!(world.db.count("locks").await, 1, "it is recorded before the answer");
 
     let second = world.serve(&settings).await;
-    follows(&second, OFFICE, 200).await;
+    second.until_login_page_is(OFFICE, 200).await;
     second.client(OFFICE).guess(ANA, 2).await;
-    follows(&first, OFFICE, 429).await;
+    first.until_login_page_is(OFFICE, 429).await;
     tokio::join!(first.event("locked"), second.event("locked"));
     let events = [first.events("locked"), second.events("locked")].concat();
     assert_eq!(events.iter().map(|event| &event["step"]).collect::<Vec<_>>(), [1, 2]);
@@ -75,7 +70,7 @@ async fn neither_a_stale_instance_nor_an_old_snapshot_undoes_an_unlock() {
     let newcomer = world.serve(&[]).await;
     let office = newcomer.client(OFFICE);
     assert_eq!((office.sign_in(ANA).await, office.call_api().await.status), (303, 200));
-    follows(&stale, OFFICE, 200).await;
+    stale.until_login_page_is(OFFICE, 200).await;
     // Each key follows by itself, and this one's refusal may be remembered for a second.
     until("the API follows", async || stale.client(OFFICE).call_api().await.status == 200).await;
 }
@@ -104,7 +99,7 @@ async fn locks_that_start_at_once_on_two_instances_all_reach_a_third() {
     )
     .await;
     for ip in &addresses {
-        follows(&follower, ip, 429).await;
+        follower.until_login_page_is(ip, 429).await;
     }
 }
 
@@ -129,12 +124,12 @@ async fn a_restored_dump_is_followed_whichever_row_numbers_are_used_again() {
     let case = async |written_since: &[u8]| {
         let (world, server) = World::with_server(NO_REDIS).await;
         world.db.execute(&lock_rows(1, &[1, 2, 3])).await;
-        follows(&server, "192.0.2.3", 429).await;
+        server.until_login_page_is("192.0.2.3", 429).await;
         let restore =
             format!("DELETE FROM locks WHERE number > 1; {}", lock_rows(2, written_since));
         world.db.execute(&format!("BEGIN; {restore} COMMIT")).await;
         for host in [9, 1, 2, 3] {
-            follows(&server, &format!("192.0.2.{host}"), 429).await;
+            server.until_login_page_is(&format!("192.0.2.{host}"), 429).await;
         }
     };
     // In the last case, a write that is tried again puts the same lock into row 3 as before.

@@ -18,8 +18,8 @@ async fn two_instances(world: &World, address: &Proxy) -> [Server; 2] {
 }
 
 async fn until_blocked(servers: &[Server], ip: &str) {
-    for client in servers.iter().map(|server| server.client(ip)) {
-        until("the block holds", async || client.get("/login").await.status == 429).await;
+    for server in servers {
+        server.until_login_page_is(ip, 429).await;
     }
 }
 
@@ -130,9 +130,12 @@ async fn silent_connections_are_closed_and_their_row_locks_end() {
 async fn blocks_are_followed_after_a_promotion_that_lost_rows() {
     let mut old = Postgres::primary().await;
     let world = World::on(Database::on_postgres(old.address()).await).await;
-    let block = async |ip: &str, database: &Postgres| {
+    let limits = async |arguments: &str, database: &Postgres| {
         let settings = [("DATABASE_URL", &*world.db.url_at(database.address())), ("REDIS_URL", "")];
-        world.limits(&format!("block --for 1h --ip {ip}"), &settings).await;
+        world.limits(arguments, &settings).await
+    };
+    let block = async |ip: &str, database: &Postgres| {
+        limits(&format!("block --for 1h --ip {ip}"), database).await;
     };
     let address = Proxy::start(old.address()).await.unwrap();
     let replication = Proxy::start(old.address()).await.unwrap();
@@ -147,8 +150,7 @@ async fn blocks_are_followed_after_a_promotion_that_lost_rows() {
 
     old.crash();
     new.promote().await;
-    let on_the_new = [("DATABASE_URL", &*world.db.url_at(new.address())), ("REDIS_URL", "")];
-    let recorded = world.limits("list", &on_the_new).await;
+    let recorded = limits("list", &new).await;
     assert!(recorded.contains(replicated) && !recorded.contains(lost), "{recorded}");
     // The first of these takes the row numbers of the block that was lost.
     for ip in later {

@@ -79,6 +79,13 @@ impl Server {
         self.client(&fresh_ip())
     }
 
+    /// Waits until the sign-in page has this status for `ip`: 429 while it is locked, and else 200.
+    pub async fn until_login_page_is(&self, ip: &str, status: u16) {
+        let client = self.client(ip);
+        let what = format!("the sign-in page is {status} for {ip}");
+        until(&what, async || client.get("/login").await.status == status).await;
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }
