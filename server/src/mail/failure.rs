@@ -123,7 +123,10 @@ mod tests {
     fn any_other_refusal_keeps_the_mail() {
         for (step, reply) in [
             (BeforeTheRecipient, "5.1.1 no such user"),
+            (BeforeTheRecipient, "no"),
             (Recipient, "no"),
+            (Recipient, "relaying not permitted"),
+            (Recipient, "5.7.0 Must issue a STARTTLS command first"),
             (Recipient, "5.7.1 <a@example.com>: Relay access denied"),
             (Recipient, "5.5.2 <box>: Helo command rejected: need fully-qualified hostname"),
             (Recipient, "5.1.0 <no-reply@example.com>: Sender address rejected: User unknown"),

@@ -99,11 +99,12 @@ async fn a_permanent_refusal_shows_as_failed_with_its_reason() {
 
 #[tokio::test]
 async fn a_refusal_of_the_sender_keeps_the_mail_and_raises_an_alert() {
-    let case = async |refusal| {
+    let case = async |refusal: &'static str| {
         let (world, server) = World::with_server(&[]).await;
         world.smtp.refuse_with(Some(refusal));
         server.stranger().ask_for("/reset", ANA).await;
-        assert!(server.event("mail_stalled").await["cause"].to_string().contains("verif"));
+        let cause = server.event("mail_stalled").await["cause"].to_string();
+        assert!(refusal.lines().all(|line| cause.contains(&line["550 ".len()..])), "{cause}");
         world.smtp.refuse_with(None);
         world.mail("Reset your", 1).await;
     };

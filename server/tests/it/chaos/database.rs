@@ -50,6 +50,33 @@ async fn with_the_database_down_requests_get_a_clear_503_and_spend_no_try() {
     world.mail("back too", 1).await;
 }
 
+/// Lookups share queries, so one that hangs must not keep its place.
+#[tokio::test]
+async fn tokens_work_again_after_their_lookups_have_hung() {
+    let world = World::new().await;
+    let proxy = Proxy::start(Database::postgres_address()).await.unwrap();
+    let server = world.serve(&[("DATABASE_URL", &world.db.url_at(proxy.address()))]).await;
+    let script = server.stranger().authorised(ANA).await;
+
+    // Their answers are lost while as many queries as can run are waiting for a lock.
+    let mut holder = AnyConnection::connect(&world.db.url).await.unwrap();
+    holder.execute("BEGIN; LOCK TABLE api_tokens").await.unwrap();
+    let mut calls = JoinSet::new();
+    for waiting in 1..=2 {
+        let script = script.on(&server);
+        calls.spawn(async move { script.get("/api/v1/me").await });
+        let locks = "pg_locks WHERE relation = 'api_tokens'::regclass AND NOT granted";
+        until("it waits", async || world.db.count(locks).await >= waiting).await;
+    }
+    proxy.set(Link::Swallow);
+    holder.close().await.unwrap();
+    for reply in calls.join_all().await {
+        reply.assert(503, "database is unavailable");
+    }
+    proxy.set(Link::Open);
+    until("the token works", async || script.get("/api/v1/me").await.status == 200).await;
+}
+
 #[tokio::test]
 async fn a_switchover_ends_when_the_address_has_moved() {
     let mut old = Postgres::primary().await;
