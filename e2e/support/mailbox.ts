@@ -27,6 +27,10 @@ export class Mailbox {
 
   /** Returns its URL. */
   async open(): Promise<string> {
+    // A test ends by killing its servers, and one that is sending a mail then resets its connection.
+    this.server.on("error", (error: NodeJS.ErrnoException) => {
+      if (error.code !== "ECONNRESET" && error.code !== "EPIPE") throw error;
+    });
     const listener = this.server.listen(0, "127.0.0.1");
     await once(listener, "listening");
     return `smtp://127.0.0.1:${(listener.address() as AddressInfo).port}`;
@@ -34,6 +38,10 @@ export class Mailbox {
 
   close(): Promise<void> {
     return new Promise((closed) => this.server.close(closed));
+  }
+
+  get connections(): number {
+    return this.server.connections.size;
   }
 
   clear(): void {
