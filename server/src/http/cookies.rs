@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-use axum::http::{HeaderMap, header::SET_COOKIE};
+use axum::http::{
+    HeaderMap,
+    header::{COOKIE, SET_COOKIE},
+};
 use axum_extra::extract::CookieJar;
 use cookie::{Cookie, SameSite};
 
@@ -97,8 +100,13 @@ pub fn sign_out(site: &Site) -> CookieJar {
     CookieJar::new().add(cookie(site, SESSION, String::new(), Duration::ZERO))
 }
 
+/// `CookieJar::from_headers` would skip the whole header if another application's cookie in it had a
+/// byte beyond ASCII.
 fn read(site: &Site, headers: &HeaderMap, plain_name: &str) -> Option<String> {
-    Some(CookieJar::from_headers(headers).get(&name(site, plain_name))?.value().into())
+    let name = name(site, plain_name);
+    let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    let cookies = lines.flat_map(Cookie::split_parse_encoded).flatten();
+    Some(cookies.filter(|cookie| cookie.name() == name).last()?.value().into())
 }
 
 /// With the prefix, browsers let no other host of the domain set the cookie.
