@@ -1,5 +1,6 @@
 use std::{fmt, str::FromStr};
 
+use icu_properties::{CodePointSetData, props::DefaultIgnorableCodePoint};
 use limiter::Key;
 use unicode_normalization::UnicodeNormalization;
 
@@ -7,7 +8,8 @@ use crate::error::Invalid;
 
 const MOST_BYTES: usize = 254;
 
-/// An address as accounts know it: trimmed, in lower case, with its domain in punycode.
+/// An address as accounts know it: trimmed, in lower case, with its domain in punycode, and without
+/// the invisible characters that pasting can bring along.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, sqlx::Type)]
 #[sqlx(transparent)]
 pub struct EmailAddress(String);
@@ -16,13 +18,19 @@ impl FromStr for EmailAddress {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let invalid = |message| Invalid::new("email", message);
-        let too_long = || invalid("The email is over 254 bytes.");
-        let malformed = || invalid("Enter an email address, such as name@example.com.");
-        let text = text.trim();
-        if text.len() > MOST_BYTES {
+        if text.trim().len() > MOST_BYTES {
             return Err(too_long());
         }
+        let invisible = CodePointSetData::new::<DefaultIgnorableCodePoint>();
+        Self::keeping_invisible(&text.replace(|c| invisible.contains(c), ""))
+    }
+}
+
+impl EmailAddress {
+    fn keeping_invisible(text: &str) -> Result<Self, Invalid> {
+        let invalid = |message| Invalid::new("email", message);
+        let malformed = || invalid("Enter an email address, such as name@example.com.");
+        let text = text.trim();
         if text.contains(char::is_control) {
             return Err(invalid("The email cannot hold a NUL or another control character."));
         }
@@ -37,9 +45,7 @@ impl FromStr for EmailAddress {
             address => Ok(Self(address)),
         }
     }
-}
 
-impl EmailAddress {
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -75,9 +81,32 @@ impl EmailAddress {
     }
 }
 
+fn too_long() -> Invalid {
+    Invalid::new("email", "The email is over 254 bytes.")
+}
+
 impl fmt::Display for EmailAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
+    }
+}
+
+/// An address that someone typed or pasted to name an account. Older releases kept invisible
+/// characters, so an account can have them in its name. `users::resolve` picks the spelling.
+#[derive(Clone)]
+pub struct TypedEmail {
+    pub clean: EmailAddress,
+    /// The spelling with its invisible characters, if it has any.
+    pub(super) with_invisible: Option<EmailAddress>,
+}
+
+impl FromStr for TypedEmail {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let clean = text.parse()?;
+        let with_invisible = EmailAddress::keeping_invisible(text).ok();
+        Ok(Self { with_invisible: with_invisible.filter(|email| *email != clean), clean })
     }
 }
 

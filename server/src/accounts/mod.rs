@@ -18,7 +18,7 @@ use limiter::http::ClientIp;
 pub use self::{
     actor::Actor,
     browsers::BrowserCookie,
-    email::EmailAddress,
+    email::{EmailAddress, TypedEmail},
     hasher::Hasher,
     password::{NewPassword, Password},
     secret::Secret,

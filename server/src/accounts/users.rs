@@ -1,6 +1,6 @@
 use limiter::Key;
 
-use super::{EmailAddress, hasher::PasswordHash};
+use super::{EmailAddress, TypedEmail, hasher::PasswordHash};
 use crate::db::{Connection, Db, Id, Time};
 
 #[derive(Clone, Debug, sqlx::FromRow)]
@@ -34,6 +34,14 @@ pub async fn create(
          ON CONFLICT (email) DO NOTHING RETURNING id, email",
     );
     insert.bind(Id::generate()).bind(email).bind(hash).bind(Time::now()).fetch_optional(db).await
+}
+
+/// The address without invisible characters, unless an account has those very ones in its name.
+pub async fn resolve(db: &Db, typed: &TypedEmail) -> sqlx::Result<EmailAddress> {
+    match &typed.with_invisible {
+        Some(email) if find(db, email).await?.is_some() => Ok(email.clone()),
+        _ => Ok(typed.clean.clone()),
+    }
 }
 
 pub async fn find(db: &Db, email: &EmailAddress) -> sqlx::Result<Option<User>> {

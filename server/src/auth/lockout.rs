@@ -1,7 +1,7 @@
 use limiter::Lock;
 
 use crate::{
-    accounts::{EmailAddress, Visitor, browsers},
+    accounts::{TypedEmail, Visitor, browsers, users},
     error::Fault,
     services::Services,
 };
@@ -44,8 +44,12 @@ pub async fn lock_for_all(
 pub async fn lock_for_one(
     services: &Services,
     visitor: &Visitor,
-    email: Option<&EmailAddress>,
+    email: Option<&TypedEmail>,
 ) -> Result<Option<Lockout>, Fault> {
+    let email = match email {
+        Some(typed) => Some(&users::resolve(&services.db, typed).await?),
+        None => None,
+    };
     let (limits, known) =
         (&services.limits, browsers::recognise(&services.db, &visitor.known_as).await?);
     let browser = known.iter().find(|browser| email.is_none_or(|email| browser.email == *email));

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     accounts::{
-        BrowserCookie, EmailAddress, NewPassword, Visitor, activity, browsers,
+        BrowserCookie, EmailAddress, NewPassword, TypedEmail, Visitor, activity, browsers,
         hasher::Asker,
         links::{Proof, Purpose},
         tokens, users,
@@ -40,14 +40,15 @@ pub async fn ask_for_link(
     services: &Services,
     visitor: &Visitor,
     purpose: Purpose,
-    email: &EmailAddress,
+    email: &TypedEmail,
 ) -> Result<(), RecoveryError> {
     spend(services, visitor).await?;
     // Only after `recovery`, so that one address cannot close sign-up for all.
     if let (Purpose::Signup, Some(signup)) = (purpose, &services.limits.signup) {
         signup.claim(&Key::new("everyone")).spend().await?;
     }
-    Ok(mail::send_link(&services.db, purpose, email).await?)
+    let email = users::resolve(&services.db, email).await?;
+    Ok(mail::send_link(&services.db, purpose, &email).await?)
 }
 
 /// Finishes a sign-up or a reset.

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     accounts::{
-        Actor, BrowserCookie, EmailAddress, NewPassword, Password, Secret, User, Visitor, activity,
+        Actor, BrowserCookie, NewPassword, Password, Secret, TypedEmail, User, Visitor, activity,
         browsers::{self, KnownBrowser},
         hasher::{Asker, PasswordHash},
         links, sessions, users,
@@ -25,9 +25,10 @@ pub struct SignedIn {
 pub async fn sign_in(
     services: &Services,
     visitor: &Visitor,
-    email: &EmailAddress,
+    email: &TypedEmail,
     password: Password,
 ) -> Result<SignedIn, Refusal> {
+    let email = &users::resolve(&services.db, email).await?;
     let verified = check_password(services, visitor, email, password).await?;
     let (user, known) = (&verified.credentials.user, &verified.known);
     let mut tx = if_unchanged(services.db.begin().await?, &verified).await?;

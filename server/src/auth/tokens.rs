@@ -3,8 +3,9 @@
 use super::{Refusal, check::check_password, sign_in::if_unchanged};
 use crate::{
     accounts::{
-        Actor, EmailAddress, Password, Secret, Visitor,
+        Actor, Password, Secret, TypedEmail, Visitor,
         tokens::{self, TokenName},
+        users,
     },
     error::NotDone,
     mail::{self, Notice},
@@ -14,9 +15,10 @@ use crate::{
 pub async fn token_for_password(
     services: &Services,
     visitor: &Visitor,
-    email: &EmailAddress,
+    email: &TypedEmail,
     password: Password,
 ) -> Result<Secret, Refusal> {
+    let email = &users::resolve(&services.db, email).await?;
     let verified = check_password(services, visitor, email, password).await?;
     let mut tx = if_unchanged(services.db.begin().await?, &verified).await?;
     let token =

@@ -4,7 +4,7 @@ use anyhow::Context;
 use clap::Subcommand;
 
 use crate::{
-    accounts::{EmailAddress, Hasher, users},
+    accounts::{Hasher, TypedEmail, users},
     config::DatabaseSettings,
     db,
 };
@@ -13,7 +13,7 @@ use crate::{
 pub enum Command {
     /// Create a ready account. The password comes from a prompt, or from standard input
     Add {
-        email: EmailAddress,
+        email: TypedEmail,
         #[command(flatten)]
         database: DatabaseSettings,
     },
@@ -23,9 +23,10 @@ impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         let Self::Add { email, database } = self;
         let password = read_password().context("cannot read the password")?;
-        let hash = Hasher::default().judge_and_hash(&password, &email).await?;
+        let hash = Hasher::default().judge_and_hash(&password, &email.clean).await?;
 
         let db = db::prepare(&database.database_url).await?;
+        let email = users::resolve(&db, &email).await?;
         let user = users::create(&mut db.acquire().await?, &email, &hash).await?;
         db.close().await;
         println!(

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
+use email_encoding::headers::{rfc2047, writer::EmailWriter};
 use lettre::{
     Address, Message,
     message::{
@@ -149,12 +150,24 @@ impl Transport {
         Ok(Message::builder()
             .from(self.from.clone())
             .to(Mailbox::new(None, to.as_str().parse()?))
-            .subject(&letter.subject)
+            .raw_header(subject_header(&letter.subject)?)
             // The same on every retry, so that a mailbox can drop a second copy.
             .message_id(Some(format!("<{id}@{}>", self.from.email.domain())))
             .raw_header(HeaderValue::new(automatic, "auto-generated".into()))
             .multipart(MultiPart::alternative_plain_html(letter.text(), letter.html()))?)
     }
+}
+
+/// Encodes the subject as a whole, unless it is plain. lettre encodes word by word, which loses some
+/// spaces, and leaves a typed `=?utf-8?b?SGk=?=` for the mail program to decode.
+fn subject_header(subject: &str) -> anyhow::Result<HeaderValue> {
+    let name = HeaderName::new_from_ascii_str("Subject");
+    if subject.is_ascii() && !subject.contains("=?") && !subject.contains("  ") {
+        return Ok(HeaderValue::new(name, subject.into()));
+    }
+    let mut encoded = String::new();
+    rfc2047::encode(subject, &mut EmailWriter::new(&mut encoded, "Subject: ".len(), 0, false))?;
+    Ok(HeaderValue::dangerous_new_pre_encoded(name, subject.into(), encoded))
 }
 
 async fn with_timeout<T>(

@@ -119,3 +119,57 @@ async fn markup_stays_text_in_pages_and_in_mail() {
         );
     }
 }
+
+#[tokio::test]
+async fn another_applications_cookie_hides_none_of_ours() {
+    let (_world, server) = World::with_server(&[]).await;
+    let session = server.client(HOME).signed_in(ANA).await.cookie("catraca_session").unwrap();
+    for other in ["city=Belém".as_bytes(), b"city=Bel\xe9m", b"city=%e9", b"no-value"] {
+        let header = [other, b"; catraca_session=", session.as_bytes()].concat();
+        let request = server.stranger().request(Method::GET, "/account").header("cookie", header);
+        Reply::to(request).await.assert(200, ANA);
+    }
+}
+
+#[tokio::test]
+async fn an_email_that_is_pasted_with_invisible_characters_works_as_a_typed_one() {
+    let (world, server) = World::with_server(&[]).await;
+    let pasted = "\u{200b}ana@example.com";
+    for email in [pasted, "\u{feff} a\u{ad}na@example.com", "\u{202a}ana@example.com\u{202c} "] {
+        assert_eq!(server.stranger().sign_in(email).await, 303, "{email:?}");
+    }
+    server.stranger().new_token(pasted).await;
+
+    let added = world.run(&["user", "add", pasted], &[], PASSWORD).await;
+    assert!(String::from_utf8_lossy(&added.stderr).contains("has an account already"));
+    assert_eq!(world.db.count("users").await, 1);
+    server.stranger().ask_for("/signup", pasted).await;
+    assert_eq!(world.mail("Reset your", 1).await.to, ANA);
+}
+
+#[tokio::test]
+async fn an_account_that_has_an_invisible_character_in_its_name_still_opens() {
+    let (world, server) = World::with_server(&[]).await;
+    let pasted = "\u{200b}ana@example.com";
+    world.db.execute(&format!("UPDATE users SET email = '{pasted}'")).await;
+    world.add_user(ANA).await;
+
+    for email in [pasted, ANA] {
+        let browser = server.stranger().signed_in(email).await;
+        assert_eq!(browser.get("/api/v1/me").await.json()["email"], email);
+    }
+    server.stranger().ask_for("/reset", pasted).await;
+    assert_eq!(world.mail("Reset your", 1).await.to, pasted);
+}
+
+#[tokio::test]
+async fn a_subject_arrives_as_it_was_typed() {
+    let (world, server) = World::with_server(&[("EMAIL_LIMIT", "100/1h")]).await;
+    let ana = server.stranger().authorised(ANA).await;
+    let (wide, spaced) = ("𠮷".repeat(200), format!("{}end", "two  spaces ".repeat(16)));
+    let subjects = ["=?utf-8?b?SGk=?= x", "é =?utf-8?q?Hi?=", "é  é\té", &wide, &spaced];
+    for (sent, subject) in (1..).zip(subjects) {
+        assert_eq!(ana.send_note(subject).await.status, 202);
+        assert_eq!(world.mail("", sent).await.subject, subject);
+    }
+}

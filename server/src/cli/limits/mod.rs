@@ -10,7 +10,7 @@ use clap::{Args, Subcommand};
 
 use self::{fleet::Fleet, report::Report};
 use crate::{
-    accounts::EmailAddress,
+    accounts::{TypedEmail, users},
     config::{DatabaseSettings, RedisSettings, TelemetrySettings, duration},
     mail,
     policies::LimitSettings,
@@ -77,7 +77,7 @@ pub struct Subject {
     ip: Option<IpAddr>,
     /// An account and its known browsers; except for a block, also its API calls and its mail
     #[arg(long, value_name = "EMAIL")]
-    account: Option<EmailAddress>,
+    account: Option<TypedEmail>,
 }
 
 /// Also takes an IPv6 network as the lock page shows it.
@@ -127,7 +127,10 @@ async fn visit(
     subject: &Subject,
     change: Option<Change>,
 ) -> anyhow::Result<Report> {
-    let account = subject.account.as_ref();
+    let account = match &subject.account {
+        Some(typed) => Some(&users::resolve(fleet.db()?, typed).await.context("DATABASE_URL")?),
+        None => None,
+    };
     // A block is about signing in, and leaves the rest of an account alone.
     let whole_account = account.filter(|_| !matches!(change, Some(Change::Block(_))));
     let mut counters = subject.ip.map_or(Vec::new(), support::of_ip);
