@@ -8,7 +8,9 @@ use crate::{
     services::Services,
 };
 
-const LEFT_OUT: &str = "This report leaves out failed sign-ins, and older entries: it lists the newest 50, from the last 90 days.";
+const LEFT_OUT: &str = "A report lists sign-ins, sign-outs, unlocks, and changes to the password and \
+    to API tokens: the newest 50, from the last 90 days. It leaves out everything else, such as \
+    failed sign-ins, locks, requests for links, mail and API calls.";
 
 pub struct Note {
     subject: String,
@@ -43,7 +45,7 @@ pub async fn send_report(services: &Services, actor: &Actor) -> Result<Accepted,
     let lines =
         entries.iter().map(|e| format!("{}: {} from {}.\n", e.created_at, e.what, e.address));
     let listed: String = match entries.len() {
-        0 => "Nothing has been done with your account in the last 90 days.\n".into(),
+        0 => "There is nothing to list.\n".into(),
         _ => lines.collect(),
     };
     let body = format!("{listed}\n{LEFT_OUT}");

@@ -69,7 +69,7 @@ impl Page for Notifications {
                         <Once /> <ForUser />
                         <button>"Mail me an activity report"</button>
                     </form>
-                    <p class="hint">"A report lists the newest 50 entries, and no failed sign-ins."</p>
+                    <p class="hint">"It lists the newest 50 sign-ins, sign-outs, unlocks, and changes to your password and tokens."</p>
                 </section>
             </div>
             <section class="card" aria-labelledby="mail">

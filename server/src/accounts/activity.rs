@@ -19,7 +19,7 @@ pub async fn record(
     db: &mut Connection,
     user: &User,
     visitor: &Visitor,
-    what: &'static str,
+    what: &str,
 ) -> sqlx::Result<()> {
     sqlx::query(
         "INSERT INTO activity (id, user_id, what, address, created_at) VALUES ($1, $2, $3, $4, $5)",
@@ -34,12 +34,14 @@ pub async fn record(
     .map(drop)
 }
 
-/// The newest fifty.
+/// The newest fifty of the last 90 days.
 pub async fn recent(db: &Db, user: &User) -> sqlx::Result<Vec<Entry>> {
     sqlx::query_as(
-        "SELECT what, address, created_at FROM activity WHERE user_id = $1 ORDER BY id DESC LIMIT 50",
+        "SELECT what, address, created_at FROM activity
+         WHERE user_id = $1 AND created_at >= $2 ORDER BY id DESC LIMIT 50",
     )
     .bind(&user.id)
+    .bind(Time::now() - KEPT_FOR)
     .fetch_all(db)
     .await
 }

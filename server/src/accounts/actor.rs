@@ -8,7 +8,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Actor {
     pub user: User,
-    secret_hash: String,
+    pub(super) secret_hash: String,
 }
 
 impl Actor {
@@ -20,8 +20,7 @@ impl Actor {
     /// user's row as this does, so a request that straddles a reset cannot outlive it.
     pub async fn begin(&self, db: &Db) -> Result<Transaction, Fault> {
         let mut tx = db.begin().await?;
-        let lock = sqlx::query("UPDATE users SET created_at = created_at WHERE id = $1");
-        lock.bind(&self.user.id).execute(&mut *tx).await?;
+        self.lock_user(&mut tx).await?;
         let credential = sqlx::query(
             "SELECT 1 FROM sessions WHERE secret_hash = $1 AND expires_at > $2
              UNION ALL SELECT 1 FROM api_tokens WHERE secret_hash = $1",
@@ -29,5 +28,10 @@ impl Actor {
         let found =
             credential.bind(&self.secret_hash).bind(Time::now()).fetch_all(&mut *tx).await?;
         if found.is_empty() { Err(Fault::SignedOut) } else { Ok(tx) }
+    }
+
+    pub(super) async fn lock_user(&self, tx: &mut Transaction) -> sqlx::Result<()> {
+        let lock = sqlx::query("UPDATE users SET created_at = created_at WHERE id = $1");
+        lock.bind(&self.user.id).execute(&mut **tx).await.map(drop)
     }
 }

@@ -80,10 +80,15 @@ pub async fn list(
     Ok(page(rows.bind(i64::from(size) + 1).fetch_all(db).await?, size, |row| &row.browser_id))
 }
 
-/// The browser stays known.
-pub async fn sign_out(db: &Db, session: &Session) -> sqlx::Result<()> {
-    let delete = sqlx::query("DELETE FROM sessions WHERE browser_id = $1");
-    delete.bind(&session.browser_id).execute(db).await.map(drop)
+/// Ends this session, if it has not ended already. The browser stays known.
+pub async fn sign_out(db: &Db, actor: &Actor, visitor: &Visitor) -> sqlx::Result<()> {
+    let mut tx = db.begin().await?;
+    actor.lock_user(&mut tx).await?;
+    let delete = sqlx::query("DELETE FROM sessions WHERE secret_hash = $1");
+    if delete.bind(&actor.secret_hash).execute(&mut *tx).await?.rows_affected() == 1 {
+        activity::record(&mut tx, &actor.user, visitor, "Signed out").await?;
+    }
+    tx.commit().await
 }
 
 /// Ends the session of another browser, which is no longer trusted and so no longer known.

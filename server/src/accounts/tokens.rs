@@ -1,10 +1,15 @@
 //! API tokens: making, listing and revoking them. `token_owners.rs` looks them up.
 
+use words::counted;
+
 use super::{Actor, Secret, User, Visitor, activity};
 use crate::{
     db::{Connection, Db, Id, Time, page},
     error::{Fault, Invalid, one_line},
 };
+
+/// When more tokens than this are revoked at once, the activity report counts the rest.
+const MOST_NAMES_RECORDED: usize = 10;
 
 pub struct TokenName(String);
 
@@ -43,7 +48,7 @@ pub async fn insert(
     .bind(Time::now())
     .execute(&mut *db)
     .await?;
-    activity::record(db, user, visitor, "Made an API token").await?;
+    activity::record(db, user, visitor, &format!("Made the API token “{}”", name.0)).await?;
     Ok(secret)
 }
 
@@ -68,25 +73,28 @@ pub async fn revoke(
     id: Option<&Id>,
     visitor: &Visitor,
 ) -> Result<(), Fault> {
-    let (mut tx, user) = (actor.begin(db).await?, &actor.user);
-    let (revoked, what) = match id {
-        Some(id) => {
-            let delete = sqlx::query("DELETE FROM api_tokens WHERE user_id = $1 AND id = $2");
-            (
-                delete.bind(&user.id).bind(id).execute(&mut *tx).await?.rows_affected(),
-                "Revoked an API token",
-            )
-        }
-        None => (revoke_all(&mut tx, user).await?, "Revoked all API tokens"),
-    };
-    if revoked > 0 {
-        activity::record(&mut tx, user, visitor, what).await?;
-    }
+    let mut tx = actor.begin(db).await?;
+    delete(&mut tx, &actor.user, id, visitor).await?;
     Ok(tx.commit().await?)
 }
 
-/// Returns how many there were.
-pub async fn revoke_all(db: &mut Connection, user: &User) -> sqlx::Result<u64> {
-    let delete = sqlx::query("DELETE FROM api_tokens WHERE user_id = $1");
-    Ok(delete.bind(&user.id).execute(db).await?.rows_affected())
+/// As [`revoke`], within the caller's transaction.
+pub async fn delete(
+    db: &mut Connection,
+    user: &User,
+    id: Option<&Id>,
+    visitor: &Visitor,
+) -> sqlx::Result<()> {
+    let delete = sqlx::query_scalar(
+        "DELETE FROM api_tokens WHERE user_id = $1 AND id = COALESCE($2, id) RETURNING name",
+    );
+    let names: Vec<String> = delete.bind(&user.id).bind(id).fetch_all(&mut *db).await?;
+    let listed = names[..names.len().min(MOST_NAMES_RECORDED)].join("”, “");
+    let what = match names.len() {
+        0 => return Ok(()),
+        1 => format!("Revoked the API token “{listed}”"),
+        2..=MOST_NAMES_RECORDED => format!("Revoked the API tokens “{listed}”"),
+        all => format!("Revoked {}, among them “{listed}”", counted(all as u64, "API token")),
+    };
+    activity::record(db, user, visitor, &what).await
 }

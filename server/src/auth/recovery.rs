@@ -81,7 +81,7 @@ pub async fn choose_password(
         }
         (true, Purpose::Reset, Some(user)) => {
             replace_password(&mut tx, &user, &hash, visitor, "Reset the password").await?;
-            tokens::revoke_all(&mut tx, &user).await?;
+            tokens::delete(&mut tx, &user, None, visitor).await?;
             user
         }
         _ => return Err(RecoveryError::DeadLink),

@@ -94,9 +94,10 @@ pub(super) fn welcome(site: &Site, request: &HeaderMap, signed_in: SignedIn) -> 
 pub(super) async fn sign_out(
     State(services): State<Services>,
     screen: Screen,
+    visitor: Visitor,
 ) -> Result<Response, Problem> {
     if let Some(session) = &screen.session {
-        sessions::sign_out(&services.db, session).await?;
+        sessions::sign_out(&services.db, &session.actor, &visitor).await?;
     }
     Ok((cookies::sign_out(&services.site), Redirect::to("/login")).into_response())
 }

@@ -56,15 +56,36 @@ async fn spellings_of_one_mailbox_share_its_five() {
 }
 
 #[tokio::test]
-async fn a_report_lists_recent_activity() {
-    let (world, server) = World::with_server(&[]).await;
-    server.client(OFFICE).new_token(ANA).await;
-    let ana = server.client(HOME).signed_in(ANA).await;
+async fn a_report_lists_what_it_says_it_does_and_names_tokens() {
+    let (world, server) = World::with_server(&[("EMAIL_LIMIT", "100/1h")]).await;
+    let office = server.client(OFFICE).signed_in(ANA).await;
+    office.post("/account/tokens", &[("name", "laptop")]).await;
+    let laptop = office.get("/account").await.between("/account/tokens/", "/").to_owned();
+    office.post(&format!("/account/tokens/{laptop}/revoke"), &[]).await;
+    for _ in 0..11 {
+        office.post("/account/tokens", &[("name", "spare")]).await;
+    }
+    office.post("/account/tokens/revoke", &[]).await;
+    office.new_token(ANA).await;
+    office.post("/logout", &[]).await;
+    let ana = server.client(HOME);
+    ana.ask_for("/reset", ANA).await;
+    ana.post(&link_in(&world.mail("Reset your", 1).await), &[("password", NEW_PASSWORD)]).await;
+
     assert_eq!(ana.post("/reports", &[]).await.status, 303);
     let report = world.mail("activity report", 1).await.text;
-    assert!(report.contains(&format!("Signed in from {HOME}")), "{report}");
-    assert!(report.contains(&format!("Made an API token from {OFFICE}")), "{report}");
-    assert!(report.contains("leaves out failed sign-ins, and older entries"), "{report}");
+    for line in [
+        &format!("Signed in from {OFFICE}"),
+        "Made the API token “laptop”",
+        "Revoked the API token “laptop”",
+        "Revoked 11 API tokens, among them “spare”, “spare”",
+        &format!("Signed out from {OFFICE}"),
+        &format!("Reset the password from {HOME}"),
+        &format!("Revoked the API token “Made through the API” from {HOME}"),
+        "leaves out everything else, such as failed sign-ins",
+    ] {
+        assert!(report.contains(line), "{line}: {report}");
+    }
 }
 
 #[tokio::test]
