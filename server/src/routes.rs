@@ -29,7 +29,7 @@ pub fn all(
     proxies: TrustedProxies,
     more_pages: Router<Services>,
 ) -> anyhow::Result<Router> {
-    let entrance = Entrance::new(proxies.clone(), services.site.is_https());
+    let entrance = Entrance::new(proxies.clone(), services);
     let health = health::routes().layer(from_fn_with_state(Arc::clone(&entrance), only_trace));
     let client_ip = ClientIpLayer::new(&services.limiter, proxies)
         .setting_name("TRUSTED_PROXIES")

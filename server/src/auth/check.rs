@@ -1,9 +1,8 @@
 //! The one password check. The auth limits live here, so no caller can skip them.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use limiter::{Attempt, Guard, Health, Key, Outage, Reserve, Standing, per_request};
-use tracing::Instrument;
+use limiter::{Attempt, Guard, Health, Key, Outage, Reserve, Standing};
 use words::spoken;
 
 use super::{LockScope, Lockout};
@@ -19,10 +18,8 @@ use crate::{
     services::Services,
 };
 
-/// Checks whose clients have hung up are no longer requests, so they need a bound of their own.
-const MOST_CHECKS: usize = 1024;
-
-/// How many of those can be from unknown browsers. It also leaves other requests room in flight.
+/// How many checks from unknown browsers may be under way. The rest of the 1,024 requests in flight
+/// are left for everyone else.
 pub const MOST_STRANGERS: usize = 768;
 
 #[derive(Debug)]
@@ -61,28 +58,14 @@ pub(super) async fn check_password(
     email: &EmailAddress,
     password: Password,
 ) -> Result<Verified, Refusal> {
-    if services.tasks.len() >= MOST_CHECKS {
-        return Err(Fault::Busy.into());
-    }
-    // Spawned, or a guesser could hang up before the failure is counted.
-    let check = check(Arc::clone(services), visitor.clone(), email.clone(), password);
-    services.tasks.spawn(per_request(check).in_current_span()).await?
-}
-
-async fn check(
-    services: Services,
-    visitor: Visitor,
-    email: EmailAddress,
-    password: Password,
-) -> Result<Verified, Refusal> {
     let known = browsers::recognise(&services.db, &visitor.known_as).await?;
-    let browser = known.iter().find(|browser| browser.email == email);
+    let browser = known.iter().find(|browser| browser.email == *email);
 
     let (limits, address) = (&services.limits, visitor.ip.key());
-    let mut points = Points { services: &services, held: Vec::new() };
+    let mut points = Points { services, held: Vec::new() };
     let (asker, _place) = if let Some(browser) = browser {
         points.reserve(LockScope::Browser, &limits.browser, browsers::key(&browser.id)).await?;
-        (Asker::KnownBrowser(&email), None)
+        (Asker::KnownBrowser(email), None)
     } else {
         let place = services.strangers.try_acquire().map_err(|_| Fault::Busy)?;
         points.reserve(LockScope::Address, &limits.auth, address.clone()).await?;
@@ -92,20 +75,20 @@ async fn check(
         (Asker::Stranger, Some(place))
     };
 
-    match verify(&services, asker, &email, password).await {
+    match verify(services, asker, email, password).await {
         Ok(Some(credentials)) => {
             points.release().await;
             Ok(Verified { credentials, known })
         }
         Ok(None) => {
-            let standings = points.fail(&email).await;
+            let standings = points.fail(email).await;
             let mut of_neighbours = None;
             if browser.is_some() {
                 let standing = limits.auth.add_failure(&address).await;
-                record_a_new_lock(&services, &limits.auth, &address, standing, &email).await;
+                record_a_new_lock(services, &limits.auth, &address, standing, email).await;
                 of_neighbours = next_lock(standing, true).filter(|_| standing.lock().is_none());
             }
-            tell_the_owner(&services, &email, &visitor, &standings).await;
+            tell_the_owner(services, email, visitor, &standings).await;
             Err(refusal(&standings, of_neighbours))
         }
         Err(fault) => {

@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 use axum::{
     extract::{Request, State},
     http::{
-        HeaderValue,
+        HeaderValue, Method,
         header::{CACHE_CONTROL, STRICT_TRANSPORT_SECURITY, X_CONTENT_TYPE_OPTIONS},
     },
     middleware::Next,
@@ -14,9 +14,11 @@ use axum::{
 };
 use limiter::{http::TrustedProxies, per_request};
 use tokio::{sync::Semaphore, time::timeout};
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
 
 use super::{Problem, body, request_id};
-use crate::error::Fault;
+use crate::{error::Fault, services::Services};
 
 const MOST_IN_FLIGHT: usize = 1024;
 const MOST_BYTES_OF_UNFINISHED_BODIES: usize = 16 * 1024 * 1024;
@@ -27,22 +29,35 @@ const DEADLINE: Duration = Duration::from_secs(45);
 pub struct Entrance {
     proxies: TrustedProxies,
     is_https: bool,
-    places: Semaphore,
+    places: Arc<Semaphore>,
     bytes: Semaphore,
+    tasks: TaskTracker,
 }
 
 impl Entrance {
-    pub fn new(proxies: TrustedProxies, is_https: bool) -> Arc<Self> {
-        let places = Semaphore::new(MOST_IN_FLIGHT);
-        let bytes = Semaphore::new(MOST_BYTES_OF_UNFINISHED_BODIES);
-        Arc::new(Self { proxies, is_https, places, bytes })
+    pub fn new(proxies: TrustedProxies, services: &Services) -> Arc<Self> {
+        Arc::new(Self {
+            proxies,
+            is_https: services.site.is_https(),
+            places: Semaphore::new(MOST_IN_FLIGHT).into(),
+            bytes: Semaphore::new(MOST_BYTES_OF_UNFINISHED_BODIES),
+            tasks: services.tasks.clone(),
+        })
     }
 
     /// A request takes a place only once its body is in, so slow senders hold none.
-    async fn admit(&self, request: Request, next: Next) -> Result<Response, Problem> {
+    async fn admit(&self, request: Request, next: Next) -> Result<Response, Fault> {
         let request = body::receive(request, &self.bytes).await;
-        let _place = self.places.try_acquire().map_err(|_| Fault::Busy)?;
-        Ok(timeout(DEADLINE, per_request(next.run(request))).await.map_err(|_| Fault::Busy)?)
+        let place = Arc::clone(&self.places).try_acquire_owned().map_err(|_| Fault::Busy)?;
+        let is_post = request.method() == Method::POST;
+        let answer = async move {
+            let _place = place;
+            timeout(DEADLINE, per_request(next.run(request))).await.map_err(|_| Fault::Busy)
+        };
+        // hyper drops a request whose client hangs up, so a post gets a task of its own. Otherwise a
+        // guesser could leave before the failure is counted, and the second click of a double click
+        // could stop the first between spending a point and doing the work.
+        if is_post { self.tasks.spawn(answer.in_current_span()).await? } else { answer.await }
     }
 }
 
@@ -51,7 +66,8 @@ pub async fn enter(
     request: Request,
     next: Next,
 ) -> Response {
-    let admit = async |request| entrance.admit(request, next).await.into_response();
+    let admit =
+        async |request| entrance.admit(request, next).await.map_err(Problem::from).into_response();
     let mut response = request_id::trace(&entrance.proxies, request, admit).await;
 
     let mut unless_set = |name, value| {
