@@ -1,6 +1,6 @@
 //! The errors that any use case can meet.
 
-use limiter::{Reason, Refusal};
+use limiter::{Charge, Reason, Refusal};
 
 /// Input that cannot be used, and the sentence that tells its sender why.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,6 +28,8 @@ pub enum Fault {
     RedisDown,
     #[error("the session or token ended while the request was under way")]
     SignedOut,
+    #[error("another copy of the request has done it already")]
+    Repeated,
     #[error("hashing failed: {0}")]
     Hash(#[from] argon2::password_hash::Error),
     #[error("a task failed: {0}")]
@@ -54,6 +56,19 @@ impl<E: Into<Fault>> From<E> for NotDone {
     fn from(fault: E) -> Self {
         Self::Fault(fault.into())
     }
+}
+
+/// Gives the points back if the work that they paid for failed.
+pub async fn refund_if_failed<T>(
+    charges: impl IntoIterator<Item = Charge>,
+    result: Result<T, Fault>,
+) -> Result<T, Fault> {
+    if result.is_err() {
+        for charge in charges {
+            charge.refund().await;
+        }
+    }
+    result
 }
 
 /// Trims text that must fit on one line, such as a subject or a name.

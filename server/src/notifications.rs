@@ -1,7 +1,7 @@
 //! The mail that a signed-in user can ask for: a note to themselves, or a report.
 
 use crate::{
-    accounts::{Actor, activity},
+    accounts::{Actor, IdempotencyKey, activity},
     db::Id,
     error::{Invalid, NotDone, one_line},
     mail::{self, Accepted, Mail, Requested, State},
@@ -35,12 +35,18 @@ impl Note {
 pub async fn send_note(
     services: &Services,
     actor: &Actor,
+    key: &IdempotencyKey,
     note: Note,
 ) -> Result<Accepted, NotDone> {
-    mail::send(services, actor, Requested::Note { subject: note.subject, body: note.body }).await
+    mail::send(services, actor, key, Requested::Note { subject: note.subject, body: note.body })
+        .await
 }
 
-pub async fn send_report(services: &Services, actor: &Actor) -> Result<Accepted, NotDone> {
+pub async fn send_report(
+    services: &Services,
+    actor: &Actor,
+    key: &IdempotencyKey,
+) -> Result<Accepted, NotDone> {
     let entries = activity::recent(&services.db, &actor.user).await?;
     let lines =
         entries.iter().map(|e| format!("{}: {} from {}.\n", e.created_at, e.what, e.address));
@@ -49,7 +55,7 @@ pub async fn send_report(services: &Services, actor: &Actor) -> Result<Accepted,
         _ => lines.collect(),
     };
     let body = format!("{listed}\n{LEFT_OUT}");
-    mail::send(services, actor, Requested::Report { body }).await
+    mail::send(services, actor, key, Requested::Report { body }).await
 }
 
 /// A page of the mail to the user, newest first, and the `before` of the next page.

@@ -18,9 +18,10 @@ use crate::{
     http::{
         Problem, body,
         entrance::{Entrance, enter, only_trace},
+        identify_form,
     },
     services::Services,
-    web::{self, once::Forms},
+    web,
 };
 
 /// Layers are listed in the order in which a request meets them.
@@ -62,9 +63,7 @@ pub fn all(
             .layer(entrance)
             .layer(same_origin)
             .layer(map_request(body::refuse_if_not_received))
-            .layer(from_fn_with_state(Forms::new(Arc::clone(services))?, web::once::act_once))
-            // Again, so that what is kept of a post is a page.
-            .layer(from_fn_with_state(Arc::clone(services), web::show_problems))
+            .layer(map_request(identify_form))
             .layer(from_fn_with_state(Arc::clone(services), web::refuse_stale_tabs)),
     );
     Ok(api.merge(pages).merge(health).with_state(Arc::clone(services)))

@@ -178,7 +178,6 @@ async fn clean_up(db: Db) {
             accounts::clean_up(&db).await,
             mail::clean_up(&db).await,
             locks::rows::clean_up(&db).await,
-            web::once::clean_up(&db).await,
         ];
         if let Some(error) = results.into_iter().find_map(Result::err) {
             tracing::warn!(%error, "expired rows were not cleaned up");

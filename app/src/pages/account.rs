@@ -3,10 +3,7 @@ use leptos::prelude::*;
 use super::Message;
 use crate::{
     Page,
-    islands::CopyButton,
-    widgets::{
-        Banner, Field, ForUser, NewPasswordField, Once, Username, list_or, older, textarea_html,
-    },
+    widgets::{Banner, Field, ForUser, NewPasswordField, Once, Username, list_or, older},
 };
 
 #[derive(Default)]
@@ -22,8 +19,6 @@ pub struct Account {
     pub password_changed: bool,
     /// What was typed as a token's name, if it was refused.
     pub token_name: String,
-    /// A token that was just made. This is the only time that it is shown.
-    pub new_token: Option<String>,
 }
 
 pub struct SessionRow {
@@ -46,13 +41,12 @@ impl Page for Account {
     }
 
     fn view(self) -> AnyView {
-        let Self { email, message, sessions, tokens, token_name, new_token, .. } = self;
+        let Self { email, message, sessions, tokens, token_name, .. } = self;
         let tokens_remain = (self.password_changed && !tokens.is_empty()).then(tokens_remain);
         view! {
             <p class="lead">{email.clone()}</p>
             <Banner message=message.clone() />
             {tokens_remain}
-            {new_token.map(shown_once)}
             <div class="columns">
                 <section class="card">
                     <h2>"Password"</h2>
@@ -89,16 +83,6 @@ impl Page for Account {
             </section>
         }
         .into_any()
-    }
-}
-
-fn shown_once(token: String) -> impl IntoView {
-    view! {
-        <div class="banner good field" role="status">
-            <label for="new-token">"Your new token. Copy it now: it is not shown again."</label>
-            <textarea id="new-token" class="code" rows="2" readonly inner_html=textarea_html(&token)></textarea>
-            <CopyButton text=token />
-        </div>
     }
 }
 

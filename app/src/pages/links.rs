@@ -149,6 +149,39 @@ impl Page for FinishLink {
     }
 }
 
+/// A link, as the browser that has just used it sees it.
+pub struct UsedLink {
+    pub purpose: LinkKind,
+    pub email: String,
+    pub is_signed_in: bool,
+}
+
+impl Page for UsedLink {
+    fn title(&self) -> String {
+        "This is done".into()
+    }
+
+    fn view(self) -> AnyView {
+        let Self { purpose, email, is_signed_in } = self;
+        let done = match purpose {
+            LinkKind::Signup => "Your account is made, with the password that you sent first.",
+            LinkKind::Reset => "Your password is set, to the one that you sent first.",
+            LinkKind::Unlock => "This browser is unlocked.",
+        };
+        let (state, href, label) = match is_signed_in {
+            true => (format!("You are signed in as {email}."), "/", "Go to the home page"),
+            false => (format!("You can sign in as {email}."), "/login", "Go to sign-in"),
+        };
+        view! {
+            <section class="card narrow">
+                <Banner message=Some(Message::good(format!("{done} {state}"))) />
+                <a class="button primary" href=href>{label}</a>
+            </section>
+        }
+        .into_any()
+    }
+}
+
 pub struct DeadLink(pub LinkKind);
 
 impl Page for DeadLink {

@@ -9,6 +9,7 @@ mod lab;
 mod links;
 mod locked;
 mod login;
+mod new_token;
 mod notifications;
 mod stale_tab;
 
@@ -18,9 +19,10 @@ pub use error::ErrorPage;
 pub use home::Home;
 pub use inbox::{Inbox, InboxMail, Span};
 pub use lab::LabPage;
-pub use links::{AskForLink, DeadLink, EnterCode, FinishLink, LinkKind, LinkSent};
+pub use links::{AskForLink, DeadLink, EnterCode, FinishLink, LinkKind, LinkSent, UsedLink};
 pub use locked::{Locked, LockedFor};
 pub use login::Login;
+pub use new_token::{NewToken, TokenNotShown};
 pub use notifications::{MailRow, Notifications};
 pub use stale_tab::StaleTab;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use limiter::Key;
 
-use super::{EmailAddress, Secret, User};
+use super::{EmailAddress, Receipt, Secret, User, Visitor};
 use crate::db::{Connection, Db, Id, Time};
 
 /// Counted from the last sign-in.
@@ -29,11 +29,17 @@ impl BrowserCookie {
         self.0.iter().map(Secret::expose).collect::<Vec<_>>().join(".")
     }
 
-    /// `secret` first, then those of `known` that belong to other accounts.
-    fn of(secret: Secret, user: &User, known: &[KnownBrowser]) -> Self {
-        let others = known.iter().filter(|browser| browser.email != user.email);
-        let secrets = [secret].into_iter().chain(others.map(|browser| browser.secret.clone()));
-        Self(secrets.take(MOST_ACCOUNTS).collect())
+    /// This cookie with one more secret in front.
+    pub fn with(&self, secret: Secret) -> Self {
+        let others = self.0.iter().filter(|other| **other != secret).cloned();
+        Self([secret.clone()].into_iter().chain(others).collect())
+    }
+
+    /// The cookie for `first`, and for those of `known` that belong to other accounts.
+    pub fn of(first: &KnownBrowser, known: &[KnownBrowser]) -> Self {
+        let others = known.iter().filter(|browser| browser.email != first.email);
+        let browsers = [first].into_iter().chain(others).take(MOST_ACCOUNTS);
+        Self(browsers.map(|browser| browser.secret.clone()).collect())
     }
 }
 
@@ -41,7 +47,7 @@ impl BrowserCookie {
 pub struct KnownBrowser {
     pub id: Id,
     pub email: EmailAddress,
-    secret: Secret,
+    pub secret: Secret,
 }
 
 /// For the `browser` limit.
@@ -63,39 +69,42 @@ pub async fn recognise(db: &Db, cookie: &BrowserCookie) -> sqlx::Result<Vec<Know
     Ok(known)
 }
 
-/// Keeps a known browser known for another year. `None` if it has been forgotten meanwhile.
-pub async fn renew(
-    db: &mut Connection,
-    user: &User,
-    browser: &KnownBrowser,
-    known: &[KnownBrowser],
-) -> sqlx::Result<Option<(Id, BrowserCookie)>> {
+/// Keeps a known browser known for another year. Returns false if it has been forgotten meanwhile.
+pub async fn renew(db: &mut Connection, id: &Id) -> sqlx::Result<bool> {
     let update = sqlx::query("UPDATE known_browsers SET expires_at = $2 WHERE id = $1");
-    let done = update.bind(&browser.id).bind(Time::now() + LIFETIME).execute(db).await?;
-    let cookie = BrowserCookie::of(browser.secret.clone(), user, known);
-    Ok((done.rows_affected() == 1).then(|| (browser.id.clone(), cookie)))
+    Ok(update.bind(id).bind(Time::now() + LIFETIME).execute(db).await?.rows_affected() == 1)
 }
 
-/// Gives the browser a fresh identity, and so a fresh counter. Copies of its old one stop working.
+/// Gives the visitor's browser a fresh identity, and so a fresh counter. It stays signed in if it
+/// was. Copies of its old identity stop working.
 pub async fn introduce(
     db: &mut Connection,
     user: &User,
-    known: &[KnownBrowser],
-) -> sqlx::Result<(Id, BrowserCookie)> {
-    for old in known.iter().filter(|browser| browser.email == user.email) {
-        forget(db, user, &old.id).await?;
-    }
-    let (id, secret) = (Id::generate(), Secret::generate());
+    visitor: &Visitor,
+    receipt: &Receipt,
+) -> sqlx::Result<Id> {
+    let id = Id::generate();
     sqlx::query(
         "INSERT INTO known_browsers (id, user_id, secret_hash, expires_at) VALUES ($1, $2, $3, $4)",
     )
     .bind(&id)
     .bind(&user.id)
-    .bind(secret.hash())
+    .bind(receipt.known_browser().hash())
     .bind(Time::now() + LIFETIME)
-    .execute(db)
+    .execute(&mut *db)
     .await?;
-    Ok((id, BrowserCookie::of(secret, user, known)))
+    if let Some(session) = &visitor.session {
+        let update = sqlx::query(
+            "UPDATE sessions SET browser_id = $1 WHERE user_id = $2 AND secret_hash = $3",
+        );
+        update.bind(&id).bind(&user.id).bind(session.hash()).execute(&mut *db).await?;
+    }
+    for old in &visitor.known_as.0 {
+        let delete =
+            sqlx::query("DELETE FROM known_browsers WHERE user_id = $1 AND secret_hash = $2");
+        delete.bind(&user.id).bind(old.hash()).execute(&mut *db).await?;
+    }
+    Ok(id)
 }
 
 /// Ends its session too. Returns whether it was known.

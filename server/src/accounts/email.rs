@@ -100,6 +100,12 @@ pub struct TypedEmail {
     pub(super) with_invisible: Option<EmailAddress>,
 }
 
+impl From<EmailAddress> for TypedEmail {
+    fn from(clean: EmailAddress) -> Self {
+        Self { clean, with_invisible: None }
+    }
+}
+
 impl FromStr for TypedEmail {
     type Err = Invalid;
 

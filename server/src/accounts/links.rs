@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::{EmailAddress, Secret, secret::sha256};
+use super::{EmailAddress, IdempotencyKey, Secret, Visitor, secret::sha256};
 use crate::{
     db::{Connection, Db, Time},
     error::Invalid,
@@ -79,6 +79,12 @@ impl Proof {
 
     pub fn code(code: &Code) -> Self {
         Self { purpose: "code", hash: sha256(&code.0) }
+    }
+
+    /// The key for using it in the visitor's browser. It is the same whatever form is sent, so that
+    /// a page that was loaded again can still finish.
+    pub fn idempotency_key(&self, visitor: &Visitor) -> IdempotencyKey {
+        visitor.idempotency_key.for_action(&format!("{} {}", self.purpose, self.hash))
     }
 
     /// Makes it good for `email`.

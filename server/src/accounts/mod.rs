@@ -5,6 +5,7 @@ mod actor;
 pub mod browsers;
 mod email;
 pub mod hasher;
+pub mod idempotency;
 pub mod links;
 mod password;
 mod secret;
@@ -20,6 +21,7 @@ pub use self::{
     browsers::BrowserCookie,
     email::{EmailAddress, TypedEmail},
     hasher::Hasher,
+    idempotency::{IdempotencyKey, Receipt},
     password::{NewPassword, Password},
     secret::Secret,
     token_owners::TokenOwners,
@@ -34,6 +36,10 @@ pub struct Visitor {
     /// As in `Firefox on Linux`. Never the header's own text.
     pub agent: String,
     pub known_as: BrowserCookie,
+    /// The session cookie that came with the request. Its session may have ended.
+    pub session: Option<Secret>,
+    /// The key of the form that the request sends, if it sends one.
+    pub idempotency_key: IdempotencyKey,
 }
 
 /// Deletes what has expired. No query trusts an expired row, so this is only tidiness.
@@ -42,8 +48,10 @@ pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
         "DELETE FROM sessions WHERE expires_at <= $1",
         "DELETE FROM known_browsers WHERE expires_at <= $1",
         "DELETE FROM links WHERE expires_at <= $1",
+        "DELETE FROM idempotency_keys WHERE expires_at <= $1",
     ] {
         sqlx::query(expired).bind(Time::now()).execute(db).await?;
     }
+    idempotency::clean_up_form_posts(db).await?;
     activity::clean_up(db).await
 }

@@ -19,6 +19,12 @@ impl Secret {
         fits.then(|| Self(text.into()))
     }
 
+    /// Another secret, which is always the same for one `label`, and tells nothing of this one.
+    pub(super) fn derive(&self, label: &str) -> Self {
+        let hash = Sha256::new_with_prefix(label).chain_update(&self.0).finalize();
+        Self(hex::encode(&hash[..BYTES]))
+    }
+
     pub fn expose(&self) -> &str {
         &self.0
     }

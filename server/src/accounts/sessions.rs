@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{Actor, Secret, User, Visitor, activity, browsers};
+use super::{Actor, Receipt, Secret, User, Visitor, activity, browsers};
 use crate::{
     db::{Connection, Db, Id, Time, page},
     error::Fault,
@@ -22,16 +22,18 @@ pub struct Summary {
     pub created_at: Time,
 }
 
-/// Replaces the session that the browser had with this account.
+/// Replaces the session that the browser had, with this account or with another.
 pub async fn start(
     db: &mut Connection,
     user: &User,
     browser: &Id,
     visitor: &Visitor,
-) -> sqlx::Result<Secret> {
-    let (secret, now) = (Secret::generate(), Time::now());
-    sqlx::query("DELETE FROM sessions WHERE browser_id = $1")
+    receipt: &Receipt,
+) -> sqlx::Result<()> {
+    let now = Time::now();
+    sqlx::query("DELETE FROM sessions WHERE browser_id = $1 OR secret_hash = $2")
         .bind(browser)
+        .bind(visitor.session.as_ref().map(Secret::hash))
         .execute(&mut *db)
         .await?;
     sqlx::query(
@@ -40,14 +42,14 @@ pub async fn start(
     )
     .bind(browser)
     .bind(&user.id)
-    .bind(secret.hash())
+    .bind(receipt.session().hash())
     .bind(&visitor.agent)
     .bind(visitor.ip.0.to_string())
     .bind(now)
     .bind(now + LIFETIME)
     .execute(db)
-    .await?;
-    Ok(secret)
+    .await
+    .map(drop)
 }
 
 pub async fn find(db: &Db, secret: &Secret) -> sqlx::Result<Option<Session>> {

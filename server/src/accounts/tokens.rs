@@ -2,7 +2,7 @@
 
 use words::counted;
 
-use super::{Actor, Secret, User, Visitor, activity};
+use super::{Actor, Receipt, Secret, User, Visitor, activity};
 use crate::{
     db::{Connection, Db, Id, Time, page},
     error::{Fault, Invalid, one_line},
@@ -35,21 +35,27 @@ pub async fn insert(
     user: &User,
     name: &TokenName,
     visitor: &Visitor,
-) -> sqlx::Result<Secret> {
-    let secret = Secret::generate();
+    receipt: &Receipt,
+) -> sqlx::Result<()> {
     sqlx::query(
         "INSERT INTO api_tokens (id, user_id, secret_hash, name, created_at)
          VALUES ($1, $2, $3, $4, $5)",
     )
     .bind(Id::generate())
     .bind(&user.id)
-    .bind(secret.hash())
+    .bind(receipt.token().hash())
     .bind(&name.0)
     .bind(Time::now())
     .execute(&mut *db)
     .await?;
-    activity::record(db, user, visitor, &format!("Made the API token “{}”", name.0)).await?;
-    Ok(secret)
+    activity::record(db, user, visitor, &format!("Made the API token “{}”", name.0)).await
+}
+
+/// The name of one of the user's tokens, unless it has been revoked.
+pub async fn name_by_secret(db: &Db, user: &User, token: &Secret) -> sqlx::Result<Option<String>> {
+    let select =
+        sqlx::query_scalar("SELECT name FROM api_tokens WHERE user_id = $1 AND secret_hash = $2");
+    select.bind(&user.id).bind(token.hash()).fetch_optional(db).await
 }
 
 /// A page of them, newest first, and the `before` of the next page.

@@ -8,6 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::caller::Caller;
 use crate::{
+    accounts::IdempotencyKey,
     db::Id,
     error::{Invalid, NotDone},
     http::{Json, Problem, Query},
@@ -114,7 +115,7 @@ pub(super) async fn send_note(
     Json(sent): Json<NewNote>,
 ) -> Answer {
     let note = Note::parse(&sent.subject, &sent.body)?;
-    answer(notifications::send_note(&services, &actor, note).await)
+    answer(notifications::send_note(&services, &actor, &IdempotencyKey::none(), note).await)
 }
 
 /// Mails the caller a report of recent account activity.
@@ -126,7 +127,7 @@ pub(super) async fn send_note(
     ),
 )]
 pub(super) async fn send_report(State(services): State<Services>, Caller(actor): Caller) -> Answer {
-    answer(notifications::send_report(&services, &actor).await)
+    answer(notifications::send_report(&services, &actor, &IdempotencyKey::none()).await)
 }
 
 fn answer(sent: Result<Accepted, NotDone>) -> Answer {

@@ -55,7 +55,8 @@ pub(super) async fn create(
             Ok((StatusCode::CREATED, axum::Json(token)).into_response())
         }
         Err(Refusal::Locked(lockout)) => Ok(locked(lockout)),
-        Err(Refusal::Wrong(next_lock)) => {
+        Err(Refusal::Wrong) => {
+            let next_lock = auth::next_lock(&services, &visitor, &email).await;
             let wrong =
                 Problem::new(StatusCode::UNAUTHORIZED, "The email or the password is not right.");
             Err(wrong.with_attempts_left(next_lock.map(|lock| lock.tries_left)))

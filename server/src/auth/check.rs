@@ -1,18 +1,17 @@
 //! The one password check. The auth limits live here, so no caller can skip them.
 
-use std::time::Duration;
-
 use limiter::{Attempt, Guard, Health, Key, Outage, Reserve, Standing};
 use words::spoken;
 
 use super::{LockScope, Lockout};
 use crate::{
     accounts::{
-        EmailAddress, Password, Visitor,
-        browsers::{self, KnownBrowser},
-        hasher::Asker,
+        EmailAddress, Password, Visitor, browsers,
+        hasher::{Asker, PasswordHash},
+        idempotency::FIVE_MINUTES,
         users::{self, Credentials},
     },
+    db::Id,
     error::Fault,
     mail::{self, Notice},
     services::Services,
@@ -24,19 +23,9 @@ pub const MOST_STRANGERS: usize = 768;
 
 #[derive(Debug)]
 pub enum Refusal {
-    /// With a warning, unless nothing is being counted.
-    Wrong(Option<NextLock>),
+    Wrong,
     Locked(Lockout),
     Fault(Fault),
-}
-
-/// The lock that more wrong passwords would meet first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct NextLock {
-    pub tries_left: u32,
-    /// It is the address's lock, which this known browser would pass and its neighbours not.
-    pub for_neighbours: bool,
-    pub length: Duration,
 }
 
 impl<E: Into<Fault>> From<E> for Refusal {
@@ -48,8 +37,15 @@ impl<E: Into<Fault>> From<E> for Refusal {
 /// Proof of a right password.
 pub(super) struct Verified {
     pub credentials: Credentials,
-    /// Every account that the visitor's browser is known to.
-    pub known: Vec<KnownBrowser>,
+    /// The id of the visitor's browser, if it is known to this account.
+    pub known_browser: Option<Id>,
+}
+
+enum Verdict {
+    Right(Credentials),
+    Wrong,
+    /// Wrong, but another copy of the same form has been counted or has succeeded.
+    Repeat,
 }
 
 pub(super) async fn check_password(
@@ -75,40 +71,53 @@ pub(super) async fn check_password(
         (Asker::Stranger, Some(place))
     };
 
-    match verify(services, asker, email, password).await {
-        Ok(Some(credentials)) => {
-            points.release().await;
-            Ok(Verified { credentials, known })
+    let verdict = verify(services, visitor, asker, email, password).await;
+    if !matches!(verdict, Ok(Verdict::Wrong)) {
+        points.release().await;
+    }
+    match verdict? {
+        Verdict::Right(credentials) => {
+            Ok(Verified { credentials, known_browser: browser.map(|browser| browser.id.clone()) })
         }
-        Ok(None) => {
-            let standings = points.fail(email).await;
-            let mut of_neighbours = None;
+        Verdict::Repeat => Err(Refusal::Wrong),
+        Verdict::Wrong => {
+            let lockouts = points.fail(email).await;
             if browser.is_some() {
                 let standing = limits.auth.add_failure(&address).await;
                 record_a_new_lock(services, &limits.auth, &address, standing, email).await;
-                of_neighbours = next_lock(standing, true).filter(|_| standing.lock().is_none());
             }
-            tell_the_owner(services, email, visitor, &standings).await;
-            Err(refusal(&standings, of_neighbours))
-        }
-        Err(fault) => {
-            points.release().await;
-            Err(fault.into())
+            tell_the_owner(services, email, visitor, &lockouts).await;
+            let longest = lockouts.into_iter().max_by_key(|lockout| lockout.lock.retry_after());
+            Err(longest.map_or(Refusal::Wrong, Refusal::Locked))
         }
     }
 }
 
-/// The account, if there is one and this is its password.
 async fn verify(
     services: &Services,
+    visitor: &Visitor,
     asker: Asker<'_>,
     email: &EmailAddress,
     password: Password,
-) -> Result<Option<Credentials>, Fault> {
-    let credentials = users::credentials(&services.db, email).await?;
+) -> Result<Verdict, Fault> {
+    let (db, form) = (&services.db, &visitor.idempotency_key);
+    let credentials = users::credentials(db, email).await?;
     let hash = credentials.as_ref().map(|credentials| credentials.password_hash.clone());
+    // A wrong guess has a key of its own, so that its repeats cost neither a try nor a hash. The key
+    // includes the account's password hash, because a new password can make the same guess right.
+    let guess = form.narrowed_to(hash.as_ref().map_or("no account", PasswordHash::as_str));
+    if guess.find(db).await?.is_some() {
+        return Ok(Verdict::Repeat);
+    }
     let is_right = services.hasher.verify(asker, password, hash).await?;
-    Ok(credentials.filter(|_| is_right))
+    if let Some(credentials) = credentials.filter(|_| is_right) {
+        return Ok(Verdict::Right(credentials));
+    }
+    // The guess has been checked, so it counts even if the database fails now.
+    let is_counted = matches!(guess.record(db, FIVE_MINUTES).await, Err(Fault::Repeated));
+    // After one copy of a form has changed the password, the other copy has an outdated one.
+    let has_succeeded = matches!(form.find(db).await, Ok(Some(_)));
+    Ok(if is_counted || has_succeeded { Verdict::Repeat } else { Verdict::Wrong })
 }
 
 /// The points that one check has reserved.
@@ -147,14 +156,15 @@ impl<'a> Points<'a> {
         }
     }
 
-    async fn fail(self, email: &EmailAddress) -> Vec<(LockScope, Standing)> {
-        let mut standings = Vec::new();
+    /// Counts a failure on each point, and returns the locks that are running then.
+    async fn fail(self, email: &EmailAddress) -> Vec<Lockout> {
+        let mut lockouts = Vec::new();
         for (scope, guard, key, attempt) in self.held {
             let standing = attempt.fail().await;
             record_a_new_lock(self.services, guard, &key, standing, email).await;
-            standings.push((scope, standing));
+            lockouts.extend(standing.lock().map(|lock| Lockout { scope, lock }));
         }
-        standings
+        lockouts
     }
 }
 
@@ -170,37 +180,14 @@ async fn record_a_new_lock(
     }
 }
 
-/// The longest lock, or else the counter that is nearest to one.
-fn refusal(standings: &[(LockScope, Standing)], of_neighbours: Option<NextLock>) -> Refusal {
-    if let Some(lockout) = lockouts(standings).max_by_key(|lockout| lockout.lock.retry_after()) {
-        return Refusal::Locked(lockout);
-    }
-    let own = standings.iter().filter_map(|(_, standing)| next_lock(*standing, false));
-    Refusal::Wrong(own.chain(of_neighbours).min())
-}
-
-fn next_lock(standing: Standing, for_neighbours: bool) -> Option<NextLock> {
-    Some(NextLock {
-        tries_left: standing.remaining()?,
-        for_neighbours,
-        length: standing.next_lock(),
-    })
-}
-
-fn lockouts(standings: &[(LockScope, Standing)]) -> impl Iterator<Item = Lockout> {
-    standings
-        .iter()
-        .filter_map(|&(scope, standing)| Some(Lockout { scope, lock: standing.lock()? }))
-}
-
 /// Writes the notice whether or not the account exists, so that both take as long.
 async fn tell_the_owner(
     services: &Services,
     email: &EmailAddress,
     visitor: &Visitor,
-    standings: &[(LockScope, Standing)],
+    lockouts: &[Lockout],
 ) {
-    for Lockout { scope, lock } in lockouts(standings).filter(|lockout| lockout.lock.is_new()) {
+    for Lockout { scope, lock } in lockouts.iter().filter(|lockout| lockout.lock.is_new()) {
         let whom = match scope {
             LockScope::Address => continue,
             LockScope::Account => "new browsers",

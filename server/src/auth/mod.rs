@@ -1,5 +1,6 @@
 //! The ways in, and back in.
 
+mod admission;
 mod check;
 mod lockout;
 pub mod recovery;
@@ -7,8 +8,9 @@ mod sign_in;
 mod tokens;
 
 pub use self::{
+    admission::Admission,
     check::{MOST_STRANGERS, Refusal},
-    lockout::{LockScope, Lockout, lock_for_all, lock_for_one},
-    sign_in::{SignedIn, change_password, sign_in},
+    lockout::{LockScope, Lockout, lock_for_all, lock_for_one, next_lock},
+    sign_in::{change_password, sign_in},
     tokens::{token_for_password, token_for_session},
 };

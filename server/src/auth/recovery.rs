@@ -3,21 +3,23 @@
 //! None of it clears a counter. The browser that finishes a link becomes a known one, so the owner
 //! is back in while whoever caused the lock stays out.
 
-use limiter::Key;
+use limiter::{Charge, Key};
 
 use super::{
-    SignedIn,
+    Admission,
     sign_in::{replace_password, start_afresh},
 };
 use crate::{
     accounts::{
-        BrowserCookie, EmailAddress, NewPassword, TypedEmail, Visitor, activity, browsers,
-        hasher::Asker,
+        EmailAddress, NewPassword, TypedEmail, Visitor, activity, browsers,
+        hasher::{Asker, PasswordHash},
+        idempotency::FIVE_MINUTES,
         links::{Proof, Purpose},
-        tokens, users,
+        tokens,
+        users::{self, Credentials},
     },
-    error::{Invalid, NotDone},
-    mail,
+    error::{Fault, Invalid, NotDone, refund_if_failed},
+    mail::{self, Notice},
     services::Services,
 };
 
@@ -42,13 +44,23 @@ pub async fn ask_for_link(
     purpose: Purpose,
     email: &TypedEmail,
 ) -> Result<(), RecoveryError> {
-    spend(services, visitor).await?;
-    // Only after `recovery`, so that one address cannot close sign-up for all.
-    if let (Purpose::Signup, Some(signup)) = (purpose, &services.limits.signup) {
-        signup.claim(&Key::new("everyone")).spend().await?;
-    }
-    let email = users::resolve(&services.db, email).await?;
-    Ok(mail::send_link(&services.db, purpose, &email).await?)
+    let (db, key) = (&services.db, &visitor.idempotency_key);
+    let store = async {
+        let email = users::resolve(db, email).await?;
+        let mut tx = db.begin().await?;
+        key.record(&mut *tx, FIVE_MINUTES).await?;
+        mail::send_link(&mut tx, purpose, &email).await?;
+        Ok::<_, Fault>(tx.commit().await?)
+    };
+    let spend_and_store = async {
+        let mut charges = vec![spend(services, visitor).await?];
+        // Only after `recovery`, so that one address cannot close sign-up for all.
+        if let (Purpose::Signup, Some(signup)) = (purpose, &services.limits.signup) {
+            charges.push(signup.claim(&Key::new("everyone")).spend().await?);
+        }
+        Ok(refund_if_failed(charges, store.await).await?)
+    };
+    key.once(db, spend_and_store).await.map(drop)
 }
 
 /// Finishes a sign-up or a reset.
@@ -58,37 +70,51 @@ pub async fn choose_password(
     purpose: Purpose,
     proof: &Proof,
     password: &str,
-) -> Result<SignedIn, RecoveryError> {
-    let email = holder(services, visitor, proof).await?;
-    let (hasher, asker) = (&services.hasher, Asker::LinkHolder(&email));
-    let password = hasher.judge(asker, password, &email).await?.map_err(RecoveryError::Invalid)?;
-    let existing = users::credentials(&services.db, &email).await?;
-    if let Some(existing) = &existing
+) -> Result<Admission, RecoveryError> {
+    let (db, key) = (&services.db, proof.idempotency_key(visitor));
+    let choose = async {
+        let email = holder(services, visitor, proof).await?;
+        let existing = users::credentials(db, &email).await?;
+        let hash = hash_new_password(services, &email, existing.as_ref(), password).await?;
+
+        let mut tx = db.begin().await?;
+        let receipt = key.record(&mut *tx, FIVE_MINUTES).await?;
+        let user = match (proof.use_up(&mut tx).await?, purpose, existing) {
+            (true, Purpose::Signup, None) => {
+                let user =
+                    users::create(&mut tx, &email, &hash).await?.ok_or(RecoveryError::DeadLink)?;
+                activity::record(&mut tx, &user, visitor, "Created the account").await?;
+                user
+            }
+            (true, Purpose::Reset, Some(Credentials { user, .. })) => {
+                replace_password(&mut tx, &user, &hash, visitor, "Reset the password").await?;
+                tokens::delete(&mut tx, &user, None, visitor).await?;
+                user
+            }
+            _ => return Err(RecoveryError::DeadLink),
+        };
+        start_afresh(&mut tx, &user, visitor, &receipt).await?;
+        Ok(tx.commit().await?)
+    };
+    let receipt = key.once(db, choose).await?;
+    Admission::of(db, visitor, &receipt).await?.ok_or(RecoveryError::DeadLink)
+}
+
+/// Refuses a password that is weak, or is the account's current one.
+async fn hash_new_password(
+    services: &Services,
+    email: &EmailAddress,
+    existing: Option<&Credentials>,
+    password: &str,
+) -> Result<PasswordHash, RecoveryError> {
+    let (hasher, asker) = (&services.hasher, Asker::LinkHolder(email));
+    let password = hasher.judge(asker, password, email).await?.map_err(RecoveryError::Invalid)?;
+    if let Some(existing) = existing
         && hasher.verify(asker, password.as_typed(), Some(existing.password_hash.clone())).await?
     {
         return Err(RecoveryError::Invalid(NewPassword::is_the_current_one()));
     }
-    let (hash, existing) = (hasher.hash(asker, password).await?, existing.map(|found| found.user));
-    let known = browsers::recognise(&services.db, &visitor.known_as).await?;
-
-    let mut tx = services.db.begin().await?;
-    let user = match (proof.use_up(&mut tx).await?, purpose, existing) {
-        (true, Purpose::Signup, None) => {
-            let user =
-                users::create(&mut tx, &email, &hash).await?.ok_or(RecoveryError::DeadLink)?;
-            activity::record(&mut tx, &user, visitor, "Created the account").await?;
-            user
-        }
-        (true, Purpose::Reset, Some(user)) => {
-            replace_password(&mut tx, &user, &hash, visitor, "Reset the password").await?;
-            tokens::delete(&mut tx, &user, None, visitor).await?;
-            user
-        }
-        _ => return Err(RecoveryError::DeadLink),
-    };
-    let signed_in = start_afresh(&mut tx, &user, visitor, &known).await?;
-    tx.commit().await?;
-    Ok(signed_in)
+    Ok(hasher.hash(asker, password).await?)
 }
 
 /// Makes the browser a known one. It still needs the password.
@@ -96,19 +122,28 @@ pub async fn unlock(
     services: &Services,
     visitor: &Visitor,
     proof: &Proof,
-) -> Result<(EmailAddress, BrowserCookie), RecoveryError> {
-    let email = holder(services, visitor, proof).await?;
-    let user = users::find(&services.db, &email).await?.ok_or(RecoveryError::DeadLink)?;
-    let known = browsers::recognise(&services.db, &visitor.known_as).await?;
+) -> Result<Admission, RecoveryError> {
+    let (db, key) = (&services.db, proof.idempotency_key(visitor));
+    let unlock = async {
+        let email = holder(services, visitor, proof).await?;
+        let user = users::find(db, &email).await?.ok_or(RecoveryError::DeadLink)?;
+        let known = browsers::recognise(db, &visitor.known_as).await?;
 
-    let mut tx = services.db.begin().await?;
-    if !proof.use_up(&mut tx).await? {
-        return Err(RecoveryError::DeadLink);
-    }
-    let (_, known_as) = browsers::introduce(&mut tx, &user, &known).await?;
-    activity::record(&mut tx, &user, visitor, "Unlocked a browser by mail").await?;
-    tx.commit().await?;
-    Ok((email, known_as))
+        let mut tx = db.begin().await?;
+        let receipt = key.record(&mut *tx, FIVE_MINUTES).await?;
+        if !proof.use_up(&mut tx).await? {
+            return Err(RecoveryError::DeadLink);
+        }
+        let what = "Unlocked a browser by mail";
+        if !known.iter().any(|browser| browser.email == email) {
+            mail::notify(&mut *tx, Notice::NewBrowser, &email, visitor, what).await?;
+        }
+        browsers::introduce(&mut tx, &user, visitor, &receipt).await?;
+        activity::record(&mut tx, &user, visitor, what).await?;
+        Ok(tx.commit().await?)
+    };
+    let receipt = key.once(db, unlock).await?;
+    Admission::of(db, visitor, &receipt).await?.ok_or(RecoveryError::DeadLink)
 }
 
 /// Links and codes are too long to guess, so only a wrong one spends `recovery`. A good one then
@@ -125,7 +160,6 @@ async fn holder(
     Err(RecoveryError::DeadLink)
 }
 
-async fn spend(services: &Services, visitor: &Visitor) -> Result<(), RecoveryError> {
-    services.limits.recovery.claim(&visitor.ip.key()).spend().await?;
-    Ok(())
+async fn spend(services: &Services, visitor: &Visitor) -> Result<Charge, RecoveryError> {
+    Ok(services.limits.recovery.claim(&visitor.ip.key()).spend().await?)
 }

@@ -1,52 +1,63 @@
 //! Signing in, and changing the password.
 
 use super::{
-    Refusal,
+    Admission, Refusal,
     check::{Verified, check_password},
 };
 use crate::{
     accounts::{
-        Actor, BrowserCookie, NewPassword, Password, Secret, TypedEmail, User, Visitor, activity,
-        browsers::{self, KnownBrowser},
+        Actor, IdempotencyKey, NewPassword, Password, Receipt, TypedEmail, User, Visitor, activity,
+        browsers,
         hasher::{Asker, PasswordHash},
+        idempotency::FIVE_MINUTES,
         links, sessions, users,
     },
-    db::{Connection, Transaction},
+    db::{Connection, Db, Transaction},
+    error::Fault,
     mail::{self, Notice},
     services::Services,
 };
-
-/// The cookies of a browser that has just signed in.
-pub struct SignedIn {
-    pub session: Secret,
-    pub known_as: BrowserCookie,
-}
 
 pub async fn sign_in(
     services: &Services,
     visitor: &Visitor,
     email: &TypedEmail,
     password: Password,
-) -> Result<SignedIn, Refusal> {
-    let email = &users::resolve(&services.db, email).await?;
+) -> Result<Admission, Refusal> {
+    let db = &services.db;
+    let email = &users::resolve(db, email).await?;
     let verified = check_password(services, visitor, email, password).await?;
-    let (user, known) = (&verified.credentials.user, &verified.known);
-    let mut tx = if_unchanged(services.db.begin().await?, &verified).await?;
-    let renewed = match known.iter().find(|browser| browser.email == *email) {
-        Some(browser) => browsers::renew(&mut tx, user, browser, known).await?,
-        None => None,
-    };
-    let (browser, known_as) = match renewed {
-        Some(renewed) => renewed,
-        None => {
-            mail::notify(&mut *tx, Notice::NewBrowser, email, visitor, "Signed in").await?;
-            browsers::introduce(&mut tx, user, known).await?
+    // A repeat gets the session that its first copy started. If that session has ended, the second
+    // round starts a new one, since the password is right.
+    for key in [&visitor.idempotency_key, &IdempotencyKey::none()] {
+        let receipt = key.once(db, start_session(db, visitor, key, &verified)).await?;
+        let admission = Admission::of(db, visitor, &receipt).await?;
+        if let Some(admission) = admission.filter(|admission| admission.session.is_some()) {
+            return Ok(admission);
+        }
+    }
+    Err(Fault::SignedOut.into())
+}
+
+async fn start_session(
+    db: &Db,
+    visitor: &Visitor,
+    key: &IdempotencyKey,
+    verified: &Verified,
+) -> Result<(), Refusal> {
+    let user = &verified.credentials.user;
+    let mut tx = if_unchanged(db.begin().await?, verified).await?;
+    let receipt = key.record(&mut *tx, FIVE_MINUTES).await?;
+    let browser = match &verified.known_browser {
+        Some(id) if browsers::renew(&mut tx, id).await? => id.clone(),
+        _ => {
+            mail::notify(&mut *tx, Notice::NewBrowser, &user.email, visitor, "Signed in").await?;
+            browsers::introduce(&mut tx, user, visitor, &receipt).await?
         }
     };
-    let session = sessions::start(&mut tx, user, &browser, visitor).await?;
+    sessions::start(&mut tx, user, &browser, visitor, &receipt).await?;
     activity::record(&mut tx, user, visitor, "Signed in").await?;
-    tx.commit().await?;
-    Ok(SignedIn { session, known_as })
+    Ok(tx.commit().await?)
 }
 
 pub async fn change_password(
@@ -55,15 +66,19 @@ pub async fn change_password(
     actor: &Actor,
     current: Password,
     new: NewPassword,
-) -> Result<SignedIn, Refusal> {
-    let user = &actor.user;
-    let verified = check_password(services, visitor, &user.email, current).await?;
-    let hash = services.hasher.hash(Asker::Session(&user.email), new).await?;
-    let mut tx = if_unchanged(actor.begin(&services.db).await?, &verified).await?;
-    replace_password(&mut tx, user, &hash, visitor, "Changed the password").await?;
-    let signed_in = start_afresh(&mut tx, user, visitor, &verified.known).await?;
-    tx.commit().await?;
-    Ok(signed_in)
+) -> Result<Admission, Refusal> {
+    let (db, user, key) = (&services.db, &actor.user, &visitor.idempotency_key);
+    let change = async {
+        let verified = check_password(services, visitor, &user.email, current).await?;
+        let hash = services.hasher.hash(Asker::Session(&user.email), new).await?;
+        let mut tx = if_unchanged(actor.begin(db).await?, &verified).await?;
+        let receipt = key.record(&mut *tx, FIVE_MINUTES).await?;
+        replace_password(&mut tx, user, &hash, visitor, "Changed the password").await?;
+        start_afresh(&mut tx, user, visitor, &receipt).await?;
+        Ok::<_, Refusal>(tx.commit().await?)
+    };
+    let receipt = key.once(db, change).await?;
+    Ok(Admission::of(db, visitor, &receipt).await?.ok_or(Fault::SignedOut)?)
 }
 
 /// Refuses if the password has changed since it was checked. A check takes a while, and without
@@ -74,7 +89,7 @@ pub(super) async fn if_unchanged(
 ) -> Result<Transaction, Refusal> {
     match users::pin_password(&mut tx, &verified.credentials).await? {
         true => Ok(tx),
-        false => Err(Refusal::Wrong(None)),
+        false => Err(Refusal::Wrong),
     }
 }
 
@@ -95,11 +110,10 @@ pub(super) async fn start_afresh(
     db: &mut Connection,
     user: &User,
     visitor: &Visitor,
-    known: &[KnownBrowser],
-) -> sqlx::Result<SignedIn> {
+    receipt: &Receipt,
+) -> sqlx::Result<()> {
     links::void_all(db, &user.email).await?;
     browsers::forget_all(db, user).await?;
-    let (browser, known_as) = browsers::introduce(db, user, known).await?;
-    let session = sessions::start(db, user, &browser, visitor).await?;
-    Ok(SignedIn { session, known_as })
+    let browser = browsers::introduce(db, user, visitor, receipt).await?;
+    sessions::start(db, user, &browser, visitor, receipt).await
 }

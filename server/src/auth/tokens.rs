@@ -3,11 +3,12 @@
 use super::{Refusal, check::check_password, sign_in::if_unchanged};
 use crate::{
     accounts::{
-        Actor, Password, Secret, TypedEmail, Visitor,
+        Actor, Password, Receipt, Secret, TypedEmail, Visitor,
+        idempotency::FIVE_MINUTES,
         tokens::{self, TokenName},
         users,
     },
-    error::NotDone,
+    error::{Fault, NotDone, refund_if_failed},
     mail::{self, Notice},
     services::Services,
 };
@@ -21,11 +22,11 @@ pub async fn token_for_password(
     let email = &users::resolve(&services.db, email).await?;
     let verified = check_password(services, visitor, email, password).await?;
     let mut tx = if_unchanged(services.db.begin().await?, &verified).await?;
-    let token =
-        tokens::insert(&mut tx, &verified.credentials.user, &TokenName::unnamed(), visitor).await?;
+    let (user, receipt) = (&verified.credentials.user, Receipt::random());
+    tokens::insert(&mut tx, user, &TokenName::unnamed(), visitor, &receipt).await?;
     mail::notify(&mut *tx, Notice::NewToken, email, visitor, "Made an API token").await?;
     tx.commit().await?;
-    Ok(token)
+    Ok(receipt.token())
 }
 
 /// It adds rows and meets no other limit, so it spends the user's `api` quota.
@@ -35,9 +36,16 @@ pub async fn token_for_session(
     actor: &Actor,
     name: &TokenName,
 ) -> Result<Secret, NotDone> {
-    services.limits.api.claim(&actor.user.api_key()).spend().await?;
-    let mut tx = actor.begin(&services.db).await?;
-    let token = tokens::insert(&mut tx, &actor.user, name, visitor).await?;
-    tx.commit().await?;
-    Ok(token)
+    let (db, key) = (&services.db, &visitor.idempotency_key);
+    let store = async {
+        let mut tx = actor.begin(db).await?;
+        let receipt = key.record(&mut *tx, FIVE_MINUTES).await?;
+        tokens::insert(&mut tx, &actor.user, name, visitor, &receipt).await?;
+        Ok::<_, Fault>(tx.commit().await?)
+    };
+    let spend_and_store = async {
+        let charge = services.limits.api.claim(&actor.user.api_key()).spend().await?;
+        Ok::<_, NotDone>(refund_if_failed([charge], store.await).await?)
+    };
+    Ok(key.once(db, spend_and_store).await?.token())
 }

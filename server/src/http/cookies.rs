@@ -1,21 +1,18 @@
 use std::time::Duration;
 
-use axum::http::{
-    HeaderMap,
-    header::{COOKIE, SET_COOKIE},
-};
+use axum::http::{HeaderMap, header::COOKIE};
 use axum_extra::extract::CookieJar;
 use cookie::{Cookie, SameSite};
 
 use crate::{
     accounts::{BrowserCookie, EmailAddress, Secret, browsers, sessions},
-    auth::SignedIn,
+    auth::Admission,
     services::Site,
 };
 
 const SESSION: &str = "catraca_session";
 const BROWSER: &str = "catraca_browser";
-/// Tells a repeated form from another browser's: see `web::once`.
+/// The browser's part of each idempotency key: see `accounts::idempotency`.
 const FORMS: &str = "catraca_forms";
 /// The email that was last typed, for the next form and for the lock page.
 const EMAIL: &str = "catraca_email";
@@ -27,13 +24,6 @@ const RETURN_TO_LASTS: Duration = Duration::from_secs(30 * 60);
 
 pub fn session(site: &Site, headers: &HeaderMap) -> Option<Secret> {
     Secret::parse(&read(site, headers, SESSION)?)
-}
-
-/// The session that a response signs in to.
-pub fn session_set_by(site: &Site, response: &HeaderMap) -> Option<Secret> {
-    let values = response.get_all(SET_COOKIE).iter().filter_map(|value| value.to_str().ok());
-    let mut cookies = values.filter_map(|value| Cookie::parse(value).ok());
-    Secret::parse(cookies.find(|cookie| cookie.name() == name(site, SESSION))?.value())
 }
 
 pub fn browser(site: &Site, headers: &HeaderMap) -> BrowserCookie {
@@ -83,17 +73,15 @@ pub fn forget_the_way_in(site: &Site, headers: &HeaderMap) -> CookieJar {
     })
 }
 
-pub fn sign_in(site: &Site, SignedIn { session, known_as }: SignedIn) -> CookieJar {
-    remember(site, &known_as).add(cookie(
-        site,
-        SESSION,
-        session.expose().into(),
-        sessions::LIFETIME,
-    ))
-}
-
-pub fn remember(site: &Site, known_as: &BrowserCookie) -> CookieJar {
-    CookieJar::new().add(cookie(site, BROWSER, known_as.expose(), browsers::LIFETIME))
+/// Makes the browser known, and signs it in if the admission has a session.
+pub fn admit(site: &Site, Admission { known_as, session, .. }: &Admission) -> CookieJar {
+    let jar = CookieJar::new().add(cookie(site, BROWSER, known_as.expose(), browsers::LIFETIME));
+    match session {
+        Some(session) => {
+            jar.add(cookie(site, SESSION, session.expose().into(), sessions::LIFETIME))
+        }
+        None => jar,
+    }
 }
 
 pub fn sign_out(site: &Site) -> CookieJar {

@@ -2,17 +2,18 @@
 
 use axum::{
     extract::{
-        FromRequest, FromRequestParts,
+        FromRequest, FromRequestParts, Request,
         rejection::{FormRejection, JsonRejection, PathRejection, QueryRejection},
     },
     http::{HeaderMap, StatusCode, header::USER_AGENT, request::Parts},
 };
 use woothee::{parser::Parser, woothee::VALUE_UNKNOWN};
 
-use super::{Problem, cookies};
+use super::{Problem, body, cookies};
 use crate::{
     accounts::{
-        Visitor,
+        IdempotencyKey, Visitor,
+        idempotency::FormId,
         sessions::{self, Session},
     },
     services::Services,
@@ -54,6 +55,17 @@ pub async fn current_session(
     sessions::find(&services.db, &secret).await
 }
 
+/// Names the form that a request sends, for the [`Visitor`]'s idempotency key. Only a form with a
+/// `once` field gets a name. That field is random, so the same text on a fresh page is a new action.
+pub async fn identify_form(request: Request) -> Request {
+    let (mut request, form) = body::copy(request).await;
+    if body::field(&form, "once").is_some() {
+        let id = FormId::new(request.uri().path(), &form);
+        request.extensions_mut().insert(id);
+    }
+    request
+}
+
 impl FromRequestParts<Services> for Visitor {
     type Rejection = Problem;
 
@@ -65,6 +77,11 @@ impl FromRequestParts<Services> for Visitor {
             ip: *parts.extensions.get().ok_or_else(no_address)?,
             agent: describe(agent.unwrap_or_default()),
             known_as: cookies::browser(&services.site, &parts.headers),
+            session: cookies::session(&services.site, &parts.headers),
+            idempotency_key: IdempotencyKey::new(
+                cookies::forms(&services.site, &parts.headers),
+                parts.extensions.get::<FormId>().cloned(),
+            ),
         })
     }
 }

@@ -9,7 +9,7 @@ mod problem;
 mod request_id;
 
 pub use self::{
-    extract::{Form, Json, Path, Query, current_session},
+    extract::{Form, Json, Path, Query, current_session, identify_form},
     listen::{bind, serve},
     problem::Problem,
 };

@@ -87,7 +87,7 @@ impl From<Fault> for Problem {
             ..Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
         };
         // A flood is not worth a line for each request.
-        if !matches!(fault, Fault::Busy | Fault::RedisDown | Fault::SignedOut) {
+        if !matches!(fault, Fault::Busy | Fault::RedisDown | Fault::SignedOut | Fault::Repeated) {
             tracing::error!(%fault, "a request failed");
         }
         match fault {
@@ -99,6 +99,9 @@ impl From<Fault> for Problem {
                 StatusCode::UNAUTHORIZED,
                 "Your session or token has just ended. Nothing was done.",
             ),
+            Fault::Repeated => {
+                Self::new(StatusCode::CONFLICT, "That was sent twice, and has been done once.")
+            }
             Fault::Database(_) => unavailable("The database is unavailable. Try again shortly."),
             Fault::Hash(_) | Fault::Task(_) => Self::new(
                 StatusCode::INTERNAL_SERVER_ERROR,

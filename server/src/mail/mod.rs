@@ -27,9 +27,9 @@ pub use self::{
     worker::run as run_worker,
 };
 use crate::{
-    accounts::{Actor, EmailAddress, Visitor, links::Purpose},
-    db::{Db, Time},
-    error::{Fault, NotDone},
+    accounts::{Actor, EmailAddress, IdempotencyKey, Visitor, idempotency::A_DAY, links::Purpose},
+    db::{Connection, Db, Time},
+    error::{Fault, NotDone, refund_if_failed},
     services::Services,
 };
 
@@ -46,31 +46,36 @@ pub struct Accepted {
 }
 
 /// Commits the mail to the outbox, or refuses it and stores nothing.
-pub async fn send(services: &Services, to: &Actor, mail: Requested) -> Result<Accepted, NotDone> {
+pub async fn send(
+    services: &Services,
+    to: &Actor,
+    key: &IdempotencyKey,
+    mail: Requested,
+) -> Result<Accepted, NotDone> {
     let charge = services.limits.email.claim(&to.user.email.mailbox_key()).spend().await?;
     let remaining = charge.decisions().find_map(|(_, decision)| decision.remaining());
-    match store(&services.db, to, &mail).await {
-        Ok(mail) => Ok(Accepted { mail, remaining }),
-        Err(fault) => {
-            charge.refund().await;
-            Err(fault.into())
-        }
-    }
+    let mail = refund_if_failed([charge], store(&services.db, to, key, &mail).await).await?;
+    Ok(Accepted { mail, remaining })
 }
 
-async fn store(db: &Db, to: &Actor, mail: &Requested) -> Result<Mail, Fault> {
+async fn store(db: &Db, to: &Actor, key: &IdempotencyKey, mail: &Requested) -> Result<Mail, Fault> {
     let (kind, subject, body) = match mail {
         Requested::Note { subject, body } => (Kind::Note, subject.as_str(), body),
         Requested::Report { body } => (Kind::Report, "", body),
     };
     let draft = Draft { kind, recipient: &to.user.email, subject, body, state: State::Queued };
     let mut tx = to.begin(db).await?;
+    key.record(&mut *tx, A_DAY).await?;
     let mail = outbox::insert(&mut *tx, draft).await?;
     tx.commit().await?;
     Ok(mail)
 }
 
-pub async fn send_link(db: &Db, purpose: Purpose, to: &EmailAddress) -> sqlx::Result<()> {
+pub async fn send_link(
+    db: &mut Connection,
+    purpose: Purpose,
+    to: &EmailAddress,
+) -> sqlx::Result<()> {
     let draft =
         Draft { kind: purpose.into(), recipient: to, subject: "", body: "", state: State::New };
     outbox::insert(db, draft).await.map(drop)

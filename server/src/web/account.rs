@@ -1,4 +1,4 @@
-use app::pages::{Account, Message, SessionRow, TokenRow};
+use app::pages::{Account, Message, NewToken, SessionRow, TokenNotShown, TokenRow};
 use axum::{
     extract::State,
     http::StatusCode,
@@ -14,7 +14,7 @@ use crate::{
         sessions,
         tokens::{self, TokenName},
     },
-    auth::{self, Refusal},
+    auth::{self, Admission, Refusal},
     db::Id,
     http::{Form, Path, Problem, Query, cookies},
     services::Services,
@@ -37,12 +37,23 @@ pub(super) struct Paging {
     sessions_before: Option<Id>,
 }
 
+#[derive(Deserialize)]
+pub(super) struct Made {
+    /// The id of the form that has just made a token.
+    token: Option<String>,
+}
+
 pub(super) async fn show(
     State(services): State<Services>,
     member: Member,
     Query(done): Query<Done>,
+    visitor: Visitor,
+    Query(Made { token }): Query<Made>,
     Query(paging): Query<Paging>,
 ) -> Result<Response, Problem> {
+    if let Some(form_id) = token {
+        return show_new_token(&services, &member, &visitor, &form_id).await;
+    }
     let page = page(&services, &member, paging).await?;
     let password_changed = done.done.as_deref() == Some("password");
     Ok(member.screen.show(Account { message: done.message(), password_changed, ..page }))
@@ -50,10 +61,22 @@ pub(super) async fn show(
 
 pub(super) async fn change_password(
     State(services): State<Services>,
-    member: Member,
+    member: Result<Member, Response>,
     visitor: Visitor,
     Form(form): Form<Fields>,
 ) -> Result<Response, Problem> {
+    let changed = |admission| {
+        let cookies = cookies::admit(&services.site, &admission);
+        (cookies, Redirect::to("/account?done=password")).into_response()
+    };
+    let member = match member {
+        Ok(member) => member,
+        // A change ends the session that it came with, so its repeat arrives signed out.
+        Err(to_sign_in) => {
+            let earlier = Admission::find(&services.db, &visitor, &visitor.idempotency_key).await?;
+            return Ok(earlier.map_or(to_sign_in, changed));
+        }
+    };
     let Member { screen, session } = &member;
     let email = &session.actor.user.email;
     let current = Password::parse("current_password", &form.current_password);
@@ -65,21 +88,23 @@ pub(super) async fn change_password(
         }
         (Ok(current), Ok(new)) => {
             match auth::change_password(&services, &visitor, &session.actor, current, new).await {
-                Ok(signed_in) => {
-                    let cookies = cookies::sign_in(&services.site, signed_in);
-                    return Ok((cookies, Redirect::to("/account?done=password")).into_response());
-                }
+                Ok(admission) => return Ok(changed(admission)),
                 Err(Refusal::Locked(lockout)) => {
-                    let page =
-                        login::lock_page(&services, screen, &visitor, lockout, email.to_string());
+                    let page = login::refuse_as_locked(
+                        &services,
+                        screen,
+                        &visitor,
+                        lockout,
+                        email.to_string(),
+                    );
                     return Ok(
                         (cookies::keep_email(&services.site, email.as_str()), page).into_response()
                     );
                 }
                 Err(Refusal::Fault(fault)) => return Err(fault.into()),
-                Err(wrong) => {
-                    let text =
-                        format!("The current password is not right.{}", login::warning(&wrong));
+                Err(Refusal::Wrong) => {
+                    let warning = login::warning(&services, &visitor, &email.clone().into()).await;
+                    let text = format!("The current password is not right.{warning}");
                     (StatusCode::UNAUTHORIZED, Message::about("current_password", text))
                 }
             }
@@ -96,22 +121,44 @@ pub(super) async fn make_token(
     Form(form): Form<Fields>,
 ) -> Result<Response, Problem> {
     let Member { screen, session } = &member;
-    let made = match TokenName::parse(&form.name) {
-        Ok(name) => Ok(auth::token_for_session(&services, &visitor, &session.actor, &name).await),
-        Err(invalid) => Err(invalid),
+    let again = |message, page| Account { message, token_name: form.name.clone(), ..page };
+    let name = match TokenName::parse(&form.name) {
+        Ok(name) => name,
+        Err(invalid) => {
+            let page =
+                again(Some(invalid.into()), page(&services, &member, Paging::default()).await?);
+            return Ok(screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, page));
+        }
     };
-    let page = page(&services, &member, Paging::default()).await?;
-    let again = |message, page| Account { message, token_name: form.name, ..page };
-    Ok(match made {
-        Ok(Ok(token)) => screen.show(Account { new_token: Some(token.expose().into()), ..page }),
-        Ok(Err(error)) => {
+    let made = auth::token_for_session(&services, &visitor, &session.actor, &name).await;
+    Ok(match (made, visitor.idempotency_key.action()) {
+        (Ok(_), Some(form)) => Redirect::to(&format!("/account?token={form}")).into_response(),
+        // Without a key, no later request could derive the token.
+        (Ok(token), None) => {
+            screen.show(NewToken { name: form.name.clone(), secret: token.expose().into() })
+        }
+        (Err(error), _) => {
             let why = "No token was made: you have reached your limit.";
+            let page = page(&services, &member, Paging::default()).await?;
             screen.show_not_done(error, why, |message| again(message, page))
         }
-        Err(invalid) => {
-            screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, again(Some(invalid.into()), page))
-        }
     })
+}
+
+/// Shows the token that the form `form_id` made, if it still works.
+async fn show_new_token(
+    services: &Services,
+    Member { screen, session }: &Member,
+    visitor: &Visitor,
+    form_id: &str,
+) -> Result<Response, Problem> {
+    let (db, key) = (&services.db, visitor.idempotency_key.for_action(form_id));
+    if let Some(token) = key.find(db).await?.map(|receipt| receipt.token())
+        && let Some(name) = tokens::name_by_secret(db, &session.actor.user, &token).await?
+    {
+        return Ok(screen.show(NewToken { name, secret: token.expose().into() }));
+    }
+    Ok(screen.show(TokenNotShown))
 }
 
 pub(super) async fn revoke_tokens(

@@ -2,26 +2,31 @@
 
 use app::{
     Page,
-    pages::{AskForLink, DeadLink, EnterCode, FinishLink, LinkKind, LinkSent, Message},
+    pages::{AskForLink, DeadLink, EnterCode, FinishLink, LinkKind, LinkSent, Message, UsedLink},
 };
 use axum::{
     Extension,
     extract::State,
-    http::{HeaderMap, StatusCode, Uri},
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Redirect, Response},
 };
+use axum_extra::extract::CookieJar;
 use serde::Deserialize;
+use url::form_urlencoded::byte_serialize;
 
-use super::{Screen, login::welcome, once::LivesAt};
+use super::{Screen, login::welcome};
 use crate::{
     accounts::{
-        BrowserCookie, EmailAddress, Secret, Visitor,
+        EmailAddress, Secret, Visitor,
         links::{Code, Proof, Purpose},
     },
-    auth::recovery::{self, RecoveryError},
+    auth::{
+        Admission,
+        recovery::{self, RecoveryError},
+    },
     error::NotDone,
-    http::{Form, Path, Problem, cookies},
-    services::Services,
+    http::{Form, Path, Problem, Query, cookies},
+    services::{Services, Site},
 };
 
 /// The fields of all these forms.
@@ -33,22 +38,26 @@ pub(super) struct Fields {
     code: String,
 }
 
-/// The form, or with `?sent` the page that follows it.
+#[derive(Deserialize)]
+pub(super) struct Sent {
+    /// The address that a link was asked for.
+    sent: Option<String>,
+}
+
+/// The form, or with `?sent=EMAIL` the page that follows it.
 pub(super) async fn show_request_form(
     State(services): State<Services>,
     screen: Screen,
     headers: HeaderMap,
-    uri: Uri,
+    Query(Sent { sent }): Query<Sent>,
     Extension(purpose): Extension<Purpose>,
 ) -> Response {
-    match (purpose.into(), cookies::email(&services.site, &headers)) {
-        (purpose, Some(email)) if uri.query() == Some("sent") => {
-            screen.show(LinkSent { purpose, email })
-        }
-        (purpose, email) => {
-            screen.show(AskForLink { purpose, email: email.unwrap_or_default(), message: None })
-        }
+    let purpose = purpose.into();
+    if let Some(email) = sent.filter(|email| email.parse::<EmailAddress>().is_ok()) {
+        return screen.show(LinkSent { purpose, email });
     }
+    let email = cookies::email(&services.site, &headers).unwrap_or_default();
+    screen.show(AskForLink { purpose, email, message: None })
 }
 
 pub(super) async fn request(
@@ -64,14 +73,11 @@ pub(super) async fn request(
     };
     let kept = cookies::keep_email(&services.site, &email);
     let page = match asked {
-        Ok(()) => {
-            let lives_at = Extension(LivesAt(format!("/{}?sent", purpose.name())));
-            (
-                lives_at,
-                screen.show(LinkSent { purpose: purpose.into(), email: email.trim().into() }),
-            )
-                .into_response()
+        Ok(()) if visitor.idempotency_key.action().is_some() => {
+            let email: String = byte_serialize(email.trim().as_bytes()).collect();
+            Redirect::to(&format!("/{}?sent={email}", purpose.name())).into_response()
         }
+        Ok(()) => screen.show(LinkSent { purpose: purpose.into(), email: email.trim().into() }),
         Err(error) => {
             refuse(&screen, error, |message| AskForLink { purpose: purpose.into(), email, message })
         }
@@ -79,21 +85,27 @@ pub(super) async fn request(
     (kept, page).into_response()
 }
 
-/// Changes nothing and spends nothing, since mail scanners open links.
+/// Stores nothing and spends nothing, since mail scanners open links.
 pub(super) async fn show_link(
     State(services): State<Services>,
     screen: Screen,
+    visitor: Visitor,
     Extension(purpose): Extension<Purpose>,
     Path(secret): Path<String>,
 ) -> Result<Response, Problem> {
-    Ok(match proof(purpose, &secret).holder(&services.db).await? {
-        Some(email) => screen.show(FinishLink {
-            purpose: purpose.into(),
-            email: email.to_string(),
-            message: None,
-        }),
-        None => screen.refuse(StatusCode::GONE, DeadLink(purpose.into())),
-    })
+    let (db, proof, purpose) = (&services.db, proof(purpose, &secret), purpose.into());
+    if let Some(email) = proof.holder(db).await? {
+        return Ok(screen.show(FinishLink { purpose, email: email.to_string(), message: None }));
+    }
+    let Some(admission) = Admission::find(db, &visitor, &proof.idempotency_key(&visitor)).await?
+    else {
+        return Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose)));
+    };
+    // This browser has used the link, but the answer with its cookies may not have reached it.
+    let is_signed_in = admission.session.is_some();
+    let screen = if is_signed_in { screen.signing_in() } else { screen };
+    let page = UsedLink { purpose, email: admission.email.to_string(), is_signed_in };
+    Ok((admit(&services.site, &admission), screen.show(page)).into_response())
 }
 
 pub(super) async fn finish(
@@ -108,18 +120,20 @@ pub(super) async fn finish(
     let proof = proof(purpose, &secret);
     let finished = match purpose {
         // It has no fields, so it needs no body.
-        Purpose::Unlock => recovery::unlock(&services, &visitor, &proof)
-            .await
-            .map(|done| unlocked(&services, done)),
+        Purpose::Unlock => recovery::unlock(&services, &visitor, &proof).await,
         Purpose::Signup | Purpose::Reset => {
-            let chosen =
-                recovery::choose_password(&services, &visitor, purpose, &proof, &form?.0.password)
-                    .await;
-            chosen.map(|signed_in| welcome(&services.site, &headers, signed_in))
+            recovery::choose_password(&services, &visitor, purpose, &proof, &form?.0.password).await
         }
     };
+    let site = &services.site;
     match finished {
-        Ok(response) => Ok(response),
+        Ok(admission) if purpose == Purpose::Unlock => Ok(unlocked(site, &admission)),
+        // A repeat may have had another password in it. The link's own page says which one holds.
+        Ok(admission) if admission.is_repeat => {
+            let page = Redirect::to(&format!("/{}/{secret}", purpose.name()));
+            Ok((admit(site, &admission), page).into_response())
+        }
+        Ok(admission) => Ok(welcome(site, &headers, &admission)),
         Err(RecoveryError::DeadLink) => {
             Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose.into())))
         }
@@ -152,7 +166,7 @@ pub(super) async fn submit_code(
         Err(invalid) => Err(RecoveryError::Invalid(invalid)),
     };
     match tried {
-        Ok(done) => unlocked(&services, done),
+        Ok(admission) => unlocked(&services.site, &admission),
         Err(error) => refuse(&screen, error, |message| EnterCode { code, message }),
     }
 }
@@ -162,11 +176,14 @@ fn proof(purpose: Purpose, secret: &str) -> Proof {
     Proof::link(purpose, &Secret::parse(secret).unwrap_or_else(Secret::generate))
 }
 
-/// Keeps the email too, so that `/login` is about the account that was unlocked.
-fn unlocked(services: &Services, (email, known_as): (EmailAddress, BrowserCookie)) -> Response {
-    let site = &services.site;
-    let kept = cookies::keep_email(site, email.as_str());
-    (cookies::remember(site, &known_as), kept, Redirect::to("/login?done=unlocked")).into_response()
+fn unlocked(site: &Site, admission: &Admission) -> Response {
+    (admit(site, admission), Redirect::to("/login?done=unlocked")).into_response()
+}
+
+/// Keeps the email too, so that `/login` is about the account that the link or code was for.
+fn admit(site: &Site, admission: &Admission) -> (CookieJar, Option<CookieJar>) {
+    let email = Some(admission.email.as_str()).filter(|_| admission.session.is_none());
+    (cookies::admit(site, admission), email.and_then(|email| cookies::keep_email(site, email)))
 }
 
 /// Shows the form again, with the reason.

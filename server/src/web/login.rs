@@ -1,6 +1,5 @@
 use app::pages::{Locked, LockedFor, Login, Message};
 use axum::{
-    Extension,
     extract::State,
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Redirect, Response},
@@ -8,10 +7,10 @@ use axum::{
 use serde::Deserialize;
 use words::spoken;
 
-use super::{Done, Screen, once::LivesAt};
+use super::{Done, Screen};
 use crate::{
-    accounts::{Password, Visitor, sessions},
-    auth::{self, LockScope, Lockout, Refusal, SignedIn},
+    accounts::{Password, TypedEmail, Visitor, sessions},
+    auth::{self, Admission, LockScope, Lockout, Refusal},
     http::{Form, Problem, Query, cookies},
     services::{Services, Site},
 };
@@ -30,6 +29,8 @@ pub(super) struct Credentials {
 pub(super) struct Intent {
     /// The visitor wants another account than the one that is locked.
     other: Option<String>,
+    /// The visitor has just sent a wrong password.
+    wrong: Option<String>,
 }
 
 pub(super) async fn show(
@@ -38,7 +39,7 @@ pub(super) async fn show(
     visitor: Visitor,
     headers: HeaderMap,
     Query(done): Query<Done>,
-    Query(Intent { other }): Query<Intent>,
+    Query(Intent { other, wrong }): Query<Intent>,
 ) -> Result<Response, Problem> {
     let email =
         cookies::email(&services.site, &headers).filter(|_| other.is_none()).unwrap_or_default();
@@ -49,9 +50,12 @@ pub(super) async fn show(
     if lockout.is_none() {
         lockout = auth::lock_for_all(&services, &visitor).await?;
     }
-    Ok(match lockout {
-        Some(lockout) => lock_page(&services, &screen, &visitor, lockout, email),
-        None => screen.show(Login { email, message: done.message() }),
+    Ok(match (lockout, email.parse()) {
+        (Some(lockout), _) => lock_page(&services, &screen, &visitor, lockout, email),
+        (None, Ok(tried)) if wrong.is_some() => {
+            wrong_password_page(&screen, email, warning(&services, &visitor, &tried).await)
+        }
+        (None, _) => screen.show(Login { email, message: done.message() }),
     })
 }
 
@@ -67,27 +71,30 @@ pub(super) async fn submit(
         (Err(invalid), _) | (_, Err(invalid)) => {
             screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, again(Some(invalid.into())))
         }
-        (Ok(email), Ok(password)) => match auth::sign_in(&services, &visitor, &email, password)
-            .await
-        {
-            Ok(signed_in) => return welcome(&services.site, &headers, signed_in),
-            Err(Refusal::Locked(lockout)) => {
-                lock_page(&services, &screen, &visitor, lockout, form.email.clone())
+        (Ok(email), Ok(password)) => {
+            match auth::sign_in(&services, &visitor, &email, password).await {
+                Ok(admission) => return welcome(&services.site, &headers, &admission),
+                Err(Refusal::Fault(fault)) => screen.show_fault(fault, again),
+                Err(Refusal::Locked(lockout)) => {
+                    refuse_as_locked(&services, &screen, &visitor, lockout, form.email.clone())
+                }
+                Err(Refusal::Wrong) if is_a_browser(&visitor) => {
+                    Redirect::to("/login?wrong").into_response()
+                }
+                Err(Refusal::Wrong) => {
+                    let warning = warning(&services, &visitor, &email).await;
+                    wrong_password_page(&screen, form.email.clone(), warning)
+                }
             }
-            Err(Refusal::Fault(fault)) => screen.show_fault(fault, again),
-            Err(wrong) => {
-                let text = format!("The email or the password is not right.{}", warning(&wrong));
-                screen.refuse(StatusCode::UNAUTHORIZED, again(Some(Message::bad(text))))
-            }
-        },
+        }
     };
     (cookies::keep_email(&services.site, &form.email), refused).into_response()
 }
 
 /// Sends someone who has just signed in to the page that they asked for.
-pub(super) fn welcome(site: &Site, request: &HeaderMap, signed_in: SignedIn) -> Response {
+pub(super) fn welcome(site: &Site, request: &HeaderMap, admission: &Admission) -> Response {
     let page = Redirect::to(&cookies::return_to(site, request).unwrap_or("/".into()));
-    (cookies::sign_in(site, signed_in), cookies::forget_the_way_in(site, request), page)
+    (cookies::admit(site, admission), cookies::forget_the_way_in(site, request), page)
         .into_response()
 }
 
@@ -103,9 +110,9 @@ pub(super) async fn sign_out(
 }
 
 /// What to add to the news of a wrong password, when a lock is near.
-pub(super) fn warning(refusal: &Refusal) -> String {
-    match refusal {
-        Refusal::Wrong(Some(lock)) if lock.tries_left <= WARN_FROM => {
+pub(super) async fn warning(services: &Services, visitor: &Visitor, email: &TypedEmail) -> String {
+    match auth::next_lock(services, visitor, email).await {
+        Some(lock) if lock.tries_left <= WARN_FROM => {
             let (left, length) = (lock.tries_left, spoken(lock.length));
             let tries = if left == 1 { "try" } else { "tries" };
             let whom = if lock.for_neighbours { " for others on your network" } else { "" };
@@ -115,8 +122,32 @@ pub(super) fn warning(refusal: &Refusal) -> String {
     }
 }
 
-/// `/login` shows the same, for the email that was last kept in a cookie.
-pub(super) fn lock_page(
+fn wrong_password_page(screen: &Screen, email: String, warning: String) -> Response {
+    let message = Message::bad(format!("The email or the password is not right.{warning}"));
+    screen.refuse(StatusCode::UNAUTHORIZED, Login { email, message: Some(message) })
+}
+
+/// Other refusals are the answer to the post itself. After a wrong password or a lock, a browser is
+/// redirected to `/login`, which shows the same page for the email in its cookie. People go Back to
+/// those two pages, and a browser can show the answer to a post again only by resending the password.
+fn is_a_browser(visitor: &Visitor) -> bool {
+    visitor.idempotency_key.action().is_some()
+}
+
+pub(super) fn refuse_as_locked(
+    services: &Services,
+    screen: &Screen,
+    visitor: &Visitor,
+    lockout: Lockout,
+    email: String,
+) -> Response {
+    if is_a_browser(visitor) {
+        return Redirect::to("/login").into_response();
+    }
+    lock_page(services, screen, visitor, lockout, email)
+}
+
+fn lock_page(
     services: &Services,
     screen: &Screen,
     visitor: &Visitor,
@@ -136,5 +167,5 @@ pub(super) fn lock_page(
         others_may_work: scope != LockScope::Address || !visitor.known_as.is_empty(),
         support: services.site.support.clone(),
     };
-    (Extension(LivesAt("/login".into())), screen.too_many(lock.retry_after(), page)).into_response()
+    screen.too_many(lock.retry_after(), page)
 }

@@ -7,7 +7,6 @@ mod home;
 mod links;
 mod login;
 mod notifications;
-pub mod once;
 mod screen;
 mod stale_tab;
 

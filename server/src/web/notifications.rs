@@ -9,10 +9,11 @@ use words::spoken;
 
 use super::{Done, home::quota_budget, screen::Member};
 use crate::{
+    accounts::{Receipt, Visitor},
     db::{Id, Time},
     error::NotDone,
     http::{Form, Problem, Query},
-    mail::{self, Accepted, Mail},
+    mail::{self, Mail},
     notifications::{self, Note},
     services::Services,
 };
@@ -45,11 +46,13 @@ pub(super) async fn show(
 pub(super) async fn send_note(
     State(services): State<Services>,
     member: Member,
+    Visitor { idempotency_key: key, .. }: Visitor,
     Form(typed): Form<Typed>,
 ) -> Result<Response, Problem> {
     match Note::parse(&typed.subject, &typed.body) {
         Ok(note) => {
-            let sent = notifications::send_note(&services, &member.session.actor, note).await;
+            let send = notifications::send_note(&services, &member.session.actor, &key, note);
+            let sent = key.once(&services.db, send).await;
             answer(&services, &member, sent, typed, "/notifications?done=note").await
         }
         Err(invalid) => {
@@ -62,15 +65,17 @@ pub(super) async fn send_note(
 pub(super) async fn send_report(
     State(services): State<Services>,
     member: Member,
+    Visitor { idempotency_key: key, .. }: Visitor,
 ) -> Result<Response, Problem> {
-    let sent = notifications::send_report(&services, &member.session.actor).await;
+    let send = notifications::send_report(&services, &member.session.actor, &key);
+    let sent = key.once(&services.db, send).await;
     answer(&services, &member, sent, Typed::default(), "/notifications?done=report").await
 }
 
 async fn answer(
     services: &Services,
     member: &Member,
-    sent: Result<Accepted, NotDone>,
+    sent: Result<Receipt, NotDone>,
     typed: Typed,
     next: &str,
 ) -> Result<Response, Problem> {

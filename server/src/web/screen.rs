@@ -7,7 +7,6 @@ use app::{
     pages::{ErrorPage, Message},
 };
 use axum::{
-    Extension,
     extract::{FromRequestParts, Request, State},
     http::{HeaderMap, Method, StatusCode, Uri, header, request::Parts},
     middleware::Next,
@@ -17,7 +16,7 @@ use axum::{
 use axum_extra::extract::CookieJar;
 use words::spoken;
 
-use super::{assets, once::ForAMember};
+use super::assets;
 use crate::{
     accounts::sessions::Session,
     error::{Fault, NotDone},
@@ -53,10 +52,15 @@ impl Screen {
         Self { frame, session, new_cookie: None }
     }
 
+    /// For a page whose own response signs the browser in.
+    pub fn signing_in(mut self) -> Self {
+        self.frame.signed_in = true;
+        self
+    }
+
     pub fn show(&self, page: impl Page) -> Response {
-        let for_a_member = self.session.is_some().then_some(Extension(ForAMember));
         let html = Html(app::render(&self.frame, page));
-        (self.headers(), self.new_cookie.clone(), for_a_member, html).into_response()
+        (self.headers(), self.new_cookie.clone(), html).into_response()
     }
 
     pub fn refuse(&self, status: StatusCode, page: impl Page) -> Response {

@@ -79,7 +79,8 @@ async fn a_scanner_does_not_use_a_link_up_and_only_one_post_does() {
         let reply = Reply::to(scanner.request(method.clone(), &link)).await;
         assert_eq!((reply.status, reply.header("referrer-policy")), (200, Some("strict-origin")));
     }
-    let statuses = join_all((0..4).map(async |_| scanner.post(&link, CHOOSE).await.status)).await;
+    let from_a_new_browser = async |_| server.stranger().post(&link, CHOOSE).await.status;
+    let statuses = join_all((0..4).map(from_a_new_browser)).await;
     assert_eq!((count(&statuses, 303), count(&statuses, 410)), (1, 3));
     assert!(!server.log().contains(link.rsplit('/').next().unwrap()));
 }

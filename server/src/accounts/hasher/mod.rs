@@ -17,6 +17,12 @@ use crate::error::{Fault, Invalid};
 #[sqlx(transparent)]
 pub struct PasswordHash(String);
 
+impl PasswordHash {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
 #[derive(Default)]
 pub struct Hasher {
     pub lanes: Lanes,

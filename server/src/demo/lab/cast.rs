@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::{servers::Servers, surface::Surface};
 use crate::{
     accounts::{
-        BrowserCookie, EmailAddress, Secret, Visitor, browsers,
+        BrowserCookie, EmailAddress, IdempotencyKey, Receipt, Secret, Visitor, browsers,
         hasher::PasswordHash,
         sessions,
         tokens::{self, TokenName},
@@ -64,16 +64,19 @@ impl Cast {
             ip: ClientIp(address.into()),
             agent: String::new(),
             known_as: BrowserCookie::default(),
+            session: None,
+            idempotency_key: IdempotencyKey::none(),
         };
         let email: EmailAddress = format!("person-{number}@lab.example").parse()?;
         let db = &mut self.db.acquire().await?;
         let user = users::create(db, &email, &self.hash)
             .await?
             .context("The lab has run out of people.")?;
-        let (browser, _) = browsers::introduce(db, &user, &[]).await?;
-        let session = sessions::start(db, &user, &browser, &visitor).await?;
-        let token = tokens::insert(db, &user, &TokenName::unnamed(), &visitor).await?;
-        Ok(Person { address, email, session, token })
+        let receipt = Receipt::random();
+        let browser = browsers::introduce(db, &user, &visitor, &receipt).await?;
+        sessions::start(db, &user, &browser, &visitor, &receipt).await?;
+        tokens::insert(db, &user, &TokenName::unnamed(), &visitor, &receipt).await?;
+        Ok(Person { address, email, session: receipt.session(), token: receipt.token() })
     }
 
     /// One request of the abuser's. Returns whether it was served.

@@ -59,6 +59,15 @@ impl Client {
         Self { server: server.address(), ..self.clone() }
     }
 
+    /// The same browser, except that the cookies which it is sent do not reach the original.
+    pub fn with_a_copy_of_its_cookies(&self) -> Self {
+        let copy = Self::new(self.server, &self.database_url, &self.ip);
+        for name in ["catraca_forms", "catraca_session", "catraca_browser"] {
+            self.cookie(name).inspect(|value| copy.set_cookie(name, value));
+        }
+        copy
+    }
+
     pub fn with_token(&self, token: &str) -> Self {
         Self { token: Some(token.into()), ..self.clone() }
     }

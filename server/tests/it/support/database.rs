@@ -42,6 +42,14 @@ impl Database {
         execute(&self.url, sql.into()).await;
     }
 
+    /// Holds up every write to a user's row until the returned connection is dropped.
+    pub async fn lock_the_users(&self) -> AnyConnection {
+        let mut connection = connect(&self.url).await;
+        let lock = sqlx::raw_sql("BEGIN; UPDATE users SET created_at = created_at");
+        lock.execute(&mut connection).await.unwrap();
+        connection
+    }
+
     /// `rows` is a table, perhaps with a `WHERE`.
     pub async fn count(&self, rows: &str) -> i64 {
         let mut connection = connect(&self.url).await;

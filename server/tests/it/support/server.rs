@@ -137,6 +137,10 @@ impl Server {
     /// SIGTERM, and the wait for its end.
     pub async fn stop(&mut self) -> ExitStatus {
         self.signal(Signal::TERM);
+        self.ends().await
+    }
+
+    pub async fn ends(&mut self) -> ExitStatus {
         until("the server ends", async || self.process.exit_status().unwrap().is_some()).await;
         self.process.exit_status().unwrap().unwrap()
     }

@@ -1,0 +1,53 @@
+use leptos::prelude::*;
+
+use crate::{Page, islands::CopyButton, widgets::textarea_html};
+
+/// A token that was just made.
+pub struct NewToken {
+    pub name: String,
+    pub secret: String,
+}
+
+impl Page for NewToken {
+    fn title(&self) -> String {
+        "The token is made".into()
+    }
+
+    fn view(self) -> AnyView {
+        let Self { name, secret } = self;
+        view! {
+            <section class="card narrow">
+                <h2>{name}</h2>
+                <div class="banner good field" role="status">
+                    <label for="new-token">"Your new token. Copy it now: it is shown for 5 minutes at most."</label>
+                    <textarea id="new-token" class="code" rows="2" readonly inner_html=textarea_html(&secret)></textarea>
+                    <CopyButton text=secret />
+                </div>
+                <a href="/account">"Back to your account"</a>
+            </section>
+        }
+        .into_any()
+    }
+}
+
+/// Takes the place of [`NewToken`] once the secret is revoked, or can no longer be derived.
+pub struct TokenNotShown;
+
+impl Page for TokenNotShown {
+    fn title(&self) -> String {
+        "This token is no longer shown".into()
+    }
+
+    fn view(self) -> AnyView {
+        view! {
+            <section class="card narrow">
+                <p>
+                    "A new token is shown for 5 minutes at most, and never once it is revoked. "
+                    "Your account lists the tokens that still work."
+                </p>
+                <a href="/account">"Back to your account"</a>
+            </section>
+        }
+        .into_any()
+    }
+}
