@@ -42,6 +42,8 @@ impl Page for Prerendered {
 #[derive(Clone, Debug)]
 pub struct Frame {
     pub path: String,
+    /// The query parameter that names the page to return to after signing in, already encoded.
+    pub next: Option<String>,
     pub signed_in: bool,
     /// The id of the user whom the page is for.
     pub user: Option<String>,
@@ -49,9 +51,20 @@ pub struct Frame {
     /// The folder of the stylesheet and the islands, without a leading slash.
     pub assets: &'static str,
     pub has_islands: bool,
-    /// What the Content-Security-Policy allows the islands' loader by. It also tells this page's
-    /// forms from the same forms on another.
+    /// What the Content-Security-Policy allows the islands' loader by. It is also the `once` field of
+    /// this page's forms.
     pub nonce: String,
+}
+
+impl Frame {
+    /// Adds the page to return to, if there is one, to the query of `address`.
+    pub fn with_next(&self, address: &str) -> String {
+        match &self.next {
+            Some(next) if address.contains('?') => format!("{address}&{next}"),
+            Some(next) => format!("{address}?{next}"),
+            None => address.into(),
+        }
+    }
 }
 
 /// Renders all at once, so the handler still chooses the status, and nothing outlives the call.
@@ -121,7 +134,8 @@ fn navigation(frame: &Frame) -> AnyView {
         (!frame.signed_in, "/login", "Sign in"),
     ];
     let links = links.into_iter().filter(|(shown, ..)| *shown).map(|(_, href, label)| {
-        view! { <a href=href aria-current=(frame.path == href).then_some("page")>{label}</a> }
+        let address = if href == "/login" { frame.with_next(href) } else { href.into() };
+        view! { <a href=address aria-current=(frame.path == href).then_some("page")>{label}</a> }
     });
     let sign_out = || view! { <form method="post" action="/logout"><ForUser /><button>"Sign out"</button></form> };
     view! { <nav aria-label="Site">{links.collect_view()} {frame.signed_in.then(sign_out)}</nav> }

@@ -21,6 +21,11 @@ pub fn ForUser() -> impl IntoView {
     user.map(|user| view! { <input type="hidden" name="user" value=user /> }).into_any()
 }
 
+/// For each link and form on the way to signing in: see [`Frame::with_next`].
+pub fn with_next(address: &str) -> String {
+    use_context::<Frame>().map_or(address.into(), |frame| frame.with_next(address))
+}
+
 /// The message about a form as a whole, or about the field that it names. A refusal takes the
 /// focus, unless its field does.
 #[component]
@@ -109,7 +114,7 @@ pub fn CodeForm(
     #[prop(optional_no_strip)] message: Option<Message>,
 ) -> impl IntoView {
     view! {
-        <form method="post" action="/unlock/code">
+        <form method="post" action=with_next("/unlock/code")>
             <Once />
             <Field label="Code from the mail" name="code" autocomplete="one-time-code" value=code message />
             <button>"Unlock this browser"</button>

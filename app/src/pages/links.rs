@@ -5,7 +5,7 @@ use leptos::prelude::*;
 use super::Message;
 use crate::{
     Page,
-    widgets::{Banner, CodeForm, EmailField, NewPasswordField, Once, Username},
+    widgets::{Banner, CodeForm, EmailField, NewPasswordField, Once, Username, with_next},
 };
 
 /// What an emailed link does.
@@ -54,14 +54,14 @@ impl Page for AskForLink {
             <section class="card narrow">
                 <Banner message=message.clone() />
                 <p>{promise}</p>
-                <form method="post" action=purpose.path() novalidate>
+                <form method="post" action=with_next(purpose.path()) novalidate>
                     <Once />
                     <EmailField value=email message />
                     <button class="primary">"Send the link"</button>
                 </form>
                 <p class="links">
-                    <a href="/login">"Back to sign-in"</a>
-                    {(purpose == LinkKind::Unlock).then(|| view! { <a href="/unlock/code">"Enter an unlock code"</a> })}
+                    <a href=with_next("/login")>"Back to sign-in"</a>
+                    {(purpose == LinkKind::Unlock).then(|| view! { <a href=with_next("/unlock/code")>"Enter an unlock code"</a> })}
                 </p>
             </section>
         }
@@ -217,7 +217,7 @@ impl Page for EnterCode {
             <section class="card narrow">
                 <Banner message=message.clone() />
                 <CodeForm code message />
-                <p class="links"><a href="/unlock">"Get a new code"</a></p>
+                <p class="links"><a href=with_next("/unlock")>"Get a new code"</a></p>
             </section>
         }
         .into_any()

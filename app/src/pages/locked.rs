@@ -6,7 +6,7 @@ use words::spoken;
 use crate::{
     Page,
     islands::Countdown,
-    widgets::{CodeForm, EmailField, Once},
+    widgets::{CodeForm, EmailField, Once, with_next},
 };
 
 /// What a lock covers.
@@ -66,7 +66,7 @@ impl Page for Locked {
         view! {
             <section class="card narrow">
                 <p>{why}</p>
-                <Countdown seconds=self.left.as_secs() />
+                <Countdown seconds=self.left.as_secs() sign_in_at=with_next("/login") />
                 <p class="hint">
                     "Trying again does not add to the wait. Another pause within a day would last "
                     {spoken(self.next_lock)} "."
@@ -75,7 +75,7 @@ impl Page for Locked {
             <section class="card narrow">
                 <h2>"Get back in now"</h2>
                 <p>"We can mail you a link and a code. Either one lets a browser sign in at once."</p>
-                <form method="post" action="/unlock" novalidate>
+                <form method="post" action=with_next("/unlock") novalidate>
                     <Once />
                     <EmailField value=self.email message=None />
                     <button class="primary">"Send the unlock mail"</button>
@@ -84,8 +84,8 @@ impl Page for Locked {
             </section>
             <section class="card narrow">
                 <h2>"Other ways"</h2>
-                <p><a href="/reset">"Reset your password"</a> ", which also signs you in."</p>
-                {self.others_may_work.then(|| view! { <p><a href="/login?other">"Use another account"</a></p> })}
+                <p><a href=with_next("/reset")>"Reset your password"</a> ", which also signs you in."</p>
+                {self.others_may_work.then(|| view! { <p><a href=with_next("/login?other")>"Use another account"</a></p> })}
                 <p>{support}</p>
                 {address}
             </section>

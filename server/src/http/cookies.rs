@@ -16,11 +16,8 @@ const BROWSER: &str = "catraca_browser";
 const FORMS: &str = "catraca_forms";
 /// The email that was last typed, for the next form and for the lock page.
 const EMAIL: &str = "catraca_email";
-/// The page that was asked for while signed out.
-const RETURN_TO: &str = "catraca_return_to";
 
 const EMAIL_LASTS: Duration = Duration::from_secs(4 * 3600);
-const RETURN_TO_LASTS: Duration = Duration::from_secs(30 * 60);
 
 pub fn session(site: &Site, headers: &HeaderMap) -> Option<Secret> {
     Secret::parse(&read(site, headers, SESSION)?)
@@ -53,24 +50,9 @@ pub fn keep_email(site: &Site, typed: &str) -> Option<CookieJar> {
     typed.parse::<EmailAddress>().ok().map(keep)
 }
 
-/// Only a path of this site. Browsers take `//host` and `/\host` for another.
-pub fn return_to(site: &Site, headers: &HeaderMap) -> Option<String> {
-    let is_plain = |c: char| c.is_ascii_graphic() && c != '\\';
-    read(site, headers, RETURN_TO).filter(|path| {
-        path.starts_with('/') && !path.starts_with("//") && path.chars().all(is_plain)
-    })
-}
-
-pub fn keep_return_to(site: &Site, path: &str) -> CookieJar {
-    CookieJar::new().add(cookie(site, RETURN_TO, path.into(), RETURN_TO_LASTS))
-}
-
-/// Removes what was kept for the way in, if the request has any of it.
-pub fn forget_the_way_in(site: &Site, headers: &HeaderMap) -> CookieJar {
-    let present = [EMAIL, RETURN_TO].into_iter().filter(|name| read(site, headers, name).is_some());
-    present.fold(CookieJar::new(), |jar, name| {
-        jar.add(cookie(site, name, String::new(), Duration::ZERO))
-    })
+pub fn forget_email(site: &Site, request: &HeaderMap) -> Option<CookieJar> {
+    let removal = cookie(site, EMAIL, String::new(), Duration::ZERO);
+    read(site, request, EMAIL).map(|_| CookieJar::new().add(removal))
 }
 
 /// Makes the browser known, and signs it in if the admission has a session.

@@ -8,7 +8,7 @@ use axum::{
     Extension,
     extract::State,
     http::{HeaderMap, StatusCode},
-    response::{IntoResponse, Redirect, Response},
+    response::{IntoResponse, Response},
 };
 use axum_extra::extract::CookieJar;
 use serde::Deserialize;
@@ -75,7 +75,7 @@ pub(super) async fn request(
     let page = match asked {
         Ok(()) if visitor.idempotency_key.action().is_some() => {
             let email: String = byte_serialize(email.trim().as_bytes()).collect();
-            Redirect::to(&format!("/{}?sent={email}", purpose.name())).into_response()
+            screen.redirect(&format!("/{}?sent={email}", purpose.name()))
         }
         Ok(()) => screen.show(LinkSent { purpose: purpose.into(), email: email.trim().into() }),
         Err(error) => {
@@ -127,13 +127,13 @@ pub(super) async fn finish(
     };
     let site = &services.site;
     match finished {
-        Ok(admission) if purpose == Purpose::Unlock => Ok(unlocked(site, &admission)),
+        Ok(admission) if purpose == Purpose::Unlock => Ok(unlocked(site, &screen, &admission)),
         // A repeat may have had another password in it. The link's own page says which one holds.
         Ok(admission) if admission.is_repeat => {
-            let page = Redirect::to(&format!("/{}/{secret}", purpose.name()));
+            let page = screen.redirect(&format!("/{}/{secret}", purpose.name()));
             Ok((admit(site, &admission), page).into_response())
         }
-        Ok(admission) => Ok(welcome(site, &headers, &admission)),
+        Ok(admission) => Ok(welcome(site, &screen, &headers, &admission)),
         Err(RecoveryError::DeadLink) => {
             Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose.into())))
         }
@@ -166,7 +166,7 @@ pub(super) async fn submit_code(
         Err(invalid) => Err(RecoveryError::Invalid(invalid)),
     };
     match tried {
-        Ok(admission) => unlocked(&services.site, &admission),
+        Ok(admission) => unlocked(&services.site, &screen, &admission),
         Err(error) => refuse(&screen, error, |message| EnterCode { code, message }),
     }
 }
@@ -176,8 +176,8 @@ fn proof(purpose: Purpose, secret: &str) -> Proof {
     Proof::link(purpose, &Secret::parse(secret).unwrap_or_else(Secret::generate))
 }
 
-fn unlocked(site: &Site, admission: &Admission) -> Response {
-    (admit(site, admission), Redirect::to("/login?done=unlocked")).into_response()
+fn unlocked(site: &Site, screen: &Screen, admission: &Admission) -> Response {
+    (admit(site, admission), screen.redirect("/login?done=unlocked")).into_response()
 }
 
 /// Keeps the email too, so that `/login` is about the account that the link or code was for.

@@ -73,14 +73,12 @@ pub(super) async fn submit(
         }
         (Ok(email), Ok(password)) => {
             match auth::sign_in(&services, &visitor, &email, password).await {
-                Ok(admission) => return welcome(&services.site, &headers, &admission),
+                Ok(admission) => return welcome(&services.site, &screen, &headers, &admission),
                 Err(Refusal::Fault(fault)) => screen.show_fault(fault, again),
                 Err(Refusal::Locked(lockout)) => {
                     refuse_as_locked(&services, &screen, &visitor, lockout, form.email.clone())
                 }
-                Err(Refusal::Wrong) if is_a_browser(&visitor) => {
-                    Redirect::to("/login?wrong").into_response()
-                }
+                Err(Refusal::Wrong) if is_a_browser(&visitor) => screen.redirect("/login?wrong"),
                 Err(Refusal::Wrong) => {
                     let warning = warning(&services, &visitor, &email).await;
                     wrong_password_page(&screen, form.email.clone(), warning)
@@ -91,10 +89,13 @@ pub(super) async fn submit(
     (cookies::keep_email(&services.site, &form.email), refused).into_response()
 }
 
-/// Sends someone who has just signed in to the page that they asked for.
-pub(super) fn welcome(site: &Site, request: &HeaderMap, admission: &Admission) -> Response {
-    let page = Redirect::to(&cookies::return_to(site, request).unwrap_or("/".into()));
-    (cookies::admit(site, admission), cookies::forget_the_way_in(site, request), page)
+pub(super) fn welcome(
+    site: &Site,
+    screen: &Screen,
+    request: &HeaderMap,
+    admission: &Admission,
+) -> Response {
+    (cookies::admit(site, admission), cookies::forget_email(site, request), screen.redirect_back())
         .into_response()
 }
 
@@ -142,7 +143,7 @@ pub(super) fn refuse_as_locked(
     email: String,
 ) -> Response {
     if is_a_browser(visitor) {
-        return Redirect::to("/login").into_response();
+        return screen.redirect("/login");
     }
     lock_page(services, screen, visitor, lockout, email)
 }

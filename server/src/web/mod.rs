@@ -7,6 +7,7 @@ mod home;
 mod links;
 mod login;
 mod notifications;
+mod return_to;
 mod screen;
 mod stale_tab;
 

@@ -16,7 +16,7 @@ use axum::{
 use axum_extra::extract::CookieJar;
 use words::spoken;
 
-use super::assets;
+use super::{assets, return_to::ReturnTo};
 use crate::{
     accounts::sessions::Session,
     error::{Fault, NotDone},
@@ -28,6 +28,7 @@ use crate::{
 pub struct Screen {
     frame: Frame,
     pub session: Option<Session>,
+    return_to: Option<ReturnTo>,
     /// For a browser that has no cookie for its forms yet.
     new_cookie: Option<CookieJar>,
 }
@@ -40,8 +41,10 @@ pub struct Member {
 
 impl Screen {
     fn new(site: &Site, uri: &Uri, signed_in: bool, session: Option<Session>) -> Self {
+        let return_to = ReturnTo::in_query(uri);
         let frame = Frame {
             path: uri.path().into(),
+            next: return_to.as_ref().map(ReturnTo::to_query),
             signed_in,
             user: session.as_ref().map(|session| session.actor.user.id.to_string()),
             demo: site.is_demo(),
@@ -49,7 +52,7 @@ impl Screen {
             has_islands: assets::HAS_ISLANDS,
             nonce: hex::encode(rand::random::<[u8; 16]>()),
         };
-        Self { frame, session, new_cookie: None }
+        Self { frame, session, return_to, new_cookie: None }
     }
 
     /// For a page whose own response signs the browser in.
@@ -61,6 +64,16 @@ impl Screen {
     pub fn show(&self, page: impl Page) -> Response {
         let html = Html(app::render(&self.frame, page));
         (self.headers(), self.new_cookie.clone(), html).into_response()
+    }
+
+    /// Redirects to another page on the way to signing in, and passes on the page to return to.
+    pub fn redirect(&self, address: &str) -> Response {
+        Redirect::to(&self.frame.with_next(address)).into_response()
+    }
+
+    /// Redirects someone who has just signed in to the page that they asked for.
+    pub fn redirect_back(&self) -> Redirect {
+        Redirect::to(self.return_to.as_ref().map_or("/", ReturnTo::as_str))
     }
 
     pub fn refuse(&self, status: StatusCode, page: impl Page) -> Response {
@@ -142,8 +155,11 @@ impl FromRequestParts<Services> for Member {
             Screen::from_request_parts(parts, services).await.map_err(Problem::into_response)?;
         let session = screen.session.clone().ok_or_else(|| {
             let page = parts.uri.path_and_query().filter(|_| parts.method == Method::GET);
-            let return_to = page.map(|page| cookies::keep_return_to(&services.site, page.as_str()));
-            (return_to, Redirect::to("/login")).into_response()
+            let address = match page.and_then(|page| ReturnTo::parse(page.as_str())) {
+                Some(return_to) => format!("/login?{}", return_to.to_query()),
+                None => "/login".into(),
+            };
+            Redirect::to(&address).into_response()
         })?;
         Ok(Self { screen, session })
     }

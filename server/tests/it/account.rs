@@ -66,7 +66,7 @@ async fn signing_out_ends_the_session_on_the_server() {
     copy.copy_cookie("catraca_session", &ana);
     assert!(copy.is_signed_in().await);
     ana.post("/logout", &[]).await;
-    assert_eq!(copy.get("/account").await.header("location"), Some("/login"));
+    assert_eq!(copy.get("/account").await.header("location"), Some("/login?next=%2Faccount"));
 }
 
 #[tokio::test]

@@ -279,11 +279,16 @@ async fn a_post_that_is_cut_short_by_a_signal_acts_once_when_it_is_sent_again() 
 #[tokio::test]
 async fn signing_in_returns_only_to_a_page_of_this_site() {
     let (_world, server) = World::with_server(&[]).await;
-    for elsewhere in
-        ["//other.example", "/%5Cother.example", "https://other.example", "/%09/other.example"]
-    {
-        let client = server.stranger();
-        client.set_cookie("catraca_return_to", elsewhere);
-        assert_eq!(client.try_password(ANA, PASSWORD).await.header("location"), Some("/"));
+    for (next, location) in [
+        ("/notifications%3Fbefore%3D1", "/notifications?before=1"),
+        ("/account%3Fdone%3Dpassword", "/account"),
+        ("//other.example", "/"),
+        ("/%5Cother.example", "/"),
+        ("https://other.example", "/"),
+        ("/%09/other.example", "/"),
+    ] {
+        let (path, form) =
+            (format!("/login?next={next}"), [("email", ANA), ("password", PASSWORD)]);
+        assert_eq!(server.stranger().post(&path, &form).await.header("location"), Some(location));
     }
 }
