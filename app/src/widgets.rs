@@ -55,7 +55,9 @@ pub fn Field(
     label: &'static str,
     name: &'static str,
     #[prop(default = "text")] kind: &'static str,
-    #[prop(default = "off")] autocomplete: &'static str,
+    /// With `off`, a browser also drops what was typed when the user comes Back to the page.
+    #[prop(optional)]
+    autocomplete: Option<&'static str>,
     #[prop(optional, into)] value: Option<String>,
     #[prop(optional)] hint: Option<&'static str>,
     #[prop(optional_no_strip)] message: Option<Message>,

@@ -15,8 +15,6 @@ pub struct Account {
     /// The addresses of the next pages.
     pub older_sessions: Option<String>,
     pub older_tokens: Option<String>,
-    /// A moment ago.
-    pub password_changed: bool,
     /// What was typed as a token's name, if it was refused.
     pub token_name: String,
 }
@@ -42,11 +40,9 @@ impl Page for Account {
 
     fn view(self) -> AnyView {
         let Self { email, message, sessions, tokens, token_name, .. } = self;
-        let tokens_remain = (self.password_changed && !tokens.is_empty()).then(tokens_remain);
         view! {
             <p class="lead">{email.clone()}</p>
             <Banner message=message.clone() />
-            {tokens_remain}
             <div class="columns">
                 <section class="card">
                     <h2>"Password"</h2>
@@ -86,16 +82,6 @@ impl Page for Account {
     }
 }
 
-fn tokens_remain() -> impl IntoView {
-    view! {
-        <form class="banner waiting" method="post" action="/account/tokens/revoke">
-            <ForUser />
-            <p>"Your API tokens still work. If someone else may have had your password, revoke them."</p>
-            <button class="danger">"Revoke all tokens"</button>
-        </form>
-    }
-}
-
 fn token(token: TokenRow) -> impl IntoView {
     let label = format!("Revoke {}", token.name);
     view! {
@@ -104,10 +90,7 @@ fn token(token: TokenRow) -> impl IntoView {
                 <h3>{token.name}</h3>
                 <p class="hint">"Made " {token.since}</p>
             </div>
-            <form method="post" action=format!("/account/tokens/{}/revoke", token.id)>
-                <ForUser />
-                <button class="danger" aria-label=label>"Revoke"</button>
-            </form>
+            <a class="button danger" href=format!("/account/tokens/{}/revoke", token.id) aria-label=label>"Revoke"</a>
         </li>
     }
 }
@@ -117,13 +100,8 @@ fn session(session: SessionRow) -> impl IntoView {
         view! { <span class="badge sent">"this browser"</span> }.into_any()
     } else {
         let label = format!("End the session of {} at {}", session.browser, session.address);
-        view! {
-            <form method="post" action=format!("/account/sessions/{}/end", session.id)>
-                <ForUser />
-                <button class="danger" aria-label=label>"End"</button>
-            </form>
-        }
-        .into_any()
+        let href = format!("/account/sessions/{}/end", session.id);
+        view! { <a class="button danger" href=href aria-label=label>"End"</a> }.into_any()
     };
     view! {
         <li>

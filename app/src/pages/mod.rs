@@ -2,6 +2,8 @@
 
 mod account;
 mod api_docs;
+mod confirm;
+mod done;
 mod error;
 mod home;
 mod inbox;
@@ -15,6 +17,8 @@ mod stale_tab;
 
 pub use account::{Account, SessionRow, TokenRow};
 pub use api_docs::{Answer, ApiDocs, Operation, Property};
+pub use confirm::Confirm;
+pub use done::Done;
 pub use error::ErrorPage;
 pub use home::Home;
 pub use inbox::{Inbox, InboxMail, Span};

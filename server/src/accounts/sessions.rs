@@ -67,6 +67,13 @@ pub async fn find(db: &Db, secret: &Secret) -> sqlx::Result<Option<Session>> {
     }))
 }
 
+pub async fn summary(db: &Db, user: &User, browser: &Id) -> sqlx::Result<Option<Summary>> {
+    let select = sqlx::query_as(
+        "SELECT browser_id, agent, address, created_at FROM sessions WHERE user_id = $1 AND browser_id = $2",
+    );
+    select.bind(&user.id).bind(browser).fetch_optional(db).await
+}
+
 /// A page of them, newest browser first, and the `before` of the next page.
 pub async fn list(
     db: &Db,

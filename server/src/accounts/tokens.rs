@@ -51,6 +51,11 @@ pub async fn insert(
     activity::record(db, user, visitor, &format!("Made the API token “{}”", name.0)).await
 }
 
+pub async fn name_by_id(db: &Db, user: &User, id: &Id) -> sqlx::Result<Option<String>> {
+    let select = sqlx::query_scalar("SELECT name FROM api_tokens WHERE user_id = $1 AND id = $2");
+    select.bind(&user.id).bind(id).fetch_optional(db).await
+}
+
 /// The name of one of the user's tokens, unless it has been revoked.
 pub async fn name_by_secret(db: &Db, user: &User, token: &Secret) -> sqlx::Result<Option<String>> {
     let select =

@@ -1,4 +1,6 @@
-use app::pages::{Account, Message, NewToken, SessionRow, TokenNotShown, TokenRow};
+//! The account page, and changing the password.
+
+use app::pages::{Account, Done, Message, SessionRow, TokenRow};
 use axum::{
     extract::State,
     http::StatusCode,
@@ -6,29 +8,22 @@ use axum::{
 };
 use serde::Deserialize;
 
-use super::{Done, login, screen::Member};
+use super::{done::DoneQuery, login, screen::Member};
 use crate::{
-    accounts::{
-        NewPassword, Password, Visitor,
-        hasher::Asker,
-        sessions,
-        tokens::{self, TokenName},
-    },
+    accounts::{NewPassword, Password, Visitor, hasher::Asker, sessions, tokens},
     auth::{self, Admission, Refusal},
     db::Id,
-    http::{Form, Path, Problem, Query, cookies},
+    http::{Form, Problem, Query, cookies},
     services::Services,
 };
 
 const PAGE_SIZE: u8 = 100;
 
-/// The fields of both forms.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Fields {
+pub(super) struct Passwords {
     current_password: String,
     password: String,
-    name: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -37,33 +32,25 @@ pub(super) struct Paging {
     sessions_before: Option<Id>,
 }
 
-#[derive(Deserialize)]
-pub(super) struct Made {
-    /// The id of the form that has just made a token.
-    token: Option<String>,
-}
-
 pub(super) async fn show(
     State(services): State<Services>,
     member: Member,
-    Query(done): Query<Done>,
-    visitor: Visitor,
-    Query(Made { token }): Query<Made>,
+    Query(query): Query<DoneQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Response, Problem> {
-    if let Some(form_id) = token {
-        return show_new_token(&services, &member, &visitor, &form_id).await;
-    }
     let page = page(&services, &member, paging).await?;
-    let password_changed = done.done.as_deref() == Some("password");
-    Ok(member.screen.show(Account { message: done.message(), password_changed, ..page }))
+    let tokens_remain = query.is("password") && !page.tokens.is_empty();
+    Ok(match query.page() {
+        Some(done) => member.screen.show(Done { tokens_remain, ..done }),
+        None => member.screen.show(page),
+    })
 }
 
 pub(super) async fn change_password(
     State(services): State<Services>,
     member: Result<Member, Response>,
     visitor: Visitor,
-    Form(form): Form<Fields>,
+    Form(form): Form<Passwords>,
 ) -> Result<Response, Problem> {
     let changed = |admission| {
         let cookies = cookies::admit(&services.site, &admission);
@@ -114,83 +101,7 @@ pub(super) async fn change_password(
     Ok(screen.refuse(status, Account { message: Some(message), ..page }))
 }
 
-pub(super) async fn make_token(
-    State(services): State<Services>,
-    member: Member,
-    visitor: Visitor,
-    Form(form): Form<Fields>,
-) -> Result<Response, Problem> {
-    let Member { screen, session } = &member;
-    let again = |message, page| Account { message, token_name: form.name.clone(), ..page };
-    let name = match TokenName::parse(&form.name) {
-        Ok(name) => name,
-        Err(invalid) => {
-            let page =
-                again(Some(invalid.into()), page(&services, &member, Paging::default()).await?);
-            return Ok(screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, page));
-        }
-    };
-    let made = auth::token_for_session(&services, &visitor, &session.actor, &name).await;
-    Ok(match (made, visitor.idempotency_key.action()) {
-        (Ok(_), Some(form)) => Redirect::to(&format!("/account?token={form}")).into_response(),
-        // Without a key, no later request could derive the token.
-        (Ok(token), None) => {
-            screen.show(NewToken { name: form.name.clone(), secret: token.expose().into() })
-        }
-        (Err(error), _) => {
-            let why = "No token was made: you have reached your limit.";
-            let page = page(&services, &member, Paging::default()).await?;
-            screen.show_not_done(error, why, |message| again(message, page))
-        }
-    })
-}
-
-/// Shows the token that the form `form_id` made, if it still works.
-async fn show_new_token(
-    services: &Services,
-    Member { screen, session }: &Member,
-    visitor: &Visitor,
-    form_id: &str,
-) -> Result<Response, Problem> {
-    let (db, key) = (&services.db, visitor.idempotency_key.for_action(form_id));
-    if let Some(token) = key.find(db).await?.map(|receipt| receipt.token())
-        && let Some(name) = tokens::name_by_secret(db, &session.actor.user, &token).await?
-    {
-        return Ok(screen.show(NewToken { name, secret: token.expose().into() }));
-    }
-    Ok(screen.show(TokenNotShown))
-}
-
-pub(super) async fn revoke_tokens(
-    State(services): State<Services>,
-    member: Member,
-    visitor: Visitor,
-) -> Result<Redirect, Problem> {
-    tokens::revoke(&services.db, &member.session.actor, None, &visitor).await?;
-    Ok(Redirect::to("/account?done=revoked-all"))
-}
-
-pub(super) async fn revoke_token(
-    State(services): State<Services>,
-    member: Member,
-    visitor: Visitor,
-    Path(id): Path<Id>,
-) -> Result<Redirect, Problem> {
-    tokens::revoke(&services.db, &member.session.actor, Some(&id), &visitor).await?;
-    Ok(Redirect::to("/account?done=revoked"))
-}
-
-pub(super) async fn end_session(
-    State(services): State<Services>,
-    member: Member,
-    visitor: Visitor,
-    Path(browser): Path<Id>,
-) -> Result<Redirect, Problem> {
-    sessions::end(&services.db, &member.session.actor, &browser, &visitor).await?;
-    Ok(Redirect::to("/account?done=ended"))
-}
-
-async fn page(
+pub(super) async fn page(
     services: &Services,
     Member { session, .. }: &Member,
     paging: Paging,

@@ -7,7 +7,7 @@ use axum::{
 use serde::Deserialize;
 use words::spoken;
 
-use super::{Done, Screen};
+use super::{Screen, done::DoneQuery};
 use crate::{
     accounts::{Password, TypedEmail, Visitor, sessions},
     auth::{self, Admission, LockScope, Lockout, Refusal},
@@ -38,7 +38,7 @@ pub(super) async fn show(
     screen: Screen,
     visitor: Visitor,
     headers: HeaderMap,
-    Query(done): Query<Done>,
+    Query(done): Query<DoneQuery>,
     Query(Intent { other, wrong }): Query<Intent>,
 ) -> Result<Response, Problem> {
     let email =
@@ -55,7 +55,10 @@ pub(super) async fn show(
         (None, Ok(tried)) if wrong.is_some() => {
             wrong_password_page(&screen, email, warning(&services, &visitor, &tried).await)
         }
-        (None, _) => screen.show(Login { email, message: done.message() }),
+        (None, _) => {
+            let news = "This browser is unlocked. Sign in with your password.";
+            screen.show(Login { email, message: done.is("unlocked").then(|| Message::good(news)) })
+        }
     })
 }
 

@@ -3,13 +3,16 @@
 mod account;
 pub mod api_docs;
 mod assets;
+mod done;
 mod home;
 mod links;
 mod login;
 mod notifications;
 mod return_to;
 mod screen;
+mod sessions;
 mod stale_tab;
+mod tokens;
 
 use app::pages::Message;
 use axum::{
@@ -17,7 +20,6 @@ use axum::{
     response::Redirect,
     routing::{get, post},
 };
-use serde::Deserialize;
 
 pub use self::{
     assets::HAS_ISLANDS,
@@ -38,10 +40,10 @@ pub fn routes() -> Router<Services> {
         .route("/reports", back_to("/notifications").post(notifications::send_report))
         .route("/account", get(account::show))
         .route("/account/password", back_to("/account").post(account::change_password))
-        .route("/account/tokens", back_to("/account").post(account::make_token))
-        .route("/account/tokens/revoke", back_to("/account").post(account::revoke_tokens))
-        .route("/account/tokens/{id}/revoke", back_to("/account").post(account::revoke_token))
-        .route("/account/sessions/{id}/end", back_to("/account").post(account::end_session));
+        .route("/account/tokens", get(tokens::show_new).post(tokens::make))
+        .route("/account/tokens/revoke", get(tokens::ask_to_revoke_all).post(tokens::revoke_all))
+        .route("/account/tokens/{id}/revoke", get(tokens::ask_to_revoke).post(tokens::revoke))
+        .route("/account/sessions/{id}/end", get(sessions::ask_to_end).post(sessions::end));
     for purpose in [Purpose::Signup, Purpose::Reset, Purpose::Unlock] {
         let ask = get(links::show_request_form).post(links::request);
         let finish = get(links::show_link).post(links::finish);
@@ -50,27 +52,6 @@ pub fn routes() -> Router<Services> {
             .route(&format!("/{}/{{secret}}", purpose.name()), finish.layer(Extension(purpose)));
     }
     routes.merge(assets::routes())
-}
-
-/// How a redirect tells the next page what was done. Only these fixed sentences can be shown.
-#[derive(Deserialize)]
-struct Done {
-    done: Option<String>,
-}
-
-impl Done {
-    fn message(&self) -> Option<Message> {
-        Some(Message::good(match self.done.as_deref()? {
-            "unlocked" => "This browser is unlocked. Sign in with your password.",
-            "note" => "Your note is on its way.",
-            "report" => "Your report is on its way.",
-            "password" => "Your password is changed, and your other browsers are signed out.",
-            "revoked" => "The token no longer works.",
-            "revoked-all" => "None of your API tokens works any more.",
-            "ended" => "That browser is signed out.",
-            _ => return None,
-        }))
-    }
 }
 
 impl From<Invalid> for Message {

@@ -1,13 +1,13 @@
 use app::pages::{MailRow, Message, Notifications};
 use axum::{
     extract::State,
-    http::StatusCode,
+    http::{HeaderName, StatusCode, header},
     response::{IntoResponse, Redirect, Response},
 };
 use serde::Deserialize;
 use words::spoken;
 
-use super::{Done, home::quota_budget, screen::Member};
+use super::{done::DoneQuery, home::quota_budget, screen::Member};
 use crate::{
     accounts::{Receipt, Visitor},
     db::{Id, Time},
@@ -19,6 +19,11 @@ use crate::{
 };
 
 const PAGE_SIZE: u8 = 20;
+
+/// Lets the browser keep a refused note, so that Back shows the text without sending it again.
+/// Once the cookies change, as when the user signs out, the browser no longer uses its copy.
+const KEEP_FOR_BACK: [(HeaderName, &str); 2] =
+    [(header::CACHE_CONTROL, "private, no-cache"), (header::VARY, "Cookie")];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -35,12 +40,13 @@ pub(super) struct Paging {
 pub(super) async fn show(
     State(services): State<Services>,
     member: Member,
-    Query(done): Query<Done>,
+    Query(done): Query<DoneQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Response, Problem> {
-    Ok(member
-        .screen
-        .show(page(&services, &member, paging.before, Typed::default(), done.message()).await?))
+    if let Some(done) = done.page() {
+        return Ok(member.screen.show(done));
+    }
+    Ok(member.screen.show(page(&services, &member, paging.before, Typed::default(), None).await?))
 }
 
 pub(super) async fn send_note(
@@ -57,7 +63,8 @@ pub(super) async fn send_note(
         }
         Err(invalid) => {
             let page = page(&services, &member, None, typed, Some(invalid.into())).await?;
-            Ok(member.screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, page))
+            Ok((KEEP_FOR_BACK, member.screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, page))
+                .into_response())
         }
     }
 }
@@ -84,7 +91,8 @@ async fn answer(
         Err(error) => {
             let page = page(services, member, None, typed, None).await?;
             let why = "Not sent: you have had all the mail allowed.";
-            Ok(member.screen.show_not_done(error, why, |message| Notifications { message, ..page }))
+            let again = |message| Notifications { message, ..page };
+            Ok((KEEP_FOR_BACK, member.screen.show_not_done(error, why, again)).into_response())
         }
     }
 }

@@ -1,0 +1,40 @@
+use leptos::prelude::*;
+
+use super::Message;
+use crate::{Page, widgets::Banner};
+
+/// Says that an action has succeeded. It has no buttons, because the second click of a slow double
+/// click lands on it.
+pub struct Done {
+    pub news: &'static str,
+    /// The address and the label of the link that leads on.
+    pub back: (&'static str, &'static str),
+    /// After a password change: whether the user has API tokens, which a change does not revoke.
+    pub tokens_remain: bool,
+}
+
+impl Page for Done {
+    fn title(&self) -> String {
+        "Done".into()
+    }
+
+    fn view(self) -> AnyView {
+        let (href, label) = self.back;
+        let offer = self.tokens_remain.then(|| {
+            view! {
+                <p class="banner waiting">
+                    "Your API tokens still work. Could someone else have had your password? "
+                    <a href="/account/tokens/revoke">"Revoke all tokens"</a>
+                </p>
+            }
+        });
+        view! {
+            <section class="card narrow">
+                <Banner message=Some(Message::good(self.news)) />
+                {offer}
+                <a href=href>{label}</a>
+            </section>
+        }
+        .into_any()
+    }
+}

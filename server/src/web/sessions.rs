@@ -1,0 +1,41 @@
+//! Ending the session of another browser on `/account`.
+
+use app::pages::Confirm;
+use axum::{
+    extract::State,
+    response::{IntoResponse, Redirect, Response},
+};
+
+use super::{done::redirect_and_expire_pages, screen::Member};
+use crate::{
+    accounts::{Visitor, sessions},
+    db::Id,
+    http::{Path, Problem},
+    services::Services,
+};
+
+pub(super) async fn ask_to_end(
+    State(services): State<Services>,
+    Member { screen, session }: Member,
+    Path(browser): Path<Id>,
+) -> Result<Response, Problem> {
+    let Some(other) = sessions::summary(&services.db, &session.actor.user, &browser).await? else {
+        return Ok(Redirect::to("/account").into_response());
+    };
+    Ok(screen.show(Confirm {
+        question: "End this session?",
+        thing: format!("{} at {}, since {}", other.agent, other.address, other.created_at),
+        effect: "That browser will be signed out, and will count as a new one.",
+        button: "End the session",
+    }))
+}
+
+pub(super) async fn end(
+    State(services): State<Services>,
+    member: Member,
+    visitor: Visitor,
+    Path(browser): Path<Id>,
+) -> Result<Response, Problem> {
+    sessions::end(&services.db, &member.session.actor, &browser, &visitor).await?;
+    Ok(redirect_and_expire_pages(&services.site, "/account?done=ended"))
+}

@@ -1,0 +1,128 @@
+//! Making and revoking API tokens on `/account`.
+
+use app::pages::{Account, Confirm, NewToken, TokenNotShown};
+use axum::{
+    extract::State,
+    http::StatusCode,
+    response::{IntoResponse, Redirect, Response},
+};
+use serde::Deserialize;
+
+use super::{
+    account::{self, Paging},
+    done::redirect_and_expire_pages,
+    screen::Member,
+};
+use crate::{
+    accounts::{
+        Visitor,
+        tokens::{self, TokenName},
+    },
+    auth,
+    db::Id,
+    http::{Form, Path, Problem, Query},
+    services::Services,
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Typed {
+    name: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct MadeBy {
+    /// The id of the form that made the token.
+    form: Option<String>,
+}
+
+pub(super) async fn make(
+    State(services): State<Services>,
+    member: Member,
+    visitor: Visitor,
+    Form(Typed { name }): Form<Typed>,
+) -> Result<Response, Problem> {
+    let Member { screen, session } = &member;
+    let again = |message, page| Account { message, token_name: name.clone(), ..page };
+    let made = match TokenName::parse(&name) {
+        Ok(name) => auth::token_for_session(&services, &visitor, &session.actor, &name).await,
+        Err(invalid) => {
+            let page = account::page(&services, &member, Paging::default()).await?;
+            return Ok(
+                screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, again(Some(invalid.into()), page))
+            );
+        }
+    };
+    Ok(match (made, visitor.idempotency_key.action()) {
+        (Ok(_), Some(form)) => {
+            Redirect::to(&format!("/account/tokens?form={form}")).into_response()
+        }
+        // Without an idempotency key, no later request could derive the token.
+        (Ok(token), None) => screen.show(NewToken { name, secret: token.expose().into() }),
+        (Err(error), _) => {
+            let page = account::page(&services, &member, Paging::default()).await?;
+            let why = "No token was made: you have reached your limit.";
+            screen.show_not_done(error, why, |message| again(message, page))
+        }
+    })
+}
+
+pub(super) async fn show_new(
+    State(services): State<Services>,
+    Member { screen, session }: Member,
+    visitor: Visitor,
+    Query(MadeBy { form }): Query<MadeBy>,
+) -> Result<Response, Problem> {
+    let Some(form) = form else { return Ok(Redirect::to("/account").into_response()) };
+    let (db, key) = (&services.db, visitor.idempotency_key.for_action(&form));
+    if let Some(token) = key.find(db).await?.map(|receipt| receipt.token())
+        && let Some(name) = tokens::name_by_secret(db, &session.actor.user, &token).await?
+    {
+        return Ok(screen.show(NewToken { name, secret: token.expose().into() }));
+    }
+    Ok(screen.show(TokenNotShown))
+}
+
+pub(super) async fn ask_to_revoke(
+    State(services): State<Services>,
+    Member { screen, session }: Member,
+    Path(id): Path<Id>,
+) -> Result<Response, Problem> {
+    let Some(name) = tokens::name_by_id(&services.db, &session.actor.user, &id).await? else {
+        return Ok(Redirect::to("/account").into_response());
+    };
+    Ok(screen.show(Confirm {
+        question: "Revoke this token?",
+        thing: name,
+        effect: "Every program that uses it will be refused from now on.",
+        button: "Revoke the token",
+    }))
+}
+
+pub(super) async fn revoke(
+    State(services): State<Services>,
+    member: Member,
+    visitor: Visitor,
+    Path(id): Path<Id>,
+) -> Result<Response, Problem> {
+    tokens::revoke(&services.db, &member.session.actor, Some(&id), &visitor).await?;
+    Ok(redirect_and_expire_pages(&services.site, "/account?done=revoked"))
+}
+
+pub(super) async fn ask_to_revoke_all(Member { screen, session }: Member) -> Response {
+    screen.show(Confirm {
+        question: "Revoke all tokens?",
+        thing: format!("Every API token of {}", session.actor.user.email),
+        effect: "Every program that uses one will be refused from now on.",
+        button: "Revoke all tokens",
+    })
+}
+
+pub(super) async fn revoke_all(
+    State(services): State<Services>,
+    member: Member,
+    visitor: Visitor,
+) -> Result<Response, Problem> {
+    tokens::revoke(&services.db, &member.session.actor, None, &visitor).await?;
+    Ok(redirect_and_expire_pages(&services.site, "/account?done=revoked-all"))
+}
