@@ -138,6 +138,7 @@ fn navigation(frame: &Frame) -> AnyView {
         view! { <a href=address aria-current=(frame.path == href).then_some("page")>{label}</a> }
     });
     let sign_out = || view! { <form method="post" action="/logout"><ForUser /><button>"Sign out"</button></form> };
-    view! { <nav aria-label="Site">{links.collect_view()} {frame.signed_in.then(sign_out)}</nav> }
-        .into_any()
+    // An error page does not know its user, so its button could sign out whoever has signed in since.
+    let sign_out = frame.user.is_some().then(sign_out);
+    view! { <nav aria-label="Site">{links.collect_view()} {sign_out}</nav> }.into_any()
 }

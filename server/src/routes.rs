@@ -49,6 +49,7 @@ pub fn all(
         ServiceBuilder::new()
             .layer(entrance.clone())
             .layer(map_request_with_state(Arc::clone(services), api::identify))
+            .layer(map_request(web::refuse_stale_calls))
             .layer(QuotaLayer::new(services.limits.api.clone()))
             .layer(same_origin.clone())
             .layer(map_request(body::refuse_if_not_received)),
@@ -64,7 +65,7 @@ pub fn all(
             .layer(same_origin)
             .layer(map_request(body::refuse_if_not_received))
             .layer(map_request(identify_form))
-            .layer(from_fn_with_state(Arc::clone(services), web::refuse_stale_tabs)),
+            .layer(from_fn_with_state(Arc::clone(services), web::refuse_stale_forms)),
     );
     Ok(api.merge(pages).merge(health).with_state(Arc::clone(services)))
 }

@@ -20,16 +20,23 @@ pub struct Budget {
     pub resets_in_seconds: u64,
 }
 
-/// A budget that refills when its window ends. With `spend_at`, a button calls that address.
+/// The header in which a page names the user whom it was shown to: an id, or nothing for a guest.
+pub const EXPECTED_USER: &str = "catraca-expected-user";
+
+/// The API call that a meter's button makes.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Call {
+    pub url: String,
+    /// For [`EXPECTED_USER`].
+    pub user: String,
+}
+
+/// A budget that refills when its window ends. With `call`, it has a button that spends from it.
 #[island]
-pub fn Meter(
-    name: String,
-    budget: Budget,
-    #[prop(optional)] spend_at: Option<String>,
-) -> impl IntoView {
+pub fn Meter(name: String, budget: Budget, #[prop(optional)] call: Option<Call>) -> impl IntoView {
     let (limit, refuses) = (budget.burst.unwrap_or(budget.limit), budget.refuses_uncounted);
     let rate = rate(budget.limit, Duration::from_secs(budget.window_seconds), budget.burst);
-    let (budget, unanswered) = (RwSignal::new(budget), RwSignal::new(false));
+    let (budget, failure) = (RwSignal::new(budget), RwSignal::new(None::<&str>));
     let ticking = seconds_left(Signal::derive(move || budget.get().resets_in_seconds));
     let left = move || ticking.get().unwrap_or(budget.get().resets_in_seconds);
     let remaining = move || budget.get().remaining.map(|now| if left() == 0 { limit } else { now });
@@ -38,18 +45,18 @@ pub fn Meter(
         Some(remaining) => format!("{remaining} of {limit} left"),
         None => "Not counted".into(),
     };
-    let outlook = move || match (remaining(), left()) {
-        _ if unanswered.get() => "The server did not answer, so this may be out of date.".into(),
-        (None, _) if refuses => "Redis is down, so everything is refused.".into(),
-        (None, _) => "Redis is down, so everything passes.".into(),
-        (_, 0) => format!("{rate}."),
-        (_, left) => format!("{rate}. Full again in {}.", spoken(Duration::from_secs(left))),
+    let outlook = move || match (failure.get(), remaining(), left()) {
+        (Some(failure), ..) => failure.into(),
+        (_, None, _) if refuses => "Redis is down, so everything is refused.".into(),
+        (_, None, _) => "Redis is down, so everything passes.".into(),
+        (.., 0) => format!("{rate}."),
+        (.., left) => format!("{rate}. Full again in {}.", spoken(Duration::from_secs(left))),
     };
     let button = move || {
-        let url = spend_at.clone().filter(|_| ticking.get().is_some())?;
+        let call = call.clone().filter(|_| ticking.get().is_some())?;
         let spend = move |_| {
-            let url = url.clone();
-            spawn_local(async move { unanswered.set(spend(&url, budget).await.is_none()) });
+            let call = call.clone();
+            spawn_local(async move { failure.set(spend(&call, budget).await.err()) });
         };
         Some(view! { <button on:click=spend>"Make a call"</button> })
     };
@@ -61,19 +68,24 @@ pub fn Meter(
     }
 }
 
-/// Reads the new budget from the answer's `RateLimit: "api";r=42;t=17`. `None` if the call never
-/// reached the limit.
-async fn spend(url: &str, budget: RwSignal<Budget>) -> Option<()> {
-    let response = Request::get(url).send().await.ok()?;
+/// Reads the new budget from the answer's `RateLimit: "api";r=42;t=17`. If the call never reached
+/// the limit, the error is the sentence to show.
+async fn spend(call: &Call, budget: RwSignal<Budget>) -> Result<(), &'static str> {
+    let unanswered = "The server did not answer, so this may be out of date.";
+    let request = Request::get(&call.url).header(EXPECTED_USER, &call.user);
+    let response = request.send().await.map_err(|_| unanswered)?;
+    if response.status() == 409 {
+        return Err("No call was made: someone has signed in or out since. Reload this page.");
+    }
     // The limit adds this even when it counts nothing. A proxy's error, or load shedding, does not.
-    response.headers().get("ratelimit-policy")?;
+    response.headers().get("ratelimit-policy").ok_or(unanswered)?;
     let header = response.headers().get("ratelimit").unwrap_or_default();
     let field = |name| header.split(';').find_map(|field| field.strip_prefix(name)?.parse().ok());
     budget.update(|budget| {
         budget.remaining = field("r=");
         budget.resets_in_seconds = u64::from(field("t=").unwrap_or(0)) + rest_of_the_refill(budget);
     });
-    Some(())
+    Ok(())
 }
 
 /// `t` is the wait for the next point. In a fixed window all the others come with it, but under a

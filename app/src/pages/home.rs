@@ -1,8 +1,8 @@
 use leptos::prelude::*;
 
 use crate::{
-    Page,
-    islands::{Budget, Meter},
+    Frame, Page,
+    islands::{Budget, Call, Meter},
 };
 
 /// The visitor's three budgets.
@@ -37,7 +37,9 @@ impl Page for Home {
             }
             .into_any(),
         };
-        let api = view! { <Meter name="API calls".into() budget=self.api spend_at="/api/v1/policies".to_owned() /> };
+        let user = use_context::<Frame>().and_then(|frame| frame.user).unwrap_or_default();
+        let call = Call { url: "/api/v1/policies".into(), user };
+        let api = view! { <Meter name="API calls".into() budget=self.api call /> };
         view! {
             <p class="lead">
                 "Catraca limits three things, and answers that question differently for each. " {who}

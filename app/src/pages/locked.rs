@@ -57,6 +57,14 @@ impl Page for Locked {
             Some(contact) => format!("Support can lift the pause: {contact}"),
             None => "The people who run this site can lift the pause.".into(),
         };
+        // A browser that is known to some account is stopped by its address's lock only for others.
+        let is_address = matches!(self.scope, LockedFor::Address(_));
+        let mistyped = (is_address && self.others_may_work).then(|| view! {
+            <p>
+                "This browser can still sign in to an account that it has used before. Did you mistype? "
+                <a href=with_next("/login?other")>"Correct the email"</a>
+            </p>
+        });
         let address = match self.scope {
             LockedFor::Address(address) => Some(
                 view! { <p>"Tell them the address that is paused: " <code>{address}</code></p> },
@@ -66,6 +74,7 @@ impl Page for Locked {
         view! {
             <section class="card narrow">
                 <p>{why}</p>
+                {mistyped}
                 <Countdown seconds=self.left.as_secs() sign_in_at=with_next("/login") />
                 <p class="hint">
                     "Trying again does not add to the wait. Another pause within a day would last "

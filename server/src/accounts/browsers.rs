@@ -21,10 +21,6 @@ impl BrowserCookie {
         Self(value.split('.').filter_map(Secret::parse).take(MOST_ACCOUNTS).collect())
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub fn expose(&self) -> String {
         self.0.iter().map(Secret::expose).collect::<Vec<_>>().join(".")
     }

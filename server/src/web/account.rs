@@ -83,7 +83,8 @@ pub(super) async fn change_password(
                         &visitor,
                         lockout,
                         email.to_string(),
-                    );
+                    )
+                    .await;
                     return Ok(
                         (cookies::keep_email(&services.site, email.as_str()), page).into_response()
                     );

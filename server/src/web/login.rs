@@ -27,7 +27,7 @@ pub(super) struct Credentials {
 
 #[derive(Deserialize)]
 pub(super) struct Intent {
-    /// The visitor wants another account than the one that is locked.
+    /// The visitor wants to try another email than the one that is locked.
     other: Option<String>,
     /// The visitor has just sent a wrong password.
     wrong: Option<String>,
@@ -41,8 +41,7 @@ pub(super) async fn show(
     Query(done): Query<DoneQuery>,
     Query(Intent { other, wrong }): Query<Intent>,
 ) -> Result<Response, Problem> {
-    let email =
-        cookies::email(&services.site, &headers).filter(|_| other.is_none()).unwrap_or_default();
+    let email = cookies::email(&services.site, &headers).unwrap_or_default();
     let mut lockout = None;
     if other.is_none() {
         lockout = auth::lock_for_one(&services, &visitor, email.parse().ok().as_ref()).await?;
@@ -51,7 +50,7 @@ pub(super) async fn show(
         lockout = auth::lock_for_all(&services, &visitor).await?;
     }
     Ok(match (lockout, email.parse()) {
-        (Some(lockout), _) => lock_page(&services, &screen, &visitor, lockout, email),
+        (Some(lockout), _) => lock_page(&services, &screen, &visitor, lockout, email).await,
         (None, Ok(tried)) if wrong.is_some() => {
             wrong_password_page(&screen, email, warning(&services, &visitor, &tried).await)
         }
@@ -80,6 +79,7 @@ pub(super) async fn submit(
                 Err(Refusal::Fault(fault)) => screen.show_fault(fault, again),
                 Err(Refusal::Locked(lockout)) => {
                     refuse_as_locked(&services, &screen, &visitor, lockout, form.email.clone())
+                        .await
                 }
                 Err(Refusal::Wrong) if is_a_browser(&visitor) => screen.redirect("/login?wrong"),
                 Err(Refusal::Wrong) => {
@@ -138,7 +138,7 @@ fn is_a_browser(visitor: &Visitor) -> bool {
     visitor.idempotency_key.action().is_some()
 }
 
-pub(super) fn refuse_as_locked(
+pub(super) async fn refuse_as_locked(
     services: &Services,
     screen: &Screen,
     visitor: &Visitor,
@@ -148,10 +148,10 @@ pub(super) fn refuse_as_locked(
     if is_a_browser(visitor) {
         return screen.redirect("/login");
     }
-    lock_page(services, screen, visitor, lockout, email)
+    lock_page(services, screen, visitor, lockout, email).await
 }
 
-fn lock_page(
+async fn lock_page(
     services: &Services,
     screen: &Screen,
     visitor: &Visitor,
@@ -168,7 +168,7 @@ fn lock_page(
         left: lock.retry_after(),
         next_lock: lock.next_lock(),
         email,
-        others_may_work: scope != LockScope::Address || !visitor.known_as.is_empty(),
+        others_may_work: matches!(auth::lock_for_all(services, visitor).await, Ok(None)),
         support: services.site.support.clone(),
     };
     screen.too_many(lock.retry_after(), page)

@@ -24,7 +24,7 @@ use axum::{
 pub use self::{
     assets::HAS_ISLANDS,
     screen::{Screen, show_problems},
-    stale_tab::refuse_stale_tabs,
+    stale_tab::{refuse_stale_calls, refuse_stale_forms},
 };
 use crate::{accounts::links::Purpose, error::Invalid, services::Services};
 

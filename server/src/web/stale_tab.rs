@@ -1,6 +1,6 @@
 //! A tab that was left open as one user must not act as whoever has signed in since.
 
-use app::pages::StaleTab;
+use app::{islands::EXPECTED_USER, pages::StaleTab};
 use axum::{
     extract::{FromRequestParts, Request, State},
     http::{Method, StatusCode},
@@ -10,6 +10,7 @@ use axum::{
 
 use super::Screen;
 use crate::{
+    api::Caller,
     http::{Problem, body},
     services::Services,
 };
@@ -18,7 +19,7 @@ use crate::{
 const TEXTS: [(&str, &str); 3] = [("subject", "Subject"), ("body", "Note"), ("name", "Token name")];
 
 /// Members' forms name their user in a hidden field.
-pub async fn refuse_stale_tabs(
+pub async fn refuse_stale_forms(
     State(services): State<Services>,
     request: Request,
     next: Next,
@@ -41,4 +42,20 @@ pub async fn refuse_stale_tabs(
     }
     let page = StaleTab { now: user.map(|user| user.email.to_string()), typed };
     Ok(screen.refuse(StatusCode::CONFLICT, page))
+}
+
+/// A page's own API calls name their user in a header. This runs before the `api` limit, so that a
+/// stale tab spends nobody's budget.
+pub async fn refuse_stale_calls(request: Request) -> Result<Request, Problem> {
+    let Some(expected) = request.headers().get(EXPECTED_USER) else { return Ok(request) };
+    // There is a problem if the database could not say who is calling.
+    if let Some(problem) = request.extensions().get::<Problem>() {
+        return Err(problem.clone());
+    }
+    let user = request.extensions().get().map_or("", |Caller(actor)| actor.user.id.as_str());
+    if expected != user {
+        let detail = "The page that made this call was opened for another user.";
+        return Err(Problem::new(StatusCode::CONFLICT, detail));
+    }
+    Ok(request)
 }

@@ -91,3 +91,17 @@ async fn only_a_browsers_first_sign_in_sends_a_notice() {
     assert_eq!(notices.len(), 1);
     assert!(notices[0].text.contains(HOME));
 }
+
+#[tokio::test]
+async fn an_unlock_keeps_a_browser_signed_in_and_tells_the_owner_only_of_a_new_one() {
+    let (world, server) = World::with_server(&[]).await;
+    let (ana, newcomer) = (server.client(HOME).signed_in(ANA).await, server.stranger());
+    for (nth, browser) in [(1, &ana), (2, &newcomer)] {
+        browser.ask_for("/unlock", ANA).await;
+        let link = link_in(&world.mail("Unlock", nth).await);
+        assert_eq!(browser.post(&link, &[]).await.status, 303);
+        assert_eq!(world.db.count("outbox WHERE kind = 'new_browser'").await, nth as i64);
+    }
+    assert!(ana.is_signed_in().await && !newcomer.is_signed_in().await);
+    assert!(world.mail("new browser", 2).await.text.contains("Unlocked a browser by mail"));
+}
