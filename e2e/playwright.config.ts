@@ -16,7 +16,10 @@ export default defineConfig({
     actionTimeout: 30_000,
     launchOptions: {
       executablePath: execSync(FIND_CHROMIUM, { encoding: "utf8" }).trim(),
+      // Playwright turns the back/forward cache off, and people's browsers have it on.
+      ignoreDefaultArgs: ["--disable-back-forward-cache"],
       args: [
+        "--enable-bfcache",
         "--disable-background-networking",
         "--disable-component-update",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",

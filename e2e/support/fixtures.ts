@@ -5,11 +5,14 @@ import { expect, test as base, type BrowserContext } from "@playwright/test";
 import { Person } from "./person";
 import { CATRACA, Program, type Settings } from "./program";
 import { Site } from "./site";
+import { SlowProxy } from "./slow-proxy";
 
 interface Fixtures {
   settings: Settings;
   folder: string;
   site: Site;
+  /** In front of `site`. */
+  slowProxy: SlowProxy;
   /** A running `catraca demo`, and its URL. */
   demoProgram: Program;
   demo: string;
@@ -32,6 +35,13 @@ export const test = base.extend<Fixtures>({
     await use(site);
     await site.stop();
     await info.attach("server log", { body: site.log });
+  },
+
+  slowProxy: async ({ site }, use) => {
+    const slowProxy = new SlowProxy(site.url);
+    await slowProxy.open();
+    await use(slowProxy);
+    await slowProxy.close();
   },
 
   demoProgram: async ({ folder }, use) => {
@@ -67,3 +77,4 @@ export { expect };
 export { codeIn, linkIn } from "./mailbox";
 export { repeat, type Person } from "./person";
 export * from "./site";
+export type { SlowProxy };

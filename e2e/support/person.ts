@@ -1,12 +1,6 @@
 import { expect, type Locator, type Page, type Response } from "@playwright/test";
 import { PASSWORD } from "./site";
 
-/** A request that DevTools is holding back. */
-interface Paused {
-  requestId: string;
-  request: { url: string; method: string; headers: Record<string, string>; postData?: string };
-}
-
 /** Someone with a browser of their own. */
 export class Person {
   constructor(readonly page: Page) {}
@@ -27,6 +21,14 @@ export class Person {
     return this.page.getByLabel(label, { exact: true });
   }
 
+  button(name: string): Locator {
+    return this.page.getByRole("button", { name });
+  }
+
+  link(name: string): Locator {
+    return this.page.getByRole("link", { name });
+  }
+
   region(name: string): Locator {
     return this.page.getByRole("region", { name, exact: true });
   }
@@ -43,29 +45,36 @@ export class Person {
     const [answer] = await Promise.all([
       this.page.waitForResponse((response) => response.request().isNavigationRequest() && response.status() !== 303),
       this.page.waitForEvent("load"),
-      this.page.getByRole("button", { name: button }).click(),
+      this.button(button).click(),
     ]);
     return answer;
   }
 
-  /** The second click comes once the server has done the first, and before its answer is back. */
-  async clickTwice(button: string): Promise<void> {
-    const target = this.page.getByRole("button", { name: button });
+  /** Returns a function that clicks where `target` is now, whichever page is there by then. */
+  async aimAt(target: Locator): Promise<() => Promise<void>> {
     await target.scrollIntoViewIfNeeded();
     const { x, y, width, height } = (await target.boundingBox())!;
-    const click = () => this.page.mouse.click(x + width / 2, y + height / 2);
+    return () => this.page.mouse.click(x + width / 2, y + height / 2);
+  }
 
-    // Playwright's own routing would hand the browser the cookies of the answer that it holds back.
+  async follow(link: string): Promise<void> {
+    await Promise.all([this.page.waitForEvent("load"), this.link(link).click()]);
+  }
+
+  /** Unlike `page.reload()`, this works while a form is waiting for its answer. */
+  async pressReload(): Promise<void> {
     const devtools = await this.page.context().newCDPSession(this.page);
-    await devtools.send("Fetch.enable", { patterns: [{ resourceType: "Document" }] });
-    const paused = () => new Promise<Paused>((resolve) => devtools.once("Fetch.requestPaused", resolve));
-    const [{ request }] = await Promise.all([paused(), click()]);
-    const cookie = (await this.page.context().cookies()).map(({ name, value }) => `${name}=${value}`).join("; ");
-    const headers = { ...request.headers, cookie };
-    await fetch(request.url, { method: request.method, headers, body: request.postData ?? "", redirect: "manual" });
+    await Promise.all([this.page.waitForEvent("load"), devtools.send("Page.reload")]);
+  }
 
-    const [{ requestId }] = await Promise.all([paused(), click()]);
-    await Promise.all([devtools.send("Fetch.continueRequest", { requestId }), devtools.send("Fetch.disable")]);
+  /** A page from the back/forward cache fires no `load` event. */
+  async go(way: "goBack" | "goForward"): Promise<void> {
+    await this.page[way]({ waitUntil: "commit" });
+    await expect(this.page.getByRole("contentinfo")).toBeVisible();
+  }
+
+  async openTab(): Promise<Person> {
+    return new Person(await this.page.context().newPage());
   }
 
   async tryPassword(email: string, password: string): Promise<Response> {

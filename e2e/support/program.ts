@@ -32,8 +32,12 @@ export class Program {
     throw new Error(`expected ${pattern} in:\n${this.output}`);
   }
 
-  async end(signal: NodeJS.Signals): Promise<void> {
+  signal(signal: NodeJS.Signals): void {
     this.child.kill(signal);
+  }
+
+  async end(signal: NodeJS.Signals): Promise<void> {
+    this.signal(signal);
     await this.ended;
   }
 }

@@ -57,8 +57,8 @@ export class Site {
     return url;
   }
 
-  async retireFirstInstance(): Promise<void> {
-    await this.servers[0]?.end("SIGKILL");
+  get firstInstance(): Program {
+    return this.servers[0]!;
   }
 
   /** Ends every instance. */

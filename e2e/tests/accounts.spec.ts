@@ -27,7 +27,9 @@ test("a new person signs up, signs in, makes a token, uses it and revokes it", a
   const headers = { authorization: `Bearer ${await eva.page.getByLabel("Your new token").inputValue()}` };
   const me = () => request.get(`${site.url}/api/v1/me`, { headers });
   expect(await (await me()).json()).toMatchObject({ email: "eva@example.com" });
-  await eva.submit("Revoke laptop");
+  await eva.follow("Back to your account");
+  await eva.follow("Revoke laptop");
+  await eva.submit("Revoke the token");
   expect((await me()).status()).toBe(401);
 });
 

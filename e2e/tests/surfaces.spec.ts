@@ -108,6 +108,7 @@ test("with Redis killed, API and mail pass and guessing still locks; then the li
   expect(await ana.callApi("/api/v1/me", 105)).toEqual(repeat(200, 105));
   for (let n = 1; n <= 7; n++) expect(await ana.sendNote("Unmetered")).toBe(200);
   await site.mailbox.waitFor("Unmetered", 7);
+  await ana.follow("Back to your notifications");
   await expect(ana.main).toContainText("Not counted");
   const guesser = await visit(site.url, OFFICE);
   expect(await guesser.guess(ANA, 10)).toEqual([...repeat(401, 9), 429]);

@@ -42,7 +42,7 @@ for (const [way, getBackIn] of Object.entries(WAYS_OUT)) {
 test("each way out works over HTTPS through nginx, on Secure cookies", async ({ site, visit }) => {
   const url = await site.addHttps();
   // The first instance would mail links to its own address.
-  await site.retireFirstInstance();
+  await site.firstInstance.end("SIGKILL");
   const stranger = await visit(url, OFFICE);
   await stranger.guess(ANA, 10);
   for (const getBackIn of Object.values(WAYS_OUT)) {
