@@ -113,7 +113,7 @@ const FORMS: Record<string, Form> = {
       await ana.follow("Revoke all tokens");
     },
     button: "Revoke all tokens",
-    shows: "None of your API tokens",
+    shows: "Your API tokens were revoked",
     once: rows("api_tokens", 0),
   },
   "ending a session": {
@@ -125,7 +125,7 @@ const FORMS: Record<string, Form> = {
       await expect(ana.main).toContainText(`at ${HOME}`);
     },
     button: "End the session",
-    shows: "That browser is signed out",
+    shows: "That browser was signed out",
     once: rows("sessions", 1),
   },
   "signing out": { open: member("/account"), button: "Sign out", shows: "Forgot your password?", once: rows("sessions", 0) },

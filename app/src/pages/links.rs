@@ -142,7 +142,7 @@ impl Page for FinishLink {
             <section class="card narrow">
                 <Banner message />
                 <p>{effect}</p>
-                <form method="post"><Once /> {password} <button class="primary">{button}</button></form>
+                <form method="post">{password} <button class="primary">{button}</button></form>
             </section>
         }
         .into_any()
@@ -164,8 +164,8 @@ impl Page for UsedLink {
     fn view(self) -> AnyView {
         let Self { purpose, email, is_signed_in } = self;
         let done = match purpose {
-            LinkKind::Signup => "Your account is made, with the password that you sent first.",
-            LinkKind::Reset => "Your password is set, to the one that you sent first.",
+            LinkKind::Signup => "Your account is made. Sending the form again changes nothing.",
+            LinkKind::Reset => "Your password is set. Sending the form again does not change it.",
             LinkKind::Unlock => "This browser is unlocked.",
         };
         let (state, href, label) = match is_signed_in {

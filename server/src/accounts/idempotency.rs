@@ -27,12 +27,11 @@ pub const A_DAY: Duration = Duration::from_secs(24 * 3600);
 /// How long a refused request waits for another copy of it to commit.
 const WAIT_FOR_A_COPY: Duration = Duration::from_millis(250);
 
-/// Names one action of one browser. If the browser or the action is not named, as in an API call,
+/// Names one action of one browser. If the cookie or the action is missing, as in an API call,
 /// nothing is recorded and each request acts.
 #[derive(Clone)]
 pub struct IdempotencyKey {
-    /// The browser's `catraca_forms` cookie.
-    browser: Option<Secret>,
+    forms_cookie: Option<Secret>,
     action: Option<String>,
     /// What this request stores as the salt, if it is the first.
     salt: Secret,
@@ -76,8 +75,8 @@ impl Receipt {
 }
 
 impl IdempotencyKey {
-    pub fn new(browser: Option<Secret>, form: Option<FormId>) -> Self {
-        Self { browser, action: form.map(|FormId(id)| id), salt: Secret::generate() }
+    pub fn new(forms_cookie: Option<Secret>, form: Option<FormId>) -> Self {
+        Self { forms_cookie, action: form.map(|FormId(id)| id), salt: Secret::generate() }
     }
 
     pub fn none() -> Self {
@@ -87,13 +86,13 @@ impl IdempotencyKey {
     /// The same browser's key for another action.
     pub fn for_action(&self, action: &str) -> Self {
         Self {
-            browser: self.browser.clone(),
+            forms_cookie: self.forms_cookie.clone(),
             action: Some(action.into()),
             salt: Secret::generate(),
         }
     }
 
-    /// The key for this action in one circumstance, which `detail` names.
+    /// A separate key, which depends on this action and also on `detail`.
     pub fn narrowed_to(&self, detail: &str) -> Self {
         self.action()
             .map_or_else(Self::none, |action| self.for_action(&format!("{action} {detail}")))
@@ -101,7 +100,7 @@ impl IdempotencyKey {
 
     /// The name of the action, unless this key records nothing.
     pub fn action(&self) -> Option<&str> {
-        self.browser.as_ref().and(self.action.as_deref())
+        self.forms_cookie.as_ref().and(self.action.as_deref())
     }
 
     /// Runs `work`, which must [`record`](Self::record) this key, unless it has been done already.
@@ -158,11 +157,12 @@ impl IdempotencyKey {
     }
 
     fn secret(&self) -> Option<Secret> {
-        Some(self.browser.as_ref()?.derive(self.action.as_ref()?))
+        Some(self.forms_cookie.as_ref()?.derive(self.action.as_ref()?))
     }
 
     fn receipt(&self, salt: &str) -> Receipt {
         let seed = self.secret().map_or_else(|| self.salt.clone(), |secret| secret.derive(salt));
+        // If the salt is another request's, that request came first.
         Receipt { seed, is_repeat: salt != self.salt.expose() }
     }
 }

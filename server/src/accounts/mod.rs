@@ -42,6 +42,14 @@ pub struct Visitor {
     pub idempotency_key: IdempotencyKey,
 }
 
+impl Visitor {
+    /// Whether the request is a form that a browser sent from one of our pages. A script's post has
+    /// no idempotency key.
+    pub fn is_browser_post(&self) -> bool {
+        self.idempotency_key.action().is_some()
+    }
+}
+
 /// Deletes what has expired. No query trusts an expired row, so this is only tidiness.
 pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
     for expired in [

@@ -113,11 +113,12 @@ async fn verify(
     if let Some(credentials) = credentials.filter(|_| is_right) {
         return Ok(Verdict::Right(credentials));
     }
-    // The guess has been checked, so it counts even if the database fails now.
-    let is_counted = matches!(guess.record(db, FIVE_MINUTES).await, Err(Fault::Repeated));
-    // After one copy of a form has changed the password, the other copy has an outdated one.
-    let has_succeeded = matches!(form.find(db).await, Ok(Some(_)));
-    Ok(if is_counted || has_succeeded { Verdict::Repeat } else { Verdict::Wrong })
+    // If the database fails from here on, the guess counts as wrong, since it has been checked.
+    let a_copy_was_counted = matches!(guess.record(db, FIVE_MINUTES).await, Err(Fault::Repeated));
+    // After a double click on "Change the password", the first copy may have replaced the password
+    // that the second copy gives as the current one.
+    let a_copy_succeeded = matches!(form.find(db).await, Ok(Some(_)));
+    Ok(if a_copy_was_counted || a_copy_succeeded { Verdict::Repeat } else { Verdict::Wrong })
 }
 
 /// The points that one check has reserved.

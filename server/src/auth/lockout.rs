@@ -28,7 +28,7 @@ pub struct Lockout {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NextLock {
     pub tries_left: u32,
-    /// It is the address's lock, which this known browser would pass and its neighbours not.
+    /// The lock would stop others on this address, but not this known browser.
     pub for_neighbours: bool,
     pub length: Duration,
 }

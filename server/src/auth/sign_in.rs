@@ -27,16 +27,17 @@ pub async fn sign_in(
     let db = &services.db;
     let email = &users::resolve(db, email).await?;
     let verified = check_password(services, visitor, email, password).await?;
-    // A repeat gets the session that its first copy started. If that session has ended, the second
-    // round starts a new one, since the password is right.
-    for key in [&visitor.idempotency_key, &IdempotencyKey::none()] {
+    let sign_in_once = async |key: &IdempotencyKey| {
         let receipt = key.once(db, start_session(db, visitor, key, &verified)).await?;
         let admission = Admission::of(db, visitor, &receipt).await?;
-        if let Some(admission) = admission.filter(|admission| admission.session.is_some()) {
-            return Ok(admission);
-        }
+        Ok::<_, Refusal>(admission.filter(|admission| admission.session.is_some()))
+    };
+    if let Some(admission) = sign_in_once(&visitor.idempotency_key).await? {
+        return Ok(admission);
     }
-    Err(Fault::SignedOut.into())
+    // This is a repeat, and the session of its first copy has ended. The password is right, so the
+    // browser gets a new session.
+    Ok(sign_in_once(&IdempotencyKey::none()).await?.ok_or(Fault::SignedOut)?)
 }
 
 async fn start_session(
@@ -81,8 +82,8 @@ pub async fn change_password(
     Ok(Admission::of(db, visitor, &receipt).await?.ok_or(Fault::SignedOut)?)
 }
 
-/// Refuses if the password has changed since it was checked. A check takes a while, and without
-/// this one that straddles a reset would outlive it.
+/// Refuses if the password has changed since it was checked. A check takes a while, so one that
+/// began before a reset could otherwise succeed after it.
 pub(super) async fn if_unchanged(
     mut tx: Transaction,
     verified: &Verified,

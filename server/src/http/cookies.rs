@@ -16,6 +16,8 @@ const BROWSER: &str = "catraca_browser";
 const FORMS: &str = "catraca_forms";
 /// The email that was last typed, for the next form and for the lock page.
 const EMAIL: &str = "catraca_email";
+/// Never read: see [`expire_cached_pages`].
+const CACHE: &str = "catraca_cache";
 
 const EMAIL_LASTS: Duration = Duration::from_secs(4 * 3600);
 
@@ -32,12 +34,13 @@ pub fn forms(site: &Site, headers: &HeaderMap) -> Option<Secret> {
 }
 
 pub fn new_forms(site: &Site) -> CookieJar {
-    CookieJar::new().add(cookie(
-        site,
-        FORMS,
-        Secret::generate().expose().into(),
-        browsers::LIFETIME,
-    ))
+    random(site, FORMS)
+}
+
+/// Chromium keeps even `no-store` pages for its Back button, until a cookie changes. This changes
+/// one, so that Back does not show a token or a session as live after it was ended.
+pub fn expire_cached_pages(site: &Site) -> CookieJar {
+    random(site, CACHE)
 }
 
 pub fn email(site: &Site, headers: &HeaderMap) -> Option<String> {
@@ -56,7 +59,7 @@ pub fn forget_email(site: &Site, request: &HeaderMap) -> Option<CookieJar> {
 }
 
 /// Makes the browser known, and signs it in if the admission has a session.
-pub fn admit(site: &Site, Admission { known_as, session, .. }: &Admission) -> CookieJar {
+pub fn for_admission(site: &Site, Admission { known_as, session, .. }: &Admission) -> CookieJar {
     let jar = CookieJar::new().add(cookie(site, BROWSER, known_as.expose(), browsers::LIFETIME));
     match session {
         Some(session) => {
@@ -77,6 +80,11 @@ fn read(site: &Site, headers: &HeaderMap, plain_name: &str) -> Option<String> {
     let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
     let cookies = lines.flat_map(Cookie::split_parse_encoded).flatten();
     Some(cookies.filter(|cookie| cookie.name() == name).last()?.value().into())
+}
+
+fn random(site: &Site, plain_name: &str) -> CookieJar {
+    let value = Secret::generate().expose().into();
+    CookieJar::new().add(cookie(site, plain_name, value, browsers::LIFETIME))
 }
 
 /// With the prefix, browsers let no other host of the domain set the cookie.

@@ -53,7 +53,7 @@ pub(super) async fn change_password(
     Form(form): Form<Passwords>,
 ) -> Result<Response, Problem> {
     let changed = |admission| {
-        let cookies = cookies::admit(&services.site, &admission);
+        let cookies = cookies::for_admission(&services.site, &admission);
         (cookies, Redirect::to("/account?done=password")).into_response()
     };
     let member = match member {

@@ -73,7 +73,7 @@ pub(super) async fn request(
     };
     let kept = cookies::keep_email(&services.site, &email);
     let page = match asked {
-        Ok(()) if visitor.idempotency_key.action().is_some() => {
+        Ok(()) if visitor.is_browser_post() => {
             let email: String = byte_serialize(email.trim().as_bytes()).collect();
             screen.redirect(&format!("/{}?sent={email}", purpose.name()))
         }
@@ -105,7 +105,7 @@ pub(super) async fn show_link(
     let is_signed_in = admission.session.is_some();
     let screen = if is_signed_in { screen.signing_in() } else { screen };
     let page = UsedLink { purpose, email: admission.email.to_string(), is_signed_in };
-    Ok((admit(&services.site, &admission), screen.show(page)).into_response())
+    Ok((admission_cookies(&services.site, &admission), screen.show(page)).into_response())
 }
 
 pub(super) async fn finish(
@@ -128,10 +128,11 @@ pub(super) async fn finish(
     let site = &services.site;
     match finished {
         Ok(admission) if purpose == Purpose::Unlock => Ok(unlocked(site, &screen, &admission)),
-        // A repeat may have had another password in it. The link's own page says which one holds.
+        // A repeat may have had another password in it. The link's page says that the earlier
+        // one was kept.
         Ok(admission) if admission.is_repeat => {
             let page = screen.redirect(&format!("/{}/{secret}", purpose.name()));
-            Ok((admit(site, &admission), page).into_response())
+            Ok((admission_cookies(site, &admission), page).into_response())
         }
         Ok(admission) => Ok(welcome(site, &screen, &headers, &admission)),
         Err(RecoveryError::DeadLink) => {
@@ -177,13 +178,16 @@ fn proof(purpose: Purpose, secret: &str) -> Proof {
 }
 
 fn unlocked(site: &Site, screen: &Screen, admission: &Admission) -> Response {
-    (admit(site, admission), screen.redirect("/login?done=unlocked")).into_response()
+    (admission_cookies(site, admission), screen.redirect("/login?done=unlocked")).into_response()
 }
 
 /// Keeps the email too, so that `/login` is about the account that the link or code was for.
-fn admit(site: &Site, admission: &Admission) -> (CookieJar, Option<CookieJar>) {
+fn admission_cookies(site: &Site, admission: &Admission) -> (CookieJar, Option<CookieJar>) {
     let email = Some(admission.email.as_str()).filter(|_| admission.session.is_none());
-    (cookies::admit(site, admission), email.and_then(|email| cookies::keep_email(site, email)))
+    (
+        cookies::for_admission(site, admission),
+        email.and_then(|email| cookies::keep_email(site, email)),
+    )
 }
 
 /// Shows the form again, with the reason.

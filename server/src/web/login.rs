@@ -1,3 +1,9 @@
+//! Signing in and out.
+//!
+//! After a wrong password or a lock, a browser is redirected to `GET /login`, which shows the refusal
+//! for the email in its cookie. People go Back to those two pages, and a browser can show the answer
+//! to a post again only by sending the password again. Other clients get the refusal directly.
+
 use app::pages::{Locked, LockedFor, Login, Message};
 use axum::{
     extract::State,
@@ -81,7 +87,7 @@ pub(super) async fn submit(
                     refuse_as_locked(&services, &screen, &visitor, lockout, form.email.clone())
                         .await
                 }
-                Err(Refusal::Wrong) if is_a_browser(&visitor) => screen.redirect("/login?wrong"),
+                Err(Refusal::Wrong) if visitor.is_browser_post() => screen.redirect("/login?wrong"),
                 Err(Refusal::Wrong) => {
                     let warning = warning(&services, &visitor, &email).await;
                     wrong_password_page(&screen, form.email.clone(), warning)
@@ -98,7 +104,11 @@ pub(super) fn welcome(
     request: &HeaderMap,
     admission: &Admission,
 ) -> Response {
-    (cookies::admit(site, admission), cookies::forget_email(site, request), screen.redirect_back())
+    (
+        cookies::for_admission(site, admission),
+        cookies::forget_email(site, request),
+        screen.redirect_back(),
+    )
         .into_response()
 }
 
@@ -131,13 +141,6 @@ fn wrong_password_page(screen: &Screen, email: String, warning: String) -> Respo
     screen.refuse(StatusCode::UNAUTHORIZED, Login { email, message: Some(message) })
 }
 
-/// Other refusals are the answer to the post itself. After a wrong password or a lock, a browser is
-/// redirected to `/login`, which shows the same page for the email in its cookie. People go Back to
-/// those two pages, and a browser can show the answer to a post again only by resending the password.
-fn is_a_browser(visitor: &Visitor) -> bool {
-    visitor.idempotency_key.action().is_some()
-}
-
 pub(super) async fn refuse_as_locked(
     services: &Services,
     screen: &Screen,
@@ -145,7 +148,7 @@ pub(super) async fn refuse_as_locked(
     lockout: Lockout,
     email: String,
 ) -> Response {
-    if is_a_browser(visitor) {
+    if visitor.is_browser_post() {
         return screen.redirect("/login");
     }
     lock_page(services, screen, visitor, lockout, email).await

@@ -6,11 +6,11 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 
-use super::{done::redirect_and_expire_pages, screen::Member};
+use super::screen::Member;
 use crate::{
     accounts::{Visitor, sessions},
     db::Id,
-    http::{Path, Problem},
+    http::{Path, Problem, cookies},
     services::Services,
 };
 
@@ -37,5 +37,6 @@ pub(super) async fn end(
     Path(browser): Path<Id>,
 ) -> Result<Response, Problem> {
     sessions::end(&services.db, &member.session.actor, &browser, &visitor).await?;
-    Ok(redirect_and_expire_pages(&services.site, "/account?done=ended"))
+    Ok((cookies::expire_cached_pages(&services.site), Redirect::to("/account?done=ended"))
+        .into_response())
 }

@@ -10,7 +10,6 @@ use serde::Deserialize;
 
 use super::{
     account::{self, Paging},
-    done::redirect_and_expire_pages,
     screen::Member,
 };
 use crate::{
@@ -20,7 +19,7 @@ use crate::{
     },
     auth,
     db::Id,
-    http::{Form, Path, Problem, Query},
+    http::{Form, Path, Problem, Query, cookies},
     services::Services,
 };
 
@@ -106,7 +105,8 @@ pub(super) async fn revoke(
     Path(id): Path<Id>,
 ) -> Result<Response, Problem> {
     tokens::revoke(&services.db, &member.session.actor, Some(&id), &visitor).await?;
-    Ok(redirect_and_expire_pages(&services.site, "/account?done=revoked"))
+    Ok((cookies::expire_cached_pages(&services.site), Redirect::to("/account?done=revoked"))
+        .into_response())
 }
 
 pub(super) async fn ask_to_revoke_all(Member { screen, session }: Member) -> Response {
@@ -124,5 +124,6 @@ pub(super) async fn revoke_all(
     visitor: Visitor,
 ) -> Result<Response, Problem> {
     tokens::revoke(&services.db, &member.session.actor, None, &visitor).await?;
-    Ok(redirect_and_expire_pages(&services.site, "/account?done=revoked-all"))
+    Ok((cookies::expire_cached_pages(&services.site), Redirect::to("/account?done=revoked-all"))
+        .into_response())
 }

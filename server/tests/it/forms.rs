@@ -84,7 +84,7 @@ async fn a_repeat_on_another_instance_ends_in_the_same_state_though_the_first_an
     ana.lock_the_address().await;
 
     let unlock = link(&world, &first, "/unlock", "Unlock").await;
-    let form = Form::on(&ana, &unlock, &unlock, &[]).await;
+    let form = Form::on(&ana, "/unlock", &unlock, &[]).await;
     assert_eq!(locations(&form.send_to_both(&first, &second).await), ["/login?done=unlocked"; 2]);
     form.follow(&second).await.assert(200, "This browser is unlocked");
     assert_eq!((ana.sign_in(ANA).await, world.db.count("known_browsers").await), (303, 1));
@@ -169,6 +169,10 @@ async fn two_copies_make_one_token_which_is_shown_only_to_its_maker_and_only_whi
     other_user.copy_cookie("catraca_forms", &ana);
     other_user.get(&page).await.assert(200, "no longer shown");
 
+    let other_token = "/account/tokens/01a2b681-311f-705d-afa8-0c02934c74f9/revoke";
+    ana.post(other_token, &[]).await.assert(303, "");
+    assert_eq!(token_on(&ana.get(&page).await), token, "revoking another does not hide it");
+
     other_browser.post("/account/tokens/revoke", &[]).await;
     form.follow(&first).await.assert(200, "no longer shown");
 
@@ -176,6 +180,18 @@ async fn two_copies_make_one_token_which_is_shown_only_to_its_maker_and_only_whi
     assert_ne!(token_on(&form.follow(&first).await), token, "a revoked secret is not made again");
     age_the_keys(&world, 5).await;
     ana.get(&page).await.assert(200, "no longer shown");
+}
+
+#[tokio::test]
+async fn a_stored_key_reads_whole_and_gives_the_token_that_it_made() {
+    let (world, server) = World::with_server(&[]).await;
+    world.db.execute(include_str!("../fixtures/idempotency_key.sql")).await;
+    let browser = server.client(HOME).signed_in(ANA).await;
+    browser.set_cookie("catraca_forms", &"c".repeat(40));
+    let fields = vec![("once", "1".into()), ("name", "laptop".into())];
+    let page = Form { browser, action: "/account/tokens".into(), fields }.follow(&server).await;
+    server.stranger().with_token(token_on(&page)).get("/api/v1/me").await.assert(200, ANA);
+    assert_eq!(world.db.count("api_tokens").await, 1);
 }
 
 #[tokio::test]
@@ -202,7 +218,7 @@ async fn a_wrong_password_spends_one_try_however_often_its_form_is_sent_and_any_
 async fn a_used_link_lets_in_only_the_browser_that_used_it_and_only_for_five_minutes() {
     let (world, first, second) = two_instances(&[]).await;
     let (reset, ana) = (link(&world, &first, "/reset", "Reset your").await, first.client(HOME));
-    let mut form = Form::on(&ana, &reset, &reset, &[("password", NEW_PASSWORD)]).await;
+    let mut form = Form::on(&ana, "/reset", &reset, &[("password", NEW_PASSWORD)]).await;
     let late = ana.with_a_copy_of_its_cookies();
     form.send_to_both(&first, &second).await;
 
@@ -216,7 +232,7 @@ async fn a_used_link_lets_in_only_the_browser_that_used_it_and_only_for_five_min
     ana.on(&second).get(&reset).await.assert(200, "You are signed in as ana");
     assert!(ana.is_signed_in().await);
     form.fields[0].1 = "a second thought about herons".into();
-    form.follow(&second).await.assert(200, "the one that you sent first");
+    form.follow(&second).await.assert(200, "again does not change it");
     assert_eq!(world.db.count("activity WHERE what = 'Reset the password'").await, 1);
 
     ana.post("/logout", &[]).await;
