@@ -52,7 +52,7 @@ export class Person {
 
   /** Returns a function that clicks where `target` is now, whichever page is there by then. */
   async aimAt(target: Locator): Promise<() => Promise<void>> {
-    await target.scrollIntoViewIfNeeded();
+    await target.hover();
     const { x, y, width, height } = (await target.boundingBox())!;
     return () => this.page.mouse.click(x + width / 2, y + height / 2);
   }

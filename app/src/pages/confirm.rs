@@ -22,7 +22,7 @@ impl Page for Confirm {
                 <h2>{self.thing}</h2>
                 <p>{self.effect}</p>
                 <p>"This cannot be undone."</p>
-                <form method="post"><ForUser /><button class="danger">{self.button}</button></form>
+                <form method="post"><ForUser /><button class="danger confirm">{self.button}</button></form>
                 <a href="/account">"Cancel"</a>
             </section>
         }
