@@ -57,7 +57,7 @@ impl Page for Locked {
             Some(contact) => format!("Support can lift the pause: {contact}"),
             None => "The people who run this site can lift the pause.".into(),
         };
-        // A browser that is known to some account is stopped by its address's lock only for others.
+        // A known browser passes its address's lock, but only with the email that it is known to.
         let is_address = matches!(self.scope, LockedFor::Address(_));
         let mistyped = (is_address && self.others_may_work).then(|| view! {
             <p>
@@ -75,7 +75,7 @@ impl Page for Locked {
             <section class="card narrow">
                 <p>{why}</p>
                 {mistyped}
-                <Countdown seconds=self.left.as_secs() sign_in_at=with_next("/login") />
+                <Countdown seconds=self.left.as_secs() sign_in_url=with_next("/login") />
                 <p class="hint">
                     "Trying again does not add to the wait. Another pause within a day would last "
                     {spoken(self.next_lock)} "."

@@ -20,9 +20,9 @@ use crate::{
 };
 
 /// How long most keys last. It is short, because a repeat can sign a browser in or show a token.
-pub const FIVE_MINUTES: Duration = Duration::from_secs(5 * 60);
+pub const KEY_LIFETIME: Duration = Duration::from_secs(5 * 60);
 /// How long the key of a note or a report lasts.
-pub const A_DAY: Duration = Duration::from_secs(24 * 3600);
+pub const MAIL_KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 /// How long a refused request waits for another copy of it to commit.
 const WAIT_FOR_A_COPY: Duration = Duration::from_millis(250);
@@ -170,7 +170,7 @@ impl IdempotencyKey {
 /// Only older releases write `form_posts`. Its answers are good for a minute, and its rows for a day.
 pub(super) async fn clean_up_form_posts(db: &Db) -> sqlx::Result<()> {
     let delete = sqlx::query("DELETE FROM form_posts WHERE updated_at <= $1");
-    delete.bind(Time::now() - A_DAY).execute(db).await?;
+    delete.bind(Time::now() - Duration::from_secs(24 * 3600)).execute(db).await?;
     let blank =
         sqlx::query("UPDATE form_posts SET answer = '' WHERE updated_at <= $1 AND answer <> ''");
     blank.bind(Time::now() - Duration::from_secs(60)).execute(db).await.map(drop)

@@ -8,7 +8,7 @@ use crate::{
     accounts::{
         EmailAddress, Password, Visitor, browsers,
         hasher::{Asker, PasswordHash},
-        idempotency::FIVE_MINUTES,
+        idempotency::KEY_LIFETIME,
         users::{self, Credentials},
     },
     db::Id,
@@ -100,7 +100,8 @@ async fn verify(
     email: &EmailAddress,
     password: Password,
 ) -> Result<Verdict, Fault> {
-    let (db, form) = (&services.db, &visitor.idempotency_key);
+    let db = &services.db;
+    let form = &visitor.idempotency_key;
     let credentials = users::credentials(db, email).await?;
     let hash = credentials.as_ref().map(|credentials| credentials.password_hash.clone());
     // A wrong guess has a key of its own, so that its repeats cost neither a try nor a hash. The key
@@ -114,7 +115,7 @@ async fn verify(
         return Ok(Verdict::Right(credentials));
     }
     // If the database fails from here on, the guess counts as wrong, since it has been checked.
-    let a_copy_was_counted = matches!(guess.record(db, FIVE_MINUTES).await, Err(Fault::Repeated));
+    let a_copy_was_counted = matches!(guess.record(db, KEY_LIFETIME).await, Err(Fault::Repeated));
     // After a double click on "Change the password", the first copy may have replaced the password
     // that the second copy gives as the current one.
     let a_copy_succeeded = matches!(form.find(db).await, Ok(Some(_)));

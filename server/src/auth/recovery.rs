@@ -13,7 +13,7 @@ use crate::{
     accounts::{
         EmailAddress, NewPassword, TypedEmail, Visitor, activity, browsers,
         hasher::{Asker, PasswordHash},
-        idempotency::FIVE_MINUTES,
+        idempotency::KEY_LIFETIME,
         links::{Proof, Purpose},
         tokens,
         users::{self, Credentials},
@@ -44,11 +44,12 @@ pub async fn ask_for_link(
     purpose: Purpose,
     email: &TypedEmail,
 ) -> Result<(), RecoveryError> {
-    let (db, key) = (&services.db, &visitor.idempotency_key);
+    let db = &services.db;
+    let key = &visitor.idempotency_key;
     let store = async {
         let email = users::resolve(db, email).await?;
         let mut tx = db.begin().await?;
-        key.record(&mut *tx, FIVE_MINUTES).await?;
+        key.record(&mut *tx, KEY_LIFETIME).await?;
         mail::send_link(&mut tx, purpose, &email).await?;
         Ok::<_, Fault>(tx.commit().await?)
     };
@@ -71,14 +72,15 @@ pub async fn choose_password(
     proof: &Proof,
     password: &str,
 ) -> Result<Admission, RecoveryError> {
-    let (db, key) = (&services.db, proof.idempotency_key(visitor));
+    let db = &services.db;
+    let key = proof.idempotency_key(visitor);
     let choose = async {
         let email = holder(services, visitor, proof).await?;
         let existing = users::credentials(db, &email).await?;
         let hash = hash_new_password(services, &email, existing.as_ref(), password).await?;
 
         let mut tx = db.begin().await?;
-        let receipt = key.record(&mut *tx, FIVE_MINUTES).await?;
+        let receipt = key.record(&mut *tx, KEY_LIFETIME).await?;
         let user = match (proof.use_up(&mut tx).await?, purpose, existing) {
             (true, Purpose::Signup, None) => {
                 let user =
@@ -107,7 +109,8 @@ async fn hash_new_password(
     existing: Option<&Credentials>,
     password: &str,
 ) -> Result<PasswordHash, RecoveryError> {
-    let (hasher, asker) = (&services.hasher, Asker::LinkHolder(email));
+    let hasher = &services.hasher;
+    let asker = Asker::LinkHolder(email);
     let password = hasher.judge(asker, password, email).await?.map_err(RecoveryError::Invalid)?;
     if let Some(existing) = existing
         && hasher.verify(asker, password.as_typed(), Some(existing.password_hash.clone())).await?
@@ -123,14 +126,15 @@ pub async fn unlock(
     visitor: &Visitor,
     proof: &Proof,
 ) -> Result<Admission, RecoveryError> {
-    let (db, key) = (&services.db, proof.idempotency_key(visitor));
+    let db = &services.db;
+    let key = proof.idempotency_key(visitor);
     let unlock = async {
         let email = holder(services, visitor, proof).await?;
         let user = users::find(db, &email).await?.ok_or(RecoveryError::DeadLink)?;
         let known = browsers::recognise(db, &visitor.known_as).await?;
 
         let mut tx = db.begin().await?;
-        let receipt = key.record(&mut *tx, FIVE_MINUTES).await?;
+        let receipt = key.record(&mut *tx, KEY_LIFETIME).await?;
         if !proof.use_up(&mut tx).await? {
             return Err(RecoveryError::DeadLink);
         }

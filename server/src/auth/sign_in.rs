@@ -9,7 +9,7 @@ use crate::{
         Actor, IdempotencyKey, NewPassword, Password, Receipt, TypedEmail, User, Visitor, activity,
         browsers,
         hasher::{Asker, PasswordHash},
-        idempotency::FIVE_MINUTES,
+        idempotency::KEY_LIFETIME,
         links, sessions, users,
     },
     db::{Connection, Db, Transaction},
@@ -48,7 +48,7 @@ async fn start_session(
 ) -> Result<(), Refusal> {
     let user = &verified.credentials.user;
     let mut tx = if_unchanged(db.begin().await?, verified).await?;
-    let receipt = key.record(&mut *tx, FIVE_MINUTES).await?;
+    let receipt = key.record(&mut *tx, KEY_LIFETIME).await?;
     let browser = match &verified.known_browser {
         Some(id) if browsers::renew(&mut tx, id).await? => id.clone(),
         _ => {
@@ -68,12 +68,14 @@ pub async fn change_password(
     current: Password,
     new: NewPassword,
 ) -> Result<Admission, Refusal> {
-    let (db, user, key) = (&services.db, &actor.user, &visitor.idempotency_key);
+    let db = &services.db;
+    let user = &actor.user;
+    let key = &visitor.idempotency_key;
     let change = async {
         let verified = check_password(services, visitor, &user.email, current).await?;
         let hash = services.hasher.hash(Asker::Session(&user.email), new).await?;
         let mut tx = if_unchanged(actor.begin(db).await?, &verified).await?;
-        let receipt = key.record(&mut *tx, FIVE_MINUTES).await?;
+        let receipt = key.record(&mut *tx, KEY_LIFETIME).await?;
         replace_password(&mut tx, user, &hash, visitor, "Changed the password").await?;
         start_afresh(&mut tx, user, visitor, &receipt).await?;
         Ok::<_, Refusal>(tx.commit().await?)

@@ -4,7 +4,7 @@ use super::{Refusal, check::check_password, sign_in::if_unchanged};
 use crate::{
     accounts::{
         Actor, Password, Receipt, Secret, TypedEmail, Visitor,
-        idempotency::FIVE_MINUTES,
+        idempotency::KEY_LIFETIME,
         tokens::{self, TokenName},
         users,
     },
@@ -22,7 +22,8 @@ pub async fn token_for_password(
     let email = &users::resolve(&services.db, email).await?;
     let verified = check_password(services, visitor, email, password).await?;
     let mut tx = if_unchanged(services.db.begin().await?, &verified).await?;
-    let (user, receipt) = (&verified.credentials.user, Receipt::random());
+    let user = &verified.credentials.user;
+    let receipt = Receipt::random();
     tokens::insert(&mut tx, user, &TokenName::unnamed(), visitor, &receipt).await?;
     mail::notify(&mut *tx, Notice::NewToken, email, visitor, "Made an API token").await?;
     tx.commit().await?;
@@ -36,10 +37,11 @@ pub async fn token_for_session(
     actor: &Actor,
     name: &TokenName,
 ) -> Result<Secret, NotDone> {
-    let (db, key) = (&services.db, &visitor.idempotency_key);
+    let db = &services.db;
+    let key = &visitor.idempotency_key;
     let store = async {
         let mut tx = actor.begin(db).await?;
-        let receipt = key.record(&mut *tx, FIVE_MINUTES).await?;
+        let receipt = key.record(&mut *tx, KEY_LIFETIME).await?;
         tokens::insert(&mut tx, &actor.user, name, visitor, &receipt).await?;
         Ok::<_, Fault>(tx.commit().await?)
     };

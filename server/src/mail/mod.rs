@@ -27,7 +27,10 @@ pub use self::{
     worker::run as run_worker,
 };
 use crate::{
-    accounts::{Actor, EmailAddress, IdempotencyKey, Visitor, idempotency::A_DAY, links::Purpose},
+    accounts::{
+        Actor, EmailAddress, IdempotencyKey, Visitor, idempotency::MAIL_KEY_LIFETIME,
+        links::Purpose,
+    },
     db::{Connection, Db, Time},
     error::{Fault, NotDone, refund_if_failed},
     services::Services,
@@ -65,7 +68,7 @@ async fn store(db: &Db, to: &Actor, key: &IdempotencyKey, mail: &Requested) -> R
     };
     let draft = Draft { kind, recipient: &to.user.email, subject, body, state: State::Queued };
     let mut tx = to.begin(db).await?;
-    key.record(&mut *tx, A_DAY).await?;
+    key.record(&mut *tx, MAIL_KEY_LIFETIME).await?;
     let mail = outbox::insert(&mut *tx, draft).await?;
     tx.commit().await?;
     Ok(mail)

@@ -93,7 +93,9 @@ pub(super) async fn show_link(
     Extension(purpose): Extension<Purpose>,
     Path(secret): Path<String>,
 ) -> Result<Response, Problem> {
-    let (db, proof, purpose) = (&services.db, proof(purpose, &secret), purpose.into());
+    let db = &services.db;
+    let proof = proof(purpose, &secret);
+    let purpose = purpose.into();
     if let Some(email) = proof.holder(db).await? {
         return Ok(screen.show(FinishLink { purpose, email: email.to_string(), message: None }));
     }
@@ -181,13 +183,14 @@ fn unlocked(site: &Site, screen: &Screen, admission: &Admission) -> Response {
     (admission_cookies(site, admission), screen.redirect("/login?done=unlocked")).into_response()
 }
 
-/// Keeps the email too, so that `/login` is about the account that the link or code was for.
+/// A browser that still has to sign in also keeps the email, so that `/login` is about the account
+/// that the link or code was for.
 fn admission_cookies(site: &Site, admission: &Admission) -> (CookieJar, Option<CookieJar>) {
-    let email = Some(admission.email.as_str()).filter(|_| admission.session.is_none());
-    (
-        cookies::for_admission(site, admission),
-        email.and_then(|email| cookies::keep_email(site, email)),
-    )
+    let kept_email = match admission.session {
+        Some(_) => None,
+        None => cookies::keep_email(site, admission.email.as_str()),
+    };
+    (cookies::for_admission(site, admission), kept_email)
 }
 
 /// Shows the form again, with the reason.

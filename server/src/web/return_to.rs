@@ -13,7 +13,7 @@ pub struct ReturnTo(String);
 
 impl ReturnTo {
     pub fn parse(page: &str) -> Option<Self> {
-        // News of what was done would be false for whoever signs in next.
+        // `?done=password` would tell whoever signs in next that their password was changed.
         let page = page.split_once("?done=").map_or(page, |(path, _)| path);
         // Browsers take `//host` and `/\host` for another site.
         let is_ours = page.starts_with('/') && !page.starts_with("//");

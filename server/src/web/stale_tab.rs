@@ -48,7 +48,7 @@ pub async fn refuse_stale_forms(
 /// stale tab spends nobody's budget.
 pub async fn refuse_stale_calls(request: Request) -> Result<Request, Problem> {
     let Some(expected) = request.headers().get(EXPECTED_USER) else { return Ok(request) };
-    // There is a problem if the database could not say who is calling.
+    // `api::identify` leaves a `Problem` in the request if the database could not say who is calling.
     if let Some(problem) = request.extensions().get::<Problem>() {
         return Err(problem.clone());
     }

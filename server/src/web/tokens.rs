@@ -73,7 +73,8 @@ pub(super) async fn show_new(
     Query(MadeBy { form }): Query<MadeBy>,
 ) -> Result<Response, Problem> {
     let Some(form) = form else { return Ok(Redirect::to("/account").into_response()) };
-    let (db, key) = (&services.db, visitor.idempotency_key.for_action(&form));
+    let db = &services.db;
+    let key = visitor.idempotency_key.for_action(&form);
     if let Some(token) = key.find(db).await?.map(|receipt| receipt.token())
         && let Some(name) = tokens::name_by_secret(db, &session.actor.user, &token).await?
     {
