@@ -7,7 +7,8 @@ use crate::{
     pages::{Message, Tone},
 };
 
-/// In a form: sending it again does nothing more.
+/// In a form: sending it again does nothing more. The form of a link or a code needs none, because the
+/// link or code names the action.
 #[component]
 pub fn Once() -> impl IntoView {
     let nonce = use_context::<Frame>().map(|frame| frame.nonce);
@@ -117,7 +118,6 @@ pub fn CodeForm(
 ) -> impl IntoView {
     view! {
         <form method="post" action=with_next("/unlock/code")>
-            <Once />
             <Field label="Code from the mail" name="code" autocomplete="one-time-code" value=code message />
             <button>"Unlock this browser"</button>
         </form>

@@ -1,6 +1,6 @@
 //! The account page, and changing the password.
 
-use app::pages::{Account, Done, Message, SessionRow, TokenRow};
+use app::pages::{Account, Message, SessionRow, TokenRow};
 use axum::{
     extract::State,
     http::StatusCode,
@@ -38,12 +38,14 @@ pub(super) async fn show(
     Query(query): Query<DoneQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Response, Problem> {
-    let page = page(&services, &member, paging).await?;
-    let tokens_remain = query.is("password") && !page.tokens.is_empty();
-    Ok(match query.page() {
-        Some(done) => member.screen.show(Done { tokens_remain, ..done }),
-        None => member.screen.show(page),
-    })
+    let Some(mut done) = query.page() else {
+        return Ok(member.screen.show(page(&services, &member, paging).await?));
+    };
+    if query.is("password") {
+        let (tokens, _) = tokens::list(&services.db, &member.session.actor.user, None, 1).await?;
+        done.tokens_remain = !tokens.is_empty();
+    }
+    Ok(member.screen.show(done))
 }
 
 pub(super) async fn change_password(
