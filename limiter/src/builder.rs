@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     ConfigError, Limiter, Observer,
     clock::Clock,
+    duration::in_range,
     policy::check_name,
-    rate::in_range,
     redis::{KeyNames, Redis},
     repair,
     report::Reporter,

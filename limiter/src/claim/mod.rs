@@ -16,7 +16,9 @@ pub use self::{
     charge::Charge,
     refusal::{Reason, Refusal},
 };
-use crate::{Decision, Key, Policy, Rate, counter::Counter, per_request, rate::LONGEST, rules::Op};
+use crate::{
+    Decision, Key, Policy, Rate, counter::Counter, duration::LONGEST, per_request, rules::Op,
+};
 
 /// How many callers in this process can wait for one key. Any more get one try, and do not wait.
 const MOST_WAITING_ON_A_KEY: usize = 10_000;

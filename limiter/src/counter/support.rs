@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::Counter;
 use crate::{
     Key, LockRecord, StoreError, background,
-    rate::LONGEST,
+    duration::LONGEST,
     redis::Redis,
     repair::write_back,
     rules::{Answer, LockChange, Locks, Op, millis},

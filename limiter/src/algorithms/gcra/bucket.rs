@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Rate,
-    rate::LONGEST,
+    duration::LONGEST,
     rules::{Millis, Moment, Receipt},
 };
 

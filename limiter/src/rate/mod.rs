@@ -1,14 +1,12 @@
-//! The two settings that are made of durations.
+mod text;
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::time::Duration;
 
 use crate::{
     ConfigError,
+    duration::{LONGEST, in_range},
     rules::{Millis, millis},
 };
-
-/// Keeps every time within the 14 digits that Redis's JSON encoder writes exactly.
-pub(crate) const LONGEST: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
 
 /// So many points in so much time.
 ///
@@ -82,66 +80,4 @@ impl Rate {
             }
         }
     }
-}
-
-impl FromStr for Rate {
-    type Err = ConfigError;
-
-    fn from_str(text: &str) -> Result<Self, ConfigError> {
-        if let Some((rate, burst)) = text.to_lowercase().split_once("burst") {
-            let rate: Self = rate.trim_end().trim_end_matches(',').parse()?;
-            return rate.with_burst(burst.trim().parse().map_err(|_| ConfigError::Burst)?);
-        }
-        let (limit, window) = text.split_once('/').ok_or(ConfigError::Rate)?;
-        let limit = limit.trim().parse().map_err(|_| ConfigError::Rate)?;
-        Self::new(limit, parse_duration(window)?)
-    }
-}
-
-impl fmt::Display for Rate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.limit, humantime::format_duration(self.window))?;
-        self.burst.map_or(Ok(()), |burst| write!(f, " burst {burst}"))
-    }
-}
-
-/// How long each successive lock lasts. Parses from `"30m,1h,2h,4h"`.
-///
-/// The last step repeats. A key is back at the first step 24 hours after its last lock ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ladder(Vec<Duration>);
-
-impl Ladder {
-    /// Fails unless there is a step, each is in range, and none is shorter than the one before.
-    pub fn new(steps: impl IntoIterator<Item = Duration>) -> Result<Self, ConfigError> {
-        let steps: Vec<_> = steps.into_iter().map(in_range).collect::<Result<_, _>>()?;
-        if steps.is_empty() || !steps.is_sorted() {
-            return Err(ConfigError::Ladder);
-        }
-        Ok(Self(steps))
-    }
-
-    /// The length of the first lock, the second, and so on.
-    pub fn steps(&self) -> &[Duration] {
-        &self.0
-    }
-}
-
-impl FromStr for Ladder {
-    type Err = ConfigError;
-
-    fn from_str(text: &str) -> Result<Self, ConfigError> {
-        let steps: Result<Vec<_>, _> = text.split(',').map(parse_duration).collect();
-        Self::new(steps?)
-    }
-}
-
-fn parse_duration(text: &str) -> Result<Duration, ConfigError> {
-    // To humantime `15M` is fifteen months, which nobody means here.
-    humantime::parse_duration(&text.trim().to_lowercase()).map_err(|_| ConfigError::Duration)
-}
-
-pub(crate) fn in_range(duration: Duration) -> Result<Duration, ConfigError> {
-    let range = Duration::from_millis(1)..=LONGEST;
-    (range.contains(&duration).then_some(duration)).ok_or(ConfigError::Duration)
 }
