@@ -4,17 +4,16 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::{
     Key, Ladder, Lock, Policy, Source, Standing, StoreError, background,
+    backoff::Backoff,
     counter::Counter,
     per_request,
-    rules::{Answer, HoldId, LockChange, Op, Verdict},
+    rules::{Answer, HoldId, LockChange, Op},
 };
 
 /// How long a caller waits for a point that attempts under way are holding.
 const WAIT_FOR_A_POINT: Duration = Duration::from_secs(10);
 /// So that a crowd on one key cannot take all of a server's room for requests.
 const MOST_WAITING_ON_A_KEY: usize = 256;
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 /// Counts failures, and locks a key that has too many. Made by
 /// [`Limiter::guard`](crate::Limiter::guard), and cheap to clone.
@@ -35,47 +34,66 @@ pub enum Reserve {
     Granted(Attempt),
     /// The key is locked.
     Locked(Lock),
-    /// No lock, so ask for a retry. Attempts under way held every point for ten seconds, or too many
-    /// callers are waiting for one, or the store is down and the policy
-    /// [refuses](crate::Outage::Refuse).
+    /// No lock, so ask for a retry. [`Guard::attempt`] also tells the cause.
     Busy,
+}
+
+/// Why [`Guard::attempt`] reserved no point. After any but `Locked`, ask the caller to try again.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Denial {
+    /// The key is locked.
+    Locked(Lock),
+    /// Attempts under way held every point for ten seconds.
+    PointsHeld,
+    /// 256 callers in this process are waiting for a point of this key already.
+    TooManyWaiting,
+    /// The store is down, and the policy [refuses](crate::Outage::Refuse).
+    StoreDown,
 }
 
 impl Guard {
     /// Reserves a point for one attempt. If others hold them all, up to 256 callers in this process
     /// wait for one, for up to ten seconds.
-    pub async fn reserve(&self, key: &Key) -> Reserve {
+    pub async fn attempt(&self, key: &Key) -> Result<Attempt, Denial> {
         let (answer, hold) = per_request(self.wait_for_a_point(key)).await;
         self.counter.report_decision(key, self.counter.policy.rate(), &answer);
-        if answer.is_allowed() {
-            let counter = Arc::clone(&self.counter);
-            let attempt = Attempt { counter, key: key.clone(), hold, source: answer.source };
-            return Reserve::Granted(attempt);
-        }
-        Standing(answer).lock().map_or(Reserve::Busy, Reserve::Locked)
+        let counter = Arc::clone(&self.counter);
+        Ok(Attempt { counter, key: key.clone(), hold: hold?, source: answer.source })
     }
 
-    async fn wait_for_a_point(&self, key: &Key) -> (Answer, HoldId) {
+    /// Like [`attempt`](Self::attempt), with one answer for every denial that is not a lock.
+    pub async fn reserve(&self, key: &Key) -> Reserve {
+        match self.attempt(key).await {
+            Ok(attempt) => Reserve::Granted(attempt),
+            Err(Denial::Locked(lock)) => Reserve::Locked(lock),
+            Err(_) => Reserve::Busy,
+        }
+    }
+
+    /// Returns the last answer, and what came of the wait.
+    async fn wait_for_a_point(&self, key: &Key) -> (Answer, Result<HoldId, Denial>) {
         let deadline = Instant::now() + WAIT_FOR_A_POINT;
-        let mut pause = FIRST_PAUSE;
-        let mut place = None;
+        let mut backoff = Backoff::new();
+        let mut waiter = None;
         loop {
             // Each try has its own id, since a repair may be about to release that of an earlier one.
             let hold = HoldId::random();
             let answer = self.counter.decide(key, self.counter.call(Op::Reserve(hold))).await;
-            let points_are_held = answer.verdict == Verdict::Busy
-                && answer.source != Source::Unavailable
-                && !answer.log_only;
-            if !points_are_held || Instant::now() >= deadline {
-                return (answer, hold);
+            if answer.is_allowed() {
+                return (answer, Ok(hold));
+            } else if let Some(lock) = Standing(answer).lock() {
+                return (answer, Err(Denial::Locked(lock)));
+            } else if answer.source == Source::Unavailable {
+                return (answer, Err(Denial::StoreDown));
+            } else if Instant::now() >= deadline {
+                return (answer, Err(Denial::PointsHeld));
             }
-            place = place.or_else(|| self.counter.lines.join(key.id(), MOST_WAITING_ON_A_KEY));
-            if place.is_none() {
-                return (answer, hold);
+            waiter = waiter.or_else(|| self.counter.lines.join(key.id(), MOST_WAITING_ON_A_KEY));
+            if waiter.is_none() {
+                return (answer, Err(Denial::TooManyWaiting));
             }
-            // Polled, because the point may be freed on another instance.
-            sleep_until(deadline.min(Instant::now() + pause)).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            sleep_until(deadline.min(Instant::now() + backoff.next_pause())).await;
         }
     }
 

@@ -3,6 +3,7 @@
 
 mod algorithms;
 mod background;
+mod backoff;
 mod builder;
 mod claim;
 mod clock;
@@ -35,7 +36,7 @@ pub use builder::Builder;
 pub use claim::{Charge, Claim, Reason, Refusal};
 pub use decision::{Decision, Lock, Standing};
 pub use error::{ConfigError, StoreError, StoreErrorKind};
-pub use guard::{Attempt, Guard, Reserve};
+pub use guard::{Attempt, Denial, Guard, Reserve};
 pub use key::Key;
 pub use ladder::Ladder;
 pub use limiter::{Health, Limiter};

@@ -21,7 +21,7 @@ pub enum Outage {
     Share,
     /// Let nothing through, so that nothing passes uncounted. Every user pays. A quota's answer has
     /// [`Source::Unavailable`](crate::Source::Unavailable), and a guard's is
-    /// [`Reserve::Busy`](crate::Reserve::Busy).
+    /// [`Denial::StoreDown`](crate::Denial::StoreDown).
     Refuse,
 }
 

@@ -82,9 +82,9 @@ impl Claim {
         let deadline = Instant::now() + longest.min(LONGEST);
         let Part { counter, key, .. } = &self.parts[0];
         // Only the front of the line asks, so a crowd costs Redis no more than one caller does.
-        let place = counter.lines.join(key.id(), MOST_WAITING_ON_A_KEY);
-        let front = match &place {
-            Some(place) => timeout_at(deadline, place.front.lock()).await.ok(),
+        let waiter = counter.lines.join(key.id(), MOST_WAITING_ON_A_KEY);
+        let front = match &waiter {
+            Some(waiter) => timeout_at(deadline, waiter.front.lock()).await.ok(),
             None => None,
         };
         loop {

@@ -13,8 +13,8 @@ struct Line {
     front: Arc<tokio::sync::Mutex<()>>,
 }
 
-/// One caller's place in a line, until it is dropped.
-pub(crate) struct Place<'a> {
+/// One caller in a line, until it is dropped.
+pub(crate) struct Waiter<'a> {
     lines: &'a Lines,
     id: &'a str,
     /// Whoever holds this is at the front. Callers get it in the order in which they asked.
@@ -23,17 +23,17 @@ pub(crate) struct Place<'a> {
 
 impl Lines {
     /// `None` if `most` are waiting for this key already.
-    pub fn join<'a>(&'a self, id: &'a str, most: usize) -> Option<Place<'a>> {
+    pub fn join<'a>(&'a self, id: &'a str, most: usize) -> Option<Waiter<'a>> {
         let mut lines = self.0.lock();
         let line = lines.entry(id.into()).or_default();
         (line.length < most).then(|| {
             line.length += 1;
-            Place { lines: self, id, front: Arc::clone(&line.front) }
+            Waiter { lines: self, id, front: Arc::clone(&line.front) }
         })
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         let mut lines = self.lines.0.lock();
         match lines.get_mut(self.id) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use limiter::Reserve;
+use limiter::Denial;
 use tokio::time::{Instant, advance, sleep};
 
 use crate::support::{HOUR, Instance, MINUTE, ana};
@@ -80,7 +80,7 @@ async fn unsettled_points_make_callers_busy_for_ten_seconds_and_lapse_after_thir
         drop(instance.attempt(&ana()).await);
     }
     let start = Instant::now();
-    assert!(matches!(instance.logins.reserve(&ana()).await, Reserve::Busy));
+    assert!(matches!(instance.logins.attempt(&ana()).await, Err(Denial::PointsHeld)));
     assert_eq!(start.elapsed().as_secs(), 10);
 
     advance(Duration::from_secs(20)).await;
@@ -115,13 +115,14 @@ async fn a_block_shortens_no_lock_and_climbs_no_step() {
 async fn beyond_256_waiting_for_one_key_callers_are_busy_at_once() {
     let instance = Instance::in_memory();
     let start = Instant::now();
-    let outcomes = join_all((0..300).map(async |_| match instance.logins.reserve(&ana()).await {
-        Reserve::Granted(attempt) => {
+    let outcomes = join_all((0..300).map(async |_| match instance.logins.attempt(&ana()).await {
+        Ok(attempt) => {
             sleep(Duration::from_millis(10)).await;
             attempt.release().await;
             None
         }
-        _ => Some(start.elapsed()),
+        Err(Denial::TooManyWaiting) => Some(start.elapsed()),
+        Err(other) => panic!("{other:?}"),
     }));
     let refused: Vec<_> = outcomes.await.into_iter().flatten().collect();
     assert_eq!(refused, [Duration::ZERO; 300 - 10 - 256]);

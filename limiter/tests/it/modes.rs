@@ -1,7 +1,7 @@
 //! The four outage modes, side by side.
 
 use chaos::Redis;
-use limiter::{ConfigError, Key, Limiter, Outage, Policy, Reason, Reserve, Source};
+use limiter::{ConfigError, Denial, Key, Limiter, Outage, Policy, Reason, Reserve, Source};
 
 use crate::support::{HOUR, Instance, MODES, admitted, ana, guesses, passed};
 
@@ -69,6 +69,7 @@ async fn a_refusal_for_want_of_a_store_is_told_from_one_for_the_limit() {
     assert!(matches!(refusal.reason(), Reason::StoreDown(_)));
     for _ in 0..20 {
         assert!(matches!(guard.reserve(&ana()).await, Reserve::Busy));
+        assert!(matches!(guard.attempt(&ana()).await, Err(Denial::StoreDown)));
         assert!(guard.add_failure(&ana()).await.lock().is_none());
     }
     instance.limiter.flush_events();

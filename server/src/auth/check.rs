@@ -1,6 +1,6 @@
 //! The one password check. The auth limits live here, so no caller can skip them.
 
-use limiter::{Attempt, Guard, Health, Key, Outage, Reserve, Standing};
+use limiter::{Attempt, Denial, Guard, Key, Standing};
 use words::spoken;
 
 use super::{LockScope, Lockout};
@@ -136,17 +136,14 @@ impl<'a> Points<'a> {
         guard: &'a Guard,
         key: Key,
     ) -> Result<(), Refusal> {
-        let needs_redis = guard.policy().outage() == Outage::Refuse;
-        let refusal = match guard.reserve(&key).await {
-            Reserve::Granted(attempt) => {
+        let refusal = match guard.attempt(&key).await {
+            Ok(attempt) => {
                 self.held.push((scope, guard, key, attempt));
                 return Ok(());
             }
-            Reserve::Locked(lock) => Refusal::Locked(Lockout { scope, lock }),
-            Reserve::Busy if needs_redis && self.services.limiter.health() == Health::Down => {
-                Fault::RedisDown.into()
-            }
-            Reserve::Busy => Fault::Busy.into(),
+            Err(Denial::Locked(lock)) => Refusal::Locked(Lockout { scope, lock }),
+            Err(Denial::StoreDown) => Fault::RedisDown.into(),
+            Err(_) => Fault::Busy.into(),
         };
         self.release().await;
         Err(refusal)

@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use futures_util::future::try_join_all;
-use limiter::{
-    Key, Limiter, Outage, Policy, Reserve, ServerInfo, Source, StoreError, StoreErrorKind,
-};
+use limiter::{Key, Limiter, Outage, Policy, ServerInfo, Source, StoreError, StoreErrorKind};
 
 use super::{Finding, Report};
 use crate::config::{ServeSettings, setting_at_fault};
@@ -108,8 +106,8 @@ async fn decide_each_kind(limiter: &Limiter) -> Result<Finding> {
     let guard =
         limiter.guard(policy("check-guard", "1/1s", Outage::LimitLocally)?, "1s".parse()?)?;
     try_join_all(keys.iter().map(|key| guard.show(key))).await.map_err(with_its_fix)?;
-    let attempts = keys.iter().map(async |key| match guard.reserve(key).await {
-        Reserve::Granted(attempt) if attempt.source() == Source::Redis => {
+    let attempts = keys.iter().map(async |key| match guard.attempt(key).await {
+        Ok(attempt) if attempt.source() == Source::Redis => {
             attempt.release().await;
             Ok(())
         }
