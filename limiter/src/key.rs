@@ -1,5 +1,6 @@
 use std::{
     fmt,
+    hash::{Hash, Hasher},
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 
@@ -9,7 +10,8 @@ use sha2::{Digest, Sha256};
 /// Longer keys are hashed, so a cap on the number of keys is a cap on memory.
 const LONGEST_ID: usize = 64;
 
-/// Whom a limit is counted for. It displays as the subject that events name.
+/// Whom a limit is counted for. It displays as the subject that events name. Two keys are equal if
+/// they share a count, whatever their labels are.
 #[derive(Clone, Debug)]
 pub struct Key {
     pub(crate) id: CompactString,
@@ -48,6 +50,20 @@ impl Key {
 
     pub(crate) fn subject(&self) -> &str {
         self.label.as_ref().unwrap_or(&self.id)
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for Key {}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.id.hash(hasher);
     }
 }
 

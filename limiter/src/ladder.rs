@@ -1,4 +1,4 @@
-use std::{str::FromStr, time::Duration};
+use std::{fmt, str::FromStr, time::Duration};
 
 use crate::{
     ConfigError,
@@ -33,5 +33,12 @@ impl FromStr for Ladder {
     fn from_str(text: &str) -> Result<Self, ConfigError> {
         let steps: Result<Vec<_>, _> = text.split(',').map(parse_duration).collect();
         Self::new(steps?)
+    }
+}
+
+impl fmt::Display for Ladder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let steps = self.0.iter().map(|step| humantime::format_duration(*step).to_string());
+        f.pad(&steps.collect::<Vec<_>>().join(","))
     }
 }

@@ -2,6 +2,7 @@
 #![warn(missing_docs)]
 
 mod algorithms;
+mod as_text;
 mod background;
 mod backoff;
 mod builder;

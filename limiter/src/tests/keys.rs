@@ -47,3 +47,10 @@ fn each_bucket_lies_in_the_middle_of_its_range() {
         assert!(halves.eq((1..2 * buckets).step_by(2)), "{buckets}");
     }
 }
+
+#[test]
+fn keys_that_share_a_count_are_equal() {
+    let keys =
+        [Key::hashed("ana", "a***"), Key::hashed("ana", "other"), Key::hashed("bea", "a***")];
+    assert_eq!(std::collections::HashSet::from(keys).len(), 2);
+}

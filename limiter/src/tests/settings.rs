@@ -44,6 +44,17 @@ fn nonsense_is_refused() {
 }
 
 #[test]
+fn settings_pass_through_serde_as_their_text() {
+    let json = r#"["50/1s burst 10","30m,1h 30m,1day","limit_locally"]"#;
+    let settings: (Rate, Ladder, Outage) = serde_json::from_str(json).unwrap();
+    assert_eq!(settings.1.steps()[1], Duration::from_secs(5400));
+    assert_eq!(serde_json::to_string(&settings).unwrap(), json);
+
+    let error = serde_json::from_str::<Rate>(r#""0/1m""#).unwrap_err();
+    assert!(error.to_string().starts_with("expected a count above zero"), "{error}");
+}
+
+#[test]
 fn a_node_can_be_written_like_the_main_host() {
     for (scheme, host, expected) in [
         ("cluster", "n1", "n1:6379"),
