@@ -3,8 +3,9 @@
 use std::{io, thread};
 
 use futures_util::{FutureExt, future::BoxFuture};
+use scopeguard::ScopeGuard;
 use tokio::runtime::{self, Handle};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::ConfigError;
 
@@ -18,23 +19,47 @@ pub(crate) fn start_thread(name: &str, stop: CancellationToken) -> Result<Handle
     Ok(handle)
 }
 
-/// Runs `work` on the limiter's own `thread`, with nobody waiting for it. A limiter without Redis has
-/// no thread, but its work never has to wait, and so is done on the spot.
-pub(crate) fn detach(thread: Option<&Handle>, work: impl Future + Send + 'static) {
-    match thread {
-        Some(thread) => drop(thread.spawn(work.map(drop))),
-        None => drop(work.now_or_never()),
-    }
+/// Finishes one limiter's settlements, releases and support operations, and knows which are under way.
+#[derive(Clone, Debug)]
+pub(crate) struct Background {
+    /// The limiter's own thread. A limiter without Redis has none, but its work never has to wait.
+    thread: Option<Handle>,
+    under_way: TaskTracker,
 }
 
-/// Awaits `work`. If this future is dropped half way, the rest of the work is [detached](detach).
-pub(crate) async fn finish<T: Send + 'static>(
-    thread: Option<Handle>,
-    work: impl Future<Output = T> + Send + 'static,
-) -> T {
-    let detach_the_rest = |work: BoxFuture<'static, T>| detach(thread.as_ref(), work);
-    let mut work = scopeguard::guard(work.boxed(), detach_the_rest);
-    let result = work.as_mut().await;
-    drop(scopeguard::ScopeGuard::into_inner(work));
-    result
+impl Background {
+    pub fn new(thread: Option<Handle>) -> Self {
+        let under_way = TaskTracker::new();
+        // A closed tracker still takes new work, and its `wait` returns whenever there is none.
+        under_way.close();
+        Self { thread, under_way }
+    }
+
+    /// Returns a future that runs `work`. If that future is dropped before its end, the rest of the
+    /// work runs on the limiter's own thread.
+    pub fn finish<T: Send + 'static>(
+        self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> impl Future<Output = T> {
+        let run_the_rest = move |work: BoxFuture<'static, T>| match self.thread {
+            Some(thread) => drop(thread.spawn(work)),
+            None => drop(work.now_or_never()),
+        };
+        let mut work = scopeguard::guard(self.under_way.track_future(work).boxed(), run_the_rest);
+        async move {
+            let result = work.as_mut().await;
+            drop(ScopeGuard::into_inner(work));
+            result
+        }
+    }
+
+    /// Begins `work` here and now, for a caller that cannot await it. Its first call to Redis is queued
+    /// before this returns, and so goes ahead of whatever the caller asks next.
+    pub fn start(self, work: impl Future<Output = ()> + Send + 'static) {
+        self.finish(work).now_or_never();
+    }
+
+    pub async fn wait_until_idle(&self) {
+        self.under_way.wait().await;
+    }
 }

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     ConfigError, Limiter, Observer,
+    background::Background,
     clock::Clock,
     duration::in_range,
     policy::check_name,
@@ -155,6 +156,7 @@ impl Builder {
         reporter.start(&runtime, stop);
 
         let shared = Arc::new(Shared {
+            background: Background::new(redis.as_ref().map(|redis| redis.thread.clone())),
             redis,
             clock,
             reporter,

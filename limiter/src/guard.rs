@@ -3,7 +3,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
-    Key, Ladder, Lock, Policy, Source, Standing, StoreError, background,
+    Key, Ladder, Lock, Policy, Source, Standing, StoreError,
     backoff::Backoff,
     counter::Counter,
     per_request,
@@ -101,12 +101,12 @@ impl Guard {
     pub async fn add_failure(&self, key: &Key) -> Standing {
         let counter = Arc::clone(&self.counter);
         let key = key.clone();
-        background::finish(self.counter.thread(), async move {
+        let work = async move {
             let answer = counter.decide(&key, counter.call(Op::Fail(None))).await;
             counter.report.failure(&key, &answer, false);
             Standing(answer)
-        })
-        .await
+        };
+        self.counter.background().finish(work).await
     }
 
     /// Where the key stands. Spends nothing.
@@ -159,18 +159,19 @@ pub struct Attempt {
 impl Attempt {
     /// Gives the point back. Earlier failures stay.
     pub async fn release(self) {
-        let thread = self.counter.thread();
-        background::finish(thread, async move { self.settle(Op::Release(self.hold)).await }).await;
+        let background = self.counter.background();
+        background.finish(async move { self.settle(Op::Release(self.hold)).await }).await;
     }
 
     /// Counts a failure. The one that reaches the limit starts the lock.
     pub async fn fail(self) -> Standing {
-        background::finish(self.counter.thread(), async move {
+        let background = self.counter.background();
+        let work = async move {
             let answer = self.settle(Op::Fail(Some(self.hold))).await;
             self.counter.report.failure(&self.key, &answer, true);
             Standing(answer)
-        })
-        .await
+        };
+        background.finish(work).await
     }
 
     /// Where the point was reserved.

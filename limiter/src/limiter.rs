@@ -1,13 +1,18 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
+use tokio::time::timeout;
 
 use crate::{
     ConfigError, Guard, Key, Ladder, LockRecord, Policy, Quota, ServerInfo, StoreError,
-    counter::Counter, repair::Stores, rules::LockChange, shared::Shared,
+    counter::Counter,
+    repair::{Stores, wait_for_write_backs},
+    rules::LockChange,
+    shared::Shared,
 };
 
 /// One store, shared by any number of policies. Cheap to clone.
@@ -88,7 +93,25 @@ impl Limiter {
         counter.change_in_memory(&record.key(), &LockChange::Import(record.locks.clone()))
     }
 
-    /// Reports now what is being held back to be coalesced. Call it before the process ends.
+    /// Waits up to `longest` for the settlements, releases and write-backs that are under way, and then
+    /// [flushes the events](Self::flush_events). Call it when the process has stopped taking requests.
+    ///
+    /// It fails if the time runs out, or as soon as all that is left is for a Redis that is down. Redis
+    /// may then lack something that this process has counted.
+    pub async fn flush(&self, longest: Duration) -> Result<(), StoreError> {
+        let wait = async {
+            self.shared.background.wait_until_idle().await;
+            match &self.shared.redis {
+                Some(redis) => wait_for_write_backs(redis).await,
+                None => Ok(()),
+            }
+        };
+        let result = timeout(longest, wait).await;
+        self.flush_events();
+        result.unwrap_or(Err(StoreError::Timeout(longest)))
+    }
+
+    /// Reports now the events that are being held back to be coalesced.
     pub fn flush_events(&self) {
         self.shared.reporter.flush();
     }

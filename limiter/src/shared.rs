@@ -2,12 +2,13 @@ use std::{num::NonZeroU32, sync::Arc};
 
 use tokio_util::sync::DropGuard;
 
-use crate::{clock::Clock, redis::Redis, report::Reporter};
+use crate::{background::Background, clock::Clock, redis::Redis, report::Reporter};
 
 /// What all the policies of one limiter have in common. Its background work ends with it.
 #[derive(Debug)]
 pub(crate) struct Shared {
     pub redis: Option<Arc<Redis>>,
+    pub background: Background,
     pub clock: Arc<Clock>,
     pub reporter: Arc<Reporter>,
     pub max_local_keys: usize,

@@ -30,6 +30,8 @@ use crate::{
 
 /// How long requests, and then mail, are given to finish at shutdown.
 const GRACE: Duration = Duration::from_secs(10);
+/// How long settlements and write-backs get after that.
+const GRACE_FOR_REDIS: Duration = Duration::from_secs(2);
 const CLEAN_UP_EVERY: Duration = Duration::from_secs(3600);
 
 /// Bound, migrated and told of every lock, but not yet answering.
@@ -121,7 +123,9 @@ impl Server {
             services.db.close().await;
         })
         .await;
-        services.limiter.flush_events();
+        if let Err(error) = services.limiter.flush(GRACE_FOR_REDIS).await {
+            tracing::warn!(%error, "Redis may lack counts that this instance made");
+        }
         tracing::info!("stopped");
         Ok(())
     }

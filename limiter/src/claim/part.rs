@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use scopeguard::ScopeGuard;
 use smallvec::SmallVec;
 
 use crate::{
-    Decision, Key, Policy, Rate, Source, background,
+    Decision, Key, Policy, Rate, Source,
     counter::Counter,
     per_request,
     rules::{Answer, Call, Epoch, Op, Verdict},
@@ -65,12 +66,11 @@ impl Part {
     /// without being unwrapped, or if this future is dropped while Redis has the spend.
     pub async fn ask_revocably(self, op: fn(u32) -> Op) -> ScopeGuard<Answered, fn(Answered)> {
         let refund: fn(Answered) = |mut answered| {
-            let thread = answered.part.counter.thread();
-            background::detach(thread.as_ref(), async move { answered.settle(0).await });
+            answered.part.counter.background().start(async move { answered.settle(0).await });
         };
-        let thread = self.counter.thread();
+        let background = self.counter.background();
         let ask = async move { scopeguard::guard(self.ask(op).await, refund) };
-        background::finish(thread, per_request(ask)).await
+        background.finish(per_request(ask)).await
     }
 
     fn call(&self, op: Op) -> Call {
@@ -112,13 +112,12 @@ impl Answered {
 }
 
 /// Settles every part, even if this future is dropped half way, and returns how they then stand.
-pub(super) async fn settle_all(mut parts: AnsweredParts, actual: u32) -> AnsweredParts {
-    let thread = parts.iter().find_map(|answered| answered.part.counter.thread());
-    let settle = per_request(async move {
-        for part in &mut parts {
-            part.settle(actual).await;
-        }
-        parts
+pub(super) async fn settle_all(parts: AnsweredParts, actual: u32) -> AnsweredParts {
+    let settlements = parts.into_iter().map(|mut answered| {
+        answered.part.counter.background().finish(async move {
+            answered.settle(actual).await;
+            answered
+        })
     });
-    background::finish(thread, settle).await
+    join_all(settlements).await.into()
 }

@@ -5,11 +5,10 @@ mod support;
 
 use std::{fmt, sync::Arc};
 
-use tokio::runtime::Handle;
-
 use crate::{
     ConfigError, Key, Ladder, Outage, Policy, Rate,
     algorithms::{Gcra, Lockout, Window},
+    background::Background,
     memory::{Lines, RefusalCache, Setup, WhenFull},
     policy::check_name,
     redis::Shard,
@@ -86,9 +85,8 @@ impl Counter {
         Call { op, rate: self.policy.rate() }
     }
 
-    /// The limiter's own thread, which it has only if it has Redis.
-    pub fn thread(&self) -> Option<Handle> {
-        self.shared.redis.as_ref().map(|redis| redis.thread.clone())
+    pub fn background(&self) -> Background {
+        self.shared.background.clone()
     }
 }
 

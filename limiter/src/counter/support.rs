@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::Counter;
 use crate::{
-    Key, LockRecord, StoreError, background,
+    Key, LockRecord, StoreError,
     duration::LONGEST,
     redis::Redis,
     repair::write_back,
@@ -40,7 +40,7 @@ impl Counter {
     ) -> Result<(), StoreError> {
         let counter = Arc::clone(self);
         let key = key.clone();
-        background::finish(self.thread(), async move {
+        let work = async move {
             let result = match &counter.shared.redis {
                 Some(redis) => counter.change_in_redis(redis, &key, change.clone()).await,
                 None => counter.change_in_memory(&key, &change),
@@ -57,8 +57,8 @@ impl Counter {
             }
             counter.refusals.forget(key.id());
             result
-        })
-        .await
+        };
+        self.background().finish(work).await
     }
 
     async fn change_in_redis(

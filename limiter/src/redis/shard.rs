@@ -25,6 +25,8 @@ pub(crate) struct Shard {
     /// Goes up with each call that is answered, and each probe that passes.
     pub signs_of_life: AtomicU64,
     pub outage_report: OutageReport,
+    /// When the last round of repairs began that left nothing undone.
+    pub repaired_up_to: Mutex<Instant>,
     pub(super) primary: Mutex<Primary>,
     /// What events call it: the address of its latest primary.
     pub(super) name: Mutex<String>,
@@ -44,6 +46,7 @@ impl Shard {
             probe_link: Link::new(timeout),
             signs_of_life: AtomicU64::new(0),
             outage_report: OutageReport::default(),
+            repaired_up_to: Mutex::new(Instant::now()),
             name: Mutex::new(primary.as_ref().map_or(name.into(), ToString::to_string)),
             primary: Mutex::new(primary),
             has_slots: AtomicBool::new(false),

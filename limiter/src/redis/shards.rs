@@ -105,7 +105,7 @@ impl Shards {
         self.all.read().iter().any(|shard| shard.breaker.is_open())
     }
 
-    pub(super) fn with_slots(&self) -> Vec<Arc<Shard>> {
+    pub fn with_slots(&self) -> Vec<Arc<Shard>> {
         self.all.read().iter().filter(|shard| shard.has_slots()).cloned().collect()
     }
 

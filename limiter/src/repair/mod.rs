@@ -23,7 +23,7 @@ use std::{
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 pub(crate) use self::write_back::write_back;
 use crate::{
@@ -46,6 +46,18 @@ pub(crate) async fn run(redis: Arc<Redis>, stores: Arc<Stores>) {
     redis.shards.spawn_for_each(keep_repaired).await;
 }
 
+/// Waits until every shard has all that this process knows now. If a shard is down, it still waits for
+/// the others, and then fails with the cause.
+pub(crate) async fn wait_for_write_backs(redis: &Redis) -> Result<(), StoreError> {
+    let now = Instant::now();
+    let is_waited_for =
+        |shard: &Arc<Shard>| !shard.breaker.is_open() && *shard.repaired_up_to.lock() < now;
+    while redis.shards.with_slots().iter().any(is_waited_for) {
+        sleep(LOOK_EVERY / 5).await;
+    }
+    redis.shards.with_slots().iter().try_for_each(|shard| shard.breaker.check())
+}
+
 async fn keep_repaired(redis: Arc<Redis>, shard: Arc<Shard>, stores: Arc<Stores>) {
     let mut epoch_seen = 0;
     loop {
@@ -55,6 +67,7 @@ async fn keep_repaired(redis: Arc<Redis>, shard: Arc<Shard>, stores: Arc<Stores>
             continue;
         }
 
+        let began = Instant::now();
         let epoch = shard.link.epoch();
         let every_key = epoch != epoch_seen && shard.has_slots();
         epoch_seen = epoch;
@@ -64,6 +77,7 @@ async fn keep_repaired(redis: Arc<Redis>, shard: Arc<Shard>, stores: Arc<Stores>
             && !shard.breaker.is_open()
         {
             shard.outage_report.end(&redis.reporter, keys);
+            *shard.repaired_up_to.lock() = began;
         }
     }
 }

@@ -8,6 +8,7 @@ mod errors;
 mod events;
 mod examples;
 mod fleet_model;
+mod flush;
 mod guard;
 mod hosted;
 mod http;
