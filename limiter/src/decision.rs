@@ -29,6 +29,12 @@ impl Decision {
         self.0.is_metered().then_some(self.0.remaining)
     }
 
+    /// How many points are spent, which after an overrun can be more than the limit. `None` if nothing
+    /// is being counted. A block that outlasts a fixed window may drop that window's count.
+    pub fn used(&self) -> Option<u32> {
+        self.0.is_metered().then_some(self.0.used)
+    }
+
     /// How long until all points are back; zero if none is spent. `None` if nothing is being counted.
     pub fn resets_in(&self) -> Option<Duration> {
         resets_in(&self.0)

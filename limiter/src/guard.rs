@@ -116,7 +116,7 @@ impl Guard {
 
     /// Like [`peek`](Self::peek), but fails rather than use the outage mode.
     pub async fn show(&self, key: &Key) -> Result<Standing, StoreError> {
-        self.counter.show(key).await.map(Standing)
+        self.counter.show(key, self.policy().rate()).await.map(Standing)
     }
 
     /// Clears the key's failures, its lock and its place on the ladder.

@@ -32,7 +32,7 @@ impl Quota {
 
     /// Like [`peek`](Self::peek), but fails rather than use the outage mode.
     pub async fn show(&self, key: &Key) -> Result<Decision, StoreError> {
-        self.0.show(key).await.map(Decision)
+        self.0.show(key, self.policy().rate()).await.map(Decision)
     }
 
     /// Gives the key all its points back, and lifts a block.

@@ -1,5 +1,7 @@
+use std::sync::Arc;
+
 use super::part::{Answered, AnsweredParts, settle_all};
-use crate::{Decision, Policy};
+use crate::{Decision, Policy, Quota};
 
 /// The points that a [`Claim`](crate::Claim) spent. Drop it to leave them spent.
 ///
@@ -22,7 +24,9 @@ impl Charge {
     /// Replaces the estimate with what the work really cost.
     ///
     /// That applies to each limit that was given a [cost](crate::Claim::cost), or to all if none
-    /// was. An overrun is counted even beyond the limit, and so delays later calls: until the
+    /// was. To give each limit a figure of its own, use [`settle_one`](Self::settle_one).
+    ///
+    /// An overrun is counted even beyond the limit, and so delays later calls: until the
     /// window that is running now ends, or under a smooth rate until it is paid off.
     ///
     /// Once it has been polled, it is finished even if its future is dropped. So is a refund.
@@ -31,6 +35,15 @@ impl Charge {
         let any_has_a_cost = parts.iter().any(|answered| answered.part.cost.is_some());
         parts.retain(|answered| answered.part.cost.is_some() || !any_has_a_cost);
         settle_all(parts, actual).await;
+    }
+
+    /// Like [`settle`](Self::settle), for the limit of one `quota`. That limit then leaves the charge, so
+    /// nothing settles or refunds it again. If the charge has no such limit, this does nothing.
+    pub async fn settle_one(&mut self, quota: &Quota, actual: u32) {
+        let is_chosen = |answered: &Answered| Arc::ptr_eq(&answered.part.counter, &quota.0);
+        let (chosen, others) = self.0.drain(..).partition(is_chosen);
+        self.0 = others;
+        settle_all(chosen, actual).await;
     }
 
     /// Gives all the points back, to every limit.

@@ -6,7 +6,7 @@ mod refusal;
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use scopeguard::ScopeGuard;
 use smallvec::{SmallVec, smallvec};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -17,7 +17,8 @@ pub use self::{
     refusal::{Reason, Refusal},
 };
 use crate::{
-    Decision, Key, Policy, Rate, counter::Counter, duration::LONGEST, per_request, rules::Op,
+    Decision, Key, Policy, Rate, StoreError, counter::Counter, duration::LONGEST, per_request,
+    rules::Op,
 };
 
 /// How many callers in this process can wait for one key. Any more get one try, and do not wait.
@@ -102,6 +103,16 @@ impl Claim {
     /// at the rate of this claim.
     pub async fn peek(self) -> Vec<(Policy, Decision)> {
         self.peek_all().await.iter().map(Answered::decision).collect()
+    }
+
+    /// Like [`Quota::show`](crate::Quota::show) for each limit, at the rate of this claim. It is for a
+    /// support page, and so fails rather than use the outage mode. It ignores any cost.
+    pub async fn show(self) -> Result<Vec<(Policy, Decision)>, StoreError> {
+        let shown = self.parts.into_iter().map(async |Part { counter, key, rate, .. }| {
+            let answer = counter.show(&key, rate).await?;
+            Ok((counter.policy.at(rate), Decision(answer)))
+        });
+        try_join_all(shown).await
     }
 
     async fn try_to_spend(&self) -> Result<Charge, Refusal> {

@@ -8,16 +8,16 @@ use tokio::time::sleep;
 
 use super::Counter;
 use crate::{
-    Key, LockRecord, StoreError,
+    Key, LockRecord, Rate, StoreError,
     duration::LONGEST,
     redis::Redis,
     repair::write_back,
-    rules::{Answer, LockChange, Locks, Op, millis},
+    rules::{Answer, Call, LockChange, Locks, Op, millis},
 };
 
 impl Counter {
-    pub async fn show(&self, key: &Key) -> Result<Answer, StoreError> {
-        let call = self.call(Op::Show);
+    pub async fn show(&self, key: &Key, rate: Rate) -> Result<Answer, StoreError> {
+        let call = Call { op: Op::Show, rate };
         let store = self.store(call.rate);
         let Some(remote) = &store.remote else {
             let answer = store.memory.decide(key.id(), call, self.shared.clock.now());

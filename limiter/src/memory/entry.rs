@@ -169,7 +169,7 @@ impl<A: Algorithm> Entry<A> {
             self.record = whole;
             self.own_share = Some(share);
         }
-        Answer { receipt: of_whole.receipt, ..stricter }
+        Answer { receipt: of_whole.receipt, used: of_whole.used, ..stricter }
     }
 
     /// A new entry that starts from this one's counts, without its locks.

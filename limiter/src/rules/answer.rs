@@ -45,6 +45,8 @@ pub(crate) struct Answer {
     pub log_only: bool,
     pub now: Moment,
     pub remaining: u32,
+    /// How many points are spent. After an overrun that can be more than the limit.
+    pub used: u32,
     /// When a refused call could pass.
     pub retry_at: Moment,
     /// When `remaining` next goes up.
@@ -68,6 +70,7 @@ impl Answer {
             log_only: false,
             now,
             remaining,
+            used: 0,
             retry_at: now,
             more_at: now,
             resets_at: now,

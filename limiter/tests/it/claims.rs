@@ -281,3 +281,36 @@ async fn a_cost_that_never_fits_gets_no_advice_to_retry() {
     })
     .await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_limit_of_several_is_settled_alone_and_only_once() {
+    let Instance { calls, links, .. } = Instance::in_memory();
+    let claim = links.claim(&ana()).cost(5).and(calls.claim(&ana()).cost(90));
+    let mut charge = claim.spend().await.unwrap();
+
+    charge.settle_one(&calls, 70).await;
+    assert_eq!((left(&links, &ana()).await, left(&calls, &ana()).await), (5, 30));
+    charge.settle_one(&calls, 0).await;
+    charge.refund().await;
+    assert_eq!((left(&links, &ana()).await, left(&calls, &ana()).await), (10, 30));
+}
+
+#[tokio::test]
+async fn support_sees_what_was_used_beyond_the_limit_at_the_customers_own_rate() {
+    let mut redis = Redis::start().await.unwrap();
+    let servers = Instance::on(&redis.url());
+    let support = Instance::on(&redis.url());
+    for plan in ["1000/1d", "1/1d burst 1000"] {
+        let plan = plan.parse().unwrap();
+        servers.calls.claim(&ana()).rate(plan).cost(900).spend().await.unwrap().settle(1200).await;
+
+        let shown = support.calls.claim(&ana()).rate(plan).show().await.unwrap();
+        let (policy, decision) = &shown[0];
+        assert_eq!(policy.rate(), plan);
+        assert_eq!((decision.used(), decision.remaining()), (Some(1200), Some(0)));
+    }
+
+    redis.kill();
+    assert!(support.calls.claim(&ana()).show().await.is_err());
+    assert_eq!(support.calls.peek(&ana()).await.used(), None);
+}

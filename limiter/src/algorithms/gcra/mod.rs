@@ -94,6 +94,7 @@ impl Algorithm for Gcra {
         };
         let point = units_in(1, rate);
         answer.remaining = ((full - level) / point) as u32;
+        answer.used = (level / point).ceil() as u32;
         answer.more_at = falls_to(full - (f64::from(answer.remaining) + 1.0) * point);
         answer.resets_at = falls_to(0.0);
         if !is_granted && cost > full - level {

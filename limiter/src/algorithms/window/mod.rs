@@ -76,7 +76,7 @@ impl Window {
     /// The figures of the key. The answer allows, whatever they are.
     pub(super) fn figures(&self, view: View) -> Answer {
         let limit = view.rate.limit();
-        let mut answer = Answer::allowed(limit, view.now);
+        let mut answer = Answer { used: self.spent(view), ..Answer::allowed(limit, view.now) };
         let in_use = self.tallies.iter().filter(|tally| tally.count > 0 && view.sees(tally));
         if let Some(highest) = in_use.max_by_key(|tally| (tally.count.min(limit), tally.began)) {
             answer.remaining = limit.saturating_sub(highest.count);
