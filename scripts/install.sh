@@ -82,6 +82,17 @@ need_redis_6() {
     die "Redis 6.2 is missing: install \"micromamba\" and run this again"
 }
 
+# Sets TEST_FAKETIME to the library that lets a test set the clock of a Redis.
+need_faketime() {
+  local folder="$CACHE/programs/libfaketime/root"
+  [[ -d $folder ]] || apt_unpack libfaketime libfaketime || true
+  local found=({"$folder",}/usr/lib/*/faketime/libfaketimeMT.so.1)
+  for TEST_FAKETIME in "${found[@]}"; do
+    [[ -f $TEST_FAKETIME ]] && export TEST_FAKETIME && return
+  done
+  die "libfaketime is missing: install the package \"libfaketime\" and run this again"
+}
+
 # The headless shell draws no browser around each page, so the tests take far less time in it.
 need_chromium() {
   (need_program chromium-headless-shell chromium-headless-shell) || need_program chromium chromium

@@ -3,6 +3,7 @@
 //! Everything listens on loopback only, and no process outlives the value that started it, even
 //! if the caller panics or is killed.
 
+mod clock;
 mod cluster;
 mod fixture;
 mod hosted;

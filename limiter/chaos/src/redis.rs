@@ -4,12 +4,13 @@ use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    time::SystemTime,
 };
 
 use tempfile::TempDir;
 use tokio::time::{Instant, timeout};
 
-use crate::{PATIENCE, Port, Process, Signal, wait::pause};
+use crate::{PATIENCE, Port, Process, Signal, clock, wait::pause};
 
 /// How to run one server.
 #[derive(Clone, Debug)]
@@ -19,6 +20,7 @@ pub struct Setup {
     password: Option<String>,
     tls: bool,
     sentinel: bool,
+    fake_clock: bool,
 }
 
 impl Default for Setup {
@@ -29,6 +31,7 @@ impl Default for Setup {
             password: None,
             tls: false,
             sentinel: false,
+            fake_clock: false,
         }
     }
 }
@@ -62,6 +65,12 @@ impl Setup {
     /// Runs it as a sentinel, of whatever its configuration monitors.
     pub fn sentinel(mut self) -> Self {
         self.sentinel = true;
+        self
+    }
+
+    /// Lets [`Redis::set_clock`] move its clock.
+    pub fn fake_clock(mut self) -> Self {
+        self.fake_clock = true;
         self
     }
 
@@ -144,8 +153,12 @@ impl Redis {
         let (config, log) = (self.dir.path().join("conf"), self.dir.path().join("log"));
         fs::write(&config, self.setup.config_file(&self.port))?;
         let output = File::create(&log)?;
+        let mut command = Command::new(&self.setup.program);
+        if self.setup.fake_clock {
+            clock::fake(&mut command, self.dir.path())?;
+        }
         let mut process = Process::spawn(
-            Command::new(&self.setup.program)
+            command
                 .arg(config)
                 .args(self.setup.sentinel.then_some("--sentinel"))
                 .current_dir(&self.dir)
@@ -159,6 +172,9 @@ impl Redis {
         loop {
             let log = fs::read_to_string(&log)?;
             if log.contains("Ready to accept connections") || log.contains("+monitor") {
+                if self.setup.fake_clock {
+                    clock::remove_shared_memory(process.id());
+                }
                 self.process = Some(process);
                 return Ok(());
             }
@@ -167,6 +183,11 @@ impl Redis {
             }
             pause(start, "Redis is ready").await?;
         }
+    }
+
+    /// For a server with a [fake clock](Setup::fake_clock), which then runs on from `time`, across restarts too.
+    pub fn set_clock(&self, time: SystemTime) -> io::Result<()> {
+        clock::set(self.dir.path(), time)
     }
 
     /// While full, every write is refused and `PING` still answers.
