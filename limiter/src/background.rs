@@ -55,7 +55,7 @@ impl Background {
 
     /// Begins `work` here and now, for a caller that cannot await it. Its first call to Redis is queued
     /// before this returns, and so goes ahead of whatever the caller asks next.
-    pub fn start(self, work: impl Future<Output = ()> + Send + 'static) {
+    pub fn start(self, work: impl Future<Output: Send> + Send + 'static) {
         self.finish(work).now_or_never();
     }
 

@@ -33,6 +33,7 @@ pub struct Builder {
     max_local_keys: usize,
     observer: Option<Box<dyn Observer>>,
     pub(crate) system_time: SystemTime,
+    pub(crate) lease: Duration,
 }
 
 impl Limiter {
@@ -49,6 +50,7 @@ impl Limiter {
             max_local_keys: 100_000,
             observer: None,
             system_time: SystemTime::now(),
+            lease: Duration::from_secs(20),
         }
     }
 }
@@ -162,6 +164,7 @@ impl Builder {
             reporter,
             max_local_keys: self.max_local_keys,
             instances: self.instances,
+            lease: self.lease,
             _stop: stop_when_dropped,
         });
         Ok(Limiter { shared, stores, counters: Arc::default() })

@@ -35,7 +35,8 @@ impl Decision {
         self.0.is_metered().then_some(self.0.used)
     }
 
-    /// How long until all points are back; zero if none is spent. `None` if nothing is being counted.
+    /// How long until all points are back. That is zero if none is spent, except that a period always
+    /// tells its end. It is zero for work in flight too. `None` if nothing is being counted.
     pub fn resets_in(&self) -> Option<Duration> {
         resets_in(&self.0)
     }

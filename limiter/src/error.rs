@@ -47,6 +47,27 @@ pub enum ConfigError {
     /// Not the name of an HTTP header.
     #[error("{0:?} is not the name of a header, such as X-Forwarded-For")]
     Header(String),
+    /// A limit or a burst that does not fit 32 bits.
+    #[error("a count can be at most 4294967295; for more, count in thousands")]
+    CountTooLarge,
+    /// Not the unit of a calendar rate.
+    #[error("expected calendar hour, day, week or month, as in 10000/calendar month")]
+    Calendar,
+    /// Not a name in the IANA's list of time zones.
+    #[error("expected the name of a time zone, as in 500/calendar day America/Sao_Paulo")]
+    Zone,
+    /// Not a time in UTC, or one out of range.
+    #[error("expected a time in UTC from 1970 to 9999, as in 500/until 2027-01-17T00:00:00Z")]
+    Time,
+    /// A burst on a rate that has no plain duration, such as a calendar rate.
+    #[error("only a count in a duration can have a burst, as in 50/1s burst 10")]
+    BurstWithoutWindow,
+    /// A guard was given a rate that does not repeat.
+    #[error("the guard {0:?} needs a rate that repeats, such as 10/15m or 10/calendar day")]
+    GuardWithoutWindow(String),
+    /// Something that needs a feature of this crate which is off.
+    #[error("this needs the limiter's feature `{0}`")]
+    Feature(&'static str),
 }
 
 /// Why the store gave no good answer.

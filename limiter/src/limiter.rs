@@ -45,7 +45,7 @@ impl Limiter {
     }
 
     /// A limit on how often something fails. Fails as [`quota`](Self::quota) does, and for a rate
-    /// with a burst.
+    /// that is neither a fixed window nor on the calendar.
     pub fn guard(&self, policy: Policy, ladder: Ladder) -> Result<Guard, ConfigError> {
         let counter = self.add(policy, Some(&ladder))?;
         Ok(Guard { counter, ladder })

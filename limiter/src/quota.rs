@@ -3,7 +3,7 @@ use std::{sync::Arc, time::Duration};
 use crate::{
     Claim, Decision, Key, Policy, StoreError,
     counter::Counter,
-    rules::{LockChange, Op},
+    rules::{HoldId, LockChange, Op},
 };
 
 /// So many points in so much time, for each key. Made by [`Limiter::quota`](crate::Limiter::quota),
@@ -13,9 +13,15 @@ pub struct Quota(pub(crate) Arc<Counter>);
 
 impl Quota {
     /// Spends one point, if one is left.
+    ///
+    /// For [work in flight](crate::Rate::in_flight) use [`claim`](Self::claim), whose charge holds the
+    /// place. A place that is taken here cannot be freed, so it stays taken for 20 seconds, or without
+    /// Redis for good.
     pub async fn consume(&self, key: &Key) -> Decision {
-        let answer = self.0.decide(key, self.0.call(Op::Spend(1))).await;
-        self.0.report_decision(key, self.0.policy.rate(), &answer);
+        let rate = self.policy().rate();
+        let op = if rate.is_in_flight() { Op::Reserve(HoldId::random()) } else { Op::Spend(1) };
+        let answer = self.0.decide(key, self.0.call(op)).await;
+        self.0.report_decision(key, rate, &answer);
         Decision(answer)
     }
 
@@ -35,7 +41,7 @@ impl Quota {
         self.0.show(key, self.policy().rate()).await.map(Decision)
     }
 
-    /// Gives the key all its points back, and lifts a block.
+    /// Gives the key all its points back, and lifts a block. It frees no place of work in flight.
     pub async fn unlock(&self, key: &Key) -> Result<(), StoreError> {
         self.0.change_locks(key, LockChange::Unlock).await
     }

@@ -1,4 +1,4 @@
-use std::{num::NonZeroU32, sync::Arc};
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use tokio_util::sync::DropGuard;
 
@@ -13,5 +13,7 @@ pub(crate) struct Shared {
     pub reporter: Arc<Reporter>,
     pub max_local_keys: usize,
     pub instances: Option<NonZeroU32>,
+    /// How long a place lasts in Redis unless it is renewed.
+    pub lease: Duration,
     pub _stop: DropGuard,
 }

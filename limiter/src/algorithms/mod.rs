@@ -12,6 +12,11 @@
 
 mod gcra;
 mod lockout;
+mod periods;
+mod places;
+mod rows;
 mod window;
 
-pub(crate) use self::{gcra::Gcra, lockout::Lockout, window::Window};
+pub(crate) use self::{
+    gcra::Gcra, lockout::Lockout, periods::Periods, places::Places, window::Window,
+};

@@ -3,7 +3,11 @@ use std::sync::Arc;
 use super::part::{Answered, AnsweredParts, settle_all};
 use crate::{Decision, Policy, Quota};
 
-/// The points that a [`Claim`](crate::Claim) spent. Drop it to leave them spent.
+/// The points that a [`Claim`](crate::Claim) spent, and the places that it took for
+/// [work in flight](crate::Rate::in_flight). Dropping it leaves the points spent, and frees the places.
+///
+/// After a drop, the next claim in this process finds the place free. Other instances find it free
+/// one trip to Redis later. Settling and refunding also free the places, and wait for that trip.
 ///
 /// Settling and refunding take the charge, so neither can be done twice:
 ///
@@ -33,7 +37,9 @@ impl Charge {
     pub async fn settle(self, actual: u32) {
         let mut parts = self.0;
         let any_has_a_cost = parts.iter().any(|answered| answered.part.cost.is_some());
-        parts.retain(|answered| answered.part.cost.is_some() || !any_has_a_cost);
+        parts.retain(|Answered { part, .. }| {
+            part.cost.is_some() || !any_has_a_cost || part.rate.is_in_flight()
+        });
         settle_all(parts, actual).await;
     }
 

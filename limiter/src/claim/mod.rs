@@ -2,6 +2,7 @@
 
 mod charge;
 mod part;
+mod place;
 mod refusal;
 
 use std::{sync::Arc, time::Duration};
@@ -17,8 +18,8 @@ pub use self::{
     refusal::{Reason, Refusal},
 };
 use crate::{
-    Decision, Key, Policy, Rate, StoreError, counter::Counter, duration::LONGEST, per_request,
-    rules::Op,
+    Decision, Key, Policy, Rate, StoreError, backoff::Backoff, counter::Counter, duration::LONGEST,
+    per_request, rules::Op,
 };
 
 /// How many callers in this process can wait for one key. Any more get one try, and do not wait.
@@ -49,8 +50,8 @@ impl Claim {
     ///
     /// What the key has just spent at other rates counts at this one too, so a change of plan takes
     /// the count along. Calls at one rate never free the points that were spent at another. A key has
-    /// one count for fixed windows and another for smooth rates, so moving between the two starts
-    /// from zero.
+    /// one count for fixed windows, another for smooth rates, and one for each period. So a move from
+    /// one of those to another starts from zero, as from a calendar day to a calendar month.
     pub fn rate(mut self, rate: Rate) -> Self {
         self.parts.iter_mut().for_each(|part| part.rate = rate);
         self
@@ -74,7 +75,8 @@ impl Claim {
     }
 
     /// Like [`spend`](Self::spend), but waits for a turn. It gives up as soon as it knows that the
-    /// turn is more than `longest` away.
+    /// turn is more than `longest` away. Nobody knows when a place for work in flight will be free, so for
+    /// that it asks again after 10 ms, and then at pauses that grow to 200 ms.
     ///
     /// Callers in one process who wait for the same first key go in the order in which they came,
     /// apart from a last try when their time is up. Waiting spends nothing. A caller that is cancelled
@@ -88,13 +90,21 @@ impl Claim {
             Some(waiter) => timeout_at(deadline, waiter.front.lock()).await.ok(),
             None => None,
         };
+        let mut backoff = Backoff::new();
         loop {
             let outcome = self.try_to_spend().await;
-            match outcome.as_ref().err().and_then(Refusal::retry_after) {
-                Some(wait) if front.is_some() && Instant::now() + wait <= deadline => {
-                    sleep(wait).await;
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            let pause = match &outcome {
+                Err(_) if front.is_none() || time_left.is_zero() => None,
+                Err(refusal) if refusal.refusing().all(Answered::lacks_a_place) => {
+                    Some(backoff.next_pause().min(time_left))
                 }
-                _ => return report(outcome),
+                Err(refusal) => refusal.retry_after().filter(|wait| *wait <= time_left),
+                Ok(_) => None,
+            };
+            match pause {
+                Some(pause) => sleep(pause).await,
+                None => return report(outcome),
             }
         }
     }

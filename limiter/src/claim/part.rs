@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 use scopeguard::ScopeGuard;
 use smallvec::SmallVec;
 
+use super::place::Place;
 use crate::{
     Decision, Key, Policy, Rate, Source,
     counter::Counter,
@@ -30,27 +31,38 @@ pub(super) struct Answered {
     counted: u32,
     /// The key's epoch when they were counted.
     epoch: Option<Epoch>,
+    /// The place that was taken, at a limit on work in flight. It is never shared. The `Arc` is there
+    /// because a `Refusal`, which holds no place, has to be `Clone`.
+    pub place: Option<Arc<Place>>,
 }
 
 pub(super) type AnsweredParts = SmallVec<[Answered; 1]>;
 
 impl Part {
     pub fn points(&self) -> u32 {
-        self.cost.unwrap_or(1)
+        if self.rate.is_in_flight() { 1 } else { self.cost.unwrap_or(1) }
     }
 
     pub fn can_never_fit(&self) -> bool {
-        self.points() > self.rate.capacity()
+        self.rate == Rate::NOT_INCLUDED || self.points() > self.rate.capacity()
     }
 
     pub fn is_known_to_refuse(&self) -> bool {
+        if self.can_never_fit() {
+            return !self.counter.policy.is_log_only();
+        }
         self.counter.is_known_to_refuse(&self.key, self.call(Op::Peek(self.points())))
-            || (self.can_never_fit() && !self.counter.policy.is_log_only())
     }
 
     /// `op` is `Op::Peek` or `Op::Spend`.
     pub async fn ask(self, op: fn(u32) -> Op) -> Answered {
         let op = op(self.points());
+        if matches!(op, Op::Spend(_)) && self.rate.is_in_flight() {
+            // Boxed, so that the future of every other claim stays small.
+            let (answer, place) = Box::pin(Place::take(&self.counter, &self.key, self.rate)).await;
+            let place = place.map(Arc::new);
+            return Answered { part: self, answer, counted: 0, epoch: None, place };
+        }
         let epoch = self.epoch();
         let mut answer = self.counter.decide(&self.key, self.call(op)).await;
         if self.can_never_fit() {
@@ -59,7 +71,7 @@ impl Part {
         let was_counted =
             matches!(op, Op::Spend(_)) && answer.verdict == Verdict::Allowed && answer.is_metered();
         let counted = if was_counted { self.points() } else { 0 };
-        Answered { part: self, answer, counted, epoch }
+        Answered { part: self, answer, counted, epoch, place: None }
     }
 
     /// As [`ask`](Self::ask), for one limit of several. The points are refunded if the result is dropped
@@ -83,8 +95,14 @@ impl Part {
 }
 
 impl Answered {
-    /// Spends or refunds the difference between what was counted and `actual`.
+    /// Spends or refunds the difference between what was counted and `actual`. A place is freed instead.
     async fn settle(&mut self, actual: u32) {
+        if self.part.rate.is_in_flight() {
+            if let Some(place) = self.place.take().and_then(Arc::into_inner) {
+                self.answer = Answer { verdict: Verdict::Allowed, ..place.free().await };
+            }
+            return;
+        }
         // A limit that refused has nothing to settle, even if it is log-only and the work went ahead.
         if self.answer.verdict != Verdict::Allowed || actual == self.counted {
             return;
@@ -104,6 +122,12 @@ impl Answered {
         };
         // This limit let the caller through, whatever is left of it now.
         self.answer = Answer { verdict: Verdict::Allowed, ..answer };
+    }
+
+    /// Whether it was refused because all places are taken, and not because the key is blocked.
+    pub fn lacks_a_place(&self) -> bool {
+        let is_full = self.answer.verdict == Verdict::Refused && self.answer.lock_step.is_none();
+        self.part.rate.is_in_flight() && is_full
     }
 
     pub fn decision(&self) -> (Policy, Decision) {

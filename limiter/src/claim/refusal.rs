@@ -17,15 +17,20 @@ pub enum Reason {
     NeverFits,
     /// Over no limit, but the store is down and a policy cannot do without it. Try again after this.
     StoreDown(Duration),
+    /// A rate is [`NOT_INCLUDED`](crate::Rate::NOT_INCLUDED), so only another plan will help.
+    NotIncluded,
 }
 
 impl Refusal {
-    /// If limits refused for different reasons: `NeverFits` before `Wait`, before `StoreDown`.
+    /// If limits refused for different reasons: `NotIncluded` first, then `NeverFits`, `Wait` and
+    /// `StoreDown`.
     pub fn reason(&self) -> Reason {
         let longest = self.refusing().filter_map(|part| part.answer.wait()).max();
         let millis = longest.unwrap_or_default().as_micros().div_ceil(1000).max(1);
         let wait = Duration::from_millis(millis as u64);
-        if self.refusing().any(|answered| answered.part.can_never_fit()) {
+        if self.refusing().any(|part| part.answer.source == Source::NotIncluded) {
+            Reason::NotIncluded
+        } else if self.refusing().any(|answered| answered.part.can_never_fit()) {
             Reason::NeverFits
         } else if self.refusing().all(|part| part.answer.source == Source::Unavailable) {
             Reason::StoreDown(wait)
@@ -34,11 +39,11 @@ impl Refusal {
         }
     }
 
-    /// The wait in the [reason](Self::reason). `None` if the cost never fits.
+    /// The wait in the [reason](Self::reason). `None` if no wait will help.
     pub fn retry_after(&self) -> Option<Duration> {
         match self.reason() {
             Reason::Wait(wait) | Reason::StoreDown(wait) => Some(wait),
-            Reason::NeverFits => None,
+            Reason::NeverFits | Reason::NotIncluded => None,
         }
     }
 
@@ -59,12 +64,19 @@ impl Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Answered { part, answer, .. } in self.refusing() {
+        for answered in self.refusing() {
+            let Answered { part, answer, .. } = answered;
+            let name = part.counter.policy.name();
+            if answer.source == Source::NotIncluded {
+                return write!(f, "Your plan does not include {name}.");
+            }
             let cost = part.points();
-            write!(f, "The {} limit of {} ", part.counter.policy.name(), part.rate)?;
+            write!(f, "The {name} limit of {} ", part.rate)?;
             match answer.remaining {
                 _ if part.can_never_fit() => write!(f, "can never fit a cost of {cost}. "),
                 _ if answer.source == Source::Unavailable => write!(f, "cannot be checked now. "),
+                _ if !part.rate.period().contains(answer.now) => write!(f, "has ended. "),
+                _ if answered.lacks_a_place() => write!(f, "is in full use. "),
                 0 => write!(f, "is spent. "),
                 left => write!(f, "has {left} left, and this costs {cost}. "),
             }?;

@@ -5,7 +5,9 @@
 
 use super::Counter;
 use crate::{
-    Key, Outage, StoreError, request,
+    Key, Outage, Rate, StoreError,
+    redis::Route,
+    request,
     rules::{Answer, Call, Moment, Op, Source, Verdict},
     store::Remote,
 };
@@ -13,10 +15,13 @@ use crate::{
 impl Counter {
     /// Always answers. It waits no longer than the timeout for a shard that is silent.
     pub async fn decide(&self, key: &Key, call: Call) -> Answer {
-        let Some(Remote { decisions, .. }) = &self.store(call.rate).remote else {
+        if call.rate == Rate::NOT_INCLUDED {
+            return self.not_included();
+        }
+        let Some(remote) = &self.store(call.rate).remote else {
             return self.decide_without_redis(key, call);
         };
-        let mut route = decisions.route(key.id());
+        let mut route = remote.decisions.route(key.id());
         if route.shard.breaker.is_open() {
             return self.fall_back(key, call);
         }
@@ -29,7 +34,7 @@ impl Counter {
             // An earlier call of this `per_request` has waited in vain already.
             return self.fall_back(key, call);
         }
-        match decisions.call_via(&mut route, key.id(), call).await {
+        match self.ask_redis(remote, &mut route, key, call).await {
             Ok(answer) => {
                 self.refusals.update(key.id(), call, outages, clock, answer);
                 answer
@@ -40,18 +45,38 @@ impl Counter {
                     request::give_up_on(&route.shard);
                 }
                 self.shared.reporter.store_failed(error);
-                if call.op.asks_permission() {
-                    // Redis may have granted a hold, though we did not hear of it.
+                let answer = self.fall_back(key, call);
+                // Redis may have granted a hold, though we did not hear of it. If the outage mode has
+                // granted a place, that hold is in use. Any other has to be released.
+                let is_in_use = call.rate.is_in_flight() && answer.verdict == Verdict::Allowed;
+                if call.op.asks_permission() && !is_in_use {
                     self.store(call.rate).memory.backlog().abandon_hold(key.id(), call);
                 }
-                self.fall_back(key, call)
+                answer
             }
         }
     }
 
+    /// A calendar rate is sent as the period that is running by our copy of Redis's clock. If that period
+    /// is not running when Redis gets the call, the script changes nothing, and the call is sent again.
+    pub(super) async fn ask_redis(
+        &self,
+        Remote { decisions, .. }: &Remote,
+        route: &mut Route,
+        key: &Key,
+        call: Call,
+    ) -> Result<Answer, StoreError> {
+        let sent = call.at(|| self.shared.clock.now());
+        let answer = decisions.call_via(route, key.id(), sent).await?;
+        if call.rate.calendar().is_none() || sent.rate.period().contains(answer.now) {
+            return Ok(answer);
+        }
+        decisions.call_via(route, key.id(), call.at(|| answer.now)).await
+    }
+
     /// Answers a call that was meant for Redis.
     fn fall_back(&self, key: &Key, call: Call) -> Answer {
-        if !call.op.asks_permission() {
+        if matches!(call.op, Op::Release(_) | Op::Fail(_)) {
             // Redis may still have a hold that this call was to end.
             self.store(call.rate).memory.backlog().abandon_hold(key.id(), call);
         }
@@ -79,6 +104,15 @@ impl Counter {
         let next_lock = self.rules.lock_after(0);
         let log_only = self.rules.log_only;
         Answer { verdict, source, next_lock, log_only, ..Answer::allowed(0, now) }
+    }
+
+    pub(super) fn not_included(&self) -> Answer {
+        Answer {
+            verdict: Verdict::NeverFits,
+            source: Source::NotIncluded,
+            log_only: self.rules.log_only,
+            ..Answer::allowed(0, self.shared.clock.now())
+        }
     }
 
     /// Whether it is known, without asking Redis, that this peek would be refused.

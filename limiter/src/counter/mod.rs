@@ -7,20 +7,22 @@ use std::{fmt, sync::Arc};
 
 use crate::{
     ConfigError, Key, Ladder, Outage, Policy, Rate,
-    algorithms::{Gcra, Lockout, Window},
+    algorithms::{Gcra, Lockout, Periods, Places, Window},
     background::Background,
+    duration::LONGEST,
     memory::{Lines, RefusalCache, Setup, WhenFull},
     policy::check_name,
+    rate::Kind,
     redis::Shard,
     report::Registration,
-    rules::{Answer, Call, Epoch, Op, Rules},
+    rules::{Answer, Call, Epoch, Op, Rules, millis},
     shared::Shared,
     store::Store,
 };
 
 pub(crate) struct Counter {
     pub policy: Policy,
-    /// A guard has one store. A quota has two, for fixed windows and for smooth rates.
+    /// A guard has one store. A quota has one for each algorithm, since a claim can name any rate.
     pub stores: Vec<Arc<Store>>,
     /// The callers that wait for their turn, by key.
     pub lines: Lines,
@@ -47,6 +49,8 @@ impl Counter {
             None => vec![
                 Store::new::<Window>(name, &setup, &report, redis),
                 Store::new::<Gcra>(name, &setup, &report, redis),
+                Store::new::<Periods>(name, &setup, &report, redis),
+                Store::new::<Places>(name, &setup_for_places(&setup, &shared), &report, redis),
             ],
         };
         let lines = Lines::default();
@@ -54,12 +58,18 @@ impl Counter {
         Ok(Self { policy, stores, lines, shared, report, rules: setup.rules, refusals })
     }
 
-    /// The store of the algorithm that counts at this rate. A guard's rate never has a burst.
+    /// The store of the algorithm that counts at this rate.
     fn store(&self, rate: Rate) -> &Store {
-        match rate.burst() {
-            None => &self.stores[0],
-            Some(_) => &self.stores[1],
-        }
+        let index = match rate.kind {
+            _ if self.stores.len() == 1 => 0,
+            Kind::Window | Kind::NotIncluded => 0,
+            Kind::Smooth { .. } => 1,
+            Kind::Period(_) => 2,
+            #[cfg(feature = "calendar")]
+            Kind::Calendar(_) => 2,
+            Kind::InFlight => 3,
+        };
+        &self.stores[index]
     }
 
     /// The shard that counts the key at this rate, if there is a Redis.
@@ -100,6 +110,9 @@ fn memory_setup(
     if ladder.is_some() && policy.rate().burst().is_some() {
         return Err(ConfigError::GuardWithBurst(policy.name().into()));
     }
+    if ladder.is_some() && policy.rate().window().is_zero() {
+        return Err(ConfigError::GuardWithoutWindow(policy.name().into()));
+    }
     let shared_by = match (outage, shared.instances) {
         (Outage::Share, None) => return Err(ConfigError::Instances(policy.name().into())),
         (Outage::Share, Some(instances)) if has_redis => Some(instances.get()),
@@ -114,6 +127,14 @@ fn memory_setup(
     };
     let rules = Rules::new(policy, ladder, !has_redis || outage.counts());
     Ok(Setup { rules, cap: shared.max_local_keys, when_full, has_redis, shared_by })
+}
+
+fn setup_for_places(setup: &Setup, shared: &Shared) -> Setup {
+    // Without Redis a place dies with its process, so it need not lapse, and nothing renews it.
+    let hold_for = millis(if setup.has_redis { shared.lease } else { LONGEST });
+    let rules = Rules { hold_for, ..setup.rules.clone() };
+    // A place must be freed where it was taken, so it is neither dropped nor put in an overflow counter.
+    Setup { rules, when_full: WhenFull::Fail, ..setup.clone() }
 }
 
 /// Only the policy is shown. Refusals and charges hold a counter, so a derived `Debug` would put

@@ -17,13 +17,17 @@ use crate::{
 
 impl Counter {
     pub async fn show(&self, key: &Key, rate: Rate) -> Result<Answer, StoreError> {
+        if rate == Rate::NOT_INCLUDED {
+            return Ok(self.not_included());
+        }
         let call = Call { op: Op::Show, rate };
         let store = self.store(call.rate);
         let Some(remote) = &store.remote else {
             let answer = store.memory.decide(key.id(), call, self.shared.clock.now());
             return answer.ok_or(StoreError::MemoryFull);
         };
-        let answer = remote.decisions.call(key.id(), call).await?;
+        let mut route = remote.decisions.route(key.id());
+        let answer = self.ask_redis(remote, &mut route, key, call).await?;
         self.refusals.forget(key.id());
         Ok(answer)
     }

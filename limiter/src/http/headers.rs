@@ -8,7 +8,7 @@ use std::{
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header::RETRY_AFTER};
 use bytes::Bytes;
 
-use crate::{Decision, Policy};
+use crate::{Decision, Policy, rate::Kind};
 
 const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
 const STATE: HeaderName = HeaderName::from_static("ratelimit");
@@ -27,7 +27,8 @@ const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 /// X-RateLimit-Reset: 1800004200
 /// ```
 ///
-/// The first two list every limit. `t` is the wait for more quota: for the refused call to fit, or else
+/// The first two list every limit. At a calendar rate, `w` is the length of the period that is running.
+/// Work in flight has `qu="concurrent-requests"` in its place. `t` is the wait for more quota: for the refused call to fit, or else
 /// for `r` to go up. The `X-` fields show the nearest: the one that refused for the
 /// longest, or else the one with the fewest points left. A limit that is not being counted gets
 /// only `RateLimit-Policy` and `X-RateLimit-Limit`, and a log-only one gets nothing.
@@ -37,7 +38,7 @@ pub fn write_headers(
 ) {
     let mut nearest: Option<(Policy, Decision)> = None;
     for (policy, decision) in decisions.into_iter().filter(|(policy, _)| !policy.is_log_only()) {
-        add_to_list(headers, POLICY, describe(&policy));
+        add_to_list(headers, POLICY, describe(&policy, &decision));
         // No figures are invented for what was not counted.
         if let Some(remaining) = decision.remaining() {
             let name = policy.name();
@@ -65,15 +66,25 @@ fn nearness(decision: &Decision) -> impl PartialOrd {
     (wait, decision.remaining().map(Reverse), decision.resets_in())
 }
 
-fn describe(policy: &Policy) -> String {
-    let name = policy.name();
-    let limit = policy.rate().limit();
-    let window = policy.rate().window_millis().div_ceil(1000);
-    match policy.rate().burst() {
-        // The draft has no parameter for it, and asks for a vendor's prefix.
-        Some(burst) => format!(r#""{name}";q={limit};w={window};catraca-burst={burst}"#),
-        None => format!(r#""{name}";q={limit};w={window}"#),
-    }
+#[cfg_attr(not(feature = "calendar"), expect(unused_variables))]
+fn describe(policy: &Policy, decision: &Decision) -> String {
+    let rate = policy.rate();
+    let seconds = |millis: u64| millis.div_ceil(1000);
+    let details = match rate.kind {
+        Kind::Window => format!(";w={}", seconds(rate.window_millis())),
+        // The draft has no parameter for a burst, and asks for a vendor's prefix.
+        Kind::Smooth { burst } => {
+            format!(";w={};catraca-burst={burst}", seconds(rate.window_millis()))
+        }
+        #[cfg(feature = "calendar")]
+        Kind::Calendar(_) => {
+            let period = rate.at(|| decision.0.now).period();
+            format!(";w={}", seconds(period.ends - period.begins))
+        }
+        Kind::InFlight => r#";qu="concurrent-requests""#.into(),
+        Kind::Period(_) | Kind::NotIncluded => String::new(),
+    };
+    format!(r#""{}";q={}{details}"#, policy.name(), rate.limit())
 }
 
 /// An inner layer or the handler may have shown a limit already. If it refused, it stays.

@@ -20,10 +20,11 @@ use crate::{Reason, Refusal, decision::whole_seconds};
 /// |---|---|---|
 /// | `Wait` | 429 | the wait, rounded up to seconds |
 /// | `NeverFits` | 429 | none |
+/// | `NotIncluded` | 403 | none |
 /// | `StoreDown` | 503 | 5 |
 ///
 /// The body is an `application/problem+json` document, whose `violated-policies` names each limit
-/// that caused a 429.
+/// that caused a 429 or a 403.
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let mut response = document(&self);
@@ -40,6 +41,7 @@ pub fn too_many_requests(policy: &str, wait: Duration, detail: &str) -> Response
 pub(super) fn document(refusal: &Refusal) -> Response {
     let (status, policies) = match refusal.reason() {
         Reason::StoreDown(_) => (StatusCode::SERVICE_UNAVAILABLE, Vec::new()),
+        Reason::NotIncluded => (StatusCode::FORBIDDEN, refusal.policies().collect()),
         _ => (StatusCode::TOO_MANY_REQUESTS, refusal.policies().collect()),
     };
     problem(status, &policies, refusal.retry_after(), &refusal.to_string())
@@ -76,14 +78,19 @@ pub(super) fn is_grpc(request: &HeaderMap) -> bool {
 
 /// A gRPC client would take a 429 for `UNAVAILABLE`, so the status goes in gRPC's own headers.
 pub(super) fn grpc_status(refusal: &Refusal) -> Response {
+    const PERMISSION_DENIED: u8 = 7;
     const RESOURCE_EXHAUSTED: u8 = 8;
     const UNAVAILABLE: u8 = 14;
-    let is_down = matches!(refusal.reason(), Reason::StoreDown(_));
+    let status = match refusal.reason() {
+        Reason::NotIncluded => PERMISSION_DENIED,
+        Reason::StoreDown(_) => UNAVAILABLE,
+        _ => RESOURCE_EXHAUSTED,
+    };
     // A negative pushback tells a client not to retry.
     let pushback = refusal.retry_after().map_or(-1, |wait| wait.as_millis() as i64);
     let headers = [
         ("content-type", "application/grpc".into()),
-        ("grpc-status", if is_down { UNAVAILABLE } else { RESOURCE_EXHAUSTED }.to_string()),
+        ("grpc-status", status.to_string()),
         ("grpc-message", refusal.to_string().replace(' ', "%20")),
         ("grpc-retry-pushback-ms", pushback.to_string()),
     ];

@@ -150,6 +150,8 @@ impl<A: Algorithm> Entry<A> {
         let mut whole = self.record.clone();
         let mut share = self.own_share.clone().unwrap_or_default();
         share.merge_locks(whole.locks(), rules, now);
+        // All work that this process is running counts against its share, whenever it began.
+        share.count.keep_own_holds(&whole.count, None);
 
         let of_whole = whole.apply(call, rules, now);
         let exceeds_the_share = call.op.asks_permission() && call.op.cost() > rate.capacity();

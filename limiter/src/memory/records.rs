@@ -117,6 +117,7 @@ impl<A: Wire> Memory for Records<A> {
     }
 
     fn decide(&self, id: &str, call: Call, now: Moment) -> Option<Answer> {
+        let call = call.at(|| now);
         let decide = |call| self.table.with(id, |entry| entry.decide(call, &self.setup, now));
         if !self.setup.rules.keeps_counts {
             let peek = Call { op: Op::Peek(call.op.cost()), ..call };

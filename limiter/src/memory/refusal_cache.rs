@@ -44,7 +44,8 @@ impl RefusalCache {
 
     /// Takes note of what Redis answered.
     pub fn update(&self, id: &str, call: Call, outages: u64, clock: &Clock, answer: Answer) {
-        if !answer.is_violation() {
+        // A place can be freed on another instance at any moment, so its refusal is never repeated.
+        if !answer.is_violation() || call.rate.is_in_flight() {
             return self.forget(id);
         }
         let uptime = clock.uptime();

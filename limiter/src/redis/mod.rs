@@ -55,7 +55,7 @@ use std::{
 };
 
 use futures_util::TryFutureExt;
-use tokio::{runtime::Handle, task::JoinError};
+use tokio::{runtime::Handle, sync::watch, task::JoinError};
 use tokio_util::sync::CancellationToken;
 
 pub use self::server_info::ServerInfo;
@@ -64,7 +64,7 @@ pub(crate) use self::{
     key_names::KeyNames,
     keyspace::Keyspace,
     redis_url::RedisUrl,
-    router::Router,
+    router::{Route, Router},
     script::{Arguments, Script},
     shard::{PerShard, Shard},
     swap::Swap,
@@ -78,6 +78,8 @@ pub(crate) struct Redis {
     /// The limiter's own thread.
     pub thread: Handle,
     pub reporter: Arc<Reporter>,
+    /// Signals each time that a shard is in use again after it may have lost data.
+    pub new_epochs: watch::Sender<()>,
     keys: KeyNames,
     clock: Arc<Clock>,
     warn_of_eviction: Once,
@@ -103,6 +105,7 @@ impl Redis {
             shards: Shards::new(&hosts[0], timeout),
             thread: background::start_thread("limiter-redis", stop)?,
             reporter,
+            new_epochs: watch::Sender::new(()),
             keys,
             clock,
             warn_of_eviction: Once::new(),

@@ -48,6 +48,17 @@ local function has_more_than_a_count(record)
   return record.locks or record.unlock or record.revision
 end
 
+-- For the values that algorithms/rows.rs describes. Returns the packed rows, and the locks as JSON or ''.
+local function split_rows(value)
+  if not value then return '', '' end
+  local rows, position = struct.unpack('<I4c0', value)
+  return rows, value:sub(position)
+end
+
+local function join_rows(rows, locks) return struct.pack('<I4c0', #rows, rows) .. locks end
+
+local function has_a_block(locks) return locks ~= '' and is_blocked(cjson.decode(locks)) end
+
 -- Runs `step(key, ...)` on every key, and returns the script's reply.
 --
 -- Each argument after the first is packed in binary. It has a number of keys, and then the values
@@ -69,6 +80,8 @@ local function each_key(layout, step)
   return reply
 end
 
--- As `each_key`, for `decide(key, op, points, limit, window, burst, began, mark, mark)`. The last three
--- are the fields of a refund's `Receipt` in rules/call.rs. A guard gets a hold's id as its points.
-local function each_call(decide) return each_key('sddddddd', decide) end
+-- As `each_key`, for `decide(key, op, points, limit, window, burst, began, mark, mark, begins, ends)`.
+-- A call on a hold has the hold's id as its points. `began` and the marks are the fields of a refund's
+-- `Receipt` in rules/call.rs. The call can be counted only from `begins` up to `ends`, which for most
+-- rates is always.
+local function each_call(decide) return each_key('sddddddddd', decide) end

@@ -29,7 +29,7 @@ impl Arguments for () {
     fn pack(&self, _: &mut Vec<u8>) {}
 }
 
-/// The layout of `each_call`: the operation's name, and seven doubles.
+/// The layout of `each_call`: the operation's name, and nine doubles.
 impl Arguments for Call {
     fn pack(&self, packed: &mut Vec<u8>) {
         let hold = self.op.hold().map_or(-1.0, |hold| hold.0 as f64);
@@ -40,6 +40,7 @@ impl Arguments for Call {
             Op::Overrun(points) => ("overrun", points.into()),
             Op::Refund(points, _) => ("refund", points.into()),
             Op::Reserve(_) => ("reserve", hold),
+            Op::Renew(_) => ("renew", hold),
             Op::Release(_) => ("release", hold),
             Op::Fail(_) => ("fail", hold),
         };
@@ -53,6 +54,8 @@ impl Arguments for Call {
         packed.put_f64_le(self.rate.capacity().into());
         packed.put_f64_le(receipt.began as f64);
         receipt.marks.into_iter().for_each(|mark| packed.put_f64_le(mark));
+        packed.put_f64_le(self.rate.period().begins as f64);
+        packed.put_f64_le(self.rate.period().ends as f64);
     }
 }
 
@@ -145,7 +148,7 @@ impl Script {
         command.push(self.rules.clone());
         // Neighbours with equal arguments share them, which is the usual case.
         for neighbours in keys.chunk_by(|(_, a), (_, b)| a == b) {
-            let mut packed = Vec::with_capacity(80);
+            let mut packed = Vec::with_capacity(96);
             packed.put_u32_le(neighbours.len() as u32);
             neighbours[0].1.pack(&mut packed);
             command.push(Value::Bytes(packed.into()));

@@ -71,6 +71,9 @@ async fn keep_repaired(redis: Arc<Redis>, shard: Arc<Shard>, stores: Arc<Stores>
         let epoch = shard.link.epoch();
         let every_key = epoch != epoch_seen && shard.has_slots();
         epoch_seen = epoch;
+        if every_key {
+            redis.new_epochs.send_replace(());
+        }
         let stores: Vec<_> = stores.lock().iter().filter_map(Weak::upgrade).collect();
         let repaired = join_all(stores.iter().map(|store| repair(store, &shard, every_key))).await;
         if let Ok(keys) = repaired.into_iter().sum()

@@ -34,7 +34,7 @@ impl Registration {
         };
         self.reporter.tell_observer(|observer| observer.decision(policy, outcome, answer.source));
         let used_the_outage_mode = match answer.source {
-            Source::Redis | Source::Cache => false,
+            Source::Redis | Source::Cache | Source::NotIncluded => false,
             // In the other modes, only a known lock is answered locally.
             Source::Local => self.has_redis && policy.outage().counts(),
             Source::Unmetered | Source::Unavailable => true,

@@ -5,6 +5,9 @@ use super::{Millis, Moment, Receipt};
 /// What to tell a caller who is refused for want of a store. Most faults are over by then.
 const RETRY_AN_OUTAGE_AFTER: Duration = Duration::from_secs(5);
 
+/// What to tell a refused caller if nobody knows when there will be room.
+const RETRY_SOON: Duration = Duration::from_secs(1);
+
 /// Where an answer came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "snake_case")]
@@ -20,6 +23,8 @@ pub enum Source {
     Unmetered,
     /// From nowhere: the store failed, and the policy refuses. The caller is over no limit.
     Unavailable,
+    /// From the rate alone, which is [`NOT_INCLUDED`](crate::Rate::NOT_INCLUDED).
+    NotIncluded,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +85,12 @@ impl Answer {
         }
     }
 
+    /// An answer that refuses the call, and cannot tell when it would pass.
+    pub fn refused_for_now(now: Moment) -> Self {
+        let retry_at = now.plus(RETRY_SOON);
+        Self { verdict: Verdict::Refused, retry_at, ..Self::allowed(0, now) }
+    }
+
     pub fn is_allowed(&self) -> bool {
         self.log_only || self.verdict == Verdict::Allowed
     }
@@ -102,6 +113,6 @@ impl Answer {
 
     /// Whether the call was counted anywhere. If not, its figures mean nothing.
     pub fn is_metered(&self) -> bool {
-        !matches!(self.source, Source::Unmetered | Source::Unavailable)
+        !matches!(self.source, Source::Unmetered | Source::Unavailable | Source::NotIncluded)
     }
 }

@@ -1,12 +1,20 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Rate, rules::Millis};
+use super::{Millis, Moment};
+use crate::Rate;
 
 /// One operation on one key, at some rate.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Call {
     pub op: Op,
     pub rate: Rate,
+}
+
+impl Call {
+    /// See [`Rate::at`].
+    pub fn at(self, now: impl FnOnce() -> Moment) -> Self {
+        Self { rate: self.rate.at(now), ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,9 +30,12 @@ pub(crate) enum Op {
     Overrun(u32),
     /// Gives back so many points of the spend that got this receipt.
     Refund(u32, Receipt),
-    /// Holds one of a guard's points for an attempt.
+    /// Holds a place for work in flight, or one of a guard's points for an attempt.
     Reserve(HoldId),
-    /// Gives a held point back.
+    /// Makes a hold last longer. If the hold is missing it is added, even beyond the limit, because its
+    /// work is running already.
+    Renew(HoldId),
+    /// Ends a hold.
     Release(HoldId),
     /// Counts a failure, and ends the hold of its attempt if it had one.
     Fail(Option<HoldId>),
@@ -44,10 +55,11 @@ impl Op {
         }
     }
 
-    /// The reservation that it makes or ends.
+    /// The hold that it makes, renews or ends.
     pub fn hold(self) -> Option<HoldId> {
         match self {
-            Self::Reserve(hold) | Self::Release(hold) | Self::Fail(Some(hold)) => Some(hold),
+            Self::Reserve(hold) | Self::Renew(hold) | Self::Release(hold) => Some(hold),
+            Self::Fail(hold) => hold,
             _ => None,
         }
     }
@@ -72,7 +84,7 @@ pub(crate) struct Receipt {
     pub marks: [f64; 2],
 }
 
-/// One of a guard's points, reserved for an attempt that is under way.
+/// A place for work in flight, or one of a guard's points that an attempt has reserved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Hold {
     pub id: HoldId,

@@ -23,7 +23,7 @@ pub(crate) use self::{
     locks::{LockSpan, Locks},
     merge::drop_redundant,
     record::{LockChange, Record},
-    time::{Millis, Moment, millis, system_time},
+    time::{Millis, Moment, Period, millis, system_time},
     wire::{Epoch, Reply, Stored, Wire},
 };
 use crate::{Ladder, Policy};
@@ -35,7 +35,7 @@ pub(crate) struct Rules {
     pub window: Millis,
     /// The length of each lock in turn. It is empty for a quota.
     pub ladder: Vec<Millis>,
-    /// How long a hold lasts if nobody settles it.
+    /// How long a hold lasts if nobody ends or renews it.
     pub hold_for: Millis,
     /// How long after a lock ends it still makes the next one longer.
     pub remember_locks_for: Millis,

@@ -28,7 +28,11 @@ impl<A: Algorithm> Record<A> {
         let locks = self.locks.as_deref().unwrap_or(Locks::NONE);
         let is_locked = locks.running(now.millis()).is_some();
         let op = if is_locked { call.op.while_locked() } else { call.op };
-        let mut answer = self.count.apply(Call { op, ..call }, locks, rules, now);
+        let mut answer = if call.rate.period().contains(now) {
+            self.count.apply(Call { op, ..call }, locks, rules, now)
+        } else {
+            Answer::refused_for_now(now)
+        };
 
         if answer.verdict == Verdict::JustLocked {
             self.locks.get_or_insert_default().lock(rules, now.millis());

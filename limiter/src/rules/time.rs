@@ -40,3 +40,18 @@ impl Moment {
         Duration::from_micros(self.micros.saturating_sub(earlier.micros))
     }
 }
+
+/// The time from `begins` up to, and not including, `ends`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Period {
+    pub begins: Millis,
+    pub ends: Millis,
+}
+
+impl Period {
+    pub const ALWAYS: Self = Self { begins: 0, ends: Millis::MAX };
+
+    pub fn contains(self, now: Moment) -> bool {
+        (self.begins..self.ends).contains(&now.millis())
+    }
+}

@@ -7,14 +7,14 @@ use fastrand::Rng;
 use super::{Random, START, Step, Walk, later};
 use crate::{
     Limiter,
-    algorithms::{Gcra, Lockout, Window},
-    redis::{Arguments, Keyspace, Router, Script},
+    algorithms::{Gcra, Lockout, Periods, Places, Window},
+    redis::{Arguments, Keyspace, Router, Script, Swap},
     rules::{Moment, Record, Rules, Stored},
 };
 
 /// Runs Lua on a real Redis, at a time of the test's choosing.
 struct TimeMachine {
-    redis: chaos::Redis,
+    _redis: chaos::Redis,
     limiter: Limiter,
 }
 
@@ -23,7 +23,7 @@ impl TimeMachine {
         let redis = chaos::Redis::start().await.unwrap();
         let limiter =
             Limiter::builder().redis(redis.url()).timeout(chaos::PATIENCE).start().unwrap();
-        Self { redis, limiter }
+        Self { _redis: redis, limiter }
     }
 
     async fn run(
@@ -49,10 +49,8 @@ impl TimeMachine {
         self.run(read, rules, id, (), START).await
     }
 
-    async fn write(&self, id: &str, Stored { value, expires }: Stored) {
-        let (key, value) = (format!("limiter:t:{id}"), str::from_utf8(&value).unwrap());
-        let expires = expires.max(1).to_string();
-        self.redis.expect_ok(&["SET", &key, value, "PXAT", &expires]).await.unwrap();
+    async fn write(&self, rules: &Rules, id: &str, new: Stored) {
+        self.run(Swap::SCRIPT, rules, id, Swap::Force { new }, Moment::default()).await;
     }
 }
 
@@ -96,7 +94,7 @@ async fn the_script_stores_what_the_rule_computes<A: Random>(keeps_counts: bool)
                 }
                 _ => {
                     here.record.merge(&elsewhere.record, &rules, now);
-                    machine.write(&id, A::encode(&here.record, &found, &rules, now)).await;
+                    machine.write(&rules, &id, A::encode(&here.record, &found, &rules, now)).await;
                     stored = machine.read(&rules, &id).await;
                     let written = decode::<A>(&stored, &rules, now);
                     // Only a bare number may leave something out.
@@ -134,4 +132,14 @@ async fn a_smooth_rate() {
 #[tokio::test]
 async fn a_guard() {
     the_script_stores_what_the_rule_computes::<Lockout>(true).await;
+}
+
+#[tokio::test]
+async fn periods() {
+    the_script_stores_what_the_rule_computes::<Periods>(true).await;
+}
+
+#[tokio::test]
+async fn places() {
+    the_script_stores_what_the_rule_computes::<Places>(true).await;
 }

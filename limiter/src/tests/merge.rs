@@ -41,7 +41,7 @@ impl Copies {
             walk.random_step(rng, &rules, now);
         }
         // Reservations stay with their instance.
-        walks.iter_mut().for_each(|walk| walk.record.count.holds.clear());
+        walks.iter_mut().for_each(|walk| walk.record.count.attempts.holds.clear());
         Self { rate, rules, now, all: walks.map(|walk| walk.record) }
     }
 

@@ -1,8 +1,11 @@
 //! Tests of the crate's parts. Those that go through its public API alone are in `tests/it`.
 
+#[cfg(feature = "calendar")]
+mod calendar;
 mod clocks;
 mod fallback_rate;
 mod keys;
+mod leases;
 mod lua;
 mod memory;
 mod merge;
@@ -16,8 +19,12 @@ use fastrand::Rng;
 
 use crate::{
     Outage, Policy, Rate,
-    algorithms::{Gcra, Lockout, Window},
-    rules::{Call, HoldId, LockChange, Millis, Moment, Op, Record, Rules, Verdict, Wire},
+    algorithms::{Gcra, Lockout, Periods, Places, Window},
+    rate::Kind,
+    rules::{
+        Call, HoldId, LockChange, Millis, Moment, Op, Period, Record, Rules, Verdict, Wire,
+        system_time,
+    },
 };
 
 /// In the year 2096, so that Redis itself expires nothing.
@@ -73,6 +80,35 @@ impl Random for Gcra {
     }
 }
 
+impl Random for Periods {
+    /// A walk takes about a second, so some of these periods begin or end during it.
+    fn rate(rng: &mut Rng) -> Rate {
+        let ends = START.millis() + 100 * rng.u64(1..=20);
+        let mut rate = Rate::until(rng.u32(1..=30), system_time(ends)).unwrap();
+        if rng.u8(..4) == 0 {
+            rate.kind = Kind::Period(Period { begins: ends - 500, ends });
+        }
+        rate
+    }
+}
+
+impl Random for Places {
+    fn rate(rng: &mut Rng) -> Rate {
+        Rate::in_flight(rng.u32(1..=4)).unwrap()
+    }
+
+    fn counting_call(&self, rng: &mut Rng, rate: Rate, _: &mut Vec<Call>) -> Call {
+        let held = rng.choice(&self.holds).map(|hold| hold.id);
+        let hold = held.filter(|_| rng.u8(..4) > 0).unwrap_or_else(HoldId::random);
+        let op = match rng.u8(..4) {
+            0 => Op::Renew(hold),
+            1 => Op::Release(hold),
+            _ => Op::Reserve(HoldId::random()),
+        };
+        Call { op, rate }
+    }
+}
+
 impl Random for Lockout {
     fn policy(rng: &mut Rng) -> (Rate, Rules) {
         let (rate, rules) = Window::policy(rng);
@@ -80,7 +116,7 @@ impl Random for Lockout {
     }
 
     fn counting_call(&self, rng: &mut Rng, rate: Rate, _: &mut Vec<Call>) -> Call {
-        let held = rng.choice(&self.holds).map(|hold| hold.id);
+        let held = rng.choice(&self.attempts.holds).map(|hold| hold.id);
         let op = match rng.u8(..25) {
             0..9 => Op::Reserve(HoldId::random()),
             9..12 => Op::Release(held.unwrap_or_else(HoldId::random)),

@@ -30,6 +30,49 @@ fn rates_parse_as_people_type_them() {
 }
 
 #[test]
+fn every_kind_of_rate_displays_as_text_that_parses_to_it() {
+    for (typed, shown) in [
+        ("1000/1month", "1000/1month"),
+        (" 3  In Flight", "3 in flight"),
+        ("Not  included ", "not included"),
+        ("5 / until 2027-01-17t03:00:00z", "5/until 2027-01-17T03:00:00Z"),
+        #[cfg(feature = "calendar")]
+        ("10000 / Calendar  Month utc", "10000/calendar month"),
+        #[cfg(feature = "calendar")]
+        ("500/calendar day, america/sao paulo", "500/calendar day America/Sao_Paulo"),
+    ] {
+        let rate: Rate = typed.parse().unwrap();
+        assert_eq!(rate.to_string(), shown);
+        assert_eq!(shown.parse(), Ok(rate));
+    }
+    assert_eq!("1/1month".parse(), Rate::new(1, Duration::from_secs(2_630_016)));
+}
+
+#[test]
+fn a_bad_rate_gets_an_error_that_names_the_cause() {
+    for (text, error) in [
+        ("5000000000/30d", ConfigError::CountTooLarge),
+        ("5/1s burst 5000000000", ConfigError::CountTooLarge),
+        ("0/1m", ConfigError::Rate),
+        ("0 in flight", ConfigError::Rate),
+        ("0/until 2027-01-17T00:00:00Z", ConfigError::Rate),
+        ("5/until the 17th", ConfigError::Time),
+        ("3 in flight burst 5", ConfigError::BurstWithoutWindow),
+        ("not included burst 5", ConfigError::BurstWithoutWindow),
+        #[cfg(feature = "calendar")]
+        ("0/calendar day", ConfigError::Rate),
+        #[cfg(feature = "calendar")]
+        ("5/calendar year", ConfigError::Calendar),
+        #[cfg(feature = "calendar")]
+        ("5/calendar day Sao_Paulo", ConfigError::Zone),
+        #[cfg(feature = "calendar")]
+        ("5/calendar day burst 2", ConfigError::BurstWithoutWindow),
+    ] {
+        assert_eq!(text.parse::<Rate>(), Err(error), "{text}");
+    }
+}
+
+#[test]
 fn nonsense_is_refused() {
     for text in ["", "10", "0/1m", "-1/1m", "10/0s", "10/soon", "1/99years"] {
         assert!(text.parse::<Rate>().is_err(), "{text}");

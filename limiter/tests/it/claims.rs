@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use axum::response::IntoResponse;
 use chaos::{Cluster, Link, Redis, until};
 use futures_util::{FutureExt, future::join_all};
 use limiter::{
-    Charge, ConfigError, Event, Key, Outage, Outcome, Policy, Quota, Rate, Reason, Reserve,
+    Charge, ConfigError, Event, Key, Outage, Outcome, Policy, Quota, Rate, Reason, Reserve, Source,
 };
 use tokio::time::advance;
 
-use crate::support::{HOUR, Instance, MINUTE, admitted, ana, behind_proxy, left, passed};
+use crate::support::{HOUR, Instance, MINUTE, MODES, admitted, ana, behind_proxy, left, passed};
 
 /// Runs `check` on a quota of 100 points in each form that there is: in memory, and on two
 /// instances of one Redis. It also gets the same kind of rate with 1,000 points.
@@ -313,4 +314,23 @@ async fn support_sees_what_was_used_beyond_the_limit_at_the_customers_own_rate()
     redis.kill();
     assert!(support.calls.claim(&ana()).show().await.is_err());
     assert_eq!(support.calls.peek(&ana()).await.used(), None);
+}
+
+#[tokio::test]
+async fn what_a_plan_does_not_include_is_refused_in_every_mode_and_raises_no_alert() {
+    let instance = Instance::on("redis://127.0.0.1:0");
+    for outage in MODES {
+        let images = instance.quota(&format!("images-{outage}"), "not included", outage);
+        assert!(!images.consume(&ana()).await.is_allowed());
+        assert_eq!(images.show(&ana()).await.unwrap().source(), Source::NotIncluded);
+
+        let claim = instance.links.claim(&ana()).and(images.claim(&ana()).cost(0));
+        let refusal = claim.wait(HOUR).await.unwrap_err();
+        assert_eq!((refusal.reason(), refusal.retry_after()), (Reason::NotIncluded, None));
+        assert_eq!(refusal.to_string(), format!("Your plan does not include images-{outage}."));
+        assert_eq!(refusal.into_response().status(), 403);
+    }
+    assert_eq!(instance.links.peek(&ana()).await.used(), Some(0));
+    instance.limiter.flush_events();
+    assert!(instance.events("store_degraded").is_empty());
 }

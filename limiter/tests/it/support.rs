@@ -1,4 +1,7 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use limiter::{
     Attempt, Builder, Event, Guard, Health, Key, Limiter, Observer, Outage, Outcome, Policy, Quota,
@@ -190,4 +193,15 @@ pub async fn behind_proxy() -> (chaos::Redis, chaos::Proxy, String) {
     let proxy = chaos::Proxy::start(redis.address()).await.unwrap();
     let url = format!("redis://{}", proxy.address());
     (redis, proxy, url)
+}
+
+pub fn time(utc: &str) -> SystemTime {
+    humantime::parse_rfc3339(utc).unwrap()
+}
+
+/// A Redis whose clock runs on from `utc`, and can be set again.
+pub async fn redis_at(utc: &str) -> chaos::Redis {
+    let redis = chaos::Setup::default().fake_clock().start().await.unwrap();
+    redis.set_clock(time(utc)).unwrap();
+    redis
 }

@@ -4,9 +4,9 @@
 local max, remove = math.max, table.remove
 local ladder, remember_locks_for, lapses = rules.ladder, rules.remember_locks_for, now + rules.hold_for
 
-local function decide(key, op, hold_id, limit, window)
+local function decide(key, op, hold_id, limit, window, _, _, _, _, begins, ends)
   local value = call('GET', key)
-  if op == 'show' then return value end
+  if op == 'show' or now < begins or now >= ends then return value end
   local record = value and cjson.decode(value) or {}
   local tallies, holds = record.tallies or {}, record.holds or {}
   local keep_locks_for = max(remember_locks_for, window)
@@ -14,7 +14,7 @@ local function decide(key, op, hold_id, limit, window)
   local changed = false
 
   -- Read the locks. `expires` will be when nothing of the record matters any more.
-  local is_locked, step, failures_count_from = false, 0, 0
+  local is_locked, step, failures_count_from = false, 0, begins
   local expires = record.unlock and record.unlock.expires or 0
   for _, lock in ipairs(record.locks or NONE) do
     is_locked = is_locked or lock.ends > now
@@ -58,9 +58,9 @@ local function decide(key, op, hold_id, limit, window)
     end
   elseif op == 'fail' and not is_locked then
     local began = max(now, record.unlock and record.unlock.at + 1 or 0)
-    local ends = now + ladder[math.min(step + 1, #ladder)]
-    record.locks, tallies = { { began = began, ends = ends, step = step + 1 } }, {}
-    expires = max(expires, ends + keep_locks_for)
+    local lock_ends = now + ladder[math.min(step + 1, #ladder)]
+    record.locks, tallies = { { began = began, ends = lock_ends, step = step + 1 } }, {}
+    expires = max(expires, lock_ends + keep_locks_for)
   elseif not changed then
     return value
   end

@@ -2,10 +2,11 @@
 
 mod wire;
 
-use super::window::{View, Window};
-use crate::rules::{
-    Algorithm, Answer, Call, Hold, HoldId, Locks, Millis, Moment, Op, Rules, Verdict,
+use super::{
+    places::Places,
+    window::{View, Window},
 };
+use crate::rules::{Algorithm, Answer, Call, HoldId, Locks, Millis, Moment, Op, Rules, Verdict};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Lockout {
@@ -13,33 +14,27 @@ pub(crate) struct Lockout {
     /// failure at 10:10 counts again if a lock from 10:00 to 10:30 turns out to be lifted at 10:05.
     pub failures: Window,
     /// Kept apart from failures, so attempts under way can delay a caller but never lock one.
-    pub holds: Vec<Hold>,
+    pub attempts: Places,
 }
 
 impl Algorithm for Lockout {
     fn advance_to(&mut self, now: Moment) {
         self.failures.advance_to(now);
-        self.holds.retain(|hold| hold.lapses > now.millis());
+        self.attempts.advance_to(now);
     }
 
     fn apply(&mut self, call: Call, locks: &Locks, rules: &Rules, now: Moment) -> Answer {
-        let view = View { rate: call.rate, counts_from: locks.failures_count_from(), now };
+        // At a calendar rate, the failures of an earlier period no longer count either.
+        let counts_from = locks.failures_count_from().max(call.rate.period().begins);
+        let view = View { rate: call.rate, counts_from, now };
         let limit = call.rate.limit();
-        // A hold that lapses later than a new one would was dated before the clock went back.
-        let lapses = now.millis() + rules.hold_for;
-        self.holds.iter_mut().for_each(|hold| hold.lapses = hold.lapses.min(lapses));
-        self.holds.retain(|hold| Some(hold.id) != call.op.hold());
+        // At least one, in case the limit was lowered under a running count.
+        let points_left = limit.saturating_sub(self.failures.spent(view)).max(1);
+        let had_a_point = self.attempts.update(call.op, points_left, rules, now);
 
         let mut verdict = Verdict::Allowed;
         match call.op {
-            Op::Reserve(id) => {
-                // At least one, in case the limit was lowered under a running count.
-                let points = limit.saturating_sub(self.failures.spent(view)).max(1);
-                match self.holds.len() < points as usize {
-                    true => self.holds.push(Hold { id, lapses }),
-                    false => verdict = Verdict::Busy,
-                }
-            }
+            Op::Reserve(_) if !had_a_point => verdict = Verdict::Busy,
             Op::Fail(_) => {
                 self.failures.add(1, view);
                 if self.failures.spent(view) >= limit {
@@ -62,8 +57,7 @@ impl Algorithm for Lockout {
     }
 
     fn keep_own_holds(&mut self, own_copy: &Self, of_this_call: Option<HoldId>) {
-        self.holds.retain(|hold| Some(hold.id) == of_this_call);
-        self.holds.extend(own_copy.holds.iter().filter(|hold| Some(hold.id) != of_this_call));
+        self.attempts.keep_own_holds(&own_copy.attempts, of_this_call);
     }
 
     fn points(&self, now: Moment) -> u32 {
@@ -71,6 +65,6 @@ impl Algorithm for Lockout {
     }
 
     fn expires(&self) -> Millis {
-        self.holds.iter().map(|hold| hold.lapses).fold(self.failures.expires(), Millis::max)
+        self.failures.expires().max(self.attempts.expires())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Lockout;
 use crate::{
-    algorithms::window::wire::Json,
+    algorithms::{Places, window::wire::Json},
     rules::{Moment, Record, Rules, Stored, Wire},
 };
 
@@ -15,11 +15,12 @@ impl Wire for Lockout {
 
     fn decode(stored: &Stored, rules: &Rules) -> Option<Record<Self>> {
         let json: Json = serde_json::from_slice(&stored.value).ok()?;
-        Some(Record::new(Self { failures: json.window(rules), holds: json.holds }, json.locks))
+        let failures = json.window(rules);
+        Some(Record::new(Self { failures, attempts: Places { holds: json.holds } }, json.locks))
     }
 
     fn encode(record: &Record<Self>, _: &Record<Self>, rules: &Rules, _: Moment) -> Stored {
-        let Self { failures, holds } = &record.count;
+        let Self { failures, attempts: Places { holds } } = &record.count;
         Stored::json(&Json::new(failures, holds, record.locks(), rules), record.expires(rules))
     }
 }

@@ -46,7 +46,9 @@ pub(super) struct View {
 impl View {
     /// When the tally stops mattering to calls at this rate.
     fn end_of(self, tally: &Tally) -> Moment {
-        Moment::from_millis(tally.began + tally.length.min(self.rate.window_millis()))
+        let ends = tally.began + tally.length.min(self.rate.window_millis());
+        // Only a guard counts a calendar rate in a `Window`.
+        Moment::from_millis(ends.min(self.rate.period().ends))
     }
 
     fn sees(self, tally: &Tally) -> bool {
