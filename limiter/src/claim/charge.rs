@@ -57,6 +57,11 @@ impl Charge {
         settle_all(self.0, 0).await;
     }
 
+    #[cfg(feature = "http")]
+    pub(crate) fn holds_a_place(&self) -> bool {
+        self.0.iter().any(|answered| answered.place.is_some())
+    }
+
     /// Where each limit stood after the charge, with its policy at the rate of the claim.
     pub fn decisions(&self) -> impl Iterator<Item = (Policy, Decision)> {
         self.0.iter().map(Answered::decision)

@@ -1,8 +1,8 @@
 //! Limits for an axum application or a tonic server.
 //!
 //! [`QuotaLayer`] spends from a quota for each request, adds the rate-limit headers, and answers
-//! 429 itself. Behind a reverse proxy, put a [`ClientIpLayer`] outside it. A handler that decides for
-//! itself can return a [`Refusal`](crate::Refusal), and call [`write_headers`].
+//! 429 itself. Behind a reverse proxy, put a [`ClientIpLayer`] outside it. A handler settles the
+//! layer's charge through [`Usage`]. A handler that decides for itself can return a [`Refusal`](crate::Refusal), and call [`write_headers`].
 //!
 //! Both need the peer's address, so serve the router with
 //! `into_make_service_with_connect_info::<SocketAddr>()`.
@@ -30,6 +30,7 @@ mod headers;
 mod problem;
 mod proxies;
 mod quota_layer;
+mod usage;
 
 pub use self::{
     client_ip::{ClientIp, ClientIpLayer, ClientIpService, client_key},
@@ -37,4 +38,5 @@ pub use self::{
     problem::too_many_requests,
     proxies::TrustedProxies,
     quota_layer::{QuotaLayer, QuotaService},
+    usage::Usage,
 };

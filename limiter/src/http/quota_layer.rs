@@ -8,18 +8,26 @@ use axum::{
     http::{Request, StatusCode, request::Parts},
     response::{IntoResponse, Response},
 };
-use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::{
+    FutureExt, TryFutureExt,
+    future::{BoxFuture, OptionFuture, ready},
+};
+use smallvec::SmallVec;
 use tower::{Layer, Service};
 
-use super::{client_ip::client_key, problem, write_headers};
+use super::{Usage, client_ip::client_key, problem, write_headers};
 use crate::{Charge, Claim, Quota, Refusal, per_request};
 
-type Choose = dyn Fn(&Parts) -> Result<Option<Claim>, NoClientKey> + Send + Sync;
+type Choose = dyn Fn(&Parts) -> BoxFuture<'static, Result<Option<Claim>, Response>> + Send + Sync;
 type Refuse = dyn Fn(&Refusal, &Parts) -> Response + Send + Sync;
 
 /// Spends a claim for each request, adds the [rate-limit headers](write_headers), and answers a
 /// [refusal](Refusal#impl-IntoResponse-for-Refusal) itself. A refused gRPC call gets
-/// `RESOURCE_EXHAUSTED`, or `UNAVAILABLE` if the store is down.
+/// `RESOURCE_EXHAUSTED`, or `PERMISSION_DENIED` if its plan does not include it, or `UNAVAILABLE` if the
+/// store is down.
+///
+/// The handler can settle the charge through [`Usage`]. The headers show the figures from before that.
+/// A place for [work in flight](crate::Rate::in_flight) is held until the response's body ends.
 ///
 /// It wraps any service that answers with an HTTP response: an axum router, or a tonic server.
 #[derive(Clone)]
@@ -32,7 +40,10 @@ impl QuotaLayer {
     /// Spends one point of `quota` for each request, under its [`client_key`]. A request that has
     /// none is a mistake in the set-up, and gets a 500 that names the fix.
     pub fn new(quota: Quota) -> Self {
-        let choose = move |head: &_| Ok(Some(quota.claim(&client_key(head).ok_or(NoClientKey)?)));
+        let choose = move |head: &_| {
+            let claim = client_key(head).map(|key| Some(quota.claim(&key)));
+            ready(claim.ok_or_else(no_key)).boxed()
+        };
         Self { choose: Arc::new(choose), refuse: None }
     }
 
@@ -54,7 +65,35 @@ impl QuotaLayer {
     /// # }
     /// ```
     pub fn from_fn(choose: impl Fn(&Parts) -> Option<Claim> + Send + Sync + 'static) -> Self {
-        Self { choose: Arc::new(move |head| Ok(choose(head))), refuse: None }
+        Self { choose: Arc::new(move |head| ready(Ok(choose(head))).boxed()), refuse: None }
+    }
+
+    /// Like [`from_fn`](Self::from_fn), for a choice that has to wait, as for a database. `choose` gets a
+    /// copy of the request's head. If it returns an `Err`, that is the response, and nothing is spent.
+    ///
+    /// ```
+    /// # async fn find_plan(api_key: &str) -> Option<limiter::Rate> { None }
+    /// # fn layer(calls: limiter::Quota) -> limiter::http::QuotaLayer {
+    /// use axum::http::{StatusCode, request::Parts};
+    /// use limiter::{Claim, Key, Quota, http::QuotaLayer};
+    ///
+    /// async fn choose(calls: Quota, request: Parts) -> Result<Option<Claim>, StatusCode> {
+    ///     let api_key = request.headers.get("x-api-key").and_then(|key| key.to_str().ok());
+    ///     let api_key = api_key.ok_or(StatusCode::UNAUTHORIZED)?;
+    ///     let plan = find_plan(api_key).await.ok_or(StatusCode::UNAUTHORIZED)?;
+    ///     Ok(Some(calls.claim(&Key::hashed(api_key, "a customer")).rate(plan)))
+    /// }
+    ///
+    /// QuotaLayer::from_async_fn(move |request| choose(calls.clone(), request))
+    /// # }
+    /// ```
+    pub fn from_async_fn<F, R>(choose: impl Fn(Parts) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Option<Claim>, R>> + Send + 'static,
+        R: IntoResponse + 'static,
+    {
+        let choose = move |head: &Parts| choose(head.clone()).map_err(R::into_response).boxed();
+        Self { choose: Arc::new(choose), refuse: None }
     }
 
     /// Answers refusals with whatever `refuse` makes of them. The layer adds the rate-limit
@@ -119,22 +158,33 @@ where
         let clone = self.clone();
         let Self { mut inner, layer } = mem::replace(self, clone);
         Box::pin(per_request(async move {
-            let (head, body) = request.into_parts();
-            let Ok(claim) = (layer.choose)(&head) else { return Ok(no_key()) };
+            let (mut head, body) = request.into_parts();
+            let claim = match (layer.choose)(&head).await {
+                Ok(claim) => claim,
+                Err(response) => return Ok(response),
+            };
             let charge = match OptionFuture::from(claim.map(Claim::spend)).await.transpose() {
                 Ok(charge) => charge,
                 Err(refusal) => return Ok(layer.refuse(&refusal, &head)),
             };
+            let decisions: SmallVec<[_; 1]> = charge.iter().flat_map(Charge::decisions).collect();
+            let holds_a_place = charge.as_ref().is_some_and(Charge::holds_a_place);
+            let usage = head.extensions.get_or_insert_default::<Usage>().clone();
+            if let Some(charge) = charge {
+                usage.settle_later(charge);
+            }
+
             let mut response = inner.call(Request::from_parts(head, body)).await?.into_response();
-            write_headers(charge.iter().flat_map(Charge::decisions), response.headers_mut());
+            write_headers(decisions, response.headers_mut());
+            if holds_a_place {
+                response = response.map(|body| usage.keep_until_the_end_of(body));
+            }
             Ok(response)
         }))
     }
 }
 
 /// A mistake in the set-up, which must not pass for a working limit.
-struct NoClientKey;
-
 fn no_key() -> Response {
     let fix = "QuotaLayer found no client address: serve the router with \
                into_make_service_with_connect_info::<SocketAddr>(), or choose the key with \

@@ -1,16 +1,20 @@
 //! What `QuotaLayer` lets an adopter choose.
 
-use std::net::SocketAddr;
+use std::{convert::Infallible, net::SocketAddr};
 
 use axum::{
-    Router,
-    body::{Body, to_bytes},
+    Extension, Router,
+    body::{Body, HttpBody, to_bytes},
     extract::connect_info::MockConnectInfo,
     http::{Request, StatusCode},
     response::{IntoResponse, Response},
     routing::get,
 };
-use limiter::{Key, Limiter, Outage, Policy, http::QuotaLayer};
+use futures_util::{FutureExt, StreamExt, future::pending, stream};
+use limiter::{
+    Key, Limiter, Outage, Policy,
+    http::{QuotaLayer, Usage},
+};
 use tonic::{
     Code,
     transport::{Endpoint, Server, server::TcpIncoming},
@@ -18,7 +22,7 @@ use tonic::{
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 use tower::ServiceExt;
 
-use crate::support::{Instance, ana};
+use crate::support::{Instance, ana, left};
 
 fn hello() -> Router {
     Router::new().fallback(get(async || "hello"))
@@ -133,5 +137,66 @@ async fn t_is_the_wait_for_more_quota_and_not_for_all_of_it() {
     let app = hello().layer(QuotaLayer::new(quota));
     for left in (0..60).rev() {
         assert_eq!(call(&app, "/").await.headers()["ratelimit"], format!(r#""api";r={left};t=1"#));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_choice_can_wait_and_can_answer_by_itself() {
+    let calls = Instance::in_memory().calls;
+    let claim = calls.claim(&ana());
+    let layer = QuotaLayer::from_async_fn(move |request| {
+        let claim = claim.clone();
+        async move {
+            tokio::task::yield_now().await;
+            match request.uri.path() {
+                "/stranger" => Err(StatusCode::UNAUTHORIZED),
+                "/free" => Ok(None),
+                _ => Ok(Some(claim)),
+            }
+        }
+    });
+    let app = Router::new().fallback(async |_: Extension<Usage>| ()).layer(layer);
+
+    for (path, status, points_left) in
+        [("/stranger", 401, 100), ("/free", 200, 100), ("/", 200, 99)]
+    {
+        assert_eq!(call(&app, path).await.status(), status);
+        assert_eq!(left(&calls, &ana()).await, points_left);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_settles_a_limit_of_an_outer_layer_even_if_it_is_dropped_half_way() {
+    let Instance { calls, links, .. } = Instance::in_memory();
+    let [outer, inner] = [calls.claim(&ana()).cost(50), links.claim(&ana()).cost(5)]
+        .map(|claim| QuotaLayer::from_fn(move |_| Some(claim.clone())));
+    let used = calls.clone();
+    let handler = async move |Extension(usage): Extension<Usage>| {
+        usage.add(&used, 3);
+        usage.add(&used, 4);
+        pending::<()>().await;
+    };
+    let app = Router::new().fallback(handler).layer(inner).layer(outer);
+
+    assert!(call(&app, "/").now_or_never().is_none());
+    assert_eq!((left(&calls, &ana()).await, left(&links, &ana()).await), (93, 5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_place_is_held_until_the_body_ends_or_is_dropped() {
+    let streams = Instance::in_memory().quota("streams", "1 in flight", Outage::Allow);
+    let words = async || Body::from_stream(stream::iter(["one", "two"].map(Ok::<_, Infallible>)));
+    let app = hello().route("/words", get(words)).layer(QuotaLayer::new(streams));
+
+    let mut body = call(&app, "/words").await.into_body().into_data_stream();
+    body.next().await.unwrap().unwrap();
+    let refused = call(&app, "/").await;
+    assert_eq!((refused.status().as_u16(), &refused.headers()["retry-after"]), (429, &1.into()));
+    assert_eq!(refused.headers()["ratelimit-policy"], r#""streams";q=1;qu="concurrent-requests""#);
+    while body.next().await.is_some() {}
+
+    for _ in 0..2 {
+        let unread = call(&app, "/").await;
+        assert_eq!((unread.status().as_u16(), unread.body().size_hint().exact()), (200, Some(5)));
     }
 }
