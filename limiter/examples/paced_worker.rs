@@ -6,9 +6,12 @@ use std::{error::Error, num::NonZeroU32, time::Duration};
 
 use limiter::{Builder, ConfigError, Key, Limiter, Outage, Policy, Quota, Refusal};
 
-/// If Redis goes down, each worker keeps to its part, so the vendor still sees no more than 50.
+/// A smooth rate lets its burst through on top of the rate, so in one second this allows 44 + 3 calls.
+///
+/// If Redis goes down, each worker keeps to its part. A second in which Redis goes down or comes back
+/// can have one more burst, which makes 50.
 pub fn vendor_quota(builder: Builder, workers: NonZeroU32) -> Result<Quota, ConfigError> {
-    let policy = Policy::new("vendor", "50/1s burst 3".parse()?, Outage::Share);
+    let policy = Policy::new("vendor", "44/1s burst 3".parse()?, Outage::Share);
     builder.instances(workers).start()?.quota(policy)
 }
 
