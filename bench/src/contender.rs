@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use limitador::{
     AsyncRateLimiter,
     limit::{Context, Limit, Namespace},
@@ -62,6 +62,10 @@ pub enum Work {
     Quota(Algorithm, Case),
     /// A fixed window, with `cluster_buckets`.
     Buckets(u8),
+    /// The plain spend, on a calendar month in a time zone.
+    Calendar,
+    /// Takes a place for work in flight, and waits until it is freed again.
+    InFlight,
     /// One claim on two fixed windows.
     Stacked,
     /// Reserves, and settles as a failure.
@@ -77,6 +81,7 @@ pub enum Work {
 pub enum Caller {
     /// The rate is for [`Case::OwnRate`].
     Quota(Quota, Case, Rate),
+    InFlight(Quota),
     Stacked(Quota, Quota),
     Guard(Guard),
     /// It keeps its context, which is slow to make.
@@ -96,7 +101,7 @@ impl Work {
     pub fn points(self) -> u64 {
         match self {
             Self::Quota(_, Case::CostOf7) => 7,
-            Self::Quota(_, Case::Refusal | Case::Peek) => 0,
+            Self::Quota(_, Case::Refusal | Case::Peek) | Self::InFlight => 0,
             _ => 1,
         }
     }
@@ -141,7 +146,12 @@ impl Work {
             // Slow, so that no point comes back before the counts are checked.
             Algorithm::Smooth => format!("50/{hours}h burst {}", limit.min(1_000_000)).parse(),
         });
-        let (rate, own_rate) = (rate?, own_rate?);
+        let own_rate = own_rate?;
+        let rate = match self {
+            Self::Calendar => format!("{limit}/calendar month America/Sao_Paulo").parse()?,
+            Self::InFlight => "10 in flight".parse()?,
+            _ => rate?,
+        };
         let outage = match case {
             Case::LimitLocally => Outage::LimitLocally,
             Case::Share => Outage::Share,
@@ -154,6 +164,7 @@ impl Work {
         }
         let (first, second) = (limiter.quota(policy("api"))?, limiter.quota(policy("more"))?);
         let caller = |_| match self {
+            Self::InFlight => Caller::InFlight(first.clone()),
             Self::Stacked => Caller::Stacked(first.clone(), second.clone()),
             _ => Caller::Quota(first.clone(), case, own_rate),
         };
@@ -194,6 +205,12 @@ impl Caller {
                     _ => quota.consume(&key()).await,
                 };
                 (decision.is_allowed() != (*case == Case::Refusal), decision.source())
+            }
+            Self::InFlight(quota) => {
+                let charge = quota.claim(&key()).spend().await?;
+                let (_, decision) = charge.decisions().next().context("a claim with no limit")?;
+                charge.refund().await;
+                (true, decision.source())
             }
             Self::Stacked(first, second) => {
                 let key = key();

@@ -82,9 +82,15 @@ pub async fn beside_peers(
 pub async fn cases(redis: &mut Redis, length: Duration, samples: &mut Samples) -> Result<()> {
     let (insured, _) = best_of_node(redis, true, length).await?;
     samples.add(Figure::Insured, Who::Peer, insured.per_second);
-    let (guard, cost) = crowd(redis, Contender::Rust(Work::Guard), KEYS, length).await?;
-    samples.add(Figure::Guard, Who::Ours, guard.per_second);
-    samples.add(Figure::GuardCpu, Who::Ours, cost.cpu_us_a_decision);
+    for (speed, cpu, work) in [
+        (Figure::Guard, Figure::GuardCpu, Work::Guard),
+        (Figure::InFlight, Figure::InFlightCpu, Work::InFlight),
+        (Figure::Calendar, Figure::CalendarCpu, Work::Calendar),
+    ] {
+        let (run, cost) = crowd(redis, Contender::Rust(work), KEYS, length).await?;
+        samples.add(speed, Who::Ours, run.per_second);
+        samples.add(cpu, Who::Ours, cost.cpu_us_a_decision);
+    }
     for algorithm in [Algorithm::Window, Algorithm::Smooth] {
         for case in [Case::Plain].into_iter().chain(Case::BEYOND_PLAIN) {
             let work = Contender::Rust(Work::Quota(algorithm, case));

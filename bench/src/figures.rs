@@ -45,6 +45,14 @@ pub enum Figure {
     Guard,
     #[strum(to_string = "… Redis CPU, µs a pair")]
     GuardCpu,
+    #[strum(to_string = "Taking and freeing a place, a second")]
+    InFlight,
+    #[strum(to_string = "… Redis CPU, µs a pair")]
+    InFlightCpu,
+    #[strum(to_string = "A calendar month, a second")]
+    Calendar,
+    #[strum(to_string = "… Redis CPU, µs a decision")]
+    CalendarCpu,
     #[strum(to_string = "On a Cluster of three, a second")]
     Cluster,
     #[strum(to_string = "… Redis CPU, µs a decision")]
@@ -127,6 +135,8 @@ pub fn ratios(median: impl Fn(Figure, Who) -> Option<f64>) -> Vec<(String, Optio
         ("A smooth rate, to the fixed window", to_ours(Calls(Algorithm::Smooth, Case::Plain), window(Case::Plain)), AtLeast(0.7)),
         ("`limit_locally`, to rate-limiter-flexible with insurance", to_peer(window(Case::LimitLocally), Insured), AtLeast(3.0)),
         ("A guard's reserve and settle, to the fixed window", to_ours(Guard, window(Case::Plain)), AtLeast(0.2)),
+        ("Taking and freeing a place, to the fixed window", to_ours(InFlight, window(Case::Plain)), AtLeast(0.2)),
+        ("A calendar month, to the fixed window", to_ours(Calendar, window(Case::Plain)), AtLeast(0.5)),
         ("1,000,000 keys, to 100,000", to_ours(MillionKeys, Decisions), AtLeast(0.8)),
         ("Redis CPU on Cluster with 3 buckets, to one server", to_ours(ThreeBucketsCpu, RedisCpu), AtMost(2.0)),
         ("One caller's time, to rate-limiter-flexible", to_peer(OneCaller, OneCaller), Goal::None),
