@@ -29,6 +29,7 @@ mod released_ed9b015;
 mod repair;
 mod shards;
 mod smooth;
+mod stored_rows;
 mod support;
 mod upgrade;
 mod urls;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use axum::response::IntoResponse;
 use futures_util::future::join_all;
 use limiter::{ConfigError, Key, Outage, Policy, Rate, Reason, Source};
+use tokio::time::advance;
 
 use crate::support::{
     HOUR, Instance, MINUTE, MODES, admitted, ana, guesses, left, passed, redis_at, time,
@@ -181,7 +182,8 @@ async fn a_guard_forgets_its_failures_at_midnight_and_not_a_day_after_the_first(
 async fn without_redis_a_period_follows_the_clock_of_the_test() {
     let quota = Instance::in_memory().quota("week", "2/calendar week", Outage::Allow);
     assert_eq!(passed(&quota, &ana(), 3).await, 2);
-    let charge = quota.claim(&ana()).wait(7 * 24 * HOUR).await.unwrap();
-    let (_, decision) = charge.decisions().next().unwrap();
+    advance(quota.claim(&ana()).spend().await.unwrap_err().retry_after().unwrap()).await;
+    let decision = quota.consume(&ana()).await;
+    assert_eq!(decision.used(), Some(1));
     assert_eq!((decision.source(), decision.resets_in()), (Source::Local, Some(7 * 24 * HOUR)));
 }

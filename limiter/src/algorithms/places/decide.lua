@@ -4,24 +4,30 @@
 local ROW, ROW_SIZE = '<dd', 16
 local lapses = now + rules.hold_for
 
+local function replace_row(rows, position, row)
+  return rows:sub(1, position - 1) .. row .. rows:sub(position + ROW_SIZE)
+end
+
 local function decide(key, op, hold_id, limit)
   local value = call('GET', key)
   if op == 'show' then return value end
   local rows, locks = split_rows(value)
 
-  -- Keep the holds that have not lapsed, apart from the one of this call. A peek has no hold's id.
-  local holds = {}
-  for position = 1, #rows, ROW_SIZE do
+  -- Drop the holds that have lapsed, and the one of this call. A peek has no hold's id.
+  local new_rows = rows
+  for position = #rows - ROW_SIZE + 1, 1, -ROW_SIZE do
     local id, its_lapses = struct.unpack(ROW, rows, position)
-    if its_lapses > now and (id ~= hold_id or op == 'peek') then
-      holds[#holds + 1] = struct.pack(ROW, id, math.min(its_lapses, lapses))
+    if its_lapses <= now or (id == hold_id and op ~= 'peek') then
+      new_rows = replace_row(new_rows, position, '')
+    elseif its_lapses > lapses then
+      -- It was dated before the clock went back.
+      new_rows = replace_row(new_rows, position, struct.pack(ROW, id, lapses))
     end
   end
-  if op == 'renew' or (op == 'reserve' and #holds < limit and not has_a_block(locks)) then
-    holds[#holds + 1] = struct.pack(ROW, hold_id, lapses)
+  if op == 'renew' or (op == 'reserve' and #new_rows / ROW_SIZE < limit and not has_a_block(locks)) then
+    new_rows = new_rows .. struct.pack(ROW, hold_id, lapses)
   end
 
-  local new_rows = table.concat(holds)
   if new_rows == rows then
     return value
   elseif new_rows == '' and locks == '' then
