@@ -26,16 +26,17 @@ pub struct LimitSettings {
     #[arg(long, env, default_value = "limit_locally")]
     auth_outage: Outage,
 
-    /// Mails to one recipient, such as 5/1h or "5/1h burst 2"
-    #[arg(long, env, default_value = "5/1h")]
+    /// Mails to one recipient, such as 5/1h, "5/1h burst 2" or "20/calendar day"
+    #[arg(long, env, default_value = "5/1h", value_parser = repeating)]
     email_limit: Rate,
     /// While Redis is down: allow, limit_locally, share or refuse
     // An outage must not hold back a reset link.
     #[arg(long, env, default_value = "allow")]
     email_outage: Outage,
 
-    /// API calls by one user, or else one IP address, such as 100/1m or "100/1m burst 20"
-    #[arg(long, env, default_value = "100/1m")]
+    /// API calls by one user, or else one IP address, such as 100/1m, "100/1m burst 20" or
+    /// "500/calendar day America/Sao_Paulo"
+    #[arg(long, env, default_value = "100/1m", value_parser = repeating)]
     api_limit: Rate,
     /// While Redis is down: allow, limit_locally, share or refuse
     // An outage of ours must not become the customers'.
@@ -46,7 +47,7 @@ pub struct LimitSettings {
     #[arg(long, env, default_value = "30/1h", value_parser = |text: &str| or_off(text, failures))]
     account_limit: RateOrOff,
     /// Requests to sign up, from all addresses together; or `off`
-    #[arg(long, env, default_value = "600/1h", value_parser = |text: &str| or_off(text, str::parse))]
+    #[arg(long, env, default_value = "600/1h", value_parser = |text: &str| or_off(text, repeating))]
     signup_limit: RateOrOff,
     /// How many instances there are, for the outage mode `share`
     #[arg(long, env)]
@@ -108,8 +109,18 @@ impl Limits {
     }
 }
 
-fn failures(text: &str) -> anyhow::Result<Rate> {
+/// The limiter has rates that no surface here can use: work in flight, a named end, and "not included".
+fn repeating(text: &str) -> anyhow::Result<Rate> {
     let rate: Rate = text.parse()?;
+    ensure!(
+        !rate.window().is_zero(),
+        "expected a rate that repeats, such as 5/1h or 20/calendar day"
+    );
+    Ok(rate)
+}
+
+fn failures(text: &str) -> anyhow::Result<Rate> {
+    let rate = repeating(text)?;
     ensure!(
         rate.burst().is_none(),
         "this limit counts failures up to a lock, so it takes no burst"
@@ -120,6 +131,6 @@ fn failures(text: &str) -> anyhow::Result<Rate> {
 /// Under its own name, clap would take an `Option` for a flag that may be left out.
 type RateOrOff = Option<Rate>;
 
-fn or_off<E>(text: &str, parse: fn(&str) -> Result<Rate, E>) -> Result<RateOrOff, E> {
+fn or_off(text: &str, parse: fn(&str) -> anyhow::Result<Rate>) -> anyhow::Result<RateOrOff> {
     if text.trim().eq_ignore_ascii_case("off") { Ok(None) } else { parse(text).map(Some) }
 }

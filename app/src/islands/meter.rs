@@ -5,11 +5,13 @@ use leptos::{prelude::*, task::spawn_local};
 use serde::{Deserialize, Serialize};
 
 use super::timer::seconds_left;
-use words::{rate, spoken};
+use words::spoken;
 
 /// What is left of one limit.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
+    /// As in "5 per hour".
+    pub rate_in_words: String,
     pub limit: u32,
     pub window_seconds: u64,
     pub burst: Option<u32>,
@@ -35,7 +37,7 @@ pub struct Call {
 #[island]
 pub fn Meter(name: String, budget: Budget, #[prop(optional)] call: Option<Call>) -> impl IntoView {
     let (limit, refuses) = (budget.burst.unwrap_or(budget.limit), budget.refuses_uncounted);
-    let rate = rate(budget.limit, Duration::from_secs(budget.window_seconds), budget.burst);
+    let rate = budget.rate_in_words.clone();
     let (budget, failure) = (RwSignal::new(budget), RwSignal::new(None::<&str>));
     let ticking = seconds_left(Signal::derive(move || budget.get().resets_in_seconds));
     let left = move || ticking.get().unwrap_or(budget.get().resets_in_seconds);

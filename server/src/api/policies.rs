@@ -24,11 +24,18 @@ struct Policy<'a> {
     name: &'a str,
     /// How many there are for each window.
     limit: u32,
-    /// Without a burst a window is fixed, and starts at its first hit.
+    /// With neither `burst` nor `calendar`, a window is fixed, and starts at its first hit.
     window_seconds: u64,
     /// If present, the rate is smooth: points come back one by one, and this many can be saved up.
     #[serde(skip_serializing_if = "Option::is_none")]
     burst: Option<u32>,
+    /// If present, each window is an `hour`, a `day`, a `week` from Monday or a `month` of the calendar.
+    /// `window_seconds` is then its usual length, with 31 days for a month.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calendar: Option<&'static str>,
+    /// The time zone of `calendar`, such as `UTC` or `America/Sao_Paulo`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_zone: Option<&'static str>,
     /// What it is counted by.
     key: &'static str,
     /// `allow`, `limit_locally`, `share` or `refuse`.
@@ -56,6 +63,8 @@ pub(super) fn json(limits: &Limits) -> Bytes {
         limit: policy.rate().limit(),
         window_seconds: seconds(&policy.rate().window()),
         burst: policy.rate().burst(),
+        calendar: policy.rate().calendar().map(|(unit, _)| unit),
+        time_zone: policy.rate().calendar().map(|(_, zone)| zone),
         key,
         redis_down: policy.outage().to_string(),
         lock_seconds: ladder.into_iter().flat_map(Ladder::steps).map(seconds).collect(),

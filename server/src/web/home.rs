@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use app::{islands::Budget, pages::Home};
 use axum::{extract::State, response::Response};
-use limiter::{Key, Outage, Policy, Quota};
+use limiter::{Key, Outage, Policy, Quota, Rate};
 
 use super::Screen;
 use crate::{accounts::Visitor, policies::Limits, services::Services};
@@ -15,10 +15,9 @@ pub(super) async fn show(
     let (limits, user) =
         (&services.limits, screen.session.as_ref().map(|session| &session.actor.user));
     let auth = limits.auth.peek(&visitor.ip.key()).await;
-    let mail_rate = limits.email.policy().rate();
     let mail = match user {
         Some(user) => Ok(quota_budget(&limits.email, &user.email.mailbox_key()).await),
-        None => Err(words::rate(mail_rate.limit(), mail_rate.window(), mail_rate.burst())),
+        None => Err(in_words(limits.email.policy().rate())),
     };
     let api_key = user.map_or_else(|| visitor.ip.key(), |user| user.api_key());
     screen.show(Home {
@@ -65,12 +64,23 @@ pub(super) async fn quota_budget(quota: &Quota, key: &Key) -> Budget {
 }
 
 fn budget(policy: &Policy, remaining: Option<u32>, resets_in: Option<Duration>) -> Budget {
+    let rate = policy.rate();
+    // A calendar period has an end even when nothing is spent, but there is then nothing to wait for.
+    let is_full = remaining == Some(rate.capacity());
     Budget {
-        limit: policy.rate().limit(),
-        window_seconds: policy.rate().window().as_secs().max(1),
-        burst: policy.rate().burst(),
+        rate_in_words: in_words(rate),
+        limit: rate.limit(),
+        window_seconds: rate.window().as_secs().max(1),
+        burst: rate.burst(),
         refuses_uncounted: policy.outage() == Outage::Refuse,
         remaining,
-        resets_in_seconds: resets_in.unwrap_or_default().as_secs(),
+        resets_in_seconds: if is_full { 0 } else { resets_in.unwrap_or_default().as_secs() },
+    }
+}
+
+fn in_words(rate: Rate) -> String {
+    match rate.calendar() {
+        Some((unit, zone)) => format!("{} per calendar {unit} ({zone})", rate.limit()),
+        None => words::rate(rate.limit(), rate.window(), rate.burst()),
     }
 }

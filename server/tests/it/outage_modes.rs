@@ -124,3 +124,30 @@ async fn a_burst_is_enforced_and_described() {
     assert_eq!([office.call_api().await.status, office.call_api().await.status], [200; 2]);
     assert!((300..=360).contains(&office.call_api().await.assert(429, "burst 3").retry_after()));
 }
+
+#[tokio::test]
+async fn calendar_rates_are_enforced_and_described() {
+    let settings = [
+        ("API_LIMIT", "2/calendar month"),
+        ("EMAIL_LIMIT", "1/calendar month America/Sao_Paulo"),
+        ("AUTH_LIMIT", "10/calendar week"),
+    ];
+    let (_world, server) = World::with_server(&settings).await;
+    let office = server.client(OFFICE);
+    let home = office.get("/").await;
+    home.assert(200, "2 per calendar month (UTC).").assert(200, "10 per calendar week (UTC).");
+    assert!(!home.text.contains("Full again"));
+
+    let first = office.call_api().await;
+    let email = &first.json()["policies"][1];
+    assert_eq!([&email["calendar"], &email["time_zone"]], ["month", "America/Sao_Paulo"]);
+    let reset = first.header("x-ratelimit-reset").unwrap().parse().unwrap();
+    let reset = jiff::Timestamp::from_second(reset).unwrap().to_string();
+    assert!(reset.ends_with("-01T00:00:00Z"), "{reset}");
+    assert_eq!(office.call_api().await.status, 200);
+    office.call_api().await.assert(429, "2/calendar month");
+
+    let ana = server.stranger().authorised(ANA).await;
+    assert_eq!(ana.send_note("One").await.status, 202);
+    ana.send_note("Two").await.assert(429, "1/calendar month America/Sao_Paulo");
+}

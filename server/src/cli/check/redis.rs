@@ -81,7 +81,7 @@ fn eviction(server: &ServerInfo) -> Result<Finding> {
     }
 }
 
-/// Under names of its own, so that no real count is touched. The keys expire in a second.
+/// Under names of its own, so that no real count is touched. The keys expire within an hour.
 async fn decide_each_kind(limiter: &Limiter) -> Result<Finding> {
     let keys = [(); KEYS_AT_ONCE].map(|()| Key::new(rand::random::<u64>().to_string()));
     let policy = |name, rate: &str, outage| anyhow::Ok(Policy::new(name, rate.parse()?, outage));
@@ -89,6 +89,7 @@ async fn decide_each_kind(limiter: &Limiter) -> Result<Finding> {
         ("check-plain", "1/1s", Outage::Allow),
         ("check-merged", "1/1s", Outage::LimitLocally),
         ("check-smooth", "1/1s burst 1", Outage::Allow),
+        ("check-calendar", "1/calendar hour", Outage::Allow),
     ] {
         let quota = limiter.quota(policy(name, rate, outage)?)?;
         // `show` comes first, since it gives the cause that a decision would absorb.
