@@ -49,6 +49,9 @@ impl Quota {
     /// Refuses the key for `length`, up to ten years, at any rate. It shortens no block, and gives
     /// no point back.
     ///
+    /// Releases that had no periods or work in flight stored their blocks for the other rates only.
+    /// [Import](crate::Limiter::import) such a block's record, or repeat it, to make it hold at these too.
+    ///
     /// If it fails to reach Redis, the block still holds in this process, and is written back when
     /// Redis returns. Until then, other processes do not know of it.
     pub async fn block(&self, key: &Key, length: Duration) -> Result<(), StoreError> {
