@@ -1,5 +1,6 @@
 use std::{
     collections::HashMap,
+    fmt,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -18,7 +19,7 @@ use crate::{
 /// One store, shared by any number of policies. Cheap to clone.
 ///
 /// Its background work ends when it and all its quotas and guards are dropped.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Limiter {
     pub(crate) shared: Arc<Shared>,
     pub(crate) stores: Arc<Stores>,
@@ -96,8 +97,8 @@ impl Limiter {
     /// Waits up to `longest` for the settlements, releases and write-backs that are under way, and then
     /// [flushes the events](Self::flush_events). Call it when the process has stopped taking requests.
     ///
-    /// It fails if the time runs out, or as soon as all that is left is for a Redis that is down. Redis
-    /// may then lack something that this process has counted.
+    /// It fails if the time runs out, or if Redis is down, which it does not wait out. Redis may then
+    /// lack something that this process has counted. A charge that is still held is not waited for.
     pub async fn flush(&self, longest: Duration) -> Result<(), StoreError> {
         let wait = async {
             self.shared.background.wait_until_idle().await;
@@ -128,9 +129,16 @@ impl Limiter {
         }
         let counter = Arc::new(Counter::new(policy, ladder, Arc::clone(&self.shared))?);
         counters.insert(counter.policy.name().into(), Arc::downgrade(&counter));
-        let mut stores = self.stores.lock();
-        stores.retain(|store| store.strong_count() > 0);
-        stores.extend(counter.stores.iter().map(Arc::downgrade));
+        if self.shared.redis.is_some() {
+            self.stores.lock().extend_from_slice(&counter.stores);
+        }
         Ok(counter)
+    }
+}
+
+/// A derived `Debug` would put every key in memory into the log of whoever prints a limiter.
+impl fmt::Debug for Limiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Limiter").field("health", &self.health()).finish_non_exhaustive()
     }
 }

@@ -51,4 +51,9 @@ impl Store {
         });
         Arc::new(Self { memory, remote })
     }
+
+    pub fn has_a_backlog(&self) -> bool {
+        let is_waiting = |remote: &Remote| remote.backlogs.any(|backlog| !backlog.is_empty());
+        !self.memory.backlog().is_empty() || self.remote.as_ref().is_some_and(is_waiting)
+    }
 }

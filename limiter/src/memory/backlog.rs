@@ -42,6 +42,10 @@ impl Backlog {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.keys.lock().is_empty() && self.releases.lock().is_empty()
+    }
+
     pub fn take_keys(&self) -> HashSet<CompactString> {
         mem::take(&mut self.keys.lock())
     }

@@ -25,7 +25,7 @@ pub(crate) struct Shard {
     /// Goes up with each call that is answered, and each probe that passes.
     pub signs_of_life: AtomicU64,
     pub outage_report: OutageReport,
-    /// When the last round of repairs began that left nothing undone.
+    /// This shard has been told all that this process had to write back at this time.
     pub repaired_up_to: Mutex<Instant>,
     pub(super) primary: Mutex<Primary>,
     /// What events call it: the address of its latest primary.
@@ -88,6 +88,10 @@ pub(crate) struct PerShard<T>(RwLock<Vec<(Arc<Shard>, T)>>);
 impl<T> PerShard<T> {
     pub fn new() -> Self {
         Self(RwLock::default())
+    }
+
+    pub fn any(&self, test: impl Fn(&T) -> bool) -> bool {
+        self.0.read().iter().any(|(shard, value)| !shard.retired.is_cancelled() && test(value))
     }
 
     /// The result holds a lock, so do not keep it.

@@ -16,10 +16,7 @@
 
 mod write_back;
 
-use std::{
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -38,8 +35,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// How many keys are repaired at a time, so that decisions do not wait behind a long script.
 const CHUNK: usize = 64;
 
-/// The stores of every policy of one limiter.
-pub(crate) type Stores = Mutex<Vec<Weak<Store>>>;
+/// The stores of every policy of one limiter. One whose policy was dropped stays until its backlog is empty.
+pub(crate) type Stores = Mutex<Vec<Arc<Store>>>;
 
 pub(crate) async fn run(redis: Arc<Redis>, stores: Arc<Stores>) {
     let keep_repaired = |shard| keep_repaired(Arc::clone(&redis), shard, Arc::clone(&stores));
@@ -62,6 +59,7 @@ async fn keep_repaired(redis: Arc<Redis>, shard: Arc<Shard>, stores: Arc<Stores>
     let mut epoch_seen = 0;
     loop {
         sleep(LOOK_EVERY).await;
+        stores.lock().retain(|store| Arc::strong_count(store) > 1 || store.has_a_backlog());
         // A shard with no slots needs no connection, since the keys in its backlog go to their new shards.
         if shard.breaker.is_open() || (shard.has_slots() && !shard.link.is_connected()) {
             continue;
@@ -74,7 +72,7 @@ async fn keep_repaired(redis: Arc<Redis>, shard: Arc<Shard>, stores: Arc<Stores>
         if every_key {
             redis.new_epochs.send_replace(());
         }
-        let stores: Vec<_> = stores.lock().iter().filter_map(Weak::upgrade).collect();
+        let stores = stores.lock().clone();
         let repaired = join_all(stores.iter().map(|store| repair(store, &shard, every_key))).await;
         if let Ok(keys) = repaired.into_iter().sum()
             && !shard.breaker.is_open()

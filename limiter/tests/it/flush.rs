@@ -54,3 +54,17 @@ async fn it_does_not_wait_for_a_redis_that_is_down_and_still_reports_the_events(
     assert!(matches!(error, StoreError::Unreachable(_)), "{error}");
     assert_eq!(instance.events("violation").len(), 1);
 }
+
+#[tokio::test]
+async fn it_writes_back_what_a_quota_counted_before_it_was_dropped() {
+    let (redis, proxy, url) = behind_proxy().await;
+    let instance = Instance::on(&url);
+    proxy.set(Link::Cut);
+    instance.wait_for("store_down").await;
+    assert_eq!(passed(&instance.links, &ana(), 3).await, 3);
+    drop(instance.links);
+
+    proxy.set(Link::Open);
+    until("it is flushed", async || instance.limiter.flush(PATIENCE).await.is_ok()).await.unwrap();
+    assert_eq!(left(&Instance::on(&redis.url()).links, &ana()).await, 7);
+}
