@@ -8,7 +8,7 @@ use std::{collections::HashMap, env, error::Error, io, sync::Arc, time::Duration
 use axum::{
     Extension, Router,
     body::Body,
-    extract::{Path, State},
+    extract::{Path, State, rejection::StringRejection},
     http::{StatusCode, request::Parts},
     routing::{get, post},
 };
@@ -52,7 +52,7 @@ pub fn app(limiter: &Limiter) -> Result<Router, Box<dyn Error>> {
     let api = Arc::new(Api { calls, streams, tokens, plans });
     let for_the_layer = Arc::clone(&api);
     let limits = QuotaLayer::from_async_fn(move |request| choose(for_the_layer.clone(), request));
-    let routes = Router::new().route("/echo", post(echo).layer(limits));
+    let routes = Router::new().route("/echo", post(echo).route_layer(limits));
     Ok(routes.route("/support/{api_key}", get(support)).with_state(api))
 }
 
@@ -68,15 +68,19 @@ async fn choose(api: Arc<Api>, request: Parts) -> Result<Option<Claim>, StatusCo
 }
 
 /// Streams the text back, ten words a second, at a token for each byte.
-async fn echo(State(api): State<Arc<Api>>, usage: Extension<Usage>, text: String) -> Body {
-    // From here on the customer pays for what was sent, and not the estimate.
+async fn echo(
+    State(api): State<Arc<Api>>,
+    usage: Extension<Usage>,
+    text: Result<String, StringRejection>,
+) -> Result<Body, StringRejection> {
+    // The total that is added replaces the estimate. So this makes a call that sends nothing free.
     usage.add(&api.tokens, 0);
-    let words: Vec<String> = text.split_inclusive(' ').map(String::from).collect();
+    let words: Vec<String> = text?.split_inclusive(' ').map(String::from).collect();
     let words = stream::iter(words).then(|word| sleep(Duration::from_millis(100)).map(|()| word));
-    Body::from_stream(words.map(move |word| {
+    Ok(Body::from_stream(words.map(move |word| {
         usage.add(&api.tokens, word.len() as u32);
         Ok::<_, io::Error>(word)
-    }))
+    })))
 }
 
 /// What a customer has used, at their own rate. Yours would be behind a sign-in for staff.

@@ -53,9 +53,9 @@ impl Background {
         }
     }
 
-    /// Begins `work` here and now, for a caller that cannot await it. Its first call to Redis is queued
-    /// before this returns, and so goes ahead of whatever the caller asks next.
-    pub fn start(self, work: impl Future<Output: Send> + Send + 'static) {
+    /// In place of [`finish`](Self::finish), for a caller that cannot await. The work's first call to Redis
+    /// is queued before this returns, and so goes ahead of whatever the caller asks next.
+    pub fn detach(self, work: impl Future<Output: Send> + Send + 'static) {
         self.finish(work).now_or_never();
     }
 

@@ -35,8 +35,10 @@ impl Decision {
         self.0.is_metered().then_some(self.0.used)
     }
 
-    /// How long until all points are back. That is zero if none is spent, except that a period always
-    /// tells its end. It is zero for work in flight too. `None` if nothing is being counted.
+    /// How long until all points are back. `None` if nothing is being counted.
+    ///
+    /// For a period it is always the time to its end. For work in flight it is always zero. For other
+    /// rates it is zero if no point is spent.
     pub fn resets_in(&self) -> Option<Duration> {
         resets_in(&self.0)
     }

@@ -49,8 +49,8 @@ impl Quota {
     /// Refuses the key for `length`, up to ten years, at any rate. It shortens no block, and gives
     /// no point back.
     ///
-    /// Releases that had no periods or work in flight stored their blocks for the other rates only.
-    /// [Import](crate::Limiter::import) such a block's record, or repeat it, to make it hold at these too.
+    /// A block that an older version of this crate stored holds only for fixed windows and smooth rates.
+    /// To extend it to the other rates, [import](crate::Limiter::import) its record, or block the key again.
     ///
     /// If it fails to reach Redis, the block still holds in this process, and is written back when
     /// Redis returns. Until then, other processes do not know of it.

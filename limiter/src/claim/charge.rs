@@ -6,8 +6,9 @@ use crate::{Decision, Policy, Quota};
 /// The points that a [`Claim`](crate::Claim) spent, and the places that it took for
 /// [work in flight](crate::Rate::in_flight). Dropping it leaves the points spent, and frees the places.
 ///
-/// After a drop, the next claim in this process finds the place free. Other instances find it free
-/// one trip to Redis later. Settling and refunding also free the places, and wait for that trip.
+/// A drop sends the release to Redis ahead of this process's next claim. So that claim finds the place
+/// free, and other instances do a moment later. If the place was being renewed just then, it takes one
+/// more trip to Redis. Settling and refunding also free the places, and wait for the release.
 ///
 /// Settling and refunding take the charge, so neither can be done twice:
 ///
@@ -22,9 +23,18 @@ use crate::{Decision, Policy, Quota};
 /// not come back by themselves. An outage between the charge and its refund may lose the refund.
 /// Another instance that has just refused the key may go on refusing it for up to a second.
 #[derive(Debug)]
-pub struct Charge(pub(super) AnsweredParts);
+pub struct Charge {
+    pub(super) parts: AnsweredParts,
+    /// Whether the claim gave any limit a cost, even one that has been settled since.
+    has_a_cost: bool,
+}
 
 impl Charge {
+    pub(super) fn new(parts: AnsweredParts) -> Self {
+        let has_a_cost = parts.iter().any(|answered| answered.part.cost.is_some());
+        Self { parts, has_a_cost }
+    }
+
     /// Replaces the estimate with what the work really cost.
     ///
     /// That applies to each limit that was given a [cost](crate::Claim::cost), or to all if none
@@ -35,10 +45,9 @@ impl Charge {
     ///
     /// Once it has been polled, it is finished even if its future is dropped. So is a refund.
     pub async fn settle(self, actual: u32) {
-        let mut parts = self.0;
-        let any_has_a_cost = parts.iter().any(|answered| answered.part.cost.is_some());
+        let Self { mut parts, has_a_cost } = self;
         parts.retain(|Answered { part, .. }| {
-            part.cost.is_some() || !any_has_a_cost || part.rate.is_in_flight()
+            part.cost.is_some() || !has_a_cost || part.rate.is_in_flight()
         });
         settle_all(parts, actual).await;
     }
@@ -47,23 +56,23 @@ impl Charge {
     /// nothing settles or refunds it again. If the charge has no such limit, this does nothing.
     pub async fn settle_one(&mut self, quota: &Quota, actual: u32) {
         let is_chosen = |answered: &Answered| Arc::ptr_eq(&answered.part.counter, &quota.0);
-        let (chosen, others) = self.0.drain(..).partition(is_chosen);
-        self.0 = others;
+        let (chosen, others) = self.parts.drain(..).partition(is_chosen);
+        self.parts = others;
         settle_all(chosen, actual).await;
     }
 
     /// Gives all the points back, to every limit.
     pub async fn refund(self) {
-        settle_all(self.0, 0).await;
+        settle_all(self.parts, 0).await;
     }
 
     #[cfg(feature = "http")]
     pub(crate) fn holds_a_place(&self) -> bool {
-        self.0.iter().any(|answered| answered.place.is_some())
+        self.parts.iter().any(|answered| answered.place.is_some())
     }
 
     /// Where each limit stood after the charge, with its policy at the rate of the claim.
     pub fn decisions(&self) -> impl Iterator<Item = (Policy, Decision)> {
-        self.0.iter().map(Answered::decision)
+        self.parts.iter().map(Answered::decision)
     }
 }

@@ -48,8 +48,8 @@ impl Claim {
 
     /// Uses this rate in place of the policy's, for every limit named so far.
     ///
-    /// What the key has just spent at other rates counts at this one too, so a change of plan takes
-    /// the count along. Calls at one rate never free the points that were spent at another. A key has
+    /// What the key has just spent at other rates counts at this one too, so it still counts after a
+    /// change of plan. Calls at one rate never free the points that were spent at another. A key has
     /// one count for fixed windows, another for smooth rates, and one for each period. So a move from
     /// one of those to another starts from zero, as from a calendar day to a calendar month.
     pub fn rate(mut self, rate: Rate) -> Self {
@@ -75,7 +75,9 @@ impl Claim {
     }
 
     /// Like [`spend`](Self::spend), but waits for a turn. It gives up as soon as it knows that the
-    /// turn is more than `longest` away. Nobody knows when a place for work in flight will be free, so for
+    /// turn is more than `longest` away, or after an end that the rate [names](Rate::until).
+    ///
+    /// Nobody knows when a place for work in flight will be free, so for
     /// that it asks again after 10 ms, and then at pauses that grow to 200 ms.
     ///
     /// Callers in one process who wait for the same first key go in the order in which they came,
@@ -96,6 +98,7 @@ impl Claim {
             let time_left = deadline.saturating_duration_since(Instant::now());
             let pause = match &outcome {
                 Err(_) if front.is_none() || time_left.is_zero() => None,
+                Err(refusal) if refusal.refusing().any(Answered::ends_before_its_turn) => None,
                 Err(refusal) if refusal.refusing().all(Answered::lacks_a_place) => {
                     Some(backoff.next_pause().min(time_left))
                 }
@@ -131,7 +134,7 @@ impl Claim {
             // Boxed, so that the future of a claim on one limit stays small.
             _ => Box::pin(per_request(self.spend_all_or_none())).await,
         };
-        if any_refused(&parts) { Err(Refusal(parts.into_vec())) } else { Ok(Charge(parts)) }
+        if any_refused(&parts) { Err(Refusal(parts.into_vec())) } else { Ok(Charge::new(parts)) }
     }
 
     async fn spend_all_or_none(&self) -> AnsweredParts {
@@ -169,7 +172,7 @@ fn report(outcome: Result<Charge, Refusal>) -> Result<Charge, Refusal> {
         part.counter.report_decision(&part.key, part.rate, answer)
     };
     match &outcome {
-        Ok(charge) => charge.0.iter().for_each(report),
+        Ok(charge) => charge.parts.iter().for_each(report),
         Err(refusal) => refusal.refusing().for_each(report),
     }
     outcome

@@ -31,8 +31,8 @@ pub(super) struct Answered {
     counted: u32,
     /// The key's epoch when they were counted.
     epoch: Option<Epoch>,
-    /// The place that was taken, at a limit on work in flight. It is never shared. The `Arc` is there
-    /// because a `Refusal`, which holds no place, has to be `Clone`.
+    /// The place that was taken, at a limit on work in flight. The `Arc` only makes this struct
+    /// `Clone`, which a `Refusal` needs. A refusal has freed its places, so no place is ever shared.
     pub place: Option<Arc<Place>>,
 }
 
@@ -78,7 +78,7 @@ impl Part {
     /// without being unwrapped, or if this future is dropped while Redis has the spend.
     pub async fn ask_revocably(self, op: fn(u32) -> Op) -> ScopeGuard<Answered, fn(Answered)> {
         let refund: fn(Answered) = |mut answered| {
-            answered.part.counter.background().start(async move { answered.settle(0).await });
+            answered.part.counter.background().detach(async move { answered.settle(0).await });
         };
         let background = self.counter.background();
         let ask = async move { scopeguard::guard(self.ask(op).await, refund) };
@@ -128,6 +128,11 @@ impl Answered {
     pub fn lacks_a_place(&self) -> bool {
         let is_full = self.answer.verdict == Verdict::Refused && self.answer.lock_step.is_none();
         self.part.rate.is_in_flight() && is_full
+    }
+
+    /// Whether its rate has a named end that comes before the call could pass, so that waiting is no use.
+    pub fn ends_before_its_turn(&self) -> bool {
+        self.part.rate.period().ends <= self.answer.retry_at.millis()
     }
 
     pub fn decision(&self) -> (Policy, Decision) {

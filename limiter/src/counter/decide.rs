@@ -12,6 +12,9 @@ use crate::{
     store::Remote,
 };
 
+/// Our clock can be ahead for the first try, and the period can end before the second arrives.
+const MOST_TRIES_FOR_A_PERIOD: u32 = 3;
+
 impl Counter {
     /// Always answers. It waits no longer than the timeout for a shard that is silent.
     pub async fn decide(&self, key: &Key, call: Call) -> Answer {
@@ -46,8 +49,8 @@ impl Counter {
                 }
                 self.shared.reporter.store_failed(error);
                 let answer = self.fall_back(key, call);
-                // Redis may have granted a hold, though we did not hear of it. If the outage mode has
-                // granted a place, that hold is in use. Any other has to be released.
+                // Redis may have granted a hold, though we did not hear of it. That hold has to be released,
+                // unless it is for a place which the outage mode has just granted under the same id.
                 let is_in_use = call.rate.is_in_flight() && answer.verdict == Verdict::Allowed;
                 if call.op.asks_permission() && !is_in_use {
                     self.store(call.rate).memory.backlog().abandon_hold(key.id(), call);
@@ -66,12 +69,18 @@ impl Counter {
         key: &Key,
         call: Call,
     ) -> Result<Answer, StoreError> {
-        let sent = call.at(|| self.shared.clock.now());
-        let answer = decisions.call_via(route, key.id(), sent).await?;
-        if call.rate.calendar().is_none() || sent.rate.period().contains(answer.now) {
-            return Ok(answer);
+        let mut sent = call.at(|| self.shared.clock.now());
+        let mut tries = 1;
+        loop {
+            let answer = decisions.call_via(route, key.id(), sent).await?;
+            let has_missed =
+                call.rate.calendar().is_some() && !sent.rate.period().contains(answer.now);
+            if !has_missed || tries == MOST_TRIES_FOR_A_PERIOD {
+                return Ok(answer);
+            }
+            sent = call.at(|| answer.now);
+            tries += 1;
         }
-        decisions.call_via(route, key.id(), call.at(|| answer.now)).await
     }
 
     /// Answers a call that was meant for Redis.

@@ -110,7 +110,8 @@ fn memory_setup(
     if ladder.is_some() && policy.rate().burst().is_some() {
         return Err(ConfigError::GuardWithBurst(policy.name().into()));
     }
-    if ladder.is_some() && policy.rate().window().is_zero() {
+    let repeats = !policy.rate().window().is_zero();
+    if ladder.is_some() && !repeats {
         return Err(ConfigError::GuardWithoutWindow(policy.name().into()));
     }
     let shared_by = match (outage, shared.instances) {
@@ -130,7 +131,7 @@ fn memory_setup(
 }
 
 fn setup_for_places(setup: &Setup, shared: &Shared) -> Setup {
-    // Without Redis a place dies with its process, so it need not lapse, and nothing renews it.
+    // If the limiter has no Redis, a place dies with its process. So it need not lapse, and is not renewed.
     let hold_for = millis(if setup.has_redis { shared.lease } else { LONGEST });
     let rules = Rules { hold_for, ..setup.rules.clone() };
     // A place must be freed where it was taken, so it is neither dropped nor put in an overflow counter.

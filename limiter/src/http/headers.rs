@@ -28,9 +28,10 @@ const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 /// ```
 ///
 /// The first two list every limit. At a calendar rate, `w` is the length of the period that is running.
-/// Work in flight has `qu="concurrent-requests"` in its place. `t` is the wait for more quota: for the refused call to fit, or else
+/// Work in flight has `qu="concurrent-requests"` and no `w`. `t` is the wait for more quota: for the refused call to fit, or else
 /// for `r` to go up. The `X-` fields show the nearest: the one that refused for the
-/// longest, or else the one with the fewest points left. A limit that is not being counted gets
+/// longest, or else the one with the fewest points left. They show work in flight only if it refused.
+/// A limit that is not being counted gets
 /// only `RateLimit-Policy` and `X-RateLimit-Limit`, and a log-only one gets nothing.
 pub fn write_headers(
     decisions: impl IntoIterator<Item = (Policy, Decision)>,
@@ -44,6 +45,10 @@ pub fn write_headers(
             let name = policy.name();
             let seconds = decision.wait_for_more().as_secs();
             add_to_list(headers, STATE, format!(r#""{name}";r={remaining};t={seconds}"#));
+        }
+        // Few places are ever left, so they would hide the budget that clients want to see.
+        if policy.rate().is_in_flight() && decision.is_allowed() {
+            continue;
         }
         if nearest.as_ref().is_none_or(|(_, nearest)| nearness(&decision) > nearness(nearest)) {
             nearest = Some((policy, decision));

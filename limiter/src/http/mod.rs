@@ -4,7 +4,7 @@
 //! 429 itself. Behind a reverse proxy, put a [`ClientIpLayer`] outside it. A handler settles the
 //! layer's charge through [`Usage`]. A handler that decides for itself can return a [`Refusal`](crate::Refusal), and call [`write_headers`].
 //!
-//! Both need the peer's address, so serve the router with
+//! Both layers need the peer's address, so serve the router with
 //! `into_make_service_with_connect_info::<SocketAddr>()`.
 //!
 //! ```

@@ -150,7 +150,7 @@ impl<A: Algorithm> Entry<A> {
         let mut whole = self.record.clone();
         let mut share = self.own_share.clone().unwrap_or_default();
         share.merge_locks(whole.locks(), rules, now);
-        // All work that this process is running counts against its share, whenever it began.
+        // This gives the share all the holds of this process, also those that Redis granted.
         share.count.keep_own_holds(&whole.count, None);
 
         let of_whole = whole.apply(call, rules, now);

@@ -48,7 +48,8 @@ impl Calendar {
         let today = local.date();
         let (first_day, length) = match self.unit {
             Unit::Hour => {
-                // An hour that the clocks repeat is two periods, so this counts back from now.
+                // When the clocks go back, "02:00" names two moments. So the hour's beginning is not
+                // looked up by its name, but found by counting back from now.
                 let seconds_gone = local.minute() as u64 * 60 + local.second() as u64;
                 let begins = (now.millis() / 1000).saturating_sub(seconds_gone) * 1000;
                 return Ok(Period { begins, ends: begins + 3600 * 1000 });

@@ -15,7 +15,7 @@ use crate::{
 /// The end of the year 9999, which is the last time that can be written as text.
 const LAST_TIME: Duration = Duration::from_secs(253_402_300_799);
 
-/// No change of the clocks has made a day longer by more than this since 1994.
+/// More than any zone puts its clocks back by.
 const LONGEST_CLOCK_CHANGE: Millis = 3 * 3600 * 1000;
 
 /// How much a key may have. It parses from text, and serde reads and writes the same text.
@@ -133,7 +133,8 @@ impl Rate {
         self.burst().unwrap_or(self.limit)
     }
 
-    /// The longest that one window can last.
+    /// How long a window lasts. For the other kinds this is an upper bound, with room for a change of
+    /// the clocks, since a guard keeps the failures of a calendar period for this long.
     pub(crate) fn window_millis(self) -> Millis {
         match self.kind {
             Kind::Window | Kind::Smooth { .. } => millis(self.window),

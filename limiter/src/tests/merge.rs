@@ -5,8 +5,8 @@ use fastrand::Rng;
 use super::{Random, START, Walk, after, later};
 use crate::{
     Rate,
-    algorithms::Lockout,
-    rules::{Algorithm, Call, LockChange, Locks, Millis, Moment, Op, Rules},
+    algorithms::{Lockout, Periods},
+    rules::{Algorithm, Call, LockChange, Locks, Millis, Moment, Op, Rules, system_time},
 };
 
 type Record = crate::rules::Record<Lockout>;
@@ -141,4 +141,22 @@ fn failures_that_led_to_a_lock_never_return() {
         (failures(&locked, rate, &rules, later), locked.locks().step(&rules, later.millis())),
         (0, 0)
     );
+}
+
+#[test]
+fn a_second_repair_of_a_period_does_not_make_a_voided_receipt_good_again() {
+    let rate = Rate::until(1000, system_time(START.millis() + 1000)).unwrap();
+    let rules = super::rules(rate, None);
+    let apply =
+        |count: &mut Periods, op| count.apply(Call { op, rate }, Locks::NONE, &rules, START);
+    let mut in_redis = Periods::default();
+    apply(&mut in_redis, Op::Spend(1));
+    let mut cut_off = in_redis.clone();
+    apply(&mut cut_off, Op::Spend(499));
+
+    in_redis.void_receipts();
+    let receipt = apply(&mut in_redis, Op::Spend(100)).receipt;
+    in_redis.merge(&cut_off, START);
+    in_redis.void_receipts();
+    assert_eq!(apply(&mut in_redis, Op::Refund(100, receipt)).used, 500);
 }

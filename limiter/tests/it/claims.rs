@@ -294,6 +294,12 @@ async fn one_limit_of_several_is_settled_alone_and_only_once() {
     charge.settle_one(&calls, 0).await;
     charge.refund().await;
     assert_eq!((left(&links, &ana()).await, left(&calls, &ana()).await), (10, 30));
+
+    // The limit with no cost still counts one call, though the limit with a cost has left the charge.
+    let mut charge = links.claim(&ana()).and(calls.claim(&ana()).cost(20)).spend().await.unwrap();
+    charge.settle_one(&calls, 5).await;
+    charge.settle(5).await;
+    assert_eq!((left(&links, &ana()).await, left(&calls, &ana()).await), (9, 25));
 }
 
 #[tokio::test]

@@ -153,13 +153,13 @@ async fn a_place_whose_answer_was_lost_is_kept_if_its_work_runs_and_freed_if_not
     let mut redis = Redis::start().await.unwrap();
     let instance = Instance::impatient(&redis.url());
     let [lenient, strict] =
-        [Outage::Allow, Outage::Refuse].map(|outage| jobs(&instance, 1, outage));
+        [Outage::LimitLocally, Outage::Refuse].map(|outage| jobs(&instance, 1, outage));
     // This also loads the script, so that Redis can run the calls below when it thaws.
     until_redis_counts(&strict, 0).await;
 
     redis.freeze().unwrap();
     let (granted, refused) = tokio::join!(take(&lenient, 1), take(&strict, 1));
-    assert_eq!(granted[0].decisions().next().unwrap().1.source(), Source::Unmetered);
+    assert_eq!(granted[0].decisions().next().unwrap().1.source(), Source::Local);
     assert!(refused.is_empty());
     redis.thaw().unwrap();
 

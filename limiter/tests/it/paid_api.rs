@@ -8,6 +8,7 @@ use std::{
     env,
     net::SocketAddr,
     process::{Command, Stdio},
+    time::{Duration, UNIX_EPOCH},
 };
 
 use chaos::{PATIENCE, Port, Process, Redis, Signal, until};
@@ -48,19 +49,19 @@ struct Call {
 }
 
 impl Call {
-    async fn send(server: SocketAddr, target: &str, api_key: &str, body: &str) -> Self {
+    async fn send(server: SocketAddr, target: &str, api_key: &str, body: impl AsRef<[u8]>) -> Self {
         let mut socket = TcpStream::connect(server).await.unwrap();
-        let length = body.len();
+        let length = body.as_ref().len();
         let headers =
             format!("connection: close\r\nx-api-key: {api_key}\r\ncontent-length: {length}");
-        let request = format!("{target} HTTP/1.1\r\nhost: example\r\n{headers}\r\n\r\n{body}");
-        socket.write_all(request.as_bytes()).await.unwrap();
+        let request = format!("{target} HTTP/1.1\r\nhost: example\r\n{headers}\r\n\r\n");
+        socket.write_all(&[request.as_bytes(), body.as_ref()].concat()).await.unwrap();
         Self { socket, received: String::new() }
     }
 
     /// Starts a stream that would run for a quarter of an hour, and reads its first word.
     async fn long_stream(server: SocketAddr) -> Self {
-        let mut call = Self::send(server, "POST /echo", "basic", &"word ".repeat(9000)).await;
+        let mut call = Self::send(server, "POST /echo", "basic", "word ".repeat(9000)).await;
         while !call.received.contains("word") {
             let byte = timeout(PATIENCE, call.socket.read_u8()).await.unwrap();
             call.received.push(byte.expect(&call.received).into());
@@ -76,7 +77,7 @@ impl Call {
 
 /// Spends so many tokens, and returns the whole response.
 async fn echo(server: SocketAddr, api_key: &str, tokens: usize) -> String {
-    Call::send(server, "POST /echo", api_key, &"x".repeat(tokens)).await.read_to_end().await
+    Call::send(server, "POST /echo", api_key, "x".repeat(tokens)).await.read_to_end().await
 }
 
 /// The tokens that support sees as used. `None` while Redis is down.
@@ -109,10 +110,19 @@ async fn two_instances_bill_what_was_sent_up_to_a_hang_up_and_start_afresh_each_
     assert_has(&echo(first, "stranger", 1).await, "HTTP/1.1 401");
     assert_has(&echo(first, "expired", 1).await, "HTTP/1.1 403");
 
+    assert_has(
+        &Call::send(first, "GET /echo", "basic", "").await.read_to_end().await,
+        "HTTP/1.1 405",
+    );
+    assert_has(
+        &Call::send(first, "POST /echo", "basic", b"\xff").await.read_to_end().await,
+        "HTTP/1.1 400",
+    );
+
     let stream = Call::long_stream(first).await;
     assert_eq!(used(second, "basic").await, Some(2000), "the estimate");
     assert_has(&echo(second, "basic", 1).await, r#""violated-policies":["streams"]"#);
-    assert_has(&echo(second, "pro", 40).await, "HTTP/1.1 200");
+    assert_has(&echo(second, "pro", 40).await, "x-ratelimit-limit: 500\r\n");
 
     drop(stream);
     until_served(second).await;
@@ -151,7 +161,7 @@ async fn the_place_of_a_killed_instance_lapses_and_an_instance_that_is_stopped_s
     until("it is dead", async || process.exit_status().unwrap().is_some()).await.unwrap();
     assert_has(&echo(survivor, "basic", 0).await, r#""violated-policies":["streams"]"#);
     let now: u64 = redis.cli(&["TIME"]).await.unwrap().lines().next().unwrap().parse().unwrap();
-    redis.set_clock(std::time::UNIX_EPOCH + std::time::Duration::from_secs(now + 21)).unwrap();
+    redis.set_clock(UNIX_EPOCH + Duration::from_secs(now + 21)).unwrap();
     assert_has(&echo(survivor, "basic", 0).await, "HTTP/1.1 200");
     // Nobody settled the dead instance's stream, so its estimate stands.
     until_used(survivor, 2000).await;

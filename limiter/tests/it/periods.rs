@@ -1,9 +1,9 @@
 //! Calendar rates and windows with a named end, on a Redis whose clock is years from the machine's.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use axum::response::IntoResponse;
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use limiter::{ConfigError, Key, Outage, Policy, Rate, Reason, Source};
 use tokio::time::advance;
 
@@ -65,7 +65,8 @@ async fn the_headers_are_right_on_days_of_23_and_25_hours() {
         let header = |name: &str| response.headers()[name].to_str().unwrap();
         let length = hours * 3600;
         let wait: u64 = header("retry-after").parse().unwrap();
-        let ends = time(midnight).duration_since(std::time::UNIX_EPOCH).unwrap().as_secs() + length;
+        let ends =
+            time(midnight).duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs() + length;
         assert!((length - 60..=length).contains(&wait), "{wait}");
         assert_eq!(header("ratelimit-policy"), format!(r#""day";q=1;w={length}"#));
         assert_eq!(header("ratelimit"), format!(r#""day";r=0;t={wait}"#));
@@ -186,4 +187,12 @@ async fn without_redis_a_period_follows_the_clock_of_the_test() {
     let decision = quota.consume(&ana()).await;
     assert_eq!(decision.used(), Some(1));
     assert_eq!((decision.source(), decision.resets_in()), (Source::Local, Some(7 * 24 * HOUR)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn nobody_waits_for_a_period_that_will_have_ended_by_their_turn() {
+    let quota = Instance::in_memory().calls;
+    let claim = quota.claim(&ana()).rate(Rate::until(1, SystemTime::now() + 10 * MINUTE).unwrap());
+    claim.clone().spend().await.unwrap();
+    assert!(claim.wait(HOUR).now_or_never().is_some_and(|outcome| outcome.is_err()));
 }

@@ -71,13 +71,19 @@ impl Algorithm for Periods {
         answer
     }
 
-    /// Keeps the higher tally of each period.
+    /// Keeps the higher count of each period. It keeps the later `began`, since going back to the earlier
+    /// one could make a receipt good again that a repair has voided.
     fn merge(&mut self, other: &Self, _: Moment) {
         for theirs in &other.tallies {
-            if self.tally_of(theirs.period).is_none_or(|ours| ours.count < theirs.count) {
-                self.put(*theirs);
+            match self.tallies.iter_mut().find(|ours| ours.period == theirs.period) {
+                Some(ours) => {
+                    ours.count = ours.count.max(theirs.count);
+                    ours.began = ours.began.max(theirs.began);
+                }
+                None => self.tallies.push(*theirs),
             }
         }
+        self.tallies.truncate(MOST_TALLIES);
     }
 
     fn clear_up_to(&mut self, unlocked_at: Millis) {

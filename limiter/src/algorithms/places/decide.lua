@@ -13,7 +13,7 @@ local function decide(key, op, hold_id, limit)
   if op == 'show' then return value end
   local rows, locks = split_rows(value)
 
-  -- Drop the holds that have lapsed, and the one of this call. A peek has no hold's id.
+  -- Drop the holds that have lapsed, and the one of this call. For a peek, `hold_id` is only its cost.
   local new_rows = rows
   for position = #rows - ROW_SIZE + 1, 1, -ROW_SIZE do
     local id, its_lapses = struct.unpack(ROW, rows, position)
