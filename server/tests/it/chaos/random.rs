@@ -54,7 +54,12 @@ pub async fn strike_and_heal(rng: &mut Rng, redis: &mut Redis, proxy: &Proxy) ->
     sleep(calm).await;
     match fault {
         0 => redis.kill(),
-        1 => redis.expect_ok(&["SAVE"]).await.map(|()| redis.kill()).unwrap(),
+        1 => {
+            // Without the pause, the snapshot could hold a reservation that is settled just after it.
+            redis.expect_ok(&["CLIENT", "PAUSE", "10000", "WRITE"]).await.unwrap();
+            redis.expect_ok(&["SAVE"]).await.unwrap();
+            redis.kill();
+        }
         2 => redis.freeze().unwrap(),
         3 => redis.set_memory_full(true).await.unwrap(),
         4 => redis.set_read_only(true).await.unwrap(),

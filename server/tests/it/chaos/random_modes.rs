@@ -126,7 +126,14 @@ async fn play(rng: &mut Rng, (auth_mode, api_mode): (&str, &str)) {
             let records = world.db.count("locks").await;
 
             let status = address.guesses.count(server, "auth", client.guess(ANA, 1)).await[0];
-            assert!(status == 401 || status == 429 || (status == 503 && auth_mode == "refuse"));
+            // A process that is killed in an outage leaves the reservations that it had yet to release.
+            let met_a_reservation = processes > servers.len()
+                && server.1.metric("decisions_total", &["busy", "redis"]).await > 0;
+            let may_be_unavailable = auth_mode == "refuse" || met_a_reservation;
+            assert!(
+                matches!((status, may_be_unavailable), (401 | 429, _) | (503, true)),
+                "{status}"
+            );
             assert!(!must_know || (status, server.1.hashes().await) == (429, hashes));
             if world.db.count("locks").await > records {
                 address.locked_at.get_or_insert(Instant::now());
