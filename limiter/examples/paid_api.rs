@@ -73,7 +73,7 @@ async fn echo(
     usage: Extension<Usage>,
     text: Result<String, StringRejection>,
 ) -> Result<Body, StringRejection> {
-    // The total that is added replaces the estimate. So this makes a call that sends nothing free.
+    // The sum of what is added replaces the estimate. Starting it at 0 makes an empty answer free.
     usage.add(&api.tokens, 0);
     let words: Vec<String> = text?.split_inclusive(' ').map(String::from).collect();
     let words = stream::iter(words).then(|word| sleep(Duration::from_millis(100)).map(|()| word));

@@ -77,8 +77,8 @@ impl Claim {
     /// Like [`spend`](Self::spend), but waits for a turn. It gives up as soon as it knows that the
     /// turn is more than `longest` away, or after an end that the rate [names](Rate::until).
     ///
-    /// Nobody knows when a place for work in flight will be free, so for
-    /// that it asks again after 10 ms, and then at pauses that grow to 200 ms.
+    /// For work in flight, it cannot know when a place will be free. So it asks again after 10 ms, and
+    /// then at pauses that grow to 200 ms.
     ///
     /// Callers in one process who wait for the same first key go in the order in which they came,
     /// apart from a last try when their time is up. Waiting spends nothing. A caller that is cancelled

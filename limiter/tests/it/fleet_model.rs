@@ -88,8 +88,9 @@ impl Account {
 fn accounts(instances: &[Instance; 2]) -> Vec<Account> {
     let fixed = PLANS.map(|points| format!("{points}/{points}d"));
     let smooth = PLANS.map(|points| format!("1/{points}d burst {points}"));
+    let period = PLANS.map(|points| format!("{points}/until 2099-01-01T00:00:00Z"));
     let mut accounts = Vec::new();
-    for (kind, plans) in [("fixed", fixed), ("smooth", smooth)] {
+    for (kind, plans) in [("fixed", fixed), ("smooth", smooth), ("period", period)] {
         for outage in MODES {
             let name = format!("{kind}-{outage}");
             let quotas = instances.each_ref().map(|one| one.quota(&name, &plans[0], outage));
@@ -121,7 +122,7 @@ async fn no_mix_of_calls_and_faults_passes_a_modes_bound_or_gives_back_more_than
 
     for phase in 0..14 {
         let data_was_lost = phase >= 10;
-        for _ in 0..200 {
+        for _ in 0..300 {
             let index = rng.usize(..accounts.len());
             accounts[index].random_call(&mut rng).await;
             accounts[index].check(data_was_lost).await;
