@@ -70,25 +70,28 @@ async function* everyPage(visitor: Person, elsewhere: Person): AsyncGenerator<st
   yield "lab";
 }
 
-for (const [screen, viewport] of Object.entries(SCREENS)) {
-  for (const colorScheme of ["light", "dark"] as const) {
-    test.describe(`${colorScheme}, on a ${screen}`, () => {
-      test.use({ viewport, colorScheme });
+// The layout depends on the screen and the colours on the scheme, so two looks check both. Screenshots take all four.
+const LOOKS: [keyof typeof SCREENS, "light" | "dark"][] = [["phone", "dark"], ["desktop", "light"]];
+if (process.env.SCREENSHOTS) LOOKS.push(["phone", "light"], ["desktop", "dark"]);
 
-      test("every page fits and meets WCAG 2.2 AA", async ({ demo, visit }) => {
-        const visitor = await visit(demo, OFFICE);
-        const { page } = visitor;
-        for await (const name of everyPage(visitor, await visit(demo))) {
-          await expect(visitor.heading).toBeVisible();
-          const { violations } = await new AxeBuilder({ page }).setLegacyMode().withTags(WCAG_22_AA).analyze();
-          const found = violations.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html}`));
-          expect.soft(found, name).toEqual([]);
-          expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), name).toBe(viewport.width);
-          if (process.env.SCREENSHOTS) {
-            await page.screenshot({ path: `${process.env.SCREENSHOTS}/${screen}-${colorScheme}-${name}.png`, fullPage: true });
-          }
+for (const [screen, colorScheme] of LOOKS) {
+  const viewport = SCREENS[screen];
+  test.describe(`${colorScheme}, on a ${screen}`, () => {
+    test.use({ viewport, colorScheme });
+
+    test("every page fits and meets WCAG 2.2 AA", async ({ demo, visit }) => {
+      const visitor = await visit(demo, OFFICE);
+      const { page } = visitor;
+      for await (const name of everyPage(visitor, await visit(demo))) {
+        await expect(visitor.heading).toBeVisible();
+        const { violations } = await new AxeBuilder({ page }).setLegacyMode().withTags(WCAG_22_AA).analyze();
+        const found = violations.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html}`));
+        expect.soft(found, name).toEqual([]);
+        expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), name).toBe(viewport.width);
+        if (process.env.SCREENSHOTS) {
+          await page.screenshot({ path: `${process.env.SCREENSHOTS}/${screen}-${colorScheme}-${name}.png`, fullPage: true });
         }
-      });
+      }
     });
-  }
+  });
 }
