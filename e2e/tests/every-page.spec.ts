@@ -70,11 +70,12 @@ async function* everyPage(visitor: Person, elsewhere: Person): AsyncGenerator<st
   yield "lab";
 }
 
-// The layout depends on the screen and the colours on the scheme, so two looks check both. Screenshots take all four.
-const LOOKS: [keyof typeof SCREENS, "light" | "dark"][] = [["phone", "dark"], ["desktop", "light"]];
-if (process.env.SCREENSHOTS) LOOKS.push(["phone", "light"], ["desktop", "dark"]);
+// The layout depends only on the screen and the colours only on the scheme, so each is checked once.
+// When SCREENSHOTS names a folder, all four combinations are checked and saved there.
+const COMBINATIONS: [keyof typeof SCREENS, "light" | "dark"][] = [["phone", "dark"], ["desktop", "light"]];
+if (process.env.SCREENSHOTS) COMBINATIONS.push(["phone", "light"], ["desktop", "dark"]);
 
-for (const [screen, colorScheme] of LOOKS) {
+for (const [screen, colorScheme] of COMBINATIONS) {
   const viewport = SCREENS[screen];
   test.describe(`${colorScheme}, on a ${screen}`, () => {
     test.use({ viewport, colorScheme });
