@@ -115,8 +115,9 @@ impl Builder {
     /// How many keys each policy keeps in memory, for each kind of rate. The default is 100,000.
     ///
     /// Beyond the cap, a quota that allows in an outage drops its smallest counts to make room, and one
-    /// that refuses in an outage refuses new keys. New keys of any other policy share 1,024 overflow
-    /// counters. A lock is never dropped.
+    /// that refuses in an outage refuses new keys. New keys of any other policy share overflow
+    /// counters: 1,024 for each 100,000 keys of the cap, rounded up, and at least one. A lock is never
+    /// dropped.
     pub fn max_local_keys(mut self, keys: usize) -> Self {
         self.max_local_keys = keys;
         self

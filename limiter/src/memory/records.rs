@@ -33,7 +33,8 @@ impl<A: Wire> Records<A> {
         let cap_for_locks = setup.cap.saturating_mul(ROOM_FOR_LOCKS);
         let table = Table::new(setup.cap, cap_for_locks);
         let backlog = Backlog::new(setup.cap.saturating_add(cap_for_locks));
-        Self { setup, table, overflow: Overflow::default(), backlog, report }
+        let overflow = Overflow::new(setup.cap);
+        Self { setup, table, overflow, backlog, report }
     }
 
     /// Runs `work` on the key's entry, or on a new one, which is kept if there is anything in it.

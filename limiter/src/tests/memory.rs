@@ -52,7 +52,7 @@ fn ten_times_the_cap_in_new_keys_evicts_nothing_and_frees_nobody() {
     let guesses: Vec<_> = (0..5000).map(|n| guarded.guesses(&format!("new-{n}"), n)).collect();
 
     assert!(guesses.iter().all(|guesses| *guesses <= 3));
-    assert!(guesses.iter().sum::<usize>() <= 3 * (499 + 1024), "the rest share 1,024 counters");
+    assert_eq!(guesses.iter().sum::<usize>(), 3 * (499 + 6), "the rest share 6 counters");
     assert_eq!(guarded.guesses("locked", 5000), 0);
     assert_eq!(guarded.memory.ids().len(), 500, "overflow stays local");
 }
