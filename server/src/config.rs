@@ -143,6 +143,7 @@ impl RedisSettings {
 impl LimitSettings {
     pub fn start(&self, builder: Builder) -> anyhow::Result<(Limiter, Limits)> {
         let builder = self.instances.into_iter().fold(builder, Builder::instances);
+        let builder = builder.max_local_keys(self.local_keys.get());
         let limiter = builder.start().map_err(|error| {
             let setting = setting_at_fault(&error);
             anyhow::Error::new(error).context(setting)

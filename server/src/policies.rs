@@ -6,7 +6,7 @@
 //! | email | 5 per hour | recipient | allow, and alert |
 //! | api | 100 per min | user, else IP | allow, and alert |
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroUsize};
 
 use anyhow::ensure;
 use clap::Args;
@@ -52,6 +52,10 @@ pub struct LimitSettings {
     /// How many instances there are, for the outage mode `share`
     #[arg(long, env)]
     pub instances: Option<NonZeroU32>,
+    /// How many keys, such as IP addresses, each limit keeps in this instance's memory. Further keys
+    /// share overflow counters while Redis is down, so a flood can get them refused
+    #[arg(long, env, default_value = "100000")]
+    pub local_keys: NonZeroUsize,
 }
 
 pub struct Limits {

@@ -31,6 +31,7 @@ async fn a_bad_setting_stops_start_up_and_is_named_without_its_password() {
         ("SIGNUP_LIMIT", "many"),
         ("API_OUTAGE", "deny"),
         ("INSTANCES", "0"),
+        ("LOCAL_KEYS", "0"),
         ("EMAIL_LIMIT", "5"),
         ("API_LIMIT", "100/soon"),
         ("API_LIMIT", "3 in flight"),

@@ -67,6 +67,21 @@ async fn each_mode_admits_what_it_promises_and_keeps_what_is_locked() {
 }
 
 #[tokio::test]
+async fn a_flood_that_fills_local_keys_gets_newcomers_refused() {
+    let settings = [("API_OUTAGE", "limit_locally"), ("API_LIMIT", "3/1h"), ("LOCAL_KEYS", "20")];
+    let (mut world, server) = World::with_server(&settings).await;
+    world.redis.kill();
+    server.event("store_down").await;
+
+    let mut statuses = Vec::new();
+    for _ in 0..25 {
+        statuses.push(server.stranger().call_api().await.status);
+    }
+    // Twenty addresses fit in memory, and the next three use up the one overflow counter.
+    assert_eq!(statuses, [[200; 23].as_slice(), &[429; 2]].concat());
+}
+
+#[tokio::test]
 async fn under_refuse_nothing_is_locked_and_links_go_when_redis_is_back() {
     let settings = [("EMAIL_OUTAGE", "refuse"), ("API_OUTAGE", "Refuse")];
     let (mut world, server) = World::with_server(&settings).await;
