@@ -1,8 +1,8 @@
-//! The errors that any use case can meet.
+//! The errors that the use cases share.
 
 use limiter::{Charge, Reason, Refusal};
 
-/// Input that cannot be used, and the sentence that tells its sender why.
+/// Invalid input, with a message that tells the sender what is wrong.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Invalid {
@@ -16,14 +16,15 @@ impl Invalid {
     }
 }
 
-/// Something that stopped a request, and is no fault of its input. It costs the user nothing.
+/// A failure that was not caused by the request's input. Rate limit points that were taken for the
+/// failed work are normally given back.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error("the database failed: {0}")]
     Database(#[from] sqlx::Error),
     #[error("too much work is waiting")]
     Busy,
-    /// Only under the outage mode `refuse`. In any other, Redis causes no fault.
+    /// Occurs only in the outage mode `refuse`. The other modes decide without Redis.
     #[error("Redis is down")]
     RedisDown,
     #[error("the session or token ended while the request was under way")]
@@ -58,20 +59,16 @@ impl<E: Into<Fault>> From<E> for NotDone {
     }
 }
 
-/// Gives the points back if the work that they paid for failed.
-pub async fn refund_if_failed<T>(
-    charges: impl IntoIterator<Item = Charge>,
-    result: Result<T, Fault>,
-) -> Result<T, Fault> {
+/// Refunds `charge` if `result` is an error, and returns `result` unchanged.
+pub async fn refund_if_failed<T>(charge: Charge, result: Result<T, Fault>) -> Result<T, Fault> {
     if result.is_err() {
-        for charge in charges {
-            charge.refund().await;
-        }
+        charge.refund().await;
     }
     result
 }
 
-/// Trims text that must fit on one line, such as a subject or a name.
+/// Validates and trims text that must fit on one line, such as a subject or a name. `most` is the
+/// maximum number of characters.
 pub fn one_line(field: &'static str, text: &str, most: usize) -> Result<String, Invalid> {
     let refuse = |why: &str| Err(Invalid::new(field, format!("The {field} {why}.")));
     if text.contains(|c: char| c.is_control() && c != '\t' || matches!(c, '\u{2028}' | '\u{2029}'))

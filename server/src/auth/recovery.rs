@@ -1,9 +1,10 @@
-//! What an emailed link or code does: it makes an account, sets a new password, or passes a lock.
+//! What an emailed link or code does: it creates an account, sets a new password, or lets one
+//! browser sign in despite a lock.
 //!
-//! None of it clears a counter. The browser that finishes a link becomes a known one, so the owner
-//! is back in while whoever caused the lock stays out.
+//! None of these clears a counter. Instead, the browser that uses the link becomes a known browser,
+//! which has its own counter. So the owner can sign in while whoever caused the lock stays locked.
 
-use limiter::{Charge, Key};
+use limiter::Key;
 
 use super::{
     Admission,
@@ -25,7 +26,7 @@ use crate::{
 
 #[derive(Debug)]
 pub enum RecoveryError {
-    /// Expired, used or altered.
+    /// The link or code has expired, has been used, or was never valid.
     DeadLink,
     Invalid(Invalid),
     NotDone(NotDone),
@@ -37,7 +38,8 @@ impl<E: Into<NotDone>> From<E> for RecoveryError {
     }
 }
 
-/// Only writes a row. The mail worker looks the account up, so the time taken tells nothing.
+/// Adds a mail with a link to the outbox. The mail worker checks later whether the account exists,
+/// so the response time does not reveal that.
 pub async fn ask_for_link(
     services: &Services,
     visitor: &Visitor,
@@ -54,12 +56,16 @@ pub async fn ask_for_link(
         Ok::<_, Fault>(tx.commit().await?)
     };
     let spend_and_store = async {
-        let mut charges = vec![spend(services, visitor).await?];
-        // Only after `recovery`, so that one address cannot close sign-up for all.
+        let address = visitor.ip.key();
+        let everyone = Key::new("everyone");
+        let mut claim = services.limits.recovery.claim(&address);
+        // All visitors share the `signup` limit. It comes second in the claim, so a request that
+        // `recovery` refuses spends none of it, and one IP address cannot use it up for everyone.
         if let (Purpose::Signup, Some(signup)) = (purpose, &services.limits.signup) {
-            charges.push(signup.claim(&Key::new("everyone")).spend().await?);
+            claim = claim.and(signup.claim(&everyone));
         }
-        Ok(refund_if_failed(charges, store.await).await?)
+        let charge = claim.spend().await?;
+        Ok(refund_if_failed(charge, store.await).await?)
     };
     key.once(db, spend_and_store).await.map(drop)
 }
@@ -120,7 +126,7 @@ async fn hash_new_password(
     Ok(hasher.hash(asker, password).await?)
 }
 
-/// Makes the browser a known one. It still needs the password.
+/// Makes the browser known to the account. It does not sign in: the password is still needed.
 pub async fn unlock(
     services: &Services,
     visitor: &Visitor,
@@ -150,8 +156,9 @@ pub async fn unlock(
     Admission::of(db, visitor, &receipt).await?.ok_or(RecoveryError::DeadLink)
 }
 
-/// Links and codes are too long to guess, so only a wrong one spends `recovery`. A good one then
-/// works whatever the neighbours on its address have done.
+/// Returns the address that the link or code was sent to. Only an invalid one spends a point of
+/// `recovery`, so a valid one works even if others on the same IP address have used up that limit.
+/// This is safe because links and codes are too long to guess.
 async fn holder(
     services: &Services,
     visitor: &Visitor,
@@ -160,10 +167,6 @@ async fn holder(
     if let Some(email) = proof.holder(&services.db).await? {
         return Ok(email);
     }
-    spend(services, visitor).await?;
+    services.limits.recovery.claim(&visitor.ip.key()).spend().await?;
     Err(RecoveryError::DeadLink)
-}
-
-async fn spend(services: &Services, visitor: &Visitor) -> Result<Charge, RecoveryError> {
-    Ok(services.limits.recovery.claim(&visitor.ip.key()).spend().await?)
 }

@@ -30,7 +30,7 @@ pub async fn token_for_password(
     Ok(receipt.token())
 }
 
-/// It adds rows and meets no other limit, so it spends the user's `api` quota.
+/// Spends a point of the user's `api` quota, since no other limit caps how many tokens they make.
 pub async fn token_for_session(
     services: &Services,
     visitor: &Visitor,
@@ -47,7 +47,7 @@ pub async fn token_for_session(
     };
     let spend_and_store = async {
         let charge = services.limits.api.claim(&actor.user.api_key()).spend().await?;
-        Ok::<_, NotDone>(refund_if_failed([charge], store.await).await?)
+        Ok::<_, NotDone>(refund_if_failed(charge, store.await).await?)
     };
     Ok(key.once(db, spend_and_store).await?.token())
 }

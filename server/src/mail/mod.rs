@@ -1,8 +1,9 @@
-//! The one gate for mail. The outbox and the transport are private to this module, so no mail
-//! leaves without having spent from the `email` limit, except the test mail of `catraca check`.
+//! All outgoing mail. Other modules can send mail only through the functions here, so every mail is
+//! checked against the `email` limit, except the test mail of `catraca check`.
 //!
-//! [`send`] asks the limit at once, for a user who is waiting for the answer. [`send_link`] and
-//! [`notify`] only write a row, and the worker asks: over the limit, those wait rather than vanish.
+//! [`send`] checks the limit at once, because a user is waiting for the result. [`send_link`] and
+//! [`notify`] only add a row to the outbox, and the mail worker checks the limit later. If such a
+//! mail is over the limit, it waits until the limit has room.
 
 mod admit;
 mod alerts;
@@ -44,11 +45,13 @@ pub enum Requested {
 
 pub struct Accepted {
     pub mail: Mail,
-    /// How many more the recipient can get in this window. `None` while nothing is counted.
+    /// How many more mails the recipient can get in this window. `None` if nothing is being
+    /// counted, as in the outage mode `allow`.
     pub remaining: Option<u32>,
 }
 
-/// Commits the mail to the outbox, or refuses it and stores nothing.
+/// Spends a point of the `email` limit and stores the mail in the outbox. If the limit refuses,
+/// nothing is stored.
 pub async fn send(
     services: &Services,
     to: &Actor,
@@ -57,7 +60,7 @@ pub async fn send(
 ) -> Result<Accepted, NotDone> {
     let charge = services.limits.email.claim(&to.user.email.mailbox_key()).spend().await?;
     let remaining = charge.decisions().find_map(|(_, decision)| decision.remaining());
-    let mail = refund_if_failed([charge], store(&services.db, to, key, &mail).await).await?;
+    let mail = refund_if_failed(charge, store(&services.db, to, key, &mail).await).await?;
     Ok(Accepted { mail, remaining })
 }
 
@@ -74,6 +77,7 @@ async fn store(db: &Db, to: &Actor, key: &IdempotencyKey, mail: &Requested) -> R
     Ok(mail)
 }
 
+/// Adds a mail to the outbox. Its link is created later, when the mail is delivered.
 pub async fn send_link(
     db: &mut Connection,
     purpose: Purpose,
@@ -84,7 +88,8 @@ pub async fn send_link(
     outbox::insert(db, draft).await.map(drop)
 }
 
-/// Tells the owner of `to`, if there is one, `what` the visitor did.
+/// Adds a notice to the outbox that says `what` the visitor did. The mail worker discards it if
+/// `to` has no account.
 pub async fn notify(
     db: impl Executor<'_, Database = Any>,
     notice: Notice,

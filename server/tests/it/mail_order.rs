@@ -83,8 +83,13 @@ async fn signups_have_a_ceiling_that_one_address_cannot_reach_and_that_touches_n
     );
     assert!(real.assert(429, "A lot of people are signing up").retry_after() > 3000);
     assert_eq!(real.without_nonce().replace(ANA, NOBODY), invented.without_nonce());
+    // Refused sign-ups do not use up what their address may ask for.
+    let home = server.client(HOME);
+    for _ in 0..10 {
+        home.ask_for("/signup", NOBODY).await.assert(429, "A lot of people are signing up");
+    }
     for path in ["/reset", "/unlock"] {
-        assert_eq!(server.stranger().ask_for(path, ANA).await.status, 200);
+        assert_eq!(home.ask_for(path, ANA).await.status, 200);
     }
     assert_eq!(server.stranger().sign_in(ANA).await, 303);
     until("it is told", async || {
