@@ -66,7 +66,7 @@ async function* everyPage(visitor: Person, elsewhere: Person): AsyncGenerator<st
   yield "locked-mistyped";
   await page.goto("/lab");
   await page.getByRole("button", { name: "Start the tour" }).click();
-  await expect(visitor.region("Tour")).toContainText("1 of 5");
+  await expect(visitor.region("The requests")).toContainText("6 served");
   yield "lab";
 }
 
@@ -85,6 +85,7 @@ for (const [screen, colorScheme] of COMBINATIONS) {
       const { page } = visitor;
       for await (const name of everyPage(visitor, await visit(demo))) {
         await expect(visitor.heading).toBeVisible();
+        // Legacy mode runs axe in the page itself, which is faster than opening a second page for it.
         const { violations } = await new AxeBuilder({ page }).setLegacyMode().withTags(WCAG_22_AA).analyze();
         const found = violations.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html}`));
         expect.soft(found, name).toEqual([]);

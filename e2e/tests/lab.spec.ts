@@ -1,161 +1,165 @@
 import AxeBuilder from "@axe-core/playwright";
-import { ANA, expect, test, type Person } from "../support/fixtures";
-
-const LANES = ["Sign-in", "Email", "API"];
-const RESULT = /(\d+) of (\d+) \w+ got through, where the limit left (\d+)\..* was (not )?turned away(?: (\d+) of (\d+) times)?/;
-
-const figures = (visitor: Person, lane: string) => visitor.region(lane).getByRole("definition");
-const button = (visitor: Person, name: string, region?: string) =>
-  (region ? visitor.region(region) : visitor.page).getByRole("button", { name, exact: true });
-
-async function openLab(visitor: Person) {
-  // The island polls once it is alive.
-  await Promise.all([visitor.page.waitForResponse("/lab/state"), visitor.page.goto("/lab")]);
-}
-
-/** By keyboard. Returns when the action is over, and the page shows its outcome. */
-async function press(visitor: Person, name: string, region?: string) {
-  const posted = visitor.page.waitForRequest((request) => request.method() === "POST");
-  await button(visitor, name, region).press("Enter");
-  await posted;
-  await expect(visitor.page.locator("button[aria-disabled], .doing .waiting")).toHaveCount(0, { timeout: 120_000 });
-}
+import { ANA, expect, test } from "../support/fixtures";
+import { Lab } from "../support/lab";
+import { saveReadmePictures } from "../support/readme-pictures";
 
 test.describe("on a phone", () => {
-  test.use({ viewport: { width: 360, height: 740 } });
+  test.use({ viewport: { width: 390, height: 740 } });
 
-  test("the tour sets up each step, whatever it finds, and shows button, result and lesson together", async ({ demo, visit }) => {
+  test("each part of the tour sets the system up, and its picture shows what its lesson says", async ({ demo, visit }) => {
     const visitor = await visit(demo);
+    const lab = await Lab.open(visitor);
     const tour = visitor.region("Tour");
-    const step = async (name: string, findings: RegExp[]) => {
-      await press(visitor, name);
-      await expect(tour.getByRole("listitem")).toHaveText(findings);
-      await tour.scrollIntoViewIfNeeded();
-      await expect(tour).toBeInViewport({ ratio: 0.99 });
+    const part = async (button: string, heading: string, mode: string, captions: Record<string, string | RegExp>) => {
+      await lab.press(button);
+      await expect(tour).toContainText(heading);
+      await expect(lab.button(mode)).toHaveAttribute("aria-pressed", "true");
+      for (const [who, result] of Object.entries(captions)) await expect(lab.caption(who)).toHaveText(result);
+      await lab.requests.locator(".requests").evaluate((drawing) => drawing.scrollIntoView({ block: "end" }));
+      for (const shown of [visitor.region("The system"), tour]) await expect(shown).toBeInViewport({ ratio: 0.99 });
     };
-    await openLab(visitor);
-    await press(visitor, "refuse", "API");
-    await press(visitor, "Kill");
+    await lab.press("refuse");
+    await expect(lab.requests).toContainText("Sign-in under refuse (no outage yet)");
+    await lab.press("Kill Redis");
 
-    await step("Start the tour", [/10 of 30 guesses.* not turned away/, /5 of 15 mails.* not turned away/, /100 of 300 calls.* not turned away/]);
-    await expect(visitor.region("Sign-in")).toContainText("includes the guess that started the lock.");
-    await step("Kill Redis", [/(19|20) of 30 guesses.* not turned away/, /15 of 15 mails.* not turned away/, /300 of 300 calls.* not turned away/]);
-    await step("Restart a server", [/: 0 of 30 guesses.* left 0.* not turned away/]);
-    await step("Refuse everything", [/: 0 of 30 .* 3 of 3 /, /: 0 of 15 .* was turned away/, /: 0 of 300 .* 60 of 60 /]);
-    await step("See who paid", [
-      /account under attack \((9|10) too many\).* the owner \(3 of 3/,
-      /inbox \(10 too many\).* needs a link \(1 of 1/,
-      /our servers \(200 too many\).* paying client \(60 of 60/,
-    ]);
-    await expect(visitor.region("Redis")).toContainText("running");
-    await press(visitor, "Back");
-    await expect(tour).toContainText("4 of 5");
-    await press(visitor, "Start again");
-    await expect(button(visitor, "Start the tour")).toBeVisible();
+    await part("Start the tour", "1 of 7", "limit_locally", {
+      Attacker: "10 served, 6 rightly refused, locked for 30 minutes",
+      User: "6 served",
+      Engineer: "no alert",
+    });
+    await part("Next", "2 of 7", "limit_locally", { Attacker: "10 served, 6 served beyond the limit", Engineer: "woken by 2 alerts" });
+    // Server A serves 8 more after its restart, and server B the 2 that it had left.
+    await part("Next", "3 of 7", "limit_locally", { Attacker: /^10 served, 16 served beyond the limit.* locked/ });
+    await expect(lab.part("Database")).toContainText("keeps 1 sign-in lock");
+    await part("Next", "4 of 7", "limit_locally", { Botnet: "40 served", Newcomers: "4 turned away" });
+    await expect(lab.part("Botnet")).toContainText("40/40 served");
+    const underShare = { Attacker: /^\d+ served, \d+ rightly refused/, User: "5 served, 1 turned away, locked for 30 minutes" };
+    await part("Next", "5 of 7", "share", underShare);
+    await part("Next", "6 of 7", "refuse", { Attacker: "8 rightly refused", User: "1 sent after the outage" });
+    await part("Back", "5 of 7", "share", underShare);
+    await expect(lab.part("Redis")).toContainText("down");
 
+    await visitor.page.request.post("/lab/tour/6");
+    await expect(lab.caption("Attacker")).toHaveText("10 served, 22 served beyond the limit");
+    await expect(tour.getByRole("button").first()).toHaveText("Compare");
+    await lab.press("Restart B");
+    await expect(tour).toContainText("paused at 7 of 7");
+
+    await part("Start again", "Take the tour", "limit_locally", { Attacker: "nothing sent yet", Engineer: "no alert" });
+    await expect(lab.button("Start again")).toBeFocused();
+    await expect(lab.part("Redis")).toContainText("keeps the counts");
     await visitor.page.goto("/");
     await expect(visitor.region("Sign-in")).toContainText("10 of 10 left");
   });
+
+  test("the system stays in reach under the captions, and a reset cuts a flood short", async ({ demo, visit }) => {
+    const visitor = await visit(demo);
+    // The links to the metrics name new ports after a reset.
+    const state = async () => ({ ...((await (await visitor.page.request.get("/lab/state")).json()) as object), metrics: [] });
+    const first = await state();
+    await visitor.guess(ANA, 10);
+    // Chromium may never report an idle moment, and the island must start all the same.
+    await visitor.page.addInitScript("window.requestIdleCallback = () => 0");
+    const lab = await Lab.open(visitor);
+
+    await lab.button("Flood").click();
+    await expect(lab.marks("served").first()).toBeAttached();
+    await lab.caption("Engineer").scrollIntoViewIfNeeded();
+    await expect(lab.button("Kill Redis")).toBeInViewport({ ratio: 1 });
+    await lab.button("Kill Redis").click();
+    await expect(lab.caption("Engineer")).toContainText("woken");
+
+    await lab.press("Reset the demo");
+    expect(await state()).toEqual(first);
+    await visitor.signIn(ANA);
+  });
 });
 
-test("the lab's buttons work in a browser that never reports an idle moment", async ({ demo, visit }) => {
+test("the comparison shows a cost of every mode, and leaves the visitor's system alone", async ({ demo, visit }) => {
   const visitor = await visit(demo);
-  await visitor.page.addInitScript("window.requestIdleCallback = () => 0");
-  await openLab(visitor);
-  await press(visitor, "Kill");
-  await expect(visitor.region("Redis")).toContainText("killed");
-});
-
-test("the comparison finds each mode within its bound", async ({ demo, visit }) => {
-  const visitor = await visit(demo);
-  await openLab(visitor);
-  await press(visitor, "Compare the modes");
-  const cell = (tooMany: string, turnedAway: string, mark = "") => new RegExp(`^${tooMany} too many${turnedAway} turned away${mark}$`);
-  await expect(visitor.region("Comparison").getByRole("cell")).toHaveText([
-    ...[cell("20", "0 of 3"), cell("10", "0 of 1", "default"), cell("200", "0 of 60", "default")],
-    ...[cell("(9|10)", "0 of 3", "default"), cell("5", "0 of 1"), cell("100", "0 of 60")],
-    ...[cell("0", "0 of 3"), cell("0", "0 of 1"), cell("0", "10 of 60")],
-    ...[cell("0", "3 of 3"), cell("0", "1 of 1"), cell("0", "60 of 60")],
-  ]);
-  await expect(visitor.region("Redis")).toContainText("running");
-  await expect(button(visitor, "allow", "API")).toHaveAttribute("aria-pressed", "true");
-
   const { page } = visitor;
-  if (process.env.SCREENSHOTS) await visitor.region("Comparison").screenshot({ path: `${process.env.SCREENSHOTS}/lab.png` });
-  for (const colorScheme of ["light", "dark"] as const) {
+  const lab = await Lab.open(visitor);
+  await lab.button("Compare the modes").click();
+  await expect(lab.status).toContainText(/Comparing the modes: .*, \d of 3/);
+  await expect(visitor.region("Sign-in compared")).toBeInViewport();
+
+  // While the lab is busy its buttons are disabled, a post is refused, and the progress stays.
+  await page.reload();
+  await expect(page.getByRole("main").getByRole("button", { disabled: false })).toHaveText([/^Reset the demo/]);
+  expect((await page.request.post("/lab/kill")).status()).toBe(409);
+  await expect(lab.status).toHaveText("Comparing the modes: API, 3 of 3… Another button was ignored meanwhile.", { timeout: 180_000 });
+  await lab.isIdle();
+
+  // For each of allow, limit_locally, share and refuse: the attacker's victim, the user and the newcomers.
+  const expected = {
+    "Sign-in": [
+      ["38 guesses beyond the limit", "6 served", "4 served"],
+      // Server A has two guesses left for the last attack, unless it has heard of B's lock by then.
+      [/^1[678] guesses beyond the limit$/, "6 served", "4 turned away"],
+      ["0 guesses beyond the limit", "1 turned away, locked for 30 minutes", "4 turned away"],
+      ["0 guesses beyond the limit", "6 turned away", "4 turned away"],
+    ],
+    Email: [
+      ["19 mails beyond the limit", "1 served", "4 served"],
+      ["9 mails beyond the limit", "1 served", "4 still held back"],
+      ["1 mail beyond the limit", "1 served", "4 still held back"],
+      ["0 mails beyond the limit", "1 sent after the outage", "4 sent after the outage"],
+    ],
+    API: [
+      ["38 calls beyond the limit", "8 served", "4 served"],
+      ["18 calls beyond the limit", "8 served", "4 turned away"],
+      ["5 calls beyond the limit", "3 turned away", "4 turned away"],
+      ["0 calls beyond the limit", "8 turned away", "4 turned away"],
+    ],
+  };
+  for (const [surface, results] of Object.entries(expected)) {
+    await expect(visitor.region(`${surface} compared`).locator(".result")).toHaveText(results.flat());
+  }
+  await expect(visitor.region("Sign-in compared").locator(".verdict dd")).toHaveText([
+    /^Served beyond the limit: 1[678] instead of 38 \(allow\)$/,
+    "User turned away: 0 instead of 1 (share) or 6 (refuse)",
+    /^Served beyond the limit: 1[678] instead of 0 \(share, refuse\)$/,
+    "Newcomers turned away: 4 instead of 0 (allow)",
+    /^No\./,
+  ]);
+  await expect(visitor.region("Email compared")).toContainText("Only if no flood comes. Then limit_locally and share would");
+  await expect(visitor.region("API compared")).toContainText("Only if no flood comes. Then limit_locally would");
+  await expect(lab.caption("Attacker")).toHaveText("nothing sent yet");
+  await expect(lab.part("Redis")).toContainText("keeps the counts");
+
+  for (const colorScheme of ["dark", "light"] as const) {
     await page.emulateMedia({ colorScheme });
     expect((await new AxeBuilder({ page }).setLegacyMode().analyze()).violations).toEqual([]);
   }
+  await page.setViewportSize({ width: 360, height: 740 });
+  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
+  if (process.env.SCREENSHOTS) await saveReadmePictures(lab, process.env.SCREENSHOTS);
 });
 
-test("whatever is pressed, no sentence disagrees with the figures", async ({ demo, visit }) => {
-  let seed = Number(process.env.SEED ?? Date.now()) % 2147483646 || 1;
-  console.log(`SEED=${seed}`);
-  const below = (count: number) => (seed = (seed * 48271) % 2147483647) % count;
-  const visitor = await visit(demo);
-  await openLab(visitor);
-  const groups = ["Tour", "Redis", ...LANES];
-  for (let presses = 0; presses < 16; presses++) {
-    const group = groups[below(groups.length)];
-    const names = await visitor.region(group ?? "").getByRole("button").allInnerTexts();
-    await press(visitor, names[below(names.length)] ?? "", group);
+test("a limiter that works again is not shown beyond the limit, and a lost demo is told", async ({ demo, demoProgram, visit }) => {
+  const lab = await Lab.open(await visit(demo));
+  for (const name of ["Email", "Kill Redis", "Attack", "Start Redis", "Attack"]) await lab.press(name);
+  await lab.requests.getByText("The requests as a table").click();
+  await expect(lab.requests.getByRole("row")).toHaveText(
+    [
+      "Who Server What happened",
+      "Redis both went down",
+      /^Engineer\s[AB]\swoken by an alert$/,
+      /^Engineer\s[AB]\swoken by an alert$/,
+      "Attacker A 4 served",
+      "Attacker B 1 served",
+      "Attacker B 3 served beyond the limit",
+      "Redis both came back",
+      "Attacker A 4 served",
+      "Attacker B 1 served",
+      "Attacker B 3 rightly refused",
+    ],
+    { useInnerText: true },
+  );
+  await expect(lab.requests).toContainText("The count starts again");
 
-    const events = await visitor.region("Events").getByRole("listitem").allInnerTexts();
-    for (const lane of LANES) {
-      const story = await visitor.region(lane).locator(".story").innerText();
-      const [, through, sent, left, never, failed = never ? "0" : "1", tries = "\\d+"] = RESULT.exec(story) ?? [];
-      const tooMany = String(Math.max(0, Number(through) - Number(left)));
-      await expect(figures(visitor, lane), story).toHaveText(sent ? [tooMany, new RegExp(`^${failed} of ${tries}$`)] : ["–", "–"]);
-      // The abuser sends three times the limit.
-      if (story.includes("With Redis up,")) expect([Number(through) <= Number(sent) / 3, failed], story).toEqual([true, "0"]);
-      if (story.includes("under refuse")) expect([through, never], story).toEqual(["0", undefined]);
-      const event = events.find((text) => text.includes(`${lane}: `));
-      if (event) expect(RESULT.exec(event)?.slice(1)).toEqual(RESULT.exec(story)?.slice(1));
-    }
-  }
-});
-
-test("a reset in the middle of a flood leaves the demo as on a first start", async ({ demo, visit }) => {
-  const visitor = await visit(demo);
-  const state = async (): Promise<unknown> => (await visitor.page.request.get("/lab/state")).json();
-  const first = await state();
-  await visitor.guess(ANA, 10);
-  await openLab(visitor);
-  await press(visitor, "refuse", "Email");
-  await press(visitor, "Freeze");
-  // Its honest user waits a long time for a link that is held back.
-  await button(visitor, "Send 15 mails").click();
-  await expect(visitor.region("Email")).toContainText("With Redis down, under refuse");
-  await press(visitor, "Reset the demo");
-  expect(await state()).toEqual(first);
-  await visitor.signIn(ANA);
-});
-
-test("a step outlasts a reload", async ({ demo, visit }) => {
-  const visitor = await visit(demo);
-  await openLab(visitor);
-  await button(visitor, "Start the tour").click();
-  await expect(visitor.region("API")).toContainText("got through, where");
-  await visitor.page.reload();
-  await expect(visitor.region("Tour")).toContainText("100 of 300 calls");
-});
-
-test.describe("far from Greenwich", () => {
-  test.use({ timezoneId: "Asia/Kathmandu" });
-
-  test("actions leave a trace in the visitor's time, and failures are told", async ({ demo, demoProgram, visit }) => {
-    const visitor = await visit(demo);
-    await openLab(visitor);
-    await press(visitor, "Restart empty");
-    const { events } = (await (await visitor.page.request.get("/lab/state")).json()) as { events: { seconds: number }[] };
-    const time = new Date((events.at(-1)?.seconds ?? 0) * 1000).toLocaleTimeString("en-GB", { timeZone: "Asia/Kathmandu" });
-    await expect(visitor.region("Events")).toContainText(`${time} Redis was restarted`);
-
-    await press(visitor, "Thaw");
-    await expect(visitor.page.getByRole("status")).toHaveText("Only a frozen Redis can be thawed.");
-    await demoProgram.end("SIGINT");
-    await expect(visitor.page.getByRole("status")).toContainText("The demo does not answer");
-  });
+  await demoProgram.end("SIGINT");
+  await expect(lab.status).toContainText("The demo does not answer");
 });
 
 test.describe("with scripts off", () => {
@@ -164,7 +168,7 @@ test.describe("with scripts off", () => {
   test("the lab's buttons still work", async ({ demo, visit }) => {
     const visitor = await visit(demo);
     await visitor.page.goto("/lab");
-    await visitor.submit("Send 30 guesses");
-    await expect(figures(visitor, "Sign-in")).toHaveText(["0", "0 of 3"]);
+    await visitor.submit("Sign in");
+    await expect(visitor.region("The requests").locator(".requests .served")).toHaveCount(6);
   });
 });

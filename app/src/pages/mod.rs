@@ -1,4 +1,5 @@
-//! One view model for each page. They hold text and figures, and nothing of the server.
+//! One view model for each page: a struct of the text and numbers that the page shows. None of them
+//! uses a type of the server.
 
 mod account;
 mod api_docs;
@@ -7,7 +8,7 @@ mod done;
 mod error;
 mod home;
 mod inbox;
-mod lab;
+pub mod lab;
 mod links;
 mod locked;
 mod login;
@@ -53,7 +54,7 @@ impl Message {
         Self { tone: Tone::Bad, text: text.into(), field: None }
     }
 
-    /// A refusal of the input named `field`.
+    /// An error about the input named `field`.
     pub fn about(field: &'static str, text: impl Into<String>) -> Self {
         Self { field: Some(field), ..Self::bad(text) }
     }

@@ -1,9 +1,10 @@
-//! `catraca demo`: the real server, with throwaway parts around it and two more pages.
+//! `catraca demo`: the real server with a temporary database, Redis and SMTP server, and with two
+//! more pages: the inbox and the lab.
 
 mod inbox;
 mod lab;
 
-use std::{io::ErrorKind, net::IpAddr, sync::Arc, time::Duration};
+use std::{future::ready, io::ErrorKind, net::IpAddr, sync::Arc};
 
 use anyhow::{Context, ensure};
 use axum::{
@@ -18,10 +19,9 @@ use sink::Sink;
 use tempfile::TempDir;
 use tokio::{
     signal::unix::{SignalKind, signal},
-    time::{sleep, timeout},
+    sync::Mutex,
 };
 
-use self::lab::Lab;
 use crate::{
     accounts::{EmailAddress, Visitor, users},
     config::{DatabaseSettings, RedisSettings, RedisTimeout, ServeSettings, SiteSettings},
@@ -58,7 +58,8 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         started => Some(started.context("cannot start redis-server")?),
     };
-    let (redis_url, patience) = (redis.as_ref().map(Redis::url), settings.timeout);
+    let redis_url = redis.as_ref().map(Redis::url);
+    let redis_timeout = settings.timeout;
     let database_url = format!("sqlite://{}", folder.path().join("demo.db").display());
     let settings = ServeSettings {
         public_url: None,
@@ -72,11 +73,11 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
             redis_ca_file: None,
             redis_prefix: "catraca".into(),
             redis_buckets: None,
-            timeout: patience,
+            timeout: redis_timeout,
         },
         site,
     };
-    // Closing the terminal sends this. Without a handler, nothing would be removed.
+    // Closing the terminal sends SIGHUP. Without a handler, the temporary files would stay behind.
     let mut hang_up = signal(SignalKind::hangup())?;
     let server = Server::prepare(settings, telemetry, Some((ACCOUNTS[0], PASSWORD))).await?;
     let AllServices { hasher, db, .. } = &*server.services;
@@ -84,7 +85,8 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
     for email in ACCOUNTS {
         users::create(&mut db.acquire().await?, &email.parse()?, &hash).await?;
     }
-    let lab = Lab::start(folder.path(), redis, patience.redis_timeout, hash).await?;
+    let redis = redis.map(|redis| Arc::new(Mutex::new(redis)));
+    let lab = lab::Setup { redis, redis_timeout: redis_timeout.redis_timeout, hash };
 
     print_welcome(&server.services, redis_url.as_deref(), &database_url);
     let pages = inbox::routes(Arc::clone(&sink)).merge(lab::routes(lab, sink));
@@ -97,15 +99,13 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
     }
 }
 
-/// An empty Redis frees nobody, so a reset also unlocks the visitor and the demo's accounts.
+/// Locks are kept in the database too, so emptying Redis lifts none. This unlocks the visitor and the
+/// demo's accounts, and empties the inbox.
 async fn fresh_start(services: &Services, inbox: &Sink, visitor: &Visitor) -> anyhow::Result<()> {
-    let AllServices { limiter, limits, locks, db, .. } = &**services;
-    let noticed = async {
-        while limiter.health() == Health::Down {
-            sleep(Duration::from_millis(50)).await;
-        }
-    };
-    timeout(chaos::PATIENCE, noticed)
+    let AllServices { limits, locks, db, .. } = &**services;
+    // If the closure borrowed the limiter, the compiler could not prove that this future is `Send`.
+    let limiter = services.limiter.clone();
+    chaos::until("Redis is back", move || ready(limiter.health() != Health::Down))
         .await
         .context("The demo did not notice that Redis is back.")?;
     let mut counters = support::of_ip(visitor.ip.0);
@@ -136,13 +136,15 @@ fn print_welcome(services: &Services, redis_url: Option<&str>, database_url: &st
     println!("\nCtrl-C stops it, and removes all of this.\n");
 }
 
-/// Loopback is a trusted proxy here, so that curl can play other clients. A browser names none.
+/// The demo trusts loopback as a proxy, so that curl can pose as other clients with `X-Forwarded-For`.
+/// A browser sends no such header, so this adds an empty one to avoid the `proxy_header_missing` alert.
 async fn play_the_proxy(mut request: Request) -> Request {
     request.headers_mut().entry("x-forwarded-for").or_insert(HeaderValue::from_static(""));
     request
 }
 
-/// Another site can point its own name at loopback, and would then pass for the same origin.
+/// Stops DNS rebinding: another site can point its own name at loopback, and its pages would then
+/// have the same origin as the demo.
 async fn refuse_foreign_hosts(request: Request) -> Result<Request, Problem> {
     let host =
         request.headers().get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());

@@ -1,6 +1,7 @@
 use chaos::Signal;
 use reqwest::Method;
-use tokio::net::TcpStream;
+use serde_json::{Value, json};
+use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use crate::support::*;
 
@@ -8,8 +9,22 @@ fn redis_address(demo: &Server) -> String {
     demo.log().split_once("redis://").unwrap().1.lines().next().unwrap().into()
 }
 
+async fn lab(demo: &Server) -> Value {
+    demo.stranger().get("/lab/state").await.json()
+}
+
+async fn press(demo: &Server, button: &str) -> u16 {
+    demo.stranger().post(&format!("/lab/{button}"), &[]).await.status
+}
+
+/// How many marks of this kind the lab has drawn. The legend has one more of each.
+async fn marks(demo: &Server, kind: &str) -> usize {
+    let picture = lab(demo).await["picture"].take();
+    picture.as_str().unwrap().matches(&format!(r#"class="mark {kind}""#)).count() - 1
+}
+
 #[tokio::test]
-async fn the_demo_prints_accounts_that_work_and_leaves_no_redis_behind() {
+async fn the_demo_prints_accounts_that_work_and_leaves_nothing_behind() {
     for signal in [Signal::INT, Signal::HUP, Signal::KILL] {
         let scratch = tempfile::tempdir().unwrap();
         let mut command = catraca(&["demo"]);
@@ -18,10 +33,21 @@ async fn the_demo_prints_accounts_that_work_and_leaves_no_redis_behind() {
         assert!(demo.log().contains(ANA) && demo.log().contains(PASSWORD));
         assert_eq!(demo.stranger().sign_in(ANA).await, 303);
 
+        let labs = || {
+            let names = scratch.path().read_dir().unwrap().map(|file| file.unwrap().file_name());
+            names.filter(|name| name.to_string_lossy().starts_with("catraca-lab-")).count()
+        };
+        assert_eq!(labs(), 0, "the lab starts when it is first opened");
+        let metrics = lab(&demo).await["metrics"][0].as_str().unwrap().to_owned();
+        let lab_server = metrics.trim_start_matches("http://").trim_end_matches("/metrics");
+        assert_eq!(labs(), 1);
+        assert!(TcpStream::connect(lab_server).await.is_ok());
+
         let redis = redis_address(&demo);
         assert!(TcpStream::connect(&redis).await.is_ok());
         demo.signal(signal);
         until("its Redis is gone", async || TcpStream::connect(&redis).await.is_err()).await;
+        until("its lab is gone", async || TcpStream::connect(lab_server).await.is_err()).await;
         if signal != Signal::KILL {
             until("its files are gone", async || scratch.path().read_dir().unwrap().count() == 0)
                 .await;
@@ -41,7 +67,7 @@ async fn the_labs_controls_refuse_another_site_and_a_foreign_host() {
     }
     let read_mail = visitor.request(Method::GET, "/inbox").header("host", "rebound.example");
     assert_eq!(Reply::to(read_mail).await.status, 403);
-    assert_eq!(visitor.get("/lab/state").await.json()["redis"], "Running");
+    assert_eq!(lab(&demo).await["parts"]["redis"]["is_down"], false);
     demo.stop().await;
 }
 
@@ -54,9 +80,14 @@ async fn without_redis_server_the_demo_counts_in_memory_and_says_how_to_get_it()
     let visitor = demo.stranger();
     visitor.get("/lab").await.assert(200, "apt install redis-server");
     visitor.post("/lab/kill", &[]).await.assert(409, "install redis-server");
-    visitor.post("/lab/mail", &[]).await;
+    visitor.post("/lab/mode/email/refuse", &[]).await.assert(409, "install redis-server");
+    for mode in lab(&demo).await["choice"]["modes"].as_array().unwrap() {
+        assert_eq!((&mode["is_enabled"], &mode["is_chosen"]), (&json!(false), &json!(false)));
+    }
+    assert_eq!(press(&demo, "mail").await, 303);
     // Each of the two servers counts alone.
-    assert_eq!(visitor.get("/lab/state").await.json()["lanes"][1]["score"]["too_many"], 5);
+    assert_eq!(marks(&demo, "beyond").await, 3);
+    assert_eq!(marks(&demo, "served").await, 5 + 1, "the attacker's mails and the user's link");
     demo.stop().await;
 }
 
@@ -69,14 +100,48 @@ async fn the_demo_listens_on_loopback_only() {
 #[tokio::test]
 async fn the_lab_names_the_limits_and_modes_that_are_the_defaults() {
     let mut demo = Server::start(catraca(&["demo"])).await;
-    let (lab, api) =
-        (demo.stranger().get("/lab/state").await.json(), demo.stranger().call_api().await.json());
-    for (lane, policy) in
-        lab["lanes"].as_array().unwrap().iter().zip(api["policies"].as_array().unwrap())
-    {
-        assert!(lane["policy"].as_str().unwrap().starts_with(&format!("{} ", policy["limit"])));
-        let chosen = lane["modes"].as_array().unwrap().iter().find(|mode| mode["chosen"] == true);
-        assert_eq!(chosen.unwrap()["label"], policy["redis_down"]);
+    let api = demo.stranger().call_api().await.json();
+    for policy in &api["policies"].as_array().unwrap()[..3] {
+        press(&demo, &format!("surface/{}", policy["name"].as_str().unwrap())).await;
+        let choice = lab(&demo).await["choice"].take();
+        let mut numbers = choice["limit"].as_str().unwrap().split(|c: char| !c.is_ascii_digit());
+        assert!(numbers.any(|number| number.parse().ok() == policy["limit"].as_u64()));
+        let chosen = choice["modes"].as_array().unwrap().iter().find(|m| m["is_chosen"] == true);
+        let default = format!("{} (default)", policy["redis_down"].as_str().unwrap());
+        assert_eq!(chosen.unwrap()["label"], default);
     }
+    demo.stop().await;
+}
+
+#[tokio::test]
+async fn the_lab_sees_a_redis_that_is_stopped_from_outside_in_the_middle_of_traffic() {
+    let mut demo = Server::start(catraca(&["demo"])).await;
+    press(&demo, "surface/api").await;
+    let stop_redis = async {
+        until("the flood has begun", async || marks(&demo, "served").await > 0).await;
+        let mut redis = TcpStream::connect(redis_address(&demo)).await.unwrap();
+        redis.write_all(b"SHUTDOWN NOSAVE\r\n").await.unwrap();
+        until("both servers alert", async || marks(&demo, "alert").await == 2).await;
+        assert_eq!(lab(&demo).await["parts"]["redis"]["is_down"], true);
+        press(&demo, "restart-a").await
+    };
+    assert_eq!(tokio::join!(press(&demo, "flood"), stop_redis), (303, 303));
+
+    assert_eq!((marks(&demo, "served").await, marks(&demo, "alert").await), (44, 3));
+    demo.stop().await;
+}
+
+#[tokio::test]
+async fn the_lab_takes_the_posts_that_have_no_button() {
+    let mut demo = Server::start(catraca(&["demo"])).await;
+    assert_eq!(press(&demo, "freeze").await, 303);
+    assert_eq!(press(&demo, "guess-elsewhere").await, 303);
+    assert_eq!(marks(&demo, "beyond").await, 6);
+    assert_eq!(marks(&demo, "served").await, 10 + 6, "the attacker's guesses and the user's tries");
+    assert_eq!(press(&demo, "thaw").await, 303);
+    assert_eq!(press(&demo, "kill").await, 303);
+    assert_eq!(press(&demo, "guess").await, 303);
+    demo.stranger().get("/lab").await.assert(200, "locked for 30 minutes");
+    demo.stranger().post("/lab/thaw", &[]).await.assert(409, "Only a frozen Redis");
     demo.stop().await;
 }

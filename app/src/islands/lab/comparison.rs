@@ -1,52 +1,33 @@
-//! The same outage under each mode, side by side.
+//! The part of the page that starts the comparison, and shows its drawings.
 
-use leptos::prelude::*;
+use leptos::{html, prelude::*};
 
-use super::{Cell, Control, Lane, Row, lane::turned_away, remote::Remote};
+use super::remote::Remote;
 
-pub(super) fn view(remote: Remote, lanes: &[Lane]) -> AnyView {
-    let rows = remote.watch(|state| state.comparison.clone());
-    let row = |Row { mode, cells }| {
-        // Lets a phone break the name there.
-        let mode = mode.replace('_', "_\u{200b}");
-        view! { <tr><th scope="row"><code>{mode}</code></th> {cells.into_iter().map(cell).collect_view()}</tr> }
-    };
-    let names = lanes.iter().map(|lane| view! { <th scope="col">{lane.name.clone()}</th> });
-    let reasons = lanes.iter().map(
-        |lane| view! { <li><strong>{lane.name.clone()}</strong> " " {lane.reason.clone()}</li> },
-    );
-    view! {
-        <section class="card comparison" aria-label="Comparison">
-            <h2>"Who suffers under each mode?"</h2>
-            <p>
-                "One outage, played four times on two servers: how many of the abuser's requests got \
-                 through beyond the limit, and how many of the honest user's were turned away."
-            </p>
-            {remote.button("primary", Control::new("Compare the modes", "compare"))}
-            <table>
-                <thead><tr><th scope="col">"Mode"</th> {names.collect_view()}</tr></thead>
-                <tbody>{move || rows.get().into_iter().map(row).collect_view()}</tbody>
-            </table>
-            <ul class="findings">{reasons.collect_view()}</ul>
-        </section>
-    }
-    .into_any()
-}
+const SURFACES: usize = 3;
 
-fn cell(Cell { score, is_default }: Cell) -> AnyView {
-    let line = |count: u32, text: String| view! { <div class:paid={count > 0}>{text}</div> };
-    let lines = score.map(|score| {
-        vec![
-            line(score.too_many, format!("{} too many", score.too_many)),
-            line(score.turned_away, format!("{} turned away", turned_away(score))),
-        ]
+pub(super) fn view(remote: Remote) -> AnyView {
+    // Each surface is watched apart, so that a finished one is not drawn again while the next plays.
+    let surfaces = (0..SURFACES).map(|index| {
+        let comparison = remote.watch(move |state| state.comparisons.get(index).cloned());
+        view! { <div inner_html=move || comparison.get().unwrap_or_default()></div> }
     });
+    // The tour can start a comparison too, from far up the page.
+    let section = NodeRef::<html::Section>::new();
+    let is_on_first_surface = remote.watch(|state| state.comparisons.len() == 1);
+    let scroll_to_it = move |has_begun: &bool, _: Option<&bool>, _| {
+        if let Some(section) = section.get_untracked().filter(|_| *has_begun) {
+            section.scroll_into_view();
+        }
+    };
+    Effect::watch(move || is_on_first_surface.get(), scroll_to_it, false);
     view! {
-        <td class:default=is_default>
-            {lines}
-            {score.is_none().then(|| view! { <div class="hint">"not played"</div> })}
-            {is_default.then(|| view! { <strong>"default"</strong> })}
-        </td>
+        <section class="card comparison" aria-label="Comparison" node_ref=section>
+            <h2>"Who suffers under each mode?"</h2>
+            <p>"Each mode gets the same outage and the same requests. This takes about half a minute."</p>
+            {remote.button("primary", |state| state.compare.clone())}
+            {surfaces.collect_view()}
+        </section>
     }
     .into_any()
 }

@@ -1,63 +1,38 @@
-//! The demo's lab.
+//! The live part of the demo's lab: its buttons, and the drawing of the system on which they sit. The
+//! requests are drawn by the server, in `pages/lab/`.
 
 mod comparison;
-mod lane;
 mod remote;
 mod state;
+mod system;
 
 use leptos::prelude::*;
 
 use self::remote::Remote;
-pub use self::state::{Cell, Control, LabEvent, LabState, Lane, RedisState, Row, Score, Tour};
+pub use self::state::{Button, Choice, LabState, Part, Parts, SERVERS, Tour};
 
 #[island]
 pub fn Lab(initial: LabState) -> impl IntoView {
-    let (lanes, has_redis) = (initial.lanes.clone(), initial.redis != RedisState::Missing);
     let remote = Remote::new(initial);
-    let comparison = has_redis.then(|| comparison::view(remote, &lanes));
-    let lanes =
-        lanes.into_iter().enumerate().map(|(index, first)| lane::view(remote, index, first));
     view! {
-        {tour(remote)}
-        <div class="columns">{lanes.collect_view()}</div>
-        <div class="columns store">{machines(remote, has_redis)} {events(remote)}</div>
-        {comparison}
+        <div class="lab">{choice(remote)} {system::view(remote)} {tour(remote)} {record(remote)}</div>
+        {comparison::view(remote)}
+        {metrics_and_reset(remote)}
         {status(remote)}
     }
 }
 
-/// Sticks to the foot of the screen, so it is seen from any button.
-fn status(remote: Remote) -> AnyView {
-    let doing = remote.watch(|state| (state.problem.clone(), state.busy.clone()));
-    let banner = move || {
-        let (class, text) = match (remote.is_lost.get(), doing.get()) {
-            (true, _) => {
-                ("banner bad", "The demo does not answer, so this page is out of date.".into())
-            }
-            (_, (Some(problem), _)) => ("banner bad", problem),
-            (_, (_, busy)) => ("banner waiting", format!("{}…", busy?)),
-        };
-        Some(view! { <p class=class>{text}</p> })
-    };
-    view! { <div class="doing" role="status">{banner}</div> }.into_any()
-}
-
 fn tour(remote: Remote) -> AnyView {
     let tour = remote.watch(|state| state.tour.clone());
-    let finding =
-        |(name, text): (String, String)| view! { <li><strong>{name} ":"</strong> " " {text}</li> };
     view! {
         <section class="card tour" aria-label="Tour">
             <div class="controls">
-                {remote.button("primary", Signal::derive(move || tour.get().next))}
-                <div class="controls" hidden=move || !tour.read().can_go_back>
-                    {remote.button("", Control::new("Back", "tour/back"))}
-                    {remote.button("", Control::new("Start again", "tour/again"))}
-                </div>
+                {remote.button("primary", |state| state.tour.next.clone())}
+                {remote.button("", |state| state.tour.back.clone())}
+                {remote.button("", |state| state.tour.again.clone())}
             </div>
             <div aria-live="polite">
                 <h2>{move || tour.get().heading}</h2>
-                <ul class="findings">{move || tour.get().findings.into_iter().map(finding).collect_view()}</ul>
                 <p>{move || tour.get().lesson}</p>
             </div>
         </section>
@@ -65,65 +40,63 @@ fn tour(remote: Remote) -> AnyView {
     .into_any()
 }
 
-fn machines(remote: Remote, has_redis: bool) -> AnyView {
-    let redis = remote.watch(|state| state.redis);
-    let badge = move || match redis.get() {
-        RedisState::Missing => ("badge waiting", "not installed"),
-        RedisState::Running => ("badge sent", "running"),
-        RedisState::Frozen => ("badge failed", "frozen"),
-        RedisState::Killed => ("badge failed", "killed"),
-    };
-    let buttons = |controls: &[(&str, &str)]| {
-        let buttons =
-            controls.iter().map(|(label, action)| remote.button("", Control::new(*label, action)));
-        view! { <div class="controls">{buttons.collect::<Vec<_>>()}</div> }.into_any()
-    };
-    let faults = if has_redis {
-        buttons(&[
-            ("Kill", "kill"),
-            ("Freeze", "freeze"),
-            ("Thaw", "thaw"),
-            ("Restart empty", "restart"),
-        ])
-    } else {
-        let advice = "Each server counts alone. To break a real Redis, install redis-server \
-                      (apt install redis-server, or brew install redis) and start the demo again.";
-        view! { <p>{advice}</p> }.into_any()
-    };
+fn choice(remote: Remote) -> AnyView {
+    let limit = remote.watch(|state| state.choice.limit.clone());
+    let surface =
+        |index: usize| remote.button("", move |state| state.choice.surfaces[index].clone());
+    let mode = |index: usize| remote.button("", move |state| state.choice.modes[index].clone());
     view! {
-        <section class="card" aria-label="Redis">
-            <h2>"Redis " <span class=move || badge().0>{move || badge().1}</span></h2>
-            {faults}
-            <p class="hint">"Servers A and B share it, and one database. A server that restarts loses its memory."</p>
-            {buttons(&[("Restart A", "restart-a"), ("Restart B", "restart-b")])}
-            <div class="controls">{remote.button("danger", Control::new("Reset the demo", "reset"))}</div>
+        <section class="choice" aria-label="Limit and mode">
+            <div class="controls" role="group" aria-label="Limit">{[0, 1, 2].map(surface)}</div>
+            <p>{limit}</p>
+            <h2 id="mode">"Mode: what happens while Redis is down"</h2>
+            <div class="controls modes" role="group" aria-labelledby="mode">{[0, 1, 2, 3].map(mode)}</div>
         </section>
     }
     .into_any()
 }
 
-fn events(remote: Remote) -> AnyView {
-    let events = remote.watch(|state| state.events.clone());
-    // Only a browser knows the visitor's time zone.
-    let in_browser = RwSignal::new(false);
-    Effect::new(move || in_browser.set(true));
-    let row = move |LabEvent { seconds, text }| {
-        let time = if in_browser.get() {
-            let date = js_sys::Date::new(&(seconds as f64 * 1000.0).into());
-            format!("{:02}:{:02}:{:02}", date.get_hours(), date.get_minutes(), date.get_seconds())
-        } else {
-            format!("{:02}:{:02}:{:02} UTC", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60)
-        };
-        view! { <li><span class="hint">{time}</span> " " {text}</li> }
-    };
+fn record(remote: Remote) -> AnyView {
+    let picture = remote.watch(|state| state.picture.clone());
+    let table = remote.watch(|state| state.table.clone());
+    let scale = remote.watch(|state| state.scale.clone());
     view! {
-        <section class="card" aria-label="Events">
-            <h2>"Events"</h2>
-            {move || events.read().is_empty().then(|| view! { <p class="empty">"Nothing to report yet."</p> })}
-            <ol class="events" tabindex="0" aria-label="Newest first">
-                {move || events.get().into_iter().map(row).collect_view()}
-            </ol>
+        <section class="card record" aria-label="The requests">
+            <div inner_html=move || picture.get()></div>
+            <p class="hint">{move || scale.get()}</p>
+            <details>
+                <summary>"The requests as a table"</summary>
+                <div inner_html=move || table.get()></div>
+            </details>
         </section>
     }
     .into_any()
+}
+
+fn metrics_and_reset(remote: Remote) -> AnyView {
+    let metrics = |server: usize| {
+        let url = remote.watch(move |state| state.metrics[server].clone());
+        view! { <a href=url>"server " {SERVERS[server]}</a> }
+    };
+    view! {
+        <p class="hint">"You can check the figures against the metrics of " {metrics(0)} " and " {metrics(1)} ", which start from zero at a restart."</p>
+        {remote.button("danger", |state| state.reset.clone())}
+    }
+    .into_any()
+}
+
+/// The status sticks to the foot of the screen, so that it can be seen from any button.
+fn status(remote: Remote) -> AnyView {
+    let status = remote.watch(|state| (state.busy.clone(), state.problem.clone()));
+    let banner = move || {
+        let (class, text) = match (remote.is_lost.get(), status.get()) {
+            (true, _) => {
+                ("banner bad", "The demo does not answer, so this page is out of date.".into())
+            }
+            (_, (Some(busy), _)) => ("banner waiting", busy),
+            (_, (None, problem)) => ("banner bad", problem?),
+        };
+        Some(view! { <p class=class>{text}</p> })
+    };
+    view! { <div class="doing" role="status">{banner}</div> }.into_any()
 }

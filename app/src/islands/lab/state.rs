@@ -1,98 +1,77 @@
-//! All that the lab shows. The server keeps it and writes its sentences, and the island polls it.
+//! Everything that the lab's page shows. The demo keeps this state and writes its sentences, and
+//! the island polls it.
 
 use serde::{Deserialize, Serialize};
 
+/// The names of the two servers. Elsewhere a server is an index into this array.
+pub const SERVERS: [&str; 2] = ["A", "B"];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LabState {
-    pub redis: RedisState,
     /// What the lab is doing, if anything.
     pub busy: Option<String>,
     /// Why the last action failed, if it did.
     pub problem: Option<String>,
     pub tour: Tour,
-    pub lanes: Vec<Lane>,
-    /// A row for each mode.
-    pub comparison: Vec<Row>,
-    /// Newest first.
-    pub events: Vec<LabEvent>,
-}
-
-/// What has been done to the demo's Redis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum RedisState {
-    Missing,
-    Running,
-    Frozen,
-    Killed,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Lane {
-    pub name: String,
-    pub policy: String,
-    /// Who the abuser and the honest user are.
-    pub cast: String,
-    pub modes: Vec<Control>,
-    /// What the chosen mode does.
-    pub meaning: String,
-    /// Why the default mode is what it is.
-    pub reason: String,
-    pub controls: Vec<Control>,
-    /// Of the last round.
-    pub score: Option<Score>,
-    pub story: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Score {
-    /// The abuser's requests that got through beyond the limit.
-    pub too_many: u32,
-    /// The honest user's tries, and how many of them failed.
-    pub tries: u32,
-    pub turned_away: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Row {
-    pub mode: String,
-    /// One for each lane.
-    pub cells: Vec<Cell>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cell {
-    pub score: Option<Score>,
-    pub is_default: bool,
+    pub choice: Choice,
+    pub parts: Parts,
+    /// The HTML of the requests' drawing, with its title, legend and captions.
+    pub picture: String,
+    /// The HTML of the same requests as a table.
+    pub table: String,
+    /// Says that the lab's flood is scaled down.
+    pub scale: String,
+    /// The URLs of the two servers' metrics.
+    pub metrics: [String; 2],
+    pub compare: Button,
+    /// The HTML of each surface that has been compared.
+    pub comparisons: Vec<String>,
+    pub reset: Button,
 }
 
 /// A button, which posts to `action`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Control {
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Button {
     pub label: String,
+    /// A smaller line under the label.
+    pub note: Option<String>,
     pub action: String,
-    /// For one of several choices.
-    pub chosen: Option<bool>,
+    pub is_enabled: bool,
+    /// `None` unless the button is one of several to choose from.
+    pub is_chosen: Option<bool>,
 }
 
-impl Control {
-    pub fn new(label: impl Into<String>, action: &str) -> Self {
-        Self { label: label.into(), action: format!("/lab/{action}"), chosen: None }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LabEvent {
-    /// Since the Unix epoch.
-    pub seconds: i64,
-    pub text: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tour {
     pub heading: String,
     pub lesson: String,
-    /// A lane's name, and a sentence about it.
-    pub findings: Vec<(String, String)>,
-    pub next: Control,
-    pub can_go_back: bool,
+    pub next: Button,
+    pub back: Button,
+    pub again: Button,
+}
+
+/// The buttons that choose a surface and its outage mode.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    pub surfaces: [Button; 3],
+    /// The chosen surface's limit, as a sentence.
+    pub limit: String,
+    pub modes: [Button; 4],
+}
+
+/// The boxes in the drawing of the system.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parts {
+    pub clients: [Part; 3],
+    pub servers: [Part; 2],
+    pub redis: Part,
+    pub database: Part,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    pub name: String,
+    pub state: String,
+    pub is_down: bool,
+    pub button: Option<Button>,
 }

@@ -1,107 +1,91 @@
-//! What each button does.
+//! What a visitor can ask the lab to do, and which of those things can happen at the same time.
 
-use anyhow::{Context, Result, ensure};
-use app::islands::lab::RedisState;
 use limiter::Outage;
 
-use super::{
-    stage::{Fault, Stage},
-    surface::{MODES, Surface},
-    tour,
-};
+use super::{surface::Surface, system::Step, traffic::Traffic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Action {
-    Play(Surface),
-    SameGuesser,
-    Choose(Surface, Outage),
-    Strike(Fault),
-    RestartServer(usize),
-    Compare,
-    TourStep(usize),
+    Step(Step),
+    /// Starts a new system. With no mode, the surface has the one that was last chosen for it.
+    Choose(Surface, Option<Outage>),
+    /// Shows the page of the tour that has this index. Page 0 is the introduction.
+    Tour(usize),
     TourBack,
-    TourAgain,
+    Compare,
     Reset,
+    /// Chooses the surface, and sends the attacker and the user. Only scripts post this.
+    Round(Surface),
+    /// Sends the same attacker again if sign-in is shown, and is otherwise a round of sign-in. Only
+    /// scripts post this.
+    GuessAgain,
 }
 
 impl Action {
-    /// From its path under `/lab/`.
+    /// `path` is what follows `/lab/` in the URL.
     pub fn parse(path: &str) -> Option<Self> {
         Some(match path.split('/').collect::<Vec<_>>()[..] {
-            ["guess-elsewhere"] => Self::Play(Surface::Auth),
-            ["guess"] => Self::SameGuesser,
-            ["mail"] => Self::Play(Surface::Email),
-            ["api"] => Self::Play(Surface::Api),
-            ["mode", surface, mode] => Self::Choose(surface.parse().ok()?, mode.parse().ok()?),
-            ["kill"] => Self::Strike(Fault::Kill),
-            ["freeze"] => Self::Strike(Fault::Freeze),
-            ["thaw"] => Self::Strike(Fault::Thaw),
-            ["restart"] => Self::Strike(Fault::Restart),
-            ["restart-a"] => Self::RestartServer(0),
-            ["restart-b"] => Self::RestartServer(1),
-            ["compare"] => Self::Compare,
+            ["attack"] => Self::Step(Step::Send(Traffic::Attack)),
+            ["user"] => Self::Step(Step::Send(Traffic::User)),
+            ["flood"] => Self::Step(Step::Send(Traffic::Flood)),
+            ["restart-a"] => Self::Step(Step::Restart(0)),
+            ["restart-b"] => Self::Step(Step::Restart(1)),
+            ["kill"] => Self::Step(Step::KillRedis),
+            ["restart"] => Self::Step(Step::StartRedis),
+            ["freeze"] => Self::Step(Step::FreezeRedis),
+            ["thaw"] => Self::Step(Step::ThawRedis),
+            ["surface", surface] => Self::Choose(surface.parse().ok()?, None),
+            ["mode", surface, mode] => {
+                Self::Choose(surface.parse().ok()?, Some(mode.parse().ok()?))
+            }
+            ["tour", "again"] => Self::Tour(0),
             ["tour", "back"] => Self::TourBack,
-            ["tour", "again"] => Self::TourAgain,
-            ["tour", step] => Self::TourStep(step.parse().ok()?),
+            // The number is that of the page on which "Next" was pressed.
+            ["tour", previous_page] => {
+                Self::Tour(previous_page.parse::<usize>().ok()?.checked_add(1)?)
+            }
+            ["compare"] => Self::Compare,
             ["reset"] => Self::Reset,
+            ["guess-elsewhere"] => Self::Round(Surface::Auth),
+            ["mail"] => Self::Round(Surface::Email),
+            ["api"] => Self::Round(Surface::Api),
+            ["guess"] => Self::GuessAgain,
             _ => return None,
         })
     }
 
-    pub fn doing(self) -> &'static str {
+    /// A fault can happen in the middle of traffic, and a reset at any time. Anything else would
+    /// spoil what the running action measures.
+    pub fn can_start_during(self, running: Self) -> bool {
+        self == Self::Reset || (self.is_fault() && running.is_traffic())
+    }
+
+    fn is_traffic(self) -> bool {
+        matches!(self, Self::Step(Step::Send(_)) | Self::Round(_) | Self::GuessAgain)
+    }
+
+    fn is_fault(self) -> bool {
+        matches!(self, Self::Step(_)) && !self.is_traffic()
+    }
+
+    pub fn needs_redis(self) -> bool {
         match self {
-            Self::Play(_) | Self::SameGuesser => "Sending requests",
-            Self::Choose(..) | Self::RestartServer(_) => "Restarting",
-            Self::Strike(_) => "Waiting for the servers to notice",
-            Self::Compare => "Comparing the modes",
-            Self::TourStep(_) | Self::TourBack | Self::TourAgain => "Taking a step of the tour",
-            Self::Reset => "Resetting",
+            Self::Step(Step::Send(_) | Step::Restart(_)) => false,
+            Self::Step(_) | Self::Choose(_, Some(_)) | Self::Compare => true,
+            _ => false,
         }
     }
 
-    pub async fn perform(self, stage: &Stage) -> Result<()> {
-        let (mut modes, redis) = {
-            let board = stage.board.lock();
-            (board.modes, board.redis)
-        };
+    /// What the page says while the action runs.
+    pub fn progress(self) -> &'static str {
         match self {
-            Self::Play(surface) => {
-                stage.board.lock().guesser.take_if(|_| surface == Surface::Auth);
-                stage.play(surface).await?;
-            }
-            Self::SameGuesser => {
-                stage.play(Surface::Auth).await?;
-            }
-            Self::Choose(surface, mode) => {
-                modes[surface as usize] = mode;
-                stage.choose(modes).await?;
-            }
-            Self::Strike(fault) => {
-                stage.strike(fault).await?;
-                stage.settle().await?;
-            }
-            Self::RestartServer(server) => stage.restart(server).await?,
-            Self::Compare => {
-                stage.board.lock().comparison.clear();
-                for mode in MODES {
-                    stage.set_up(true, [mode; 3]).await?;
-                    let rounds = stage.play_all().await?;
-                    stage.board.lock().comparison.push(rounds);
-                }
-                stage.set_up(redis != RedisState::Running, modes).await?;
-            }
-            Self::TourStep(number) => {
-                let step = tour::steps(redis).get(number).context("The tour has no such step.")?;
-                ensure!(number <= stage.board.lock().tour.len(), "The tour has not come that far.");
-                let rounds = step.take(stage).await?;
-                let mut board = stage.board.lock();
-                board.tour.truncate(number);
-                board.tour.push(rounds);
-            }
-            Self::TourBack => drop(stage.board.lock().tour.pop()),
-            Self::TourAgain => stage.board.lock().tour.clear(),
-            Self::Reset => stage.reset().await?,
+            Self::Step(Step::Send(_)) | Self::Round(_) | Self::GuessAgain => "Sending requests",
+            Self::Step(Step::Restart(_)) => "Restarting the server",
+            Self::Step(_) => "Waiting for the servers to notice",
+            Self::Choose(..) => "Starting two new servers",
+            Self::Tour(_) | Self::TourBack => "Playing this part of the tour",
+            Self::Compare => "Comparing the modes",
+            Self::Reset => "Resetting",
         }
-        Ok(())
     }
 }

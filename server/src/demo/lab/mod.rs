@@ -1,83 +1,184 @@
-//! The lab's server side. It runs two servers of its own, and knows them only by their answers and
-//! their logs. To read it, start at `action.rs`, and go on to `stage.rs`.
+//! The lab's server side. A button is an `Action`, which takes steps on a `System` of two real servers.
+//! The system writes all that happens into one `Record`, and `view.rs` makes the page from that.
 
 mod action;
-mod board;
-mod cast;
-mod round;
+mod captions;
+mod clients;
+mod comparison;
+mod machines;
+mod record;
 mod routes;
-mod servers;
-mod stage;
+mod server;
 mod surface;
+mod system;
 mod tour;
+mod traffic;
+mod turns;
+mod verdict;
 mod view;
+mod wait;
 
-use std::{path::Path, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, bail};
-use chaos::Redis;
+use anyhow::{Context, Result, ensure};
+use limiter::Outage;
 use parking_lot::Mutex;
-use tokio::sync::Mutex as AsyncMutex;
-use tokio_util::sync::CancellationToken;
 
-pub(super) use self::routes::routes;
-use self::{action::Action, stage::Stage};
-use crate::accounts::hasher::PasswordHash;
+use self::{
+    action::Action,
+    comparison::Comparison,
+    machines::NO_REDIS,
+    record::Record,
+    surface::{SURFACES, Surface},
+    system::{Step, System},
+    traffic::Traffic,
+    turns::Turns,
+};
+pub(super) use self::{machines::Setup, routes::routes};
 
-/// Takes one action at a time, so that none spoils what another measures.
-pub struct Lab {
-    stage: Stage,
-    turn: AsyncMutex<()>,
-    status: Mutex<Status>,
+/// A visitor's own traffic is slow enough that they can break something in the middle of it.
+const VISITOR_PACE: Duration = Duration::from_millis(100);
+const TOUR_PACE: Duration = Duration::from_millis(25);
+
+struct Lab {
+    setup: Setup,
+    turns: Turns,
+    shown: Mutex<Shown>,
 }
 
-#[derive(Default)]
-struct Status {
-    doing: Option<Action>,
-    cut_short: CancellationToken,
-    problem: Option<String>,
+/// What the page shows.
+#[derive(Clone)]
+struct Shown {
+    system: Arc<System>,
+    /// The mode that the visitor last chose for each surface.
+    modes: [Outage; 3],
+    tour_page: usize,
+    /// Whether the system is as the tour's page left it. If not, that page's lesson may be wrong.
+    is_on_tour: bool,
+    comparisons: Vec<Comparison>,
+}
+
+impl Shown {
+    fn new(system: System) -> Self {
+        Self {
+            system: Arc::new(system),
+            modes: SURFACES.map(|surface| surface.facts().default_mode),
+            tour_page: 0,
+            is_on_tour: true,
+            comparisons: Vec::new(),
+        }
+    }
 }
 
 impl Lab {
-    pub async fn start(
-        folder: &Path,
-        redis: Option<Redis>,
-        timeout: Duration,
-        hash: PasswordHash,
-    ) -> Result<Self> {
-        let stage = Stage::start(folder, redis, timeout, hash).await?;
-        Ok(Self { stage, turn: AsyncMutex::default(), status: Mutex::default() })
+    async fn start(setup: Setup) -> Result<Self> {
+        let system = first_system(&setup).await?;
+        Ok(Self { setup, turns: Turns::default(), shown: Mutex::new(Shown::new(system)) })
     }
 
-    async fn press(&self, action: Action) -> Result<()> {
-        self.status.lock().problem = None;
-        let done = self.take_turn(action).await;
-        if let Err(error) = &done {
-            self.status.lock().problem = Some(format!("{error:#}"));
-        }
-        done
+    fn has_redis(&self) -> bool {
+        self.setup.redis.is_some()
     }
 
-    async fn take_turn(&self, action: Action) -> Result<()> {
-        let doing = self.status.lock().doing;
-        match (doing, action) {
-            // A second click only waits for the first.
-            (Some(doing), _) if doing == action => {
-                drop(self.turn.lock().await);
-                return Ok(());
-            }
-            (Some(Action::Play(_) | Action::SameGuesser), Action::Strike(_)) => {
-                return action.perform(&self.stage).await;
-            }
-            (Some(_), Action::Reset) => self.status.lock().cut_short.cancel(),
-            (Some(_), _) => bail!("That was not done, since the lab was busy. Press it again."),
-            (None, _) => {}
-        }
-        let (_turn, cut_short) = (self.turn.lock().await, CancellationToken::new());
-        *self.status.lock() =
-            Status { doing: Some(action), cut_short: cut_short.clone(), problem: None };
-        let done = cut_short.run_until_cancelled(action.perform(&self.stage)).await;
-        self.status.lock().doing = None;
-        done.unwrap_or(Ok(()))
+    fn system(&self) -> Arc<System> {
+        Arc::clone(&self.shown.lock().system)
     }
+
+    async fn perform(&self, action: Action) -> Result<()> {
+        ensure!(self.has_redis() || !action.needs_redis(), NO_REDIS);
+        match action {
+            Action::Step(step) => self.take(step).await,
+            Action::Choose(surface, mode) => self.choose(surface, mode).await,
+            Action::Tour(page) => self.show_tour_page(page).await,
+            Action::TourBack => {
+                let page = self.shown.lock().tour_page;
+                self.show_tour_page(page.saturating_sub(1)).await
+            }
+            Action::Compare => self.compare().await,
+            Action::Reset => self.reset().await,
+            Action::GuessAgain if self.system().record.lock().surface == Surface::Auth => {
+                self.take(Step::Send(Traffic::Attack)).await
+            }
+            Action::GuessAgain => self.play_a_round(Surface::Auth).await,
+            Action::Round(surface) => self.play_a_round(surface).await,
+        }
+    }
+
+    async fn take(&self, step: Step) -> Result<()> {
+        self.shown.lock().is_on_tour = false;
+        self.system().take(step, VISITOR_PACE).await
+    }
+
+    /// Redis stays as it is, so a visitor can try each mode in one outage.
+    async fn choose(&self, surface: Surface, mode: Option<Outage>) -> Result<()> {
+        let mode = mode.unwrap_or_else(|| self.shown.lock().modes[surface as usize]);
+        let record = Record::new(surface, mode).shared();
+        let system = System::start(&self.setup, record, self.is_redis_down().await?).await?;
+        let mut shown = self.shown.lock();
+        shown.system = Arc::new(system);
+        shown.modes[surface as usize] = mode;
+        shown.is_on_tour = false;
+        Ok(())
+    }
+
+    async fn play_a_round(&self, surface: Surface) -> Result<()> {
+        self.choose(surface, None).await?;
+        self.take(Step::Send(Traffic::Attack)).await?;
+        self.take(Step::Send(Traffic::User)).await
+    }
+
+    async fn show_tour_page(&self, index: usize) -> Result<()> {
+        let page =
+            tour::pages(self.has_redis()).get(index).context("The tour has no such page.")?;
+        self.shown.lock().is_on_tour = false;
+        self.restart_redis().await?;
+        let record = Record::new(page.surface, page.mode).shared();
+        let system = Arc::new(System::start(&self.setup, record, false).await?);
+        {
+            let mut shown = self.shown.lock();
+            shown.system = Arc::clone(&system);
+            shown.tour_page = index;
+            shown.is_on_tour = true;
+        }
+        for step in page.steps {
+            system.take(*step, TOUR_PACE).await?;
+        }
+        Ok(())
+    }
+
+    async fn compare(&self) -> Result<()> {
+        self.shown.lock().comparisons.clear();
+        for surface in SURFACES {
+            let comparison = Comparison::new(surface);
+            self.shown.lock().comparisons.push(comparison.clone());
+            comparison.play(&self.setup).await?;
+            self.shown.lock().comparisons[surface as usize].finish();
+        }
+        Ok(())
+    }
+
+    async fn reset(&self) -> Result<()> {
+        self.restart_redis().await?;
+        let system = first_system(&self.setup).await?;
+        *self.shown.lock() = Shown::new(system);
+        Ok(())
+    }
+
+    async fn is_redis_down(&self) -> Result<bool> {
+        let system = self.system();
+        system.observe().await?;
+        Ok(system.record.lock().is_redis_down())
+    }
+
+    async fn restart_redis(&self) -> Result<()> {
+        if let Some(redis) = &self.setup.redis {
+            redis.lock().await.restart_empty().await?;
+        }
+        Ok(())
+    }
+}
+
+async fn first_system(setup: &Setup) -> Result<System> {
+    let record = Record::new(Surface::Auth, Surface::Auth.facts().default_mode);
+    System::start(setup, record.shared(), false).await
 }

@@ -1,5 +1,8 @@
-//! The three lanes and the four modes, in the lab's words.
+//! The three surfaces and the four outage modes, as the lab sets them up and describes them.
 
+use std::time::Duration;
+
+use app::pages::lab::Outcome;
 use limiter::Outage;
 use strum::EnumString;
 
@@ -15,77 +18,102 @@ pub(super) const SURFACES: [Surface; 3] = [Surface::Auth, Surface::Email, Surfac
 pub(super) const MODES: [Outage; 4] =
     [Outage::Allow, Outage::LimitLocally, Outage::Share, Outage::Refuse];
 
-/// One for each surface.
-pub(super) type Modes = [Outage; 3];
-
-pub(super) const DEFAULT_MODES: Modes = [Outage::LimitLocally, Outage::Allow, Outage::Allow];
+/// The lab's servers remember only this many clients, so that a small flood fills their memory.
+pub(super) const LOCAL_KEYS: usize = 10;
 
 pub(super) struct Facts {
     pub name: &'static str,
-    /// What its settings start with.
+    /// The word that the surface's settings start with, as in `AUTH_LIMIT`.
     pub setting: &'static str,
-    /// The lab's servers have the default limits, whatever the demo was given.
-    pub limit: u32,
-    pub policy: &'static str,
+    pub default_mode: Outage,
+    pub limit: usize,
+    pub window: Duration,
+    /// The limit and the window as a sentence.
+    pub rule: &'static str,
+    /// Why the default mode was chosen.
     pub reason: &'static str,
-    pub cast: &'static str,
-    /// What the abuser sends.
-    pub abuse: &'static str,
-    /// Who pays if too much of it gets through.
+    /// Who suffers when the attacker gets beyond the limit.
     pub victim: &'static str,
-    pub honest: &'static str,
-    pub honest_tries: u32,
+    /// What the attacker sends, in the singular and in the plural.
+    pub attack: &'static str,
+    pub attacks: &'static str,
+    pub attacker_role: &'static str,
+    pub user_role: &'static str,
+    pub user_button: &'static str,
+    /// How many requests the honest user sends. They all go to server A.
+    pub user_requests: usize,
 }
 
 impl Surface {
+    /// The outcomes that a request can have. Only mail can be delayed.
+    pub fn outcomes(self) -> Vec<Outcome> {
+        let is_delay = |outcome: &Outcome| matches!(outcome, Outcome::HeldBack | Outcome::Late);
+        Outcome::ALL
+            .into_iter()
+            .filter(|outcome| self == Self::Email || !is_delay(outcome))
+            .collect()
+    }
+
     pub fn facts(self) -> Facts {
         match self {
             Self::Auth => Facts {
                 name: "Sign-in",
                 setting: "AUTH",
+                default_mode: Outage::LimitLocally,
                 limit: 10,
-                policy: "10 wrong passwords per 15 minutes by IP address, then a lock.",
-                reason: "limits locally by default: a guessed password does lasting harm, and refusing shuts every owner out.",
-                cast: "A guesser tries passwords, while the owner signs in from home.",
-                abuse: "guesses",
-                victim: "the account under attack",
-                honest: "the owner",
-                honest_tries: 3,
+                window: Duration::from_secs(15 * 60),
+                rule: "An IP address is locked after 10 wrong passwords in 15 minutes.",
+                reason: "A guessed password does lasting harm, so the default keeps a limit.",
+                victim: "Attacked account",
+                attack: "guess",
+                attacks: "guesses",
+                attacker_role: "Guesses an account's password. A served guess was checked.",
+                user_role: "A new user mistypes five times on server A, then gets it right.",
+                user_button: "Sign in",
+                user_requests: 6,
             },
             Self::Email => Facts {
                 name: "Email",
                 setting: "EMAIL",
+                default_mode: Outage::Allow,
                 limit: 5,
-                policy: "5 mails per hour by recipient.",
-                reason: "allows by default: a full inbox is a nuisance, but a reset link must arrive.",
-                cast: "One mailbox is flooded, while somebody else needs one reset link.",
-                abuse: "mails",
-                victim: "the flooded inbox",
-                honest: "the person who needs a link",
-                honest_tries: 1,
+                window: Duration::from_secs(60 * 60),
+                rule: "A mailbox gets at most 5 mails in an hour.",
+                reason: "Spam is a nuisance, but a reset link must arrive, so the default delays nobody.",
+                victim: "Attacked mailbox",
+                attack: "mail",
+                attacks: "mails",
+                attacker_role: "Sends spam to one mailbox.",
+                user_role: "A new user asks for a link to reset a password.",
+                user_button: "Get a link",
+                user_requests: 1,
             },
             Self::Api => Facts {
                 name: "API",
                 setting: "API",
-                limit: 100,
-                policy: "100 calls per minute by user, or else IP address.",
-                reason: "allows by default: extra calls only cost us load, and our outage must not become the customers'.",
-                cast: "A noisy client calls both servers, while a paying one keeps to server A.",
-                abuse: "calls",
-                victim: "our servers",
-                honest: "the paying client",
-                honest_tries: 60,
+                default_mode: Outage::Allow,
+                limit: 10,
+                window: Duration::from_secs(60),
+                rule: "A client can make 10 calls in a minute (the real default is 100).",
+                reason: "Extra calls only cost us load, so the default refuses no customer.",
+                victim: "Our servers",
+                attack: "call",
+                attacks: "calls",
+                attacker_role: "Sends our servers far too many calls.",
+                user_role: "A new user makes 8 calls, all to server A.",
+                user_button: "Call",
+                user_requests: 8,
             },
         }
     }
 }
 
-/// Ends the sentence "While Redis is down,".
+/// What a mode does while Redis is down.
 pub(super) fn meaning(mode: Outage) -> &'static str {
     match mode {
-        Outage::Allow => "nothing is counted, and an alert is raised.",
-        Outage::Share => "each server counts alone, up to its half of the limit.",
-        Outage::Refuse => "nothing is let through.",
-        _ => "each server counts alone, up to the whole limit.",
+        Outage::Allow => "There is no limit.",
+        Outage::Share => "The limit is split: half for each server.",
+        Outage::Refuse => "Nobody is served.",
+        _ => "Each server allows the whole limit.",
     }
 }

@@ -1,124 +1,96 @@
-//! The tour. A step sets up all that it needs. Its lesson tells what was set up and how things work,
-//! and only its rounds tell what happened.
+//! The pages of the tour. Each page starts a new system and takes its own steps, so the pages work in
+//! any order. A lesson says what was done and how the mode works, and leaves the figures to the captions.
 
-use anyhow::Result;
-use app::islands::lab::{Control, RedisState, Tour};
 use limiter::Outage;
 
-use super::{
-    round::Round,
-    stage::Stage,
-    surface::{DEFAULT_MODES, SURFACES, Surface},
+use super::{surface::Surface, system::Step, traffic::Traffic};
+
+const ATTACK: Step = Step::Send(Traffic::Attack);
+const USER: Step = Step::Send(Traffic::User);
+const FLOOD: Step = Step::Send(Traffic::Flood);
+
+pub(super) struct Page {
+    pub heading: &'static str,
+    pub lesson: &'static str,
+    pub surface: Surface,
+    pub mode: Outage,
+    pub steps: &'static [Step],
+}
+
+pub(super) fn pages(has_redis: bool) -> &'static [Page] {
+    if has_redis { &WITH_REDIS } else { &WITHOUT_REDIS }
+}
+
+const INTRODUCTION: Page = Page {
+    heading: "Take the tour, or try it yourself",
+    lesson: "A rate limit caps each client's requests. These two real servers keep the counts in one \
+             store, Redis. Kill it, send requests, and see who suffers.",
+    surface: Surface::Auth,
+    mode: Outage::LimitLocally,
+    steps: &[],
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Step {
-    Meet,
-    Kill,
-    Forget,
-    Refuse,
-    Recap,
-}
+const WITH_REDIS: [Page; 8] = [
+    INTRODUCTION,
+    Page {
+        heading: "Redis is up, and the limit holds",
+        lesson: "The attacker tried both servers, but they keep one count, in Redis.",
+        steps: &[ATTACK, USER],
+        ..INTRODUCTION
+    },
+    Page {
+        heading: "Redis is down, and each server counts alone",
+        lesson: "Each server allows the whole limit, so together they serve too many guesses \
+                 (triangles). Both alert an engineer (bells).",
+        steps: &[Step::KillRedis, ATTACK, USER],
+        ..INTRODUCTION
+    },
+    Page {
+        heading: "A restart forgets the count",
+        lesson: "Server A restarted, and gave the attacker a new allowance. The attack ended when \
+                 server B had counted ten guesses and locked it out.",
+        steps: &[Step::KillRedis, ATTACK, Step::Restart(0), ATTACK],
+        ..INTRODUCTION
+    },
+    Page {
+        heading: "A flood fills the servers' memory",
+        lesson: "Clients that do not fit in memory get one common count. The botnet used that count \
+                 up, so honest newcomers are turned away (crosses).",
+        steps: &[Step::KillRedis, FLOOD],
+        ..INTRODUCTION
+    },
+    Page {
+        heading: "Splitting the limit hurts the user",
+        lesson: "Each server allows half the limit. That stops the attacker, but five typos on one \
+                 server now lock the user out (the cross).",
+        mode: Outage::Share,
+        steps: &[Step::KillRedis, ATTACK, USER],
+        ..INTRODUCTION
+    },
+    Page {
+        heading: "Refusing makes mail late",
+        lesson: "No mail went out in the outage. The user's reset link (the diamond) waited until \
+                 Redis came back.",
+        surface: Surface::Email,
+        mode: Outage::Refuse,
+        steps: &[Step::KillRedis, ATTACK, USER, Step::StartRedis],
+    },
+    Page {
+        heading: "Allowing costs our servers extra load",
+        lesson: "Nobody is refused, so the attacker has no limit. “Compare” plays all four modes.",
+        surface: Surface::Api,
+        mode: Outage::Allow,
+        steps: &[Step::KillRedis, ATTACK, ATTACK, USER],
+    },
+];
 
-const STEPS: [Step; 5] = [Step::Meet, Step::Kill, Step::Forget, Step::Refuse, Step::Recap];
-
-/// Without a Redis to break, the tour ends when it has met the three limits.
-pub(super) fn steps(redis: RedisState) -> &'static [Step] {
-    if redis == RedisState::Missing { &STEPS[..1] } else { &STEPS }
-}
-
-impl Step {
-    pub async fn take(self, stage: &Stage) -> Result<Vec<Round>> {
-        let modes = if self == Self::Refuse { [Outage::Refuse; 3] } else { DEFAULT_MODES };
-        stage.set_up(!matches!(self, Self::Meet | Self::Recap), modes).await?;
-        match self {
-            Self::Meet | Self::Kill | Self::Refuse => stage.play_all().await,
-            Self::Forget => {
-                // The visitor may have played since the last step, so it locks a guesser of its own.
-                stage.board.lock().guesser = None;
-                stage.play(Surface::Auth).await?;
-                stage.restart(1).await?;
-                Ok(vec![stage.play(Surface::Auth).await?])
-            }
-            Self::Recap => Ok(Vec::new()),
-        }
-    }
-
-    pub fn button(self) -> &'static str {
-        match self {
-            Self::Meet => "Start the tour",
-            Self::Kill => "Kill Redis",
-            Self::Forget => "Restart a server",
-            Self::Refuse => "Refuse everything",
-            Self::Recap => "See who paid",
-        }
-    }
-
-    fn heading_and_lesson(self, redis: RedisState) -> (&'static str, &'static str) {
-        match self {
-            Self::Meet if redis == RedisState::Missing => (
-                "With no Redis",
-                "The two servers have nowhere to share a count, so each counts alone.",
-            ),
-            Self::Meet => (
-                "With Redis up",
-                "Requests took turns between two servers, which share each count in Redis.",
-            ),
-            Self::Kill => (
-                "With Redis killed",
-                "Each lane fell back on its default mode. For Sign-in, each server counts alone. Email and the API count nothing.",
-            ),
-            Self::Forget => (
-                "The same guesser, again",
-                "With Redis down, a guesser used up the limit. Then server B was restarted, and the guesser came back. \
-                 A restart forgets counts, but locks are kept in the database.",
-            ),
-            Self::Refuse => (
-                "The same outage, refusing",
-                "Every lane was set to refuse what it cannot count. It cannot tell an abuser from anyone else.",
-            ),
-            Self::Recap => (
-                "Who paid for the outage",
-                "The tour has brought Redis and the defaults back. Now choose modes yourself, or compare all four below.",
-            ),
-        }
-    }
-}
-
-/// `done` has the rounds of each step that was taken.
-pub(super) fn view(done: &[Vec<Round>], redis: RedisState) -> Tour {
-    let steps = steps(redis);
-    let next = match steps.get(done.len()) {
-        Some(step) => Control::new(step.button(), &format!("tour/{}", done.len())),
-        None => Control::new("Take the tour again", "tour/0"),
-    };
-    let named = |surface: Surface, text| (surface.facts().name.into(), text);
-    let Some((step, rounds)) = steps.iter().zip(done).next_back() else {
-        return Tour {
-            heading: "Three limits, two servers, one Redis".into(),
-            lesson: "In each lane an abuser and an honest user send real requests. When Redis is down, somebody has to pay.".into(),
-            findings: SURFACES.map(|surface| named(surface, surface.facts().policy.into())).into(),
-            next,
-            can_go_back: false,
-        };
-    };
-    let findings = if *step == Step::Recap {
-        let both = done[Step::Kill as usize].iter().zip(&done[Step::Refuse as usize]);
-        both.map(|(default, refusing)| {
-            named(
-                default.surface,
-                format!(
-                    "by default, {}. When refusing, {}.",
-                    default.who_paid(),
-                    refusing.who_paid()
-                ),
-            )
-        })
-        .collect()
-    } else {
-        rounds.iter().map(|round| named(round.surface, round.result())).collect()
-    };
-    let (heading, lesson) = step.heading_and_lesson(redis);
-    let heading = format!("{} of {}: {heading}", done.len(), steps.len());
-    Tour { heading, lesson: lesson.into(), findings, next, can_go_back: true }
-}
+const WITHOUT_REDIS: [Page; 2] = [
+    Page { lesson: super::machines::NO_REDIS, ..INTRODUCTION },
+    Page {
+        heading: "With no Redis, each server counts alone",
+        lesson: "Each server allows the whole limit, so together they serve too many guesses \
+                 (triangles).",
+        steps: &[ATTACK, USER],
+        ..INTRODUCTION
+    },
+];

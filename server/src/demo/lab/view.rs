@@ -1,66 +1,217 @@
-use app::islands::lab::{Cell, Control, LabState, Lane, Row};
+//! Makes the state of the lab's page.
+
+use app::{
+    islands::lab::{Button, Choice, LabState, Part, Parts, SERVERS, Tour},
+    pages::lab::{Entry, Sender, picture_html, table_html},
+};
+use limiter::Outage;
+use words::counted;
 
 use super::{
-    Lab,
-    board::Board,
-    round::Round,
-    stage::LIMITS_SENT,
-    surface::{DEFAULT_MODES, MODES, SURFACES, Surface, meaning},
+    Lab, Shown,
+    action::Action,
+    captions,
+    comparison::Comparison,
+    record::{Health, Record},
+    surface::{LOCAL_KEYS, MODES, SURFACES, Surface, meaning},
+    system::FULL,
     tour,
+    turns::Status,
 };
 
-impl Lab {
-    pub(super) fn state(&self) -> LabState {
-        self.stage.read_logs();
-        let (busy, problem) = {
-            let status = self.status.lock();
-            (status.doing.map(|action| action.doing().into()), status.problem.clone())
-        };
-        let board = self.stage.board.lock();
+/// The lab at one moment.
+struct View {
+    has_redis: bool,
+    status: Status,
+    shown: Shown,
+    record: Record,
+}
+
+pub(super) fn state(lab: &Lab) -> LabState {
+    // The status is read first, so a page that is told that an action is over also has its result.
+    let status = lab.turns.status();
+    let shown = lab.shown.lock().clone();
+    let record = shown.system.record.lock().clone();
+    View { has_redis: lab.has_redis(), status, shown, record }.state()
+}
+
+impl View {
+    fn state(&self) -> LabState {
+        let picture = captions::main_picture(&self.record);
         LabState {
-            redis: board.redis,
-            busy,
-            problem,
-            tour: tour::view(&board.tour, board.redis),
-            lanes: SURFACES.map(|surface| lane(&board, surface)).into(),
-            comparison: (0..MODES.len()).map(|index| row(&board, index)).collect(),
-            events: board.events.iter().cloned().collect(),
+            busy: self.progress(),
+            problem: self.status.problem.clone().or(self.record.is_full().then(|| FULL.into())),
+            tour: self.tour(),
+            choice: self.choice(),
+            parts: self.parts(),
+            picture: picture_html(self.title(), picture, &self.record.surface.outcomes()),
+            table: table_html(&self.record.entries),
+            scale: format!(
+                "The flood is scaled down: here a server's memory holds {LOCAL_KEYS} clients, \
+                 instead of 100,000. Any further clients get one common count."
+            ),
+            metrics: self.shown.system.metrics.clone(),
+            compare: self.button("Compare the modes", "compare"),
+            comparisons: self.shown.comparisons.iter().map(Comparison::html).collect(),
+            reset: Button {
+                note: Some("Also clears the comparison, your locks and the inbox.".into()),
+                ..self.button("Reset the demo", "reset")
+            },
         }
     }
-}
 
-fn lane(board: &Board, surface: Surface) -> Lane {
-    let (facts, chosen) = (surface.facts(), board.modes[surface as usize]);
-    let send = format!("Send {} {}", facts.limit * LIMITS_SENT, facts.abuse);
-    let choice = |mode| Control {
-        chosen: Some(mode == chosen),
-        ..Control::new(format!("{mode}"), &format!("mode/{}/{mode}", facts.setting.to_lowercase()))
-    };
-    let round = board.rounds[surface as usize].as_ref();
-    Lane {
-        name: facts.name.into(),
-        policy: facts.policy.into(),
-        cast: facts.cast.into(),
-        modes: MODES.map(choice).into(),
-        meaning: meaning(chosen).into(),
-        reason: facts.reason.into(),
-        controls: match surface {
-            Surface::Auth => vec![
-                Control::new(send, "guess-elsewhere"),
-                Control::new("Same guesser again", "guess"),
-            ],
-            Surface::Email => vec![Control::new(send, "mail")],
-            Surface::Api => vec![Control::new(send, "api")],
-        },
-        score: round.map(Round::score),
-        story: round.map_or("Nothing has been sent yet.".into(), Round::story),
+    /// The button is enabled if the lab would accept a post to `path` now.
+    fn button(&self, label: impl Into<String>, path: &str) -> Button {
+        let is_enabled = Action::parse(path).is_some_and(|action| {
+            let needs_a_new_picture = matches!(action, Action::Step(_)) && self.record.is_full();
+            let lacks_redis = action.needs_redis() && !self.has_redis;
+            self.status.has_room_for(action) && !needs_a_new_picture && !lacks_redis
+        });
+        Button {
+            label: label.into(),
+            action: format!("/lab/{path}"),
+            is_enabled,
+            ..Button::default()
+        }
     }
-}
 
-fn row(board: &Board, index: usize) -> Row {
-    let cell = |lane: usize| Cell {
-        score: board.comparison.get(index).and_then(|rounds| rounds.get(lane)).map(Round::score),
-        is_default: DEFAULT_MODES[lane] == MODES[index],
-    };
-    Row { mode: MODES[index].to_string(), cells: (0..SURFACES.len()).map(cell).collect() }
+    fn title(&self) -> String {
+        let name = self.record.surface.facts().name;
+        let mode = self.record.mode;
+        if !self.has_redis {
+            format!("{name} with no Redis")
+        } else if self.record.entries.contains(&Entry::RedisDown) {
+            format!("{name} under {mode}")
+        } else {
+            format!("{name} under {mode} (no outage yet)")
+        }
+    }
+
+    fn progress(&self) -> Option<String> {
+        let action = self.status.running.last()?;
+        let mut progress = action.progress().to_owned();
+        let comparisons = &self.shown.comparisons;
+        if let (Action::Compare, Some(comparison)) = (action, comparisons.last()) {
+            let name = comparison.surface.facts().name;
+            progress += &format!(": {name}, {} of {}", comparisons.len(), SURFACES.len());
+        }
+        progress += "…";
+        if self.status.has_refused_one {
+            progress += " Another button was ignored meanwhile.";
+        }
+        Some(progress)
+    }
+
+    fn tour(&self) -> Tour {
+        let pages = tour::pages(self.has_redis);
+        let index = self.shown.tour_page;
+        let last = pages.len() - 1;
+        let page = &pages[index];
+        let (heading, lesson) = match index {
+            0 => (page.heading.into(), page.lesson),
+            _ if self.shown.is_on_tour => {
+                (format!("{index} of {last}: {}", page.heading), page.lesson)
+            }
+            _ => (
+                format!("The tour is paused at {index} of {last}"),
+                "Each part of the tour sets the system up again, so you can go on at any time.",
+            ),
+        };
+        let next = match index {
+            0 => self.button("Start the tour", "tour/0"),
+            _ if index == last => self.button("Compare", "compare"),
+            _ => self.button("Next", &format!("tour/{index}")),
+        };
+        let mut back = self.button("Back", "tour/back");
+        back.is_enabled &= index > 0;
+        let again = self.button("Start again", "tour/again");
+        Tour { heading, lesson: lesson.into(), next, back, again }
+    }
+
+    fn choice(&self) -> Choice {
+        let facts = self.record.surface.facts();
+        let in_path = |surface: Surface| surface.facts().setting.to_lowercase();
+        let surface_button = |surface: Surface| Button {
+            is_chosen: Some(surface == self.record.surface),
+            ..self.button(surface.facts().name, &format!("surface/{}", in_path(surface)))
+        };
+        let mode_button = |mode: Outage| {
+            let suffix = if mode == facts.default_mode { " (default)" } else { "" };
+            let path = format!("mode/{}/{mode}", in_path(self.record.surface));
+            Button {
+                note: Some(meaning(mode).into()),
+                is_chosen: Some(self.has_redis && mode == self.record.mode),
+                ..self.button(format!("{mode}{suffix}"), &path)
+            }
+        };
+        Choice {
+            surfaces: SURFACES.map(surface_button),
+            limit: facts.rule.into(),
+            modes: MODES.map(mode_button),
+        }
+    }
+
+    fn parts(&self) -> Parts {
+        let user_button = self.record.surface.facts().user_button;
+        Parts {
+            clients: [
+                self.client(Sender::Attacker, "Attack", "attack"),
+                self.client(Sender::User, user_button, "user"),
+                self.client(Sender::Botnet, "Flood", "flood"),
+            ],
+            servers: [self.server(0), self.server(1)],
+            redis: self.redis(),
+            database: Part {
+                name: "Database".into(),
+                state: format!("keeps {}", counted(self.record.locks_in_database, "sign-in lock")),
+                ..Part::default()
+            },
+        }
+    }
+
+    fn client(&self, sender: Sender, label: &str, path: &str) -> Part {
+        let sent = self.record.outcomes(sender).count();
+        let served = self.record.outcomes(sender).filter(|outcome| outcome.is_served()).count();
+        Part {
+            name: sender.name().into(),
+            state: if sent == 0 { "idle".into() } else { format!("{served}/{sent} served") },
+            is_down: false,
+            button: Some(self.button(label, path)),
+        }
+    }
+
+    fn server(&self, index: usize) -> Part {
+        let health = self.record.servers[index];
+        let state = match (health, self.record.mode) {
+            (Health::Starting, _) => "starting",
+            (Health::Stopped, _) => "stopped",
+            (Health::RedisUp, _) => "counts in Redis",
+            (Health::RedisDown, Outage::Allow) => "counts nothing",
+            (Health::RedisDown, Outage::Refuse) => "refuses everyone",
+            _ => "counts in its own memory",
+        };
+        let name = SERVERS[index];
+        let path = format!("restart-{}", name.to_lowercase());
+        Part {
+            name: format!("Server {name}"),
+            state: state.into(),
+            is_down: matches!(health, Health::Starting | Health::Stopped),
+            button: Some(self.button(format!("Restart {name}"), &path)),
+        }
+    }
+
+    fn redis(&self) -> Part {
+        let is_down = self.record.is_redis_down();
+        let (state, button) = match is_down {
+            _ if !self.has_redis => ("not installed", None),
+            true => ("down", Some(self.button("Start Redis", "restart"))),
+            false => ("keeps the counts", Some(self.button("Kill Redis", "kill"))),
+        };
+        Part {
+            name: "Redis".into(),
+            state: state.into(),
+            is_down: is_down || !self.has_redis,
+            button,
+        }
+    }
 }

@@ -1,0 +1,35 @@
+//! The lab's page, and the parts of it that are drawn from the record of requests.
+//!
+//! Those parts have no buttons, so the server renders them as HTML, and the island only puts that in
+//! place. This keeps them out of the WebAssembly, which the application's other pages load too.
+
+mod comparison;
+mod layout;
+mod picture;
+mod requests;
+mod table;
+
+use leptos::prelude::*;
+
+pub use self::{
+    comparison::{Comparison, Trial, Verdict, comparison_html},
+    picture::{Caption, Entry, Outcome, Phrase, Picture, Sender},
+    requests::picture_html,
+    table::table_html,
+};
+use crate::{
+    Page,
+    islands::{Lab, lab::LabState},
+};
+
+pub struct LabPage(pub LabState);
+
+impl Page for LabPage {
+    fn title(&self) -> String {
+        "Break Redis, and see who suffers".into()
+    }
+
+    fn view(self) -> AnyView {
+        view! { <Lab initial=self.0 /> }.into_any()
+    }
+}

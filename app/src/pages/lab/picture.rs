@@ -1,0 +1,122 @@
+//! The record of requests. The drawing, the table and the captions all show these same entries.
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Picture {
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    pub captions: Vec<Caption>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Entry {
+    Request {
+        sender: Sender,
+        server: usize,
+        outcome: Outcome,
+    },
+    /// The request before this entry started a lock.
+    Lock {
+        sender: Sender,
+        server: usize,
+        seconds: u64,
+    },
+    /// The server raised the alert that Redis is down.
+    Alert {
+        server: usize,
+    },
+    Restart {
+        server: usize,
+    },
+    RedisDown,
+    RedisUp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sender {
+    /// One client who sends more than the limit.
+    Attacker,
+    /// An honest client who stays within the limit.
+    User,
+    /// Many hostile clients who send one request each.
+    Botnet,
+    /// Honest clients who arrive after a flood.
+    Newcomers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    Served,
+    /// The attacker was served after the limit was used up.
+    BeyondTheLimit,
+    /// A hostile request was refused.
+    Refused,
+    /// An honest request was refused.
+    TurnedAway,
+    /// An honest user's reset link is still waiting in the outbox.
+    HeldBack,
+    /// A reset link was held back, and has arrived since.
+    Late,
+}
+
+/// What happened to one person in the picture.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Caption {
+    pub who: String,
+    pub result: Vec<Phrase>,
+    /// What this person does, whatever the result.
+    pub role: Option<String>,
+}
+
+/// A part of a caption, such as `4 turned away`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Phrase {
+    pub text: String,
+    /// Whether somebody suffered. The page highlights such a phrase.
+    pub is_cost: bool,
+}
+
+impl Sender {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Attacker => "Attacker",
+            Self::User => "User",
+            Self::Botnet => "Botnet",
+            Self::Newcomers => "Newcomers",
+        }
+    }
+
+    pub fn is_honest(self) -> bool {
+        matches!(self, Self::User | Self::Newcomers)
+    }
+}
+
+impl Outcome {
+    pub const ALL: [Self; 6] = [
+        Self::Served,
+        Self::BeyondTheLimit,
+        Self::Refused,
+        Self::TurnedAway,
+        Self::HeldBack,
+        Self::Late,
+    ];
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Served => "served",
+            Self::BeyondTheLimit => "served beyond the limit",
+            Self::Refused => "rightly refused",
+            Self::TurnedAway => "turned away",
+            Self::HeldBack => "still held back",
+            Self::Late => "sent after the outage",
+        }
+    }
+
+    pub fn is_served(self) -> bool {
+        matches!(self, Self::Served | Self::BeyondTheLimit | Self::Late)
+    }
+
+    /// Whether somebody is worse off than under a limit that works.
+    pub fn is_cost(self) -> bool {
+        !matches!(self, Self::Served | Self::Refused)
+    }
+}

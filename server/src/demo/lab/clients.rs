@@ -1,0 +1,180 @@
+//! Sends the lab's requests to the real routes, from made-up addresses, and reads the answers.
+
+use std::{collections::HashMap, net::Ipv6Addr, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use limiter::http::ClientIp;
+use reqwest::{
+    Client, RequestBuilder, Response, StatusCode,
+    header::{COOKIE, RETRY_AFTER},
+    redirect,
+};
+use sink::Sink;
+
+use super::{record::Answer, server::Server, surface::Surface, traffic::Request, wait::Wait};
+use crate::{
+    accounts::{
+        BrowserCookie, EmailAddress, IdempotencyKey, Receipt, Secret, Visitor, browsers,
+        hasher::PasswordHash, sessions, users,
+    },
+    db::{Db, Time},
+    demo::PASSWORD,
+};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) struct Clients {
+    http: Client,
+    db: Db,
+    inbox: Sink,
+    /// The hash of the demo's password, which every account in the lab has.
+    hash: PasswordHash,
+    /// The session of each person who has an account by now.
+    sessions: HashMap<u16, Secret>,
+}
+
+/// Where a person's reset link is.
+pub(super) enum Link {
+    OnItsWay,
+    /// The email limit refused it, and the outbox will ask again after this wait.
+    HeldBack(Duration),
+    Arrived,
+}
+
+impl Clients {
+    pub fn new(http: Client, db: Db, inbox: Sink, hash: PasswordHash) -> Self {
+        Self { http, db, inbox, hash, sessions: HashMap::new() }
+    }
+
+    pub async fn send(
+        &mut self,
+        surface: Surface,
+        request: Request,
+        server: &mut Server,
+    ) -> Result<Answer> {
+        let session = self.session_of(request.person).await?;
+        match surface {
+            Surface::Auth => self.sign_in(request, server).await,
+            Surface::Email if request.sender.is_honest() => {
+                self.ask_for_link(request, server).await
+            }
+            // The spam is a note, which is mail to the sender's own mailbox. The limit treats it like
+            // any other mail, and its answer says at once whether it was allowed.
+            Surface::Email => {
+                let note = self.http.post(server.url("/notifications"));
+                let note = note.form(&[("subject", "Spam"), ("body", "One of many.")]);
+                let note = note.header(COOKIE, format!("catraca_session={}", session.expose()));
+                judge(&send_as(request.person, note).await?)
+            }
+            Surface::Api => {
+                let call = self.http.get(server.url("/api/v1/policies"));
+                judge(&send_as(request.person, call).await?)
+            }
+        }
+    }
+
+    async fn sign_in(&self, request: Request, server: &mut Server) -> Result<Answer> {
+        let email = email_of(request.person);
+        let password = if request.has_right_password { PASSWORD } else { "a wrong password" };
+        let form = [("email", email.as_str()), ("password", password)];
+        let form = self.http.post(server.url("/login")).form(&form);
+        let response = send_as(request.person, form).await?;
+        // The guess that starts a lock is checked, but it gets the same 429 as a guess that is refused
+        // unchecked. Only the server's metrics tell the two apart.
+        let was_checked = server.has_checked_a_password().await?;
+        match judge(&response)? {
+            Answer::Refused if was_checked => {
+                let wait = response.headers().get(RETRY_AFTER).context("A lock has no end.")?;
+                Ok(Answer::StartedLock(Duration::from_secs(wait.to_str()?.parse()?)))
+            }
+            answer => Ok(answer),
+        }
+    }
+
+    /// The server accepts the request first, and asks the email limit afterwards.
+    async fn ask_for_link(&self, request: Request, server: &Server) -> Result<Answer> {
+        let form =
+            self.http.post(server.url("/reset")).form(&[("email", email_of(request.person))]);
+        if judge(&send_as(request.person, form).await?)? == Answer::Refused {
+            return Ok(Answer::Refused);
+        }
+        let wait = Wait::new("a reset link");
+        loop {
+            match self.link_of(request.person).await? {
+                Link::OnItsWay => wait.pause().await?,
+                Link::HeldBack(_) => return Ok(Answer::HeldBack),
+                Link::Arrived => return Ok(Answer::Served),
+            }
+        }
+    }
+
+    pub async fn link_of(&self, person: u16) -> Result<Link> {
+        let email = email_of(person);
+        if self.inbox.mails().iter().any(|mail| mail.to == email) {
+            return Ok(Link::Arrived);
+        }
+        let query = "SELECT due_at FROM outbox WHERE recipient = $1 AND state = 'waiting'";
+        let due: Option<Time> =
+            sqlx::query_scalar(query).bind(email).fetch_optional(&self.db).await?;
+        Ok(due.map_or(Link::OnItsWay, |due| Link::HeldBack(due.since(Time::now()))))
+    }
+
+    /// Gives the person an account and a session, the first time that they send a request.
+    async fn session_of(&mut self, person: u16) -> Result<Secret> {
+        if let Some(session) = self.sessions.get(&person) {
+            return Ok(session.clone());
+        }
+        let email: EmailAddress = email_of(person).parse()?;
+        let visitor = Visitor {
+            ip: ClientIp(address_of(person).into()),
+            agent: String::new(),
+            known_as: BrowserCookie::default(),
+            session: None,
+            idempotency_key: IdempotencyKey::none(),
+        };
+        let receipt = Receipt::random();
+        let mut tx = self.db.begin().await?;
+        let user = users::create(&mut tx, &email, &self.hash).await?;
+        let user = user.context("A person in the lab has two accounts.")?;
+        let browser = browsers::introduce(&mut tx, &user, &visitor, &receipt).await?;
+        sessions::start(&mut tx, &user, &browser, &visitor, &receipt).await?;
+        tx.commit().await?;
+        self.sessions.insert(person, receipt.session());
+        Ok(receipt.session())
+    }
+}
+
+pub(super) fn http_client() -> reqwest::Result<Client> {
+    Client::builder()
+        .no_proxy()
+        // All requests are plain HTTP on loopback, so no certificates are loaded.
+        .tls_certs_only([])
+        .redirect(redirect::Policy::none())
+        // A connection that was kept could lead to a server that has since been killed.
+        .pool_max_idle_per_host(0)
+        .timeout(REQUEST_TIMEOUT)
+        .build()
+}
+
+fn email_of(person: u16) -> String {
+    format!("person-{person}@lab.example")
+}
+
+/// Each person has a /64 of their own, in the range that is reserved for documentation.
+fn address_of(person: u16) -> Ipv6Addr {
+    Ipv6Addr::new(0x2001, 0xdb8, 0x1ab, person, 0, 0, 0, 1)
+}
+
+async fn send_as(person: u16, request: RequestBuilder) -> Result<Response> {
+    let request = request.header("x-forwarded-for", address_of(person).to_string());
+    request.send().await.context("A server did not answer. Restart it")
+}
+
+fn judge(response: &Response) -> Result<Answer> {
+    match response.status() {
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Ok(Answer::Refused),
+        // A 401 means that the password was checked, which is all that a guesser wants.
+        StatusCode::OK | StatusCode::SEE_OTHER | StatusCode::UNAUTHORIZED => Ok(Answer::Served),
+        status => bail!("The lab's request was answered {status}."),
+    }
+}

@@ -1,0 +1,201 @@
+//! The one record of what happened to a system. Every mark, figure and caption is made from it.
+
+use std::{
+    ops::Range,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use app::pages::lab::{Entry, Outcome, Sender};
+use limiter::Outage;
+use parking_lot::Mutex;
+
+use super::surface::Surface;
+
+/// A system takes no further steps once its record has this many entries.
+const MOST_ENTRIES: usize = 300;
+
+pub(super) type SharedRecord = Arc<Mutex<Record>>;
+
+#[derive(Clone)]
+pub(super) struct Record {
+    pub surface: Surface,
+    pub mode: Outage,
+    pub entries: Vec<Entry>,
+    /// What each server last said about itself.
+    pub servers: [Health; 2],
+    pub locks_in_database: u64,
+    /// How many times the attacker's count has started from zero.
+    pub attacker_windows: usize,
+    attacker_window: Option<Window>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Health {
+    Starting,
+    RedisUp,
+    RedisDown,
+    /// The server was started without a Redis.
+    NoRedis,
+    Stopped,
+}
+
+/// What became of a request, before the record has judged whether that was right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Answer {
+    Served,
+    /// The password was checked and was wrong, which started a lock of this length.
+    StartedLock(Duration),
+    Refused,
+    /// The request was accepted, but its reset link is waiting in the outbox.
+    HeldBack,
+}
+
+/// The count that one perfect limiter would keep of the attacker.
+#[derive(Clone)]
+struct Window {
+    end: Instant,
+    served: usize,
+}
+
+impl Record {
+    pub fn new(surface: Surface, mode: Outage) -> Self {
+        Self {
+            surface,
+            mode,
+            entries: Vec::new(),
+            servers: [Health::Starting; 2],
+            locks_in_database: 0,
+            attacker_windows: 0,
+            attacker_window: None,
+        }
+    }
+
+    pub fn shared(self) -> SharedRecord {
+        Arc::new(Mutex::new(self))
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.entries.len() >= MOST_ENTRIES
+    }
+
+    pub fn is_redis_down(&self) -> bool {
+        let is_about_redis = |entry: &&Entry| matches!(entry, Entry::RedisDown | Entry::RedisUp);
+        self.entries.iter().rfind(is_about_redis) == Some(&Entry::RedisDown)
+    }
+
+    /// The outcomes of one sender's requests.
+    pub fn outcomes(&self, of: Sender) -> impl Iterator<Item = Outcome> {
+        self.entries.iter().filter_map(move |entry| match *entry {
+            Entry::Request { sender, outcome, .. } if sender == of => Some(outcome),
+            _ => None,
+        })
+    }
+
+    /// How many of the sender's requests were served beyond the limit, turned away or delayed.
+    pub fn cost(&self, sender: Sender) -> usize {
+        self.outcomes(sender).filter(|outcome| outcome.is_cost()).count()
+    }
+
+    /// Adds a request, and returns the index of its entry. `time` runs from its sending to its answer.
+    pub fn add_request(
+        &mut self,
+        sender: Sender,
+        server: usize,
+        time: Range<Instant>,
+        answer: Answer,
+    ) -> usize {
+        let outcome = match answer {
+            Answer::HeldBack => Outcome::HeldBack,
+            Answer::Refused if sender.is_honest() => Outcome::TurnedAway,
+            Answer::Refused => Outcome::Refused,
+            _ if sender == Sender::Attacker => self.count_for_the_attacker(server, time),
+            // Only the attacker sends more requests than the limit allows.
+            _ => Outcome::Served,
+        };
+        let index = self.entries.len();
+        self.entries.push(Entry::Request { sender, server, outcome });
+        // A bot sends only one request, so a lock that it starts is on the overflow counter.
+        if let Answer::StartedLock(length) = answer
+            && sender != Sender::Botnet
+        {
+            self.entries.push(Entry::Lock { sender, server, seconds: length.as_secs() });
+        }
+        index
+    }
+
+    /// Counts a request of the attacker's that was served. While the server has Redis, the request is
+    /// not marked as beyond the limit, because Redis's window may have begun at another time than ours.
+    fn count_for_the_attacker(&mut self, server: usize, time: Range<Instant>) -> Outcome {
+        let facts = self.surface.facts();
+        self.attacker_window.take_if(|window| window.end <= time.end);
+        let window = self.attacker_window.get_or_insert_with(|| {
+            self.attacker_windows += 1;
+            Window { end: time.start + facts.window, served: 0 }
+        });
+        window.served += 1;
+        let is_beyond = window.served > facts.limit && self.servers[server] != Health::RedisUp;
+        if is_beyond { Outcome::BeyondTheLimit } else { Outcome::Served }
+    }
+
+    /// Notes that the reset link of the request at `index`, which was held back, has arrived.
+    pub fn link_arrived(&mut self, index: usize) {
+        if let Some(Entry::Request { outcome, .. }) = self.entries.get_mut(index) {
+            *outcome = Outcome::Late;
+        }
+    }
+
+    pub fn add_restart(&mut self, server: usize) {
+        self.servers[server] = Health::Starting;
+        self.entries.push(Entry::Restart { server });
+    }
+
+    /// An outage begins when one server reports it, and ends when all that are running have Redis
+    /// again. Each report of an outage is an alert: see `CatracaStoreDown` in `deploy/alerts.yml`.
+    pub fn note_health(&mut self, server: usize, health: Health) {
+        let before = std::mem::replace(&mut self.servers[server], health);
+        if health == Health::RedisDown && before != Health::RedisDown {
+            if !self.is_redis_down() {
+                self.entries.push(Entry::RedisDown);
+            }
+            self.entries.push(Entry::Alert { server });
+        }
+        let all_have_redis =
+            self.servers.iter().all(|health| matches!(health, Health::RedisUp | Health::Stopped));
+        if health == Health::RedisUp && all_have_redis && self.is_redis_down() {
+            self.entries.push(Entry::RedisUp);
+            // Redis may have lost its count of the attacker, so the lab starts again from zero too.
+            self.attacker_window = None;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_attacker_has_the_whole_limit_again_in_the_next_window() {
+        let mut record = Record::new(Surface::Api, Outage::Allow);
+        record.note_health(0, Health::RedisDown);
+        let start = Instant::now();
+        for (second, requests) in [(0, 9), (59, 3), (60, 10)] {
+            let now = start + Duration::from_secs(second);
+            for _ in 0..requests {
+                record.add_request(Sender::Attacker, 0, now..now, Answer::Served);
+            }
+        }
+
+        assert_eq!((record.cost(Sender::Attacker), record.attacker_windows), (2, 2));
+    }
+
+    #[test]
+    fn an_outage_ends_although_one_server_has_stopped() {
+        let mut record = Record::new(Surface::Api, Outage::Allow);
+        record.note_health(0, Health::RedisDown);
+        record.note_health(1, Health::Stopped);
+        assert!(record.is_redis_down());
+        record.note_health(0, Health::RedisUp);
+        assert!(!record.is_redis_down());
+    }
+}
