@@ -5,7 +5,10 @@ use crate::{ConfigError, Rate};
 /// What a policy does while Redis is down: the choice of who suffers. In every mode, a lock or
 /// block that this process knows of still refuses.
 ///
-/// It parses from the names that it displays as, such as `limit_locally`.
+/// `Allow` and `Refuse` count nothing during an outage, even for work that Redis admitted before it. So they
+/// lose a [failed attempt](crate::Attempt::fail), and any [cost above the estimate](crate::Charge::settle).
+///
+/// An `Outage` parses from the names that it displays as, such as `limit_locally`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
@@ -17,9 +20,9 @@ pub enum Outage {
     LimitLocally,
     /// As `LimitLocally`, but on its own this process admits only its part of each limit: divided
     /// by [`Builder::instances`](crate::Builder::instances), rounded down, and at least 1. A client
-    /// that sticks to one instance pays.
+    /// that sticks to one instance gets only that part.
     Share,
-    /// Let nothing through, so that nothing passes uncounted. Every user pays. A quota's answer has
+    /// Refuse every new call, so every user is turned away. A quota's answer has
     /// [`Source::Unavailable`](crate::Source::Unavailable), and a guard's is
     /// [`Denial::StoreDown`](crate::Denial::StoreDown).
     Refuse,

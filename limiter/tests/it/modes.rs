@@ -1,9 +1,9 @@
 //! The four outage modes, side by side.
 
-use chaos::Redis;
+use chaos::{Link, Redis};
 use limiter::{ConfigError, Denial, Key, Limiter, Outage, Policy, Reason, Reserve, Source};
 
-use crate::support::{HOUR, Instance, MODES, admitted, ana, guesses, passed};
+use crate::support::{HOUR, Instance, MODES, admitted, ana, behind_proxy, guesses, passed};
 
 async fn kill(redis: &mut Redis, instance: &Instance) {
     redis.kill();
@@ -102,22 +102,59 @@ async fn a_known_lock_or_block_refuses_in_every_mode() {
 
 #[tokio::test]
 async fn a_guard_that_allows_counts_nothing_in_an_outage_and_goes_on_after_it() {
-    let (_redis, proxy, url) = crate::support::behind_proxy().await;
+    let (_redis, proxy, url) = behind_proxy().await;
     let instance = Instance::on(&url);
     let guard = instance.guard("lenient", Outage::Allow);
     for _ in 0..7 {
         guard.add_failure(&ana()).await;
     }
-    proxy.set(chaos::Link::Cut);
+    proxy.set(Link::Cut);
     instance.wait_for("store_down").await;
     for _ in 0..30 {
         let Reserve::Granted(attempt) = guard.reserve(&ana()).await else { panic!("refused") };
         assert_eq!(attempt.source(), Source::Unmetered);
         assert_eq!(attempt.fail().await.remaining(), None);
     }
-    proxy.set(chaos::Link::Open);
+    proxy.set(Link::Open);
     instance.wait_for("store_up").await;
     assert_eq!(guesses(&guard, &ana()).await, 3);
+}
+
+#[tokio::test]
+async fn work_that_ends_in_an_outage_has_its_failure_and_extra_cost_counted_only_in_memory() {
+    let (_redis, proxy, url) = behind_proxy().await;
+    let instance = Instance::on(&url);
+    let mut in_progress = Vec::new();
+    for outage in MODES {
+        let guard = instance.guard(&format!("guard-{outage}"), outage);
+        let quota = instance.quota(&format!("quota-{outage}"), "10/1h", outage);
+        let attempt = guard.attempt(&ana()).await.unwrap();
+        assert_eq!(attempt.source(), Source::Redis);
+        let charge = quota.claim(&ana()).spend().await.unwrap();
+        in_progress.push((guard, attempt, quota, charge));
+    }
+
+    proxy.set(Link::Cut);
+    instance.wait_for("store_down").await;
+    let mut limits = Vec::new();
+    for (guard, attempt, quota, charge) in in_progress {
+        attempt.fail().await;
+        // The claim spent 1 point, so this adds 3.
+        charge.settle(4).await;
+        limits.push((guard, quota));
+    }
+    proxy.set(Link::Open);
+    instance.wait_for("store_up").await;
+
+    for (guard, quota) in limits {
+        let outage = guard.policy().outage();
+        let (guesses_left, calls_left) = match outage {
+            Outage::LimitLocally | Outage::Share => (9, 6),
+            _ => (10, 9),
+        };
+        assert_eq!(guesses(&guard, &ana()).await, guesses_left, "{outage}");
+        assert_eq!(admitted(&quota, &ana(), 10).await, calls_left, "{outage}");
+    }
 }
 
 #[tokio::test]

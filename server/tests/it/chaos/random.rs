@@ -1,10 +1,11 @@
 //! A seeded schedule of faults. `SEED` plays one again, and `CHAOS_FAULTS` makes it longer.
 
-use std::{env, time::Duration};
+use std::{env, ops::Range, time::Duration};
 
 use chaos::{Link, Proxy, Redis};
 use fastrand::Rng;
-use tokio::time::sleep;
+use strum::VariantArray;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{fleet::redis_timeout, traffic::Traffic};
@@ -47,36 +48,56 @@ async fn no_schedule_of_faults_gives_an_address_more_than_the_limit_on_each_proc
     assert!(!hashes.is_empty() && hashes.iter().all(|hashes| (1..=bound).contains(hashes)));
 }
 
-/// Returns whether Redis may have lost data.
-pub async fn strike_and_heal(rng: &mut Rng, redis: &mut Redis, proxy: &Proxy) -> bool {
-    let [calm, lasts] = [(); 2].map(|()| Duration::from_millis(rng.u64(..2000)));
-    let fault = rng.u8(..8);
-    sleep(calm).await;
-    match fault {
-        0 => redis.kill(),
-        1 => {
-            // Without the pause, the snapshot could hold a reservation that is settled just after it.
+#[derive(Clone, Copy, VariantArray)]
+enum Kind {
+    Killed,
+    KilledAfterSaving,
+    Frozen,
+    Full,
+    ReadOnly,
+    LinkCut,
+    LinkSilent,
+    LinkSlow,
+}
+
+/// A fault that has healed.
+pub struct Fault {
+    pub time: Range<Instant>,
+    pub may_have_lost_data: bool,
+}
+
+pub async fn strike_and_heal(rng: &mut Rng, redis: &mut Redis, proxy: &Proxy) -> Fault {
+    let pause = Duration::from_millis(rng.u64(..2000));
+    let length = Duration::from_millis(rng.u64(..2000));
+    let kind = Kind::VARIANTS[usize::from(rng.u8(..Kind::VARIANTS.len() as u8))];
+    sleep(pause).await;
+    let began = Instant::now();
+    match kind {
+        Kind::Killed => redis.kill(),
+        Kind::KilledAfterSaving => {
+            // Writes stop first, or a reservation could be settled after the snapshot has saved it.
             redis.expect_ok(&["CLIENT", "PAUSE", "10000", "WRITE"]).await.unwrap();
             redis.expect_ok(&["SAVE"]).await.unwrap();
             redis.kill();
         }
-        2 => redis.freeze().unwrap(),
-        3 => redis.set_memory_full(true).await.unwrap(),
-        4 => redis.set_read_only(true).await.unwrap(),
-        5 => proxy.set(Link::Cut),
-        6 => proxy.set(Link::Swallow),
-        _ => proxy.set(Link::Delay(Duration::from_millis(rng.u64(..600)))),
+        Kind::Frozen => redis.freeze().unwrap(),
+        Kind::Full => redis.set_memory_full(true).await.unwrap(),
+        Kind::ReadOnly => redis.set_read_only(true).await.unwrap(),
+        Kind::LinkCut => proxy.set(Link::Cut),
+        Kind::LinkSilent => proxy.set(Link::Swallow),
+        Kind::LinkSlow => proxy.set(Link::Delay(Duration::from_millis(rng.u64(..600)))),
     }
-    sleep(lasts).await;
-    match fault {
-        0 => redis.restart_empty().await.unwrap(),
-        1 => redis.restart_from_disk().await.unwrap(),
-        2 => redis.thaw().unwrap(),
-        3 => redis.set_memory_full(false).await.unwrap(),
-        4 => redis.set_read_only(false).await.unwrap(),
-        _ => proxy.set(Link::Open),
+    sleep(length).await;
+    match kind {
+        Kind::Killed => redis.restart_empty().await.unwrap(),
+        Kind::KilledAfterSaving => redis.restart_from_disk().await.unwrap(),
+        Kind::Frozen => redis.thaw().unwrap(),
+        Kind::Full => redis.set_memory_full(false).await.unwrap(),
+        Kind::ReadOnly => redis.set_read_only(false).await.unwrap(),
+        Kind::LinkCut | Kind::LinkSilent | Kind::LinkSlow => proxy.set(Link::Open),
     }
-    fault <= 1
+    let may_have_lost_data = matches!(kind, Kind::Killed | Kind::KilledAfterSaving);
+    Fault { time: began..Instant::now(), may_have_lost_data }
 }
 
 /// Guesses from a growing crowd of addresses, and returns how many hashes each has caused.
