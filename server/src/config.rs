@@ -1,7 +1,8 @@
 //! The settings, each a flag and an environment variable. The limits are in `policies.rs`.
 //!
-//! URLs that may hold a password stay text here and are parsed where they are used, because clap
-//! repeats a value that it refuses. For the same reason nothing here is `Debug`.
+//! A URL that may hold a password is a `String` here, and is parsed where it is used, because clap
+//! prints any value that it fails to parse. No type here implements `Debug`, which could also print
+//! a password.
 
 use std::{net::SocketAddr, num::NonZeroU8, path::PathBuf, time::Duration};
 
@@ -13,19 +14,21 @@ use url::Url;
 
 use crate::policies::{LimitSettings, Limits};
 
-/// What `serve` and `demo` share.
+/// The settings that both `serve` and `demo` take.
 #[derive(Args, Clone)]
 pub struct SiteSettings {
-    /// The address to serve on
+    /// The IP address and port on which to serve HTTP
     #[arg(long, env, default_value = "127.0.0.1:3000")]
     pub listen: SocketAddr,
-    /// How long an idle connection is kept. Make it longer than your proxy keeps its own
+    /// How long an idle HTTP connection is kept open. Make it longer than your reverse proxy keeps
+    /// its idle connections, or visitors can get 502 errors
     #[arg(long, env, default_value = "75s", value_parser = duration)]
     pub idle_timeout: Duration,
-    /// Whom people who are locked out can ask for help
+    /// How to contact support, such as an email address. It is shown to people who are locked out
     #[arg(long, env)]
     pub support_contact: Option<String>,
-    /// An address to serve Prometheus metrics on
+    /// The IP address and port on which to serve Prometheus metrics, which have no password. If not
+    /// set, metrics are not served
     #[arg(long, env)]
     pub metrics_listen: Option<SocketAddr>,
     #[command(flatten)]
@@ -36,19 +39,22 @@ pub struct SiteSettings {
 
 #[derive(Args, Clone)]
 pub struct ServeSettings {
-    /// The address that people use, and the only source of links in mail [default: from LISTEN]
+    /// The URL at which people reach this site, without a path. Links in mail start with it
+    /// [default: from LISTEN]
     #[arg(long, env, value_parser = public_url)]
     pub public_url: Option<Url>,
-    /// Proxies that are believed about the client's address, as comma-separated CIDRs
+    /// The reverse proxies that are trusted to report the client's IP address, as comma-separated
+    /// addresses or CIDRs
     #[arg(long, env)]
     pub trusted_proxies: Option<TrustedProxies>,
-    /// The header in which those proxies give it
+    /// The HTTP header in which trusted proxies report the client's IP address
     #[arg(long, env, default_value = "X-Forwarded-For")]
     pub client_ip_header: String,
-    /// smtps://user:password@host, smtp://host:587?tls=required, or smtp://host:25 in clear text
+    /// The mail relay: smtps://user:password@host, smtp://host:587?tls=required, or smtp://host:25
+    /// for no encryption. If not set, mail is stored but not sent
     #[arg(long, env, hide_env_values = true)]
     pub smtp_url: Option<String>,
-    /// The sender of all mail [default: no-reply@ the public host]
+    /// The From address of all mail [default: no-reply@ the host of PUBLIC_URL]
     #[arg(long, env)]
     pub mail_from: Option<Mailbox>,
     #[command(flatten)]
@@ -61,25 +67,26 @@ pub struct ServeSettings {
 
 #[derive(Args, Clone)]
 pub struct DatabaseSettings {
-    /// A sqlite:// or postgres:// URL
+    /// The database, as a sqlite:// or postgres:// URL. To run several instances, use PostgreSQL
     #[arg(long, env, hide_env_values = true, default_value = "sqlite://catraca.db")]
     pub database_url: String,
 }
 
 #[derive(Args, Clone)]
 pub struct RedisSettings {
-    /// A redis://, rediss://, redis-sentinel:// or redis-cluster:// URL; without it, limits are
-    /// counted in memory
+    /// The Redis that holds the rate-limit counts, as a redis://, rediss://, redis-sentinel:// or
+    /// redis-cluster:// URL. If not set, each server counts in its own memory
     #[arg(long, env, hide_env_values = true)]
     pub redis_url: Option<String>,
-    /// A PEM file of the authorities to trust for Redis's TLS, in place of the system's
+    /// A PEM file of the certificate authorities to trust for TLS to Redis, in place of the
+    /// system's
     #[arg(long, env)]
     pub redis_ca_file: Option<PathBuf>,
-    /// What every Redis key starts with. Give each deployment on one Redis its own
+    /// The prefix of every Redis key. Deployments that share a Redis need different prefixes
     #[arg(long, env, default_value = "catraca")]
     pub redis_prefix: String,
-    /// On a sharded Redis, how many slots to put the keys into, so that decisions can share a call. Changing
-    /// it starts all counts afresh
+    /// On Redis Cluster or another sharded Redis, the number of hash slots to put all keys into,
+    /// from 1 to 255, so that calls can be batched and are faster. Changing it resets all counts
     #[arg(long, env)]
     pub redis_buckets: Option<NonZeroU8>,
     #[command(flatten)]
@@ -88,7 +95,8 @@ pub struct RedisSettings {
 
 #[derive(Args, Clone, Copy)]
 pub struct RedisTimeout {
-    /// The longest that a request waits for Redis
+    /// The longest that Redis may take over one call. After that, the request is handled as if
+    /// Redis were down
     #[arg(long, env, default_value = "250ms", value_parser = duration)]
     pub redis_timeout: Duration,
 }
@@ -96,13 +104,13 @@ pub struct RedisTimeout {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Logs")]
 pub struct TelemetrySettings {
-    /// How to write the log, which goes to standard error
+    /// The format of the log, which goes to standard error
     #[arg(long, env, default_value = "text", ignore_case = true)]
     pub log_format: LogFormat,
-    /// The full ingest URL of an Axiom dataset, to send events to
+    /// The full ingest URL of an Axiom dataset, to which events such as locks and outages are sent
     #[arg(long, env, hide_env_values = true)]
     pub axiom_url: Option<String>,
-    /// An Axiom API token that may ingest into that dataset
+    /// An Axiom API token that may ingest into the dataset of AXIOM_URL
     #[arg(long, env, hide_env_values = true)]
     pub axiom_token: Option<String>,
 }
@@ -119,7 +127,8 @@ impl ServeSettings {
         proxies.header(&self.client_ip_header).context("CLIENT_IP_HEADER")
     }
 
-    /// `address` is the one that the server listens on.
+    /// `PUBLIC_URL` if it is set, and otherwise a URL made from `address`, where the server
+    /// listens.
     pub fn public_url(&self, address: SocketAddr) -> Result<Url, url::ParseError> {
         self.public_url.clone().map_or_else(|| Url::parse(&format!("http://{address}")), Ok)
     }
@@ -130,7 +139,7 @@ impl RedisSettings {
         given(&self.redis_url)
     }
 
-    /// Adds this Redis to a limiter, if there is one.
+    /// Configures `builder` with these settings. Without a Redis URL, the limiter counts in memory.
     pub fn apply(&self, builder: Builder) -> Builder {
         let prefix = self.redis_prefix.trim().trim_end_matches(':');
         let builder = builder.namespace(prefix).timeout(self.timeout.redis_timeout);
@@ -153,6 +162,7 @@ impl LimitSettings {
     }
 }
 
+/// The name of the setting that the operator must change to fix `error`.
 pub fn setting_at_fault(error: &ConfigError) -> &'static str {
     match error {
         ConfigError::Name(_) => "REDIS_PREFIX",
@@ -161,8 +171,9 @@ pub fn setting_at_fault(error: &ConfigError) -> &'static str {
     }
 }
 
-/// Compose files and hosting panels pass a variable that is not set as empty, so empty means not
-/// set. `DATABASE_URL` is the exception: falling back to SQLite would be worse than stopping.
+/// Makes clap treat an empty environment variable as not set, because Compose files and hosting
+/// panels pass unset variables as empty ones. An empty `DATABASE_URL` stays an error, since the
+/// server would otherwise start on the default SQLite file without anyone noticing.
 pub fn ignore_empty_variables(command: clap::Command) -> clap::Command {
     let is_empty = |name: &std::ffi::OsStr| {
         name != "DATABASE_URL" && std::env::var(name).is_ok_and(|value| value.trim().is_empty())
@@ -172,14 +183,14 @@ pub fn ignore_empty_variables(command: clap::Command) -> clap::Command {
     command.mut_subcommands(ignore_empty_variables)
 }
 
-/// A flag that is set to nothing counts as not set, too.
+/// The trimmed value of a setting, or `None` if it is missing or blank, as in `--smtp-url ""`.
 pub fn given(setting: &Option<String>) -> Option<&str> {
     setting.as_deref().map(str::trim).filter(|value| !value.is_empty())
 }
 
 pub fn duration(text: &str) -> anyhow::Result<Duration> {
     const TEN_YEARS: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
-    // To humantime `30M` is thirty months.
+    // Convert to lower case first, because humantime reads `30M` as thirty months.
     let duration = humantime::parse_duration(&text.trim().to_lowercase())?;
     ensure!((Duration::from_millis(1)..=TEN_YEARS).contains(&duration), "expected 1ms to 10 years");
     Ok(duration)

@@ -15,41 +15,50 @@ use limiter::{Guard, Ladder, Limiter, Outage, Policy, Quota, Rate};
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Limits")]
 pub struct LimitSettings {
-    /// Wrong passwords from one IP address, or one known browser, before it is locked
+    /// How many wrong passwords lock out an IP address, or a browser that has signed in before,
+    /// such as 10/15m. This is also the limit on an IP address's requests for emailed links
     #[arg(long, env, default_value = "10/15m", value_parser = failures)]
     auth_limit: Rate,
-    /// How long the first lock lasts, the second, and so on
+    /// How long sign-in stays locked after too many wrong passwords: the first time, the second
+    /// time, and so on. The last value applies to all later locks
     #[arg(long, env, default_value = "30m,1h,2h,4h")]
     auth_lockout: Ladder,
-    /// While Redis is down: allow, limit_locally, share or refuse
-    // An outage must not make guessing free.
+    /// How sign-ins, sign-ups and requests for emailed links are limited while Redis is down: allow
+    /// (no limit), limit_locally (each instance counts in memory), share (each instance allows the
+    /// limit divided by INSTANCES) or refuse (answer 503)
+    // By default each instance keeps counting, or an outage would allow unlimited password guesses.
     #[arg(long, env, default_value = "limit_locally")]
     auth_outage: Outage,
 
-    /// Mails to one recipient, such as 5/1h, "5/1h burst 2" or "20/calendar day"
+    /// How many mails one recipient may be sent, such as 5/1h, "5/1h burst 2" or "20/calendar day"
     #[arg(long, env, default_value = "5/1h", value_parser = repeating)]
     email_limit: Rate,
-    /// While Redis is down: allow, limit_locally, share or refuse
-    // An outage must not hold back a reset link.
+    /// How mail is limited while Redis is down: allow (no limit), limit_locally (each instance
+    /// counts in memory), share (each instance allows the limit divided by INSTANCES) or refuse
+    /// (new mail is refused or waits)
+    // By default mail is sent, so that an outage does not delay a password reset link.
     #[arg(long, env, default_value = "allow")]
     email_outage: Outage,
 
-    /// API calls by one user, or else one IP address, such as 100/1m, "100/1m burst 20" or
-    /// "500/calendar day America/Sao_Paulo"
+    /// How many API calls one user may make, or one IP address if the calls are anonymous, such as
+    /// 100/1m, "100/1m burst 20" or "500/calendar day America/Sao_Paulo"
     #[arg(long, env, default_value = "100/1m", value_parser = repeating)]
     api_limit: Rate,
-    /// While Redis is down: allow, limit_locally, share or refuse
-    // An outage of ours must not become the customers'.
+    /// How API calls are limited while Redis is down: allow (no limit), limit_locally (each
+    /// instance counts in memory), share (each instance allows the limit divided by INSTANCES) or
+    /// refuse (answer 503)
+    // By default calls are served, so that customers' programs keep working while Redis is down.
     #[arg(long, env, default_value = "allow")]
     api_outage: Outage,
 
-    /// Wrong passwords for one email, from anywhere, before it is locked to unknown browsers; or `off`
+    /// How many wrong passwords for one account, from any IP addresses, lock it for browsers that
+    /// have not signed in to it before, such as 30/1h; or `off`
     #[arg(long, env, default_value = "30/1h", value_parser = |text: &str| or_off(text, failures))]
     account_limit: RateOrOff,
-    /// Requests to sign up, from all addresses together; or `off`
+    /// How many sign-up requests the whole site accepts, such as 600/1h; or `off`
     #[arg(long, env, default_value = "600/1h", value_parser = |text: &str| or_off(text, repeating))]
     signup_limit: RateOrOff,
-    /// How many instances there are, for the outage mode `share`
+    /// How many Catraca servers share the limits. The outage mode `share` needs this
     #[arg(long, env)]
     pub instances: Option<NonZeroU32>,
     /// How many keys, such as IP addresses, each limit keeps in this instance's memory. Further keys
@@ -58,22 +67,28 @@ pub struct LimitSettings {
     pub local_keys: NonZeroUsize,
 }
 
+/// The server's limits. A `Quota` counts every use. A `Guard` counts only failures, and locks a key
+/// that reaches the limit.
 pub struct Limits {
-    /// By IP address.
+    /// Wrong passwords, by IP address.
     pub auth: Guard,
-    /// By recipient.
+    /// Mails, by recipient.
     pub email: Quota,
-    /// By user, else IP address.
+    /// API calls, by user, or by IP address if the call is anonymous.
     pub api: Quota,
 
-    // These support `auth`, and have its outage mode.
-    /// By IP address: asking for links, and trying them. Apart from `auth`, so it works in a lock.
+    // The limits below supplement `auth`, and use its outage mode.
+    /// Requests for emailed links, and wrong links or codes, by IP address. It is separate from
+    /// `auth`, so that someone who is locked out can still ask for an unlock or reset link.
     pub recovery: Quota,
-    /// By known browser, in place of `auth` and `account`, so that nobody locks the owner out.
+    /// Wrong passwords, by known browser: one that has signed in to the account before, or was
+    /// unlocked by mail. Such a browser is checked against this limit instead of `auth` and
+    /// `account`, so that other people's guesses do not lock it out.
     pub browser: Guard,
-    /// By email, against guesses from many addresses.
+    /// Wrong passwords, by the account's email. It slows an attacker who has many IP addresses.
     pub account: Option<Guard>,
-    /// One count for all, since each sign-up mails a stranger at our expense.
+    /// Sign-up requests, in one count for the whole site. Each sign-up can mail a new address, so
+    /// the limit by recipient does not bound them.
     pub signup: Option<Quota>,
 }
 
@@ -96,7 +111,7 @@ impl Limits {
         })
     }
 
-    /// Each policy in force, with what it is keyed by and its locks.
+    /// Each policy that is turned on, with what it is keyed by and, for a guard, its lock lengths.
     pub fn list(&self) -> Vec<(&Policy, &'static str, Option<&Ladder>)> {
         let mut all = vec![
             (self.auth.policy(), "ip", Some(self.auth.ladder())),
@@ -113,7 +128,8 @@ impl Limits {
     }
 }
 
-/// The limiter has rates that no surface here can use: work in flight, a named end, and "not included".
+/// Parses a rate that has a window, such as `5/1h`. The limiter also parses rates without one, such
+/// as a limit on work in flight or `not included`, but no limit here can use those.
 fn repeating(text: &str) -> anyhow::Result<Rate> {
     let rate: Rate = text.parse()?;
     ensure!(
@@ -123,6 +139,7 @@ fn repeating(text: &str) -> anyhow::Result<Rate> {
     Ok(rate)
 }
 
+/// Parses the rate of a guard.
 fn failures(text: &str) -> anyhow::Result<Rate> {
     let rate = repeating(text)?;
     ensure!(
@@ -132,7 +149,8 @@ fn failures(text: &str) -> anyhow::Result<Rate> {
     Ok(rate)
 }
 
-/// Under its own name, clap would take an `Option` for a flag that may be left out.
+/// `None` means `off`. The alias hides the `Option` from clap, which would otherwise treat the flag
+/// as optional and expect its parser to return a plain `Rate`.
 type RateOrOff = Option<Rate>;
 
 fn or_off(text: &str, parse: fn(&str) -> anyhow::Result<Rate>) -> anyhow::Result<RateOrOff> {
