@@ -1,5 +1,7 @@
-//! What was done with an account. Wrong passwords are left out: a write that only real accounts
-//! cause would show in the time taken.
+//! The history of each account, which the activity report lists.
+//!
+//! Wrong passwords are not recorded. That write would happen only for accounts that exist, so the
+//! response time would reveal which addresses have an account.
 
 use std::time::Duration;
 
@@ -34,7 +36,7 @@ pub async fn record(
     .map(drop)
 }
 
-/// The newest fifty of the last 90 days.
+/// Returns the user's newest 50 entries from the last 90 days.
 pub async fn recent(db: &Db, user: &User) -> sqlx::Result<Vec<Entry>> {
     sqlx::query_as(
         "SELECT what, address, created_at FROM activity

@@ -1,4 +1,6 @@
-//! Known browsers: each has proved itself to one account, and guesses at it on a counter of its own.
+//! Known browsers. A browser becomes known to an account by signing in or by using an emailed link
+//! or code. Its password attempts on that account are then limited by a counter of its own, so a
+//! lock that other people cause on the IP address or the account does not stop it.
 
 use std::time::Duration;
 
@@ -7,12 +9,13 @@ use limiter::Key;
 use super::{EmailAddress, Receipt, Secret, User, Visitor};
 use crate::db::{Connection, Db, Id, Time};
 
-/// Counted from the last sign-in.
+/// How long a browser stays known. Each sign-in restarts this time.
 pub const LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
+/// How many accounts one browser can be known to.
 const MOST_ACCOUNTS: usize = 5;
 
-/// One secret for each account that a browser is known to, newest first.
+/// The cookie of a known browser: one secret for each account that it is known to, newest first.
 #[derive(Clone, Default)]
 pub struct BrowserCookie(Vec<Secret>);
 
@@ -25,13 +28,14 @@ impl BrowserCookie {
         self.0.iter().map(Secret::expose).collect::<Vec<_>>().join(".")
     }
 
-    /// This cookie with one more secret in front.
+    /// Returns a copy of this cookie with `secret` at the front.
     pub fn with(&self, secret: Secret) -> Self {
         let others = self.0.iter().filter(|other| **other != secret).cloned();
         Self([secret.clone()].into_iter().chain(others).collect())
     }
 
-    /// The cookie for `first`, and for those of `known` that belong to other accounts.
+    /// Builds a cookie with the secret of `first` at the front, followed by the secrets in `known`
+    /// that belong to other accounts.
     pub fn of(first: &KnownBrowser, known: &[KnownBrowser]) -> Self {
         let others = known.iter().filter(|browser| browser.email != first.email);
         let browsers = [first].into_iter().chain(others).take(MOST_ACCOUNTS);
@@ -46,12 +50,12 @@ pub struct KnownBrowser {
     pub secret: Secret,
 }
 
-/// For the `browser` limit.
+/// The browser's key under the `browser` limit.
 pub fn key(id: &Id) -> Key {
     Key::new(id.as_str())
 }
 
-/// The accounts that the cookie is good for.
+/// Looks up each secret in the cookie, and returns those that are still valid, in the same order.
 pub async fn recognise(db: &Db, cookie: &BrowserCookie) -> sqlx::Result<Vec<KnownBrowser>> {
     let mut known = Vec::new();
     for secret in &cookie.0 {
@@ -65,14 +69,15 @@ pub async fn recognise(db: &Db, cookie: &BrowserCookie) -> sqlx::Result<Vec<Know
     Ok(known)
 }
 
-/// Keeps a known browser known for another year. Returns false if it has been forgotten meanwhile.
+/// Keeps a browser known for another year. Returns `false` if its row has been deleted meanwhile.
 pub async fn renew(db: &mut Connection, id: &Id) -> sqlx::Result<bool> {
     let update = sqlx::query("UPDATE known_browsers SET expires_at = $2 WHERE id = $1");
     Ok(update.bind(id).bind(Time::now() + LIFETIME).execute(db).await?.rows_affected() == 1)
 }
 
-/// Gives the visitor's browser a fresh identity, and so a fresh counter. It stays signed in if it
-/// was. Copies of its old identity stop working.
+/// Makes the visitor's browser known to `user` under a new id and secret, which gives it a new
+/// `browser` counter. If the browser was signed in to this account, it stays signed in. Its old
+/// secret for this account stops working, so a stolen copy of that secret does too.
 pub async fn introduce(
     db: &mut Connection,
     user: &User,
@@ -103,7 +108,8 @@ pub async fn introduce(
     Ok(id)
 }
 
-/// Ends its session too. Returns whether it was known.
+/// Makes the browser unknown, which also deletes its session (`ON DELETE CASCADE`). Returns whether
+/// the browser was known.
 pub async fn forget(db: &mut Connection, user: &User, id: &Id) -> sqlx::Result<bool> {
     let delete = sqlx::query("DELETE FROM known_browsers WHERE user_id = $1 AND id = $2");
     Ok(delete.bind(&user.id).bind(id).execute(db).await?.rows_affected() == 1)

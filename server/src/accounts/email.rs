@@ -8,8 +8,9 @@ use crate::error::Invalid;
 
 const MOST_BYTES: usize = 254;
 
-/// An address as accounts know it: trimmed, in lower case, with its domain in punycode, and without
-/// the invisible characters that pasting can bring along.
+/// An email address in the form that identifies an account: trimmed, in lower case, and with its
+/// domain in punycode. Parsing also removes the invisible characters that pasted text can contain.
+/// See [`TypedEmail`] for older accounts that have them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, sqlx::Type)]
 #[sqlx(transparent)]
 pub struct EmailAddress(String);
@@ -39,7 +40,8 @@ impl EmailAddress {
         let domain = idna::domain_to_ascii_strict(domain.strip_suffix('.').unwrap_or(domain));
         let address = lettre::Address::new(&user, domain.map_err(|_| malformed())?);
         match address.map_err(|_| malformed())?.to_string() {
-            // Quoting would give one mailbox endless spellings, each with a limit of its own.
+            // Quoted names are refused. They would allow many spellings of one mailbox, and each
+            // spelling would get its own `email` limit.
             _ if user.contains(|c: char| c == '"' || c.is_whitespace()) => Err(malformed()),
             address if address.len() > MOST_BYTES => Err(too_long()),
             address => Ok(Self(address)),
@@ -50,7 +52,8 @@ impl EmailAddress {
         &self.0
     }
 
-    /// The inbox that it leads to, whatever tag or Gmail dots it has.
+    /// The inbox that this address delivers to: the address without its `+tag` and, for Gmail,
+    /// without dots. For example, `a.na+x@gmail.com` gives `ana@gmail.com`.
     pub fn mailbox(&self) -> String {
         let (user, domain) = self.parts();
         let user = user.split_once('+').map_or(user, |(user, _tag)| user);
@@ -60,17 +63,17 @@ impl EmailAddress {
         }
     }
 
-    /// For the `email` limit.
+    /// The key under the `email` limit. All addresses of one mailbox share it.
     pub fn mailbox_key(&self) -> Key {
         Key::hashed(&self.mailbox(), &self.masked())
     }
 
-    /// For the `account` limit.
+    /// The key under the `account` limit.
     pub fn account_key(&self) -> Key {
         Key::hashed(&self.0, &self.masked())
     }
 
-    /// For logs.
+    /// The address with most of its name hidden, as in `a***@example.com`, for use in logs.
     pub fn masked(&self) -> String {
         let (user, domain) = self.parts();
         format!("{user:.1}***@{domain}")
@@ -91,8 +94,9 @@ impl fmt::Display for EmailAddress {
     }
 }
 
-/// An address that someone typed or pasted to name an account. Older releases kept invisible
-/// characters, so an account can have them in its name. `users::resolve` picks the spelling.
+/// An address that someone typed or pasted to name an account. Older releases did not remove
+/// invisible characters, so an existing account's address can contain them. This type keeps both
+/// spellings, and `users::resolve` picks one.
 #[derive(Clone)]
 pub struct TypedEmail {
     pub clean: EmailAddress,

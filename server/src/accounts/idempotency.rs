@@ -1,11 +1,12 @@
-//! Makes an action safe to repeat, as after a double click, a reload or a lost answer.
+//! Makes an action safe to repeat, as after a double click, a reload or a lost response.
 //!
 //! An action records its key in the transaction that does its work, so either both are stored or
 //! neither is. A repeat, on any instance, finds the key and does nothing.
 //!
-//! The repeat still needs the session or token that the action made, and those are stored only as
-//! hashes. So they are derived, from the browser's cookie and a random salt in the key's row. The
-//! browser can get them again while the row lasts, and nobody can get them from the database alone.
+//! The response to a repeat must still contain the session or token that the action created, but
+//! the database stores only their hashes. So those secrets are derived from the browser's cookie
+//! and a random salt in the key's row. The same browser can derive them again until the row
+//! expires, and nobody can derive them from the database alone.
 
 use std::time::Duration;
 
@@ -24,16 +25,16 @@ pub const KEY_LIFETIME: Duration = Duration::from_secs(5 * 60);
 /// How long the key of a note or a report lasts.
 pub const MAIL_KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
-/// How long a refused request waits for another copy of it to commit.
+/// How long a failed request waits before it checks whether a duplicate of it has succeeded.
 const WAIT_FOR_A_COPY: Duration = Duration::from_millis(250);
 
-/// Names one action of one browser. If the cookie or the action is missing, as in an API call,
-/// nothing is recorded and each request acts.
+/// Identifies one action of one browser. If the cookie or the action is missing, as in an API call,
+/// nothing is recorded and every request does the work.
 #[derive(Clone)]
 pub struct IdempotencyKey {
     forms_cookie: Option<Secret>,
     action: Option<String>,
-    /// What this request stores as the salt, if it is the first.
+    /// A random value of this request. It is stored with the key if this request does the action.
     salt: Secret,
 }
 
@@ -48,7 +49,8 @@ impl FormId {
     }
 }
 
-/// Stands for an action that has been done. An action and its repeats get the same secrets from it.
+/// The result of recording an action. The secrets that the action creates are derived from the
+/// receipt, so the first request and its repeats get the same ones.
 pub struct Receipt {
     seed: Secret,
     /// Whether an earlier request did the action.
@@ -56,7 +58,7 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    /// For an action that has no key.
+    /// A receipt with random secrets, for an action that has no idempotency key.
     pub fn random() -> Self {
         Self { seed: Secret::generate(), is_repeat: false }
     }
@@ -103,7 +105,8 @@ impl IdempotencyKey {
         self.forms_cookie.as_ref().and(self.action.as_deref())
     }
 
-    /// Runs `work`, which must [`record`](Self::record) this key, unless it has been done already.
+    /// Runs `work`, unless this key is already recorded. `work` must [`record`](Self::record) the
+    /// key in its own transaction.
     pub async fn once<T, E: From<sqlx::Error>>(
         &self,
         db: &Db,
@@ -115,8 +118,9 @@ impl IdempotencyKey {
         match work.await {
             Ok(_) => Ok(self.receipt(self.salt.expose())),
             Err(error) if self.action().is_none() => Err(error),
-            // When two copies run at the same time, one fails because the other has recorded the
-            // key, used the link up, or taken the limit's last point. That one is a repeat too.
+            // When two copies of a request run at the same time, one can fail because the other has
+            // recorded the key, used up the link, or taken the limit's last point. If the key is
+            // recorded after a short wait, this request is treated as a repeat.
             Err(error) => {
                 sleep(WAIT_FOR_A_COPY).await;
                 self.find(db).await.ok().flatten().ok_or(error)
@@ -124,7 +128,8 @@ impl IdempotencyKey {
         }
     }
 
-    /// Fails with [`Fault::Repeated`] if the key is recorded already.
+    /// Stores the key, or fails with [`Fault::Repeated`] if it is already stored and has not
+    /// expired.
     pub async fn record(
         &self,
         db: impl Executor<'_, Database = Any>,
@@ -162,12 +167,13 @@ impl IdempotencyKey {
 
     fn receipt(&self, salt: &str) -> Receipt {
         let seed = self.secret().map_or_else(|| self.salt.clone(), |secret| secret.derive(salt));
-        // If the salt is another request's, that request came first.
+        // If the stored salt is not this request's own, another request did the action first.
         Receipt { seed, is_repeat: salt != self.salt.expose() }
     }
 }
 
-/// Only older releases write `form_posts`. Its answers are good for a minute, and its rows for a day.
+/// Cleans the table `form_posts`, which only older releases write. A stored response is erased once
+/// it is a minute old, and its row is deleted once it is a day old.
 pub(super) async fn clean_up_form_posts(db: &Db) -> sqlx::Result<()> {
     let delete = sqlx::query("DELETE FROM form_posts WHERE updated_at <= $1");
     delete.bind(Time::now() - Duration::from_secs(24 * 3600)).execute(db).await?;

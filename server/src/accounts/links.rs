@@ -1,4 +1,4 @@
-//! Emailed links and codes. Each works once, and a later one does not void it.
+//! Emailed links and codes. Each works once. Sending a new one does not invalidate earlier ones.
 
 use std::{fmt, time::Duration};
 
@@ -8,7 +8,8 @@ use crate::{
     error::Invalid,
 };
 
-/// Counted from delivery, since a link is made as its mail is sent.
+/// How long a link or code works. The time starts at delivery, because the link is created only
+/// when its mail is being sent.
 const LIFETIME: Duration = Duration::from_secs(2 * 3600);
 
 /// Crockford's Base32, which leaves out I, L and O for looking like digits.
@@ -24,7 +25,7 @@ pub enum Purpose {
 }
 
 impl Purpose {
-    /// What the database and the link's path call it.
+    /// The name that is stored in the database and used in the link's path.
     pub fn name(self) -> &'static str {
         match self {
             Self::Signup => "signup",
@@ -34,7 +35,8 @@ impl Purpose {
     }
 }
 
-/// Sixty random bits that a person can type. Not `Debug`.
+/// An unlock code that a person can type: 12 characters, which hold 60 random bits. It does not
+/// implement `Debug`, so that it is not logged by accident.
 pub struct Code(String);
 
 impl Code {
@@ -66,7 +68,7 @@ impl fmt::Display for Code {
     }
 }
 
-/// A link or a code, as the database knows it.
+/// A link or a code, in the hashed form that the database stores.
 pub struct Proof {
     purpose: &'static str,
     hash: String,
@@ -81,13 +83,14 @@ impl Proof {
         Self { purpose: "code", hash: sha256(&code.0) }
     }
 
-    /// The key for using it in the visitor's browser. It is the same whatever form is sent, so that
-    /// a page that was loaded again can still finish.
+    /// The idempotency key for using this link or code in the visitor's browser. The key does not
+    /// depend on the form's fields, so a submission from a reloaded page is recognised as a repeat.
+    /// Otherwise it would be refused, since the first submission used the link up.
     pub fn idempotency_key(&self, visitor: &Visitor) -> IdempotencyKey {
         visitor.idempotency_key.for_action(&format!("{} {}", self.purpose, self.hash))
     }
 
-    /// Makes it good for `email`.
+    /// Stores this link or code, which makes it valid for `email`.
     pub async fn issue(&self, db: &Db, email: &EmailAddress) -> sqlx::Result<()> {
         sqlx::query(
             "INSERT INTO links (secret_hash, purpose, email, expires_at) VALUES ($1, $2, $3, $4)",
@@ -101,7 +104,7 @@ impl Proof {
         .map(drop)
     }
 
-    /// The address that it is good for, if it still works.
+    /// Returns the address that this link or code was sent to, or `None` if it is not valid now.
     pub async fn holder(&self, db: &Db) -> sqlx::Result<Option<EmailAddress>> {
         sqlx::query_scalar(
             "SELECT email FROM links WHERE secret_hash = $1 AND purpose = $2 AND expires_at > $3",
@@ -113,7 +116,8 @@ impl Proof {
         .await
     }
 
-    /// Of several requests at once, only one is told `true`.
+    /// Deletes this link or code, and returns whether it still existed. If several requests race,
+    /// only one gets `true`.
     pub async fn use_up(&self, db: &mut Connection) -> sqlx::Result<bool> {
         let delete = sqlx::query("DELETE FROM links WHERE secret_hash = $1");
         Ok(delete.bind(&self.hash).execute(db).await?.rows_affected() == 1)

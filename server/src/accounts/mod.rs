@@ -1,4 +1,4 @@
-//! Users and their credentials: the values, and the rows that hold them.
+//! Users and their credentials: the types, and the queries that store them.
 
 pub mod activity;
 mod actor;
@@ -29,28 +29,31 @@ pub use self::{
 };
 use crate::db::{Db, Time};
 
-/// Where a request comes from, whoever it claims to be.
+/// What is known about the sender of a request, whether or not they are signed in.
 #[derive(Clone)]
 pub struct Visitor {
     pub ip: ClientIp,
-    /// As in `Firefox on Linux`. Never the header's own text.
+    /// A description of the browser, such as `Firefox on Linux`. It is never the raw text of the
+    /// `User-Agent` header, which the sender controls.
     pub agent: String,
+    /// The cookie that identifies this browser to the accounts that it is known to.
     pub known_as: BrowserCookie,
     /// The session cookie that came with the request. Its session may have ended.
     pub session: Option<Secret>,
-    /// The key of the form that the request sends, if it sends one.
+    /// Identifies the form that the request submits, if any, so that a repeat can be recognised.
     pub idempotency_key: IdempotencyKey,
 }
 
 impl Visitor {
-    /// Whether the request is a form that a browser sent from one of our pages. A script's post has
-    /// no idempotency key.
+    /// Whether the request is a form that a browser submitted from one of our pages. A post from a
+    /// tool such as curl normally lacks the cookie and the hidden field that make up the key.
     pub fn is_browser_post(&self) -> bool {
         self.idempotency_key.action().is_some()
     }
 }
 
-/// Deletes what has expired. No query trusts an expired row, so this is only tidiness.
+/// Deletes expired rows to save space. Security does not depend on this, because the queries that
+/// accept a session, browser, link or idempotency key check its expiry themselves.
 pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
     for expired in [
         "DELETE FROM sessions WHERE expires_at <= $1",

@@ -7,7 +7,9 @@ use crate::error::Invalid;
 const MOST_BYTES: usize = 1024;
 const FEWEST_CHARACTERS: usize = 15;
 
-/// A password as typed, normalised so that every keyboard gives the same bytes. Not `Debug`.
+/// A password that someone entered. It is normalised (NFKC), so that `é` gives the same bytes
+/// whether a keyboard sends one code point or two. It does not implement `Debug`, so that it is not
+/// logged by accident.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Password(String);
 
@@ -39,7 +41,8 @@ impl NewPassword {
         Invalid::new("password", "That is the current password. Choose another.")
     }
 
-    /// Takes long enough to belong off the async threads.
+    /// Checks the password's length and strength. This is slow, so do not call it on an async
+    /// thread.
     pub(super) fn judge(password: Password, email: &EmailAddress) -> Result<Self, Invalid> {
         if password.0.chars().count() < FEWEST_CHARACTERS {
             return Err(Invalid::new("password", "The password needs at least 15 characters."));
@@ -59,12 +62,14 @@ impl NewPassword {
     }
 }
 
-/// As much of the password as zxcvbn can judge in about the time of a hash. That is all that it
-/// would read anyway, unless the password is long and full of symbols that can stand for letters.
+/// Returns the longest prefix of the password that zxcvbn can score in about the time of one hash.
+/// That is normally the first 100 characters, which is all that zxcvbn reads anyway. It is less if
+/// the password has many symbols that can stand for letters, such as `4` and `@` for `a`.
 ///
 /// zxcvbn looks up every substring once for each way of reading those symbols, so its work is the
 /// number of readings times the square of the length.
 fn affordable_prefix(password: &str) -> &str {
+    // Each string lists the symbols that can stand for one letter: a, c, g, i, l, s and t.
     const STAND_INS: [&str; 7] = ["4@", "({[<", "69", "1!|", "1|7", "$5", "+7"];
     const MOST_WORK: usize = 200_000;
     let is_too_much = |length: usize, prefix: &str| {

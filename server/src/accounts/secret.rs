@@ -2,9 +2,11 @@ use sha2::{Digest, Sha256};
 
 const BYTES: usize = 20;
 
-/// What a session, a known browser, a token or a link is recognised by. Not `Debug`.
+/// A value that identifies a session, a known browser, an API token or an emailed link. It does not
+/// implement `Debug`, so that it is not logged by accident.
 ///
-/// It is random, so a fast hash protects it in the database as well as a slow one would.
+/// The database stores only its SHA-256. Unlike a password, a secret has 160 bits and cannot be
+/// guessed, so it needs no slow hash.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret(String);
 
@@ -13,13 +15,14 @@ impl Secret {
         Self(hex::encode(rand::random::<[u8; BYTES]>()))
     }
 
-    /// `None` for text that cannot be a secret, which then costs no query.
+    /// Returns `None` if `text` does not have the form of a secret, which saves a database query.
     pub fn parse(text: &str) -> Option<Self> {
         let fits = text.len() == 2 * BYTES && text.bytes().all(|byte| byte.is_ascii_hexdigit());
         fits.then(|| Self(text.into()))
     }
 
-    /// Another secret, which is always the same for one `label`, and tells nothing of this one.
+    /// Derives another secret from this one. The same `label` always gives the same result, and the
+    /// result does not reveal this secret.
     pub(super) fn derive(&self, label: &str) -> Self {
         let hash = Sha256::new_with_prefix(label).chain_update(&self.0).finalize();
         Self(hex::encode(&hash[..BYTES]))

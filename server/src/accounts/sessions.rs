@@ -1,3 +1,5 @@
+//! Sign-in sessions. Each belongs to one known browser, and is identified by that browser's id.
+
 use std::time::Duration;
 
 use super::{Actor, Receipt, Secret, User, Visitor, activity, browsers};
@@ -22,7 +24,7 @@ pub struct Summary {
     pub created_at: Time,
 }
 
-/// Replaces the session that the browser had, with this account or with another.
+/// Starts a session. The browser's previous session ends, even if it was for another account.
 pub async fn start(
     db: &mut Connection,
     user: &User,
@@ -74,7 +76,8 @@ pub async fn summary(db: &Db, user: &User, browser: &Id) -> sqlx::Result<Option<
     select.bind(&user.id).bind(browser).fetch_optional(db).await
 }
 
-/// A page of them, newest browser first, and the `before` of the next page.
+/// Returns one page of the user's sessions, newest browser first, and the `before` value that
+/// fetches the next page.
 pub async fn list(
     db: &Db,
     user: &User,
@@ -89,7 +92,7 @@ pub async fn list(
     Ok(page(rows.bind(i64::from(size) + 1).fetch_all(db).await?, size, |row| &row.browser_id))
 }
 
-/// Ends this session, if it has not ended already. The browser stays known.
+/// Ends the actor's own session, if it has not ended already. The browser stays known.
 pub async fn sign_out(db: &Db, actor: &Actor, visitor: &Visitor) -> sqlx::Result<()> {
     let mut tx = db.begin().await?;
     actor.lock_user(&mut tx).await?;
@@ -100,7 +103,8 @@ pub async fn sign_out(db: &Db, actor: &Actor, visitor: &Visitor) -> sqlx::Result
     tx.commit().await
 }
 
-/// Ends the session of another browser, which is no longer trusted and so no longer known.
+/// Ends the session of another browser. The user no longer trusts that browser, so it also stops
+/// being a known browser.
 pub async fn end(db: &Db, actor: &Actor, browser: &Id, visitor: &Visitor) -> Result<(), Fault> {
     let mut tx = actor.begin(db).await?;
     if browsers::forget(&mut tx, &actor.user, browser).await? {

@@ -1,7 +1,8 @@
-//! Finds whose API token this is. Lookups that are waiting share a query, and a lone one goes at once.
+//! Finds the user that an API token belongs to. Lookups that are waiting at the same time are
+//! batched into one query. A single lookup is sent at once, without waiting for a batch to fill.
 //!
-//! Nothing is cached, and a lookup joins no query that has begun. So a revoked token fails at once,
-//! on every instance.
+//! Nothing is cached, and a lookup never uses the result of a query that started before it. So a
+//! revoked token is refused at once, on every instance.
 
 use std::{collections::HashMap, io, sync::Arc};
 
@@ -15,7 +16,8 @@ use crate::db::{Db, LONGEST_WAIT, within};
 const MOST_WAITING: usize = 1024;
 const MOST_IN_A_QUERY: usize = 128;
 
-/// Few, since the longer lookups wait the more of them share. Two, so that one can hang.
+/// This is low so that, under load, lookups queue up and form larger batches. It is more than one
+/// so that a single query that hangs does not block all lookups.
 const MOST_QUERIES_AT_ONCE: usize = 2;
 
 pub struct TokenOwners(mpsc::Sender<Lookup>);
@@ -47,7 +49,7 @@ impl TokenOwners {
     pub async fn find(&self, token: &Secret) -> sqlx::Result<Option<Actor>> {
         let (reply, answer) = oneshot::channel();
         let user = within(LONGEST_WAIT, async {
-            // If the lookup is dropped unanswered, `answer` says so.
+            // A failed send can be ignored: it drops `reply`, so waiting for `answer` fails too.
             let _ = self.0.send(Lookup { secret_hash: token.hash(), reply }).await;
             answer.await.unwrap_or(Err(sqlx::Error::WorkerCrashed))
         });
@@ -70,7 +72,8 @@ async fn answer(db: &Db, mut lookups: Vec<Lookup>) {
 }
 
 async fn owners(db: &Db, lookups: &[Lookup]) -> sqlx::Result<HashMap<String, User>> {
-    // Each length is a statement for the database to prepare, so the list is padded to one of a few.
+    // The database prepares a separate statement for each length of the `IN` list. To keep those
+    // few, the list is padded to a power of two by repeating hashes.
     let length = lookups.len().next_power_of_two();
     let places: Vec<_> = (1..=length).map(|n| format!("${n}")).collect();
     let mut query = sqlx::query_as(AssertSqlSafe(format!(

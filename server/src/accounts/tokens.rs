@@ -8,7 +8,7 @@ use crate::{
     error::{Fault, Invalid, one_line},
 };
 
-/// When more tokens than this are revoked at once, the activity report counts the rest.
+/// When many tokens are revoked at once, the activity entry names this many and gives the total.
 const MOST_NAMES_RECORDED: usize = 10;
 
 pub struct TokenName(String);
@@ -63,7 +63,8 @@ pub async fn name_by_secret(db: &Db, user: &User, token: &Secret) -> sqlx::Resul
     select.bind(&user.id).bind(token.hash()).fetch_optional(db).await
 }
 
-/// A page of them, newest first, and the `before` of the next page.
+/// Returns one page of the user's tokens, newest first, and the `before` value that fetches the
+/// next page.
 pub async fn list(
     db: &Db,
     user: &User,
@@ -77,7 +78,7 @@ pub async fn list(
     Ok(page(rows.fetch_all(db).await?, size, |row| &row.id))
 }
 
-/// One token, or with no `id` all of them.
+/// Revokes the token `id`, or all of the user's tokens if `id` is `None`.
 pub async fn revoke(
     db: &Db,
     actor: &Actor,
@@ -89,7 +90,7 @@ pub async fn revoke(
     Ok(tx.commit().await?)
 }
 
-/// As [`revoke`], within the caller's transaction.
+/// Does the same as [`revoke`], but in the caller's transaction.
 pub async fn delete(
     db: &mut Connection,
     user: &User,

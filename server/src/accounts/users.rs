@@ -10,7 +10,7 @@ pub struct User {
 }
 
 impl User {
-    /// For the `api` limit.
+    /// The user's key under the `api` limit.
     pub fn api_key(&self) -> Key {
         Key::new(self.id.as_str())
     }
@@ -23,7 +23,7 @@ pub struct Credentials {
     pub password_hash: PasswordHash,
 }
 
-/// `None` if the address has an account already.
+/// Creates the user, or returns `None` if the address already has an account.
 pub async fn create(
     db: &mut Connection,
     email: &EmailAddress,
@@ -36,7 +36,8 @@ pub async fn create(
     insert.bind(Id::generate()).bind(email).bind(hash).bind(Time::now()).fetch_optional(db).await
 }
 
-/// The address without invisible characters, unless an account has those very ones in its name.
+/// Picks which spelling of a typed address to use. Invisible characters are normally removed, but
+/// they are kept if an account exists whose address has exactly those characters.
 pub async fn resolve(db: &Db, typed: &TypedEmail) -> sqlx::Result<EmailAddress> {
     match &typed.with_invisible {
         Some(email) if find(db, email).await?.is_some() => Ok(email.clone()),
@@ -64,7 +65,8 @@ pub async fn set_password(
     update.bind(&user.id).bind(hash).execute(db).await.map(drop)
 }
 
-/// Whether the password is still the same. If so, it stays so until the transaction ends.
+/// Returns whether the stored hash is still the one in `credentials`. If it is, the update locks
+/// the user's row, so the password cannot change until the transaction ends.
 pub async fn pin_password(db: &mut Connection, credentials: &Credentials) -> sqlx::Result<bool> {
     let update =
         sqlx::query("UPDATE users SET password_hash = $2 WHERE id = $1 AND password_hash = $2");

@@ -1,8 +1,12 @@
-//! Who gets to hash when there is not enough for all: strangers are refused first.
+//! Limits how many passwords are hashed at once, so that a flood of sign-ins by strangers cannot
+//! keep known users out.
 //!
-//! Strangers have one lane, and people who have shown who they are have another, each with threads
-//! and a queue of its own. Anyone can get an account, so in the second lane each account has one
-//! place at a time for each kind of proof, and its other requests wait outside.
+//! There are two lanes, each with its own queue and its own limit on running jobs. One is for
+//! strangers. The other is for requests with a known browser, a session or an emailed link.
+//!
+//! Anyone can create an account, so one account must not be able to fill the second lane. An
+//! account may have one job in that lane for each of those three credentials. Its other jobs wait
+//! in a separate queue first.
 
 use std::{
     hash::{BuildHasher, RandomState},
@@ -25,13 +29,16 @@ use crate::{accounts::EmailAddress, error::Fault};
 const WAITING_IN_A_LANE: usize = 64;
 const WAITING_FOR_ONE_ASKER: usize = 32;
 
-/// Askers share these queues by a keyed hash, so that there is nothing to grow or to clean up.
+/// An asker's queue is picked from this many by a keyed hash. Two askers may share a queue, but
+/// there is no map that grows or needs cleaning up.
 const ASKER_QUEUES: usize = 1024;
 
-/// Short enough that a reserved point does not lapse meanwhile.
+/// The longest wait for a turn to hash. A password check has already reserved a point of its rate
+/// limit, so this must be well under the 30 seconds after which a reservation expires.
 const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
-/// The kinds of proof are kept apart, so that a stolen cookie cannot crowd out the owner's link.
+/// Who a job is for. Each kind of credential is queued separately, so that someone with a stolen
+/// cookie cannot fill the queue that the owner's reset link needs.
 #[derive(Clone, Copy, Hash)]
 pub enum Asker<'a> {
     Stranger,
@@ -80,7 +87,8 @@ impl Lanes {
         drop(waiting);
         let is_stranger = matches!(asker, Asker::Stranger);
         let running = Counted::by(&self.running);
-        // The turns go with the work, which cannot be cancelled.
+        // A blocking task cannot be cancelled, so the permits move into it. They are then held
+        // until the work ends, even if this future is dropped.
         let done = spawn_blocking(move || {
             let _held = (running, turns);
             if is_stranger { at_low_priority(work) } else { work() }
@@ -89,11 +97,13 @@ impl Lanes {
     }
 }
 
-/// Lets requests have most of the cores that a flood of sign-ins would take. On an idle machine the
-/// work is as fast as ever. It gets a new thread, since a thread cannot raise its priority again.
+/// Runs `work` at a lower scheduling priority on Linux, so that other requests get most of the CPU
+/// during a flood of sign-ins. On an idle machine the work is no slower. It runs on a new thread,
+/// because an unprivileged thread cannot raise its priority again afterwards.
 fn at_low_priority<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     let lowered = || {
-        // Elsewhere this would lower the whole process. If it is refused, the priority stays.
+        // On other systems, `nice` would affect the whole process. If the call fails, the work runs
+        // at normal priority.
         #[cfg(target_os = "linux")]
         let _ = rustix::process::nice(10);
         work()
@@ -101,9 +111,11 @@ fn at_low_priority<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     thread::scope(|scope| scope.spawn(lowered).join()).unwrap_or_else(|panic| resume_unwind(panic))
 }
 
-/// So many at once, so many waiting in order, and no more.
+/// Lets a fixed number of jobs run while a fixed number wait in order. Any more are refused.
 struct Queue {
+    /// One permit for each job that is running or waiting.
     places: Arc<Semaphore>,
+    /// One permit for each job that is running.
     turns: Arc<Semaphore>,
 }
 
@@ -124,7 +136,7 @@ impl Queue {
     }
 }
 
-/// Adds one to a gauge for as long as it lives.
+/// Increments a gauge, and decrements it again when dropped.
 struct Counted(Gauge);
 
 impl Counted {

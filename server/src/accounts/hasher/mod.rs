@@ -1,4 +1,5 @@
-//! Argon2id and zxcvbn, off the async threads and shared fairly.
+//! Hashes passwords with Argon2id and scores them with zxcvbn. Both are slow, so they run on
+//! blocking threads, and `lanes.rs` limits how many run at once.
 
 mod lanes;
 
@@ -12,7 +13,7 @@ pub use self::lanes::{Asker, Lanes};
 use super::{EmailAddress, NewPassword, Password};
 use crate::error::{Fault, Invalid};
 
-/// A PHC string, which carries its own salt and parameters.
+/// A hash in the PHC string format, which includes its salt and parameters.
 #[derive(Clone, sqlx::Type)]
 #[sqlx(transparent)]
 pub struct PasswordHash(String);
@@ -51,7 +52,8 @@ impl Hasher {
         Ok(PasswordHash(self.lanes.run(asker, hash).await??.to_string()))
     }
 
-    /// For a password that comes from the command line or the demo, and not from a request.
+    /// Checks and hashes a password that comes from the command line or the demo, not from a
+    /// request.
     pub async fn judge_and_hash(
         &self,
         text: &str,
@@ -61,7 +63,8 @@ impl Hasher {
         Ok(self.hash(Asker::Stranger, password).await?)
     }
 
-    /// With no hash to compare with, it takes just as long to say no.
+    /// Returns whether `password` matches `hash`. If there is no hash, it still hashes the password
+    /// before it returns `false`, so the response time does not reveal whether an account exists.
     pub async fn verify(
         &self,
         asker: Asker<'_>,
