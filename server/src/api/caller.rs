@@ -1,4 +1,5 @@
-//! Who is calling. It is settled before the limit is asked, because it chooses the key.
+//! Finds the user who makes an API call. This runs before the `api` limit, because a user's calls
+//! are counted under the user's id, and anonymous calls under the IP address.
 
 use axum::{
     extract::{FromRequestParts, Request, State},
@@ -12,11 +13,13 @@ use crate::{
     services::Services,
 };
 
-/// The user behind a valid token or session. Anyone else gets a 401.
+/// The user whose token or session cookie came with the request. A handler that takes a `Caller`
+/// answers 401 if the request has no valid credential.
 #[derive(Clone)]
 pub struct Caller(pub Actor);
 
-/// With no credential or a bad one, it leaves no key, and the limit uses the client's address.
+/// Middleware that adds the [`Caller`] and the user's rate-limit key to the request's extensions.
+/// Without a valid credential it adds neither, and the `api` limit uses the client's IP address.
 pub async fn identify(State(services): State<Services>, mut request: Request) -> Request {
     match actor(&services, request.headers()).await {
         Ok(None) => {}
@@ -24,13 +27,15 @@ pub async fn identify(State(services): State<Services>, mut request: Request) ->
             request.extensions_mut().insert(actor.user.api_key());
             request.extensions_mut().insert(Caller(actor));
         }
-        // The call is still counted, and fails only if it needs a caller.
+        // The database lookup failed. The call goes on and is counted by IP address. The error is
+        // kept in the request, and is returned only if later code needs to know the caller.
         Err(error) => drop(request.extensions_mut().insert(Problem::from(error))),
     }
     request
 }
 
-/// One query at most, and none without a credential.
+/// Looks up the bearer token or, if none was sent, the session cookie. A request with neither
+/// causes no database query.
 async fn actor(services: &Services, headers: &HeaderMap) -> sqlx::Result<Option<Actor>> {
     if let Some(bearer) = headers.typed_get::<Authorization<Bearer>>() {
         let Some(token) = Secret::parse(bearer.token()) else { return Ok(None) };

@@ -7,14 +7,14 @@ use crate::accounts::Actor;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Me {
-    /// What the `api` limit is keyed by.
+    /// The user's id. The `api` limit counts the user's calls under this id.
     #[schema(format = "uuid")]
     id: String,
-    /// In lower case.
+    /// The user's email address, in lower case.
     email: String,
 }
 
-/// Tells whose token this is.
+/// Returns the user who owns the token.
 #[utoipa::path(
     get, path = "/api/v1/me", operation_id = "showMe", security(("token" = [])),
     responses((status = OK, description = "The caller.", body = Me)),

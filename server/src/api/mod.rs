@@ -1,4 +1,5 @@
-//! The JSON API. `routes.rs` puts all of it, unknown paths too, behind the `api` limit.
+//! The JSON API. `routes.rs` applies the `api` limit to every path under `/api/v1`, including paths
+//! that do not exist.
 
 mod caller;
 mod me;
@@ -33,7 +34,7 @@ pub fn routes(services: &Services) -> Router<Services> {
     routes
 }
 
-/// The OpenAPI document.
+/// Builds the OpenAPI document, which is served at `/api/openapi.json`.
 pub fn document(limits: &Limits) -> Value {
     openapi::complete(&operations(limits).into_openapi())
 }

@@ -1,3 +1,5 @@
+//! The API's operations on mail: listing the caller's mail, and sending a note or a report.
+
 use axum::{
     extract::State,
     http::StatusCode,
@@ -33,30 +35,31 @@ pub(super) struct NewNote {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Paging {
-    /// The `next` of the page before.
+    /// To get the next page, pass the value of `next` from the previous response.
     #[param(value_type = Option<String>, format = "uuid", nullable = false)]
     before: Option<Id>,
-    /// From 1 to 100; 20 if left out.
+    /// How many mails to return, from 1 to 100. The default is 20.
     #[param(value_type = Option<u8>, minimum = 1, maximum = 100, nullable = false)]
     limit: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Notification {
-    /// Ids sort by age.
+    /// The mail's id. Sorting by id puts older mails first.
     #[schema(format = "uuid")]
     id: String,
-    /// `note`, `report`, `signup`, `reset`, `unlock`, `new_browser`, `new_token`, `password_changed` or `locked`.
+    /// The kind of mail: `note`, `report`, `signup`, `reset`, `unlock`, `new_browser`, `new_token`,
+    /// `password_changed` or `locked`.
     kind: &'static str,
-    /// As in the mail.
+    /// The mail's subject line.
     subject: String,
-    /// Empty for a link.
+    /// The text of the note, report or notice. Empty for a sign-up, reset or unlock mail.
     body: String,
-    /// `waiting` for the limit, `queued`, `sent` or `failed`.
+    /// `waiting` (until the `email` limit allows it), `queued` (for delivery), `sent` or `failed`.
     state: &'static str,
     /// Why the last delivery failed, if it did.
     reason: Option<String>,
-    /// In RFC 3339.
+    /// When the mail was created, in RFC 3339 format.
     #[schema(format = DateTime)]
     created_at: String,
 }
@@ -65,19 +68,20 @@ pub(super) struct Notification {
 pub(super) struct Receipt {
     #[serde(flatten)]
     notification: Notification,
-    /// What is left of the `email` limit. Null while nothing is counted.
+    /// How many more mails the `email` limit allows now. Null while mail is not being counted,
+    /// which can happen when Redis is down.
     mails_left: Option<u32>,
 }
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Notifications {
-    /// Newest first.
+    /// The mails on this page, newest first.
     notifications: Vec<Notification>,
-    /// Pass it as `before` for the next page. Null on the last.
+    /// Pass this value as `before` to get the next page. Null on the last page.
     next: Option<String>,
 }
 
-/// Lists the mail to the caller, with its state.
+/// Lists the mails addressed to the caller, with the delivery state of each.
 #[utoipa::path(
     get, path = "/api/v1/notifications", operation_id = "listNotifications",
     security(("token" = [])), params(Paging),

@@ -1,4 +1,5 @@
-//! The OpenAPI document: what the handlers declare, and what the middleware adds to each of them.
+//! Builds the OpenAPI document. Each handler declares its own responses, and this file adds the
+//! responses and headers that come from middleware and extractors.
 
 use limiter::Policy;
 use serde_json::{Map, Value, json};
@@ -10,6 +11,7 @@ use crate::{http::Problem, policies::Limits};
 #[openapi(info(title = "Catraca"), components(schemas(Problem)))]
 struct Outline;
 
+/// The name, JSON type and description of each rate-limit header.
 const HEADERS: [(&str, &str, &str); 5] = [
     (
         "RateLimit-Policy",
@@ -19,17 +21,22 @@ const HEADERS: [(&str, &str, &str); 5] = [
     (
         "RateLimit",
         "string",
-        r#"What is left, and in how many seconds there is more: "api";r=42;t=17. Left out while nothing is counted."#,
+        r#"How many calls are left, and in how many seconds there are more: "api";r=42;t=17. Left out while a Redis outage stops the counting."#,
     ),
     ("X-RateLimit-Limit", "integer", "The limit, or the burst of a smooth rate."),
-    ("X-RateLimit-Remaining", "integer", "What is left. Left out while nothing is counted."),
+    (
+        "X-RateLimit-Remaining",
+        "integer",
+        "How many calls are left. Left out while a Redis outage stops the counting.",
+    ),
     (
         "X-RateLimit-Reset",
         "integer",
-        "When all of it is back, in epoch seconds. Left out while nothing is counted.",
+        "When the whole limit is available again, in epoch seconds. Left out while a Redis outage stops the counting.",
     ),
 ];
 
+/// The document without any operations: its title, description and error schema.
 pub(super) fn outline(limits: &Limits) -> openapi::OpenApi {
     let [auth, email, api] =
         [limits.auth.policy(), limits.email.policy(), limits.api.policy()].map(Policy::outage);
@@ -42,6 +49,7 @@ pub(super) fn outline(limits: &Limits) -> openapi::OpenApi {
     outline
 }
 
+/// Adds the bearer scheme, the rate-limit headers and the shared errors to the `declared` document.
 pub(super) fn complete(declared: &openapi::OpenApi) -> Value {
     let mut document = json!(declared);
     let components = &mut document["components"];
@@ -77,7 +85,7 @@ fn add_shared_answers(method: &str, operation: &mut Value) {
         (
             true,
             "503",
-            "The server is busy, its database is down, or Redis is and the outage mode is `refuse`.",
+            "The server is busy, its database is down, or Redis is down and the outage mode is `refuse`.",
         ),
     ];
     let answers = &mut operation["responses"];

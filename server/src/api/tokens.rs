@@ -28,13 +28,15 @@ pub(super) struct Credentials {
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct NewToken {
-    /// Shown this once. It works until it is revoked, or the password is reset.
+    /// The token, which cannot be shown again. It works until it is revoked, or until the password
+    /// is reset.
     token: String,
 }
 
-/// Trades a password for a token.
+/// Creates an API token from an email and a password.
 ///
-/// A wrong password counts as it does on the sign-in page. A right one sends the owner a notice.
+/// A wrong password counts towards the same locks as on the sign-in page. When a token is created,
+/// the account's owner gets a notice by mail.
 #[utoipa::path(
     post, path = "/api/v1/tokens", operation_id = "createToken", request_body = Credentials,
     responses(

@@ -1,3 +1,5 @@
+//! The cookies that a browser gets after a sign-in, a new password or an unlock.
+
 use crate::{
     accounts::{
         BrowserCookie, EmailAddress, IdempotencyKey, Receipt, Secret, Visitor, browsers, sessions,
@@ -5,18 +7,20 @@ use crate::{
     db::Db,
 };
 
-/// The cookies that a password, a link or a code has earned a browser.
+/// The cookie values to give a browser that has presented a valid password, link or code.
 pub struct Admission {
     pub email: EmailAddress,
     pub known_as: BrowserCookie,
-    /// An unlock starts no session, and the session of a repeated action may have ended.
+    /// `None` after an unlock, which starts no session, or if this request is a repeat and the
+    /// session that the first request started has ended.
     pub session: Option<Secret>,
     pub is_repeat: bool,
 }
 
 impl Admission {
-    /// Reads what the action made from the database, so a repeat gets nothing that has been ended
-    /// since. `None` if nothing is left.
+    /// Looks up the session and the known browser that the action created. They are read from the
+    /// database so that a repeat does not get one that has been ended since. Returns `None` if
+    /// neither is left.
     pub(super) async fn of(
         db: &Db,
         visitor: &Visitor,
@@ -25,7 +29,8 @@ impl Admission {
         let session = sessions::find(db, &receipt.session()).await?;
         let new_secret = receipt.known_browser();
         let known = browsers::recognise(db, &visitor.known_as.with(new_secret.clone())).await?;
-        // A browser that signs in and was known already keeps its old secret.
+        // A browser that was already known keeps its old secret when it signs in, so `new_secret`
+        // would not match it. It is found through its session instead.
         let browser = known.iter().find(|browser| match &session {
             Some(session) => browser.id == session.browser_id,
             None => browser.secret == new_secret,
@@ -38,7 +43,7 @@ impl Admission {
         }))
     }
 
-    /// What an earlier request with this key earned, if there was one.
+    /// Returns the admission of an earlier request with the same idempotency key, if there was one.
     pub async fn find(
         db: &Db,
         visitor: &Visitor,

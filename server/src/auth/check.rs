@@ -1,4 +1,5 @@
-//! The one password check. The auth limits live here, so no caller can skip them.
+//! The password check that signing in, getting a token and changing the password all use. It
+//! applies the auth limits itself, so no caller can skip them.
 
 use limiter::{Attempt, Denial, Guard, Key, Standing};
 use words::spoken;
@@ -17,8 +18,8 @@ use crate::{
     services::Services,
 };
 
-/// How many checks from unknown browsers may be under way. The rest of the 1,024 requests in flight
-/// are left for everyone else.
+/// How many password checks from unknown browsers may be in progress at once. The server handles up
+/// to 1,024 requests at a time, so this leaves room for other requests.
 pub const MOST_STRANGERS: usize = 768;
 
 #[derive(Debug)]
@@ -34,7 +35,7 @@ impl<E: Into<Fault>> From<E> for Refusal {
     }
 }
 
-/// Proof of a right password.
+/// The result of a check in which the password was right.
 pub(super) struct Verified {
     pub credentials: Credentials,
     /// The id of the visitor's browser, if it is known to this account.
@@ -44,10 +45,16 @@ pub(super) struct Verified {
 enum Verdict {
     Right(Credentials),
     Wrong,
-    /// Wrong, but another copy of the same form has been counted or has succeeded.
+    /// The password is wrong, but this is not counted as a failure, because another copy of the
+    /// same form has already been counted or has succeeded.
     Repeat,
 }
 
+/// Reserves a point on each limit that applies, and then checks the password. A wrong password
+/// turns the points into failures, and any other outcome releases them.
+///
+/// A browser that is known to the account is limited by its own `browser` counter. Anyone else is
+/// limited by IP address (`auth`) and by email (`account`).
 pub(super) async fn check_password(
     services: &Services,
     visitor: &Visitor,
@@ -82,6 +89,8 @@ pub(super) async fn check_password(
         Verdict::Repeat => Err(Refusal::Wrong),
         Verdict::Wrong => {
             let lockouts = points.fail(email).await;
+            // A known browser reserved no point on its IP address, but its failure counts there
+            // too.
             if browser.is_some() {
                 let standing = limits.auth.add_failure(&address).await;
                 record_a_new_lock(services, &limits.auth, &address, standing, email).await;
@@ -104,8 +113,9 @@ async fn verify(
     let form = &visitor.idempotency_key;
     let credentials = users::credentials(db, email).await?;
     let hash = credentials.as_ref().map(|credentials| credentials.password_hash.clone());
-    // A wrong guess has a key of its own, so that its repeats cost neither a try nor a hash. The key
-    // includes the account's password hash, because a new password can make the same guess right.
+    // A wrong guess is recorded under its own idempotency key, so resubmitting the form is neither
+    // hashed nor counted again. The key includes the account's password hash, because the same
+    // guess can become right after the password changes.
     let guess = form.narrowed_to(hash.as_ref().map_or("no account", PasswordHash::as_str));
     if guess.find(db).await?.is_some() {
         return Ok(Verdict::Repeat);
@@ -114,7 +124,8 @@ async fn verify(
     if let Some(credentials) = credentials.filter(|_| is_right) {
         return Ok(Verdict::Right(credentials));
     }
-    // If the database fails from here on, the guess counts as wrong, since it has been checked.
+    // Database errors are ignored from here on. The password has been checked, so the guess must
+    // still count as a failure.
     let a_copy_was_counted = matches!(guess.record(db, KEY_LIFETIME).await, Err(Fault::Repeated));
     // After a double click on "Change the password", the first copy may have replaced the password
     // that the second copy gives as the current one.
@@ -129,7 +140,7 @@ struct Points<'a> {
 }
 
 impl<'a> Points<'a> {
-    /// If this one is refused, those before it are given back.
+    /// Reserves a point on `guard`. If that is refused, the points reserved so far are released.
     async fn reserve(
         &mut self,
         scope: LockScope,
@@ -155,7 +166,7 @@ impl<'a> Points<'a> {
         }
     }
 
-    /// Counts a failure on each point, and returns the locks that are running then.
+    /// Counts each reserved point as a failure, and returns the locks that are in force afterwards.
     async fn fail(self, email: &EmailAddress) -> Vec<Lockout> {
         let mut lockouts = Vec::new();
         for (scope, guard, key, attempt) in self.held {
@@ -179,7 +190,8 @@ async fn record_a_new_lock(
     }
 }
 
-/// Writes the notice whether or not the account exists, so that both take as long.
+/// Stores a notice to the owner for each new lock on the account or on a known browser. The notice
+/// is stored even if the account does not exist, so the response time does not reveal that.
 async fn tell_the_owner(
     services: &Services,
     email: &EmailAddress,

@@ -1,4 +1,5 @@
-//! The locks that a visitor is under, or is near. Nothing here spends a point.
+//! Finds which locks apply to a visitor, and how close the next lock is. Nothing here spends a
+//! point.
 
 use std::time::Duration;
 
@@ -24,16 +25,18 @@ pub struct Lockout {
     pub lock: Lock,
 }
 
-/// The lock that more wrong passwords would start first.
+/// The lock that would start first if the visitor kept entering wrong passwords.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NextLock {
     pub tries_left: u32,
-    /// The lock would stop others on this address, but not this known browser.
+    /// Whether the lock would stop only other people on this IP address, and not this known
+    /// browser.
     pub for_neighbours: bool,
     pub length: Duration,
 }
 
-/// The lock that keeps this visitor from every account, if there is one.
+/// Returns a lock if the visitor cannot sign in to any account. That is the case when the IP
+/// address is locked, and the browser is also locked for every account that it is known to.
 pub async fn lock_for_all(
     services: &Services,
     visitor: &Visitor,
@@ -52,8 +55,8 @@ pub async fn lock_for_all(
     Ok(first_to_end.or(Some(Lockout { scope: LockScope::Address, lock })))
 }
 
-/// The lock that keeps this visitor from that account, or with none given, from the one that the
-/// browser last signed in to.
+/// Returns the longest lock that stops this visitor from signing in to `email`. With no `email`, it
+/// checks the account that the browser last signed in to.
 pub async fn lock_for_one(
     services: &Services,
     visitor: &Visitor,
@@ -65,7 +68,8 @@ pub async fn lock_for_one(
     Ok(locks.max_by_key(|lockout| lockout.lock.retry_after()))
 }
 
-/// `None` while nothing is being counted, or if the database fails.
+/// Returns the nearest lock for this visitor and account, so that they can be warned. Returns
+/// `None` if the database fails, or if nothing is being counted, as in the outage mode `allow`.
 pub async fn next_lock(
     services: &Services,
     visitor: &Visitor,
@@ -87,7 +91,8 @@ pub async fn next_lock(
     locks.into_iter().min()
 }
 
-/// Where the visitor stands on each counter that can refuse a password for that account.
+/// Reads each counter that can refuse this visitor's password for the account: the browser's if it
+/// is known to the account, and otherwise the account's and the IP address's.
 async fn standings(
     services: &Services,
     visitor: &Visitor,

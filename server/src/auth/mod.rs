@@ -1,4 +1,4 @@
-//! The ways in, and back in.
+//! Signing in, changing the password, getting an API token, and recovering an account by email.
 
 mod admission;
 mod check;

@@ -35,8 +35,8 @@ pub async fn sign_in(
     if let Some(admission) = sign_in_once(&visitor.idempotency_key).await? {
         return Ok(admission);
     }
-    // This is a repeat, and the session of its first copy has ended. The password is right, so the
-    // browser gets a new session.
+    // This request is a repeat, and the session that the first request started has ended. The
+    // password is right, so the browser gets a new session.
     Ok(sign_in_once(&IdempotencyKey::none()).await?.ok_or(Fault::SignedOut)?)
 }
 
@@ -84,8 +84,8 @@ pub async fn change_password(
     Ok(Admission::of(db, visitor, &receipt).await?.ok_or(Fault::SignedOut)?)
 }
 
-/// Refuses if the password has changed since it was checked. A check takes a while, so one that
-/// began before a reset could otherwise succeed after it.
+/// Returns the transaction, or refuses if the password has changed since it was checked. Hashing is
+/// slow, so without this a check that began before a reset could succeed after it.
 pub(super) async fn if_unchanged(
     mut tx: Transaction,
     verified: &Verified,
@@ -108,7 +108,8 @@ pub(super) async fn replace_password(
     mail::notify(db, Notice::PasswordChanged, &user.email, visitor, what).await
 }
 
-/// After a new password: ends every session, known browser and link, and signs this browser in.
+/// Runs after a new password is set. It deletes all of the account's sessions, known browsers and
+/// unused links, and then signs this browser in.
 pub(super) async fn start_afresh(
     db: &mut Connection,
     user: &User,

@@ -1,8 +1,8 @@
-//! Keeps every lock, block and unlock in the database, so that the whole fleet knows of it whatever
-//! happens to Redis or to a process. Counting stays in Redis.
+//! Records locks, blocks and unlocks in the database, so that every instance learns of them even if
+//! Redis fails or a process restarts. Counts are not stored here.
 //!
-//! Records can be imported in any order and any number of times, so each instance simply adds its
-//! own and reads everyone's.
+//! The limiter can import records in any order and any number of times. So each instance simply
+//! appends its own records and imports everyone's.
 
 pub mod rows;
 
@@ -20,12 +20,14 @@ use crate::db::{Db, LONGEST_WAIT, within};
 
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
 
-/// How many of the rows that were read last are read again, to see that the table still has them.
-/// The last row alone could match by accident and hide the loss of those before it, since a write
-/// that is repeated after a failover can get its old number again. Ten are most unlikely all to match.
+/// Each poll reads this many of the last imported rows again, to detect that a failover or a
+/// restore has lost rows. One row is not enough: a write that is retried after a failover can get
+/// its old number again, and would then match although earlier rows were lost. Ten rows are very
+/// unlikely to all match by accident.
 const ROWS_READ_AGAIN: usize = 10;
 
-/// Beyond this many failed writes, the oldest are given up. Their locks still hold here and in Redis.
+/// How many failed writes are kept for a retry. Beyond that, the oldest are dropped. Their locks
+/// still apply in this process, and in Redis if they reached it.
 const MOST_UNWRITTEN: usize = 10_000;
 
 pub struct LockLog {
@@ -34,12 +36,13 @@ pub struct LockLog {
     /// The last few rows that were imported, oldest first.
     last_read: AsyncMutex<Vec<Row>>,
     unwritten: Mutex<VecDeque<Entry>>,
-    /// Two writes at once would pick the same number, and one would have to try again.
+    /// Lets this process write one row at a time. Two concurrent writes would pick the same row
+    /// number, and one would have to retry.
     writing: AsyncMutex<()>,
 }
 
 impl LockLog {
-    /// Returns once the limiter knows all that is recorded.
+    /// Imports all recorded locks into the limiter before it returns.
     pub async fn load(db: Db, limiter: Limiter) -> sqlx::Result<Self> {
         let (last_read, unwritten, writing) = Default::default();
         let log = Self { db, limiter, last_read, unwritten, writing };
@@ -47,14 +50,15 @@ impl LockLog {
         Ok(log)
     }
 
-    /// Records what the limiter knows of the key's locks. `account` is the key of the account that
-    /// somebody was signing in to. If the write fails, it is repeated each second.
+    /// Stores the limiter's current locks for `key`. `account` is the key of the account that
+    /// somebody was trying to sign in to. If the write fails, [`follow`](Self::follow) retries it.
     pub async fn record(&self, policy: &Policy, key: &Key, account: Option<&Key>) {
         if let Some(record) = self.limiter.export(policy.name(), key) {
             self.write(Entry::new(record, account)).await;
         }
     }
 
+    /// Imports new rows and retries failed writes, once a second. It never returns.
     pub async fn follow(&self) {
         let mut ticks = interval(FOLLOW_EVERY);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -83,7 +87,7 @@ impl LockLog {
         }
     }
 
-    /// Returns whether it worked.
+    /// Inserts the entry, and returns whether that succeeded. A failed entry is queued for a retry.
     async fn write(&self, entry: Entry) -> bool {
         let insert = async {
             let _one_at_a_time = self.writing.lock().await;
@@ -104,14 +108,15 @@ impl LockLog {
         Ok(())
     }
 
-    /// Returns whether there is more to read.
+    /// Imports the next page of rows, and returns whether there may be more to read.
     async fn read_a_page(&self) -> sqlx::Result<bool> {
         let mut last_read = self.last_read.lock().await;
         let first_number = last_read.first().map_or(0, |row| row.number);
         let mut page = rows::from_number(&self.db, first_number).await?;
         let Some(new_rows) = page.strip_prefix(last_read.as_slice()) else {
-            // A failover or a restore has lost rows, and new ones may have taken their numbers. So the
-            // table is read from its start. The hourly clean-up can also lead here, which does no harm.
+            // Rows that were read before are gone or different. A failover or a restore may have
+            // lost them, and new rows may have taken their numbers, so the table is read again from
+            // the start. The hourly clean-up can also cause this, which is harmless.
             last_read.clear();
             return Ok(true);
         };

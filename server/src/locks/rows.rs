@@ -25,16 +25,18 @@ pub struct Row {
 }
 
 impl Row {
-    /// `None` for a format that this version does not know.
+    /// Parses the row's JSON. Returns `None` if this version cannot read it.
     pub fn record(&self) -> Option<LockRecord> {
         let unreadable = |error: &_| tracing::warn!(%error, self.number, "a lock cannot be read");
         serde_json::from_str(&self.record).inspect_err(unreadable).ok()
     }
 }
 
-/// A sequence would hand out numbers that commit in any order, and a follower that has read row 8
-/// would then miss row 7. Here 8 can only be picked once 7 is committed. No clock is involved, and
-/// no transaction stays open between two statements.
+/// Appends a row whose number is one more than the highest committed number.
+///
+/// With a database sequence, row 8 could commit before row 7, and an instance that had already read
+/// 8 would never read 7. Here 8 can be picked only after 7 is committed. This needs no clock, and
+/// keeps no transaction open between two statements.
 pub async fn insert(db: &Db, entry: &Entry) -> sqlx::Result<()> {
     let until_inserted = async {
         while !try_insert(db, entry).await? {}
@@ -69,7 +71,7 @@ pub async fn from_number(db: &Db, first: i64) -> sqlx::Result<Vec<Row>> {
         .await
 }
 
-/// Under any policy.
+/// Returns the rows for `key`, under any policy.
 pub async fn of_key(db: &Db, key: &Key) -> sqlx::Result<Vec<Row>> {
     let rows = sqlx::query_as("SELECT number, record FROM locks WHERE key = $1");
     rows.bind(key.id()).fetch_all(db).await
@@ -91,7 +93,7 @@ pub fn import<'a>(limiter: &Limiter, rows: impl IntoIterator<Item = &'a Row>) {
     }
 }
 
-/// The newest row stays, since the next one's number is counted from it.
+/// Deletes expired rows. The newest row is kept, because the next row's number is computed from it.
 pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
     let delete = sqlx::query(
         "DELETE FROM locks WHERE expires_at <= $1 AND number < (SELECT MAX(number) FROM locks)",
