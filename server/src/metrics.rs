@@ -1,3 +1,5 @@
+//! The Prometheus metrics, which are served on `METRICS_LISTEN`.
+
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
@@ -63,7 +65,7 @@ impl Observer for Metrics {
 }
 
 impl Metrics {
-    /// Any path gives the metrics.
+    /// A router that answers a GET on any path with the metrics.
     pub fn routes(self, services: Services) -> Router {
         let shared = Arc::new((self, services));
         let scrape = async move || ([(CONTENT_TYPE, OPEN_METRICS)], shared.0.text(&shared.1).await);
@@ -77,7 +79,7 @@ impl Metrics {
         let dropped_lines = ConstCounter::new(self.dropped_lines.total());
         let outbox = Family::<[(&str, &str); 1], Gauge>::default();
         for state in [State::New, State::Waiting, State::Queued] {
-            // With the database down the depth is unknown, and so left out.
+            // If the database fails or is slow, leave the outbox depth out and serve the rest.
             let Ok(Ok(depth)) = timeout(DATABASE_TIMEOUT, mail::depth(&services.db, state)).await
             else {
                 break;
@@ -95,13 +97,17 @@ impl Metrics {
         );
         registry.register("events", "Events, by name", self.events.clone());
         registry.register("breaker_open", "1 while any shard of Redis is down", breaker_open);
-        registry.register("degraded", "1 while a tenth of decisions fall back", degraded);
+        registry.register("degraded", "1 while a tenth of decisions miss Redis", degraded);
         registry.register("database_down", "1 while the database takes no writes", database_down);
         registry.register("outbox_depth", "Mails not yet sent", outbox);
         registry.register("log_lines_dropped", "Log lines not written", dropped_lines);
         registry.register("password_checks", "Passwords hashed to check them", checks.clone());
-        registry.register("hashes_running", "Hashes on a core", lanes.running.clone());
-        registry.register("hashes_waiting", "Hashes waiting for a core", lanes.waiting.clone());
+        registry.register(
+            "hashes_running",
+            "Password hashes being computed",
+            lanes.running.clone(),
+        );
+        registry.register("hashes_waiting", "Password hashes in the queue", lanes.waiting.clone());
         let mut text = String::new();
         // Writing to a `String` cannot fail.
         let _ = encode(&mut text, &registry);

@@ -58,7 +58,8 @@ pub async fn send_report(
     mail::send(services, actor, key, Requested::Report { body }).await
 }
 
-/// A page of the mail to the user, newest first, and the `before` of the next page.
+/// Returns one page of the mail to the user, newest first, and the `before` value that fetches the
+/// next page.
 pub async fn history(
     services: &Services,
     actor: &Actor,
@@ -67,7 +68,8 @@ pub async fn history(
 ) -> sqlx::Result<(Vec<Mail>, Option<Id>)> {
     let email = &actor.user.email;
     let (mut mails, next) = mail::history(&services.db, email, before, limit).await?;
-    // The limit may have room sooner than the mail was told, and then it waits for nothing.
+    // The `email` limit can have room before a waiting mail is due, for example after it was reset.
+    // In that case the mail is rescheduled, and is no longer shown as waiting.
     let is_waiting = |mail: &Mail| mail.state == State::Waiting;
     if mails.iter().any(is_waiting)
         && services.limits.email.peek(&email.mailbox_key()).await.is_allowed()

@@ -1,4 +1,5 @@
-//! Asks the `email` limit for links and notices, one mailbox at a time.
+//! Checks links and notices in the outbox against the `email` limit, one mailbox at a time. A mail
+//! that is allowed is queued for delivery, and one that is refused waits.
 
 use std::time::Duration;
 
@@ -9,21 +10,23 @@ use crate::{
     services::Services,
 };
 
-/// A waiting notice lists this many events, and counts the rest.
+/// Notices of one kind to one address are merged while they wait. The merged mail lists this many
+/// events, and gives only the number of the rest.
 pub(super) const MOST_EVENTS_LISTED: i64 = 20;
 
-/// Tags give one mailbox endless addresses to sign up, so only the newest few wait.
+/// How many sign-up mails may wait for one mailbox. Older ones are deleted. Without this cap,
+/// sign-ups for `ana+1@`, `ana+2@` and so on could pile up without end.
 const MOST_WAITING_SIGNUPS: i64 = 10;
 
-/// Handles the most urgent mail that is due, and all that waits for its mailbox. Returns whether
-/// there was any.
+/// Handles the next mail that is due, together with all waiting mail for the same mailbox. Returns
+/// whether any mail was due.
 pub(super) async fn step(services: &Services, handled: u64) -> sqlx::Result<bool> {
     let db = &services.db;
     let Some(next) = order::next(db, &[State::Waiting, State::New], handled).await? else {
         return Ok(false);
     };
     let mut mails = lease(db, &next).await?;
-    // What has waited goes first, so a stream of new requests cannot starve a notice.
+    // Waiting mail goes before new mail, so a stream of new requests cannot starve a notice.
     mails.sort_by_key(|mail| (mail.state == State::New, mail.kind, mail.id.clone()));
 
     let mut spent_until = None;
@@ -32,9 +35,11 @@ pub(super) async fn step(services: &Services, handled: u64) -> sqlx::Result<bool
             continue;
         }
         match (mail.kind, users::find(db, &mail.recipient).await?) {
+            // Someone who signs up with an address that has an account gets a reset link instead.
             (Kind::Signup, Some(_)) if mail.state == State::New => mail.kind = Kind::Reset,
             (Kind::Signup, None) => {}
-            // There is nothing to send, so nothing is spent.
+            // The account was created while this sign-up waited, or the mail is for an account that
+            // does not exist. Nothing is sent, so no point is spent.
             (Kind::Signup, Some(_)) | (_, None) => {
                 discard(db, &mail).await?;
                 continue;
@@ -55,10 +60,11 @@ pub(super) async fn step(services: &Services, handled: u64) -> sqlx::Result<bool
     Ok(true)
 }
 
-/// Returns the wait, if the limit is spent.
+/// Spends a point of the `email` limit. If the limit refuses, returns how long to wait.
 async fn spend(services: &Services, mail: &Mail) -> Option<Duration> {
     let (limit, key) = (&services.limits.email, mail.recipient.mailbox_key());
-    // A mail that is still waiting is no new violation.
+    // A waiting mail has been refused once already. Peeking first avoids reporting another
+    // violation each time it is checked.
     if mail.state == State::Waiting
         && let Some(wait) = limit.peek(&key).await.retry_after()
     {
@@ -67,6 +73,7 @@ async fn spend(services: &Services, mail: &Mail) -> Option<Duration> {
     limit.consume(&key).await.retry_after()
 }
 
+/// Leases `next` and the waiting mail for its mailbox, so that other workers skip those rows.
 async fn lease(db: &Db, next: &Mail) -> sqlx::Result<Vec<Mail>> {
     let now = Time::now();
     let lease = sqlx::query_as(
@@ -78,8 +85,8 @@ async fn lease(db: &Db, next: &Mail) -> sqlx::Result<Vec<Mail>> {
     lease.bind(now).bind(now + LEASE).fetch_all(db).await
 }
 
-/// Also drops every other new mail to an account that does not exist, so that a flood of requests
-/// for invented addresses does not stand in front of a real one.
+/// Deletes `mail`, and also every new reset, unlock or lock notice for an address with no account.
+/// Deleting them together keeps a flood of requests for invented addresses from delaying real mail.
 async fn discard(db: &Db, mail: &Mail) -> sqlx::Result<()> {
     sqlx::query(
         "DELETE FROM outbox WHERE id = $1 OR (state = 'new' AND kind IN ('reset', 'unlock', 'locked')
@@ -91,7 +98,8 @@ async fn discard(db: &Db, mail: &Mail) -> sqlx::Result<()> {
     .map(drop)
 }
 
-/// All that waits for the mailbox is due again when its limit allows.
+/// Makes all waiting mail for the mailbox due at `until`, and releases its leases. Waiting sign-ups
+/// beyond the newest `MOST_WAITING_SIGNUPS` are deleted first.
 async fn postpone(db: &Db, mailbox: &str, until: Time) -> sqlx::Result<()> {
     let trim = sqlx::query(
         "DELETE FROM outbox WHERE mailbox = $1 AND state = 'waiting' AND kind = 'signup' AND id NOT IN (
@@ -118,7 +126,8 @@ async fn queue(db: &Db, mail: &Mail) -> sqlx::Result<()> {
     .map(drop)
 }
 
-/// Makes a new mail wait, or joins it to the one of its kind that is waiting already.
+/// Makes a new mail wait. If a mail of the same kind to the same address is already waiting, the
+/// new one is merged into it.
 async fn hold(db: &Db, mail: &Mail, until: Time) -> sqlx::Result<()> {
     let mut tx = db.begin().await?;
     let take = sqlx::query("DELETE FROM outbox WHERE id = $1 AND state = 'new'");

@@ -1,4 +1,5 @@
-//! The events `mail_stalled` and `mail_failed`.
+//! Logs the alert `mail_stalled` when queued mail is not being delivered, and `mail_failed` when a
+//! mail has failed permanently.
 
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ const STALLED_AFTER: Duration = Duration::from_secs(5 * 60);
 pub(super) struct Alerts {
     /// How many mails have failed for good since the last event, and why the last one did.
     failed: Mutex<(u64, String)>,
-    /// Why the relay has refused us since the last look, if it has.
+    /// The reason, if the relay has refused our sender, login or quota since the last check.
     refused_us: Mutex<Option<String>>,
 }
 
@@ -34,7 +35,7 @@ impl Alerts {
         loop {
             self.report_failures(services);
             let refusal = self.refused_us.lock().take();
-            // A query that fails is ignored here. The event `database_down` reports a database fault.
+            // A failed query is ignored here. The event `database_down` reports database faults.
             if Instant::now() >= quiet_until
                 && let Ok(true) = report_a_stall(services, refusal).await
             {
@@ -52,7 +53,9 @@ impl Alerts {
     }
 }
 
-/// A relay that refuses us will go on doing so, so that is a stall from its first moment.
+/// Logs `mail_stalled` if a mail has been queued for `STALLED_AFTER`, and returns whether it
+/// logged. After a `refusal` any queued mail counts, because the relay will probably keep refusing
+/// until the operator fixes something.
 async fn report_a_stall(services: &Services, refusal: Option<String>) -> sqlx::Result<bool> {
     let since = if refusal.is_some() { Time::now() } else { Time::now() - STALLED_AFTER };
     let oldest = sqlx::query_as(

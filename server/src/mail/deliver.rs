@@ -1,4 +1,5 @@
-//! Hands queued mail to SMTP, at least once. The limit was paid on the way in, so retries are free.
+//! Sends queued mail over SMTP, at least once. A mail was checked against the `email` limit before
+//! it was queued, so retries do not spend more points.
 
 use std::time::Duration;
 
@@ -29,7 +30,7 @@ pub(super) async fn step(
     let Some(Mail { id, .. }) = order::next(&services.db, &[State::Queued], handled).await? else {
         return Ok(false);
     };
-    // Another worker may have been quicker.
+    // Another worker may have leased this mail first.
     let Some(mail) = lease(&services.db, id).await? else { return Ok(true) };
 
     let letter = letters::compose(services, &mail).await?;
@@ -70,16 +71,19 @@ async fn lease(db: &Db, id: Id) -> sqlx::Result<Option<Mail>> {
     lease.bind(id).bind(now).bind(now + LEASE).fetch_optional(db).await
 }
 
-/// A slow server keeps its mail for as long as this process lives, and no longer.
+/// Renews the lease while the mail is being sent, so that no other worker sends it again when the
+/// SMTP server is slow. If this process dies, the lease expires and another worker takes over.
 async fn keep_leased(db: &Db, mail: &Mail) -> std::convert::Infallible {
     loop {
         sleep(LEASE / 3).await;
         let extend = sqlx::query("UPDATE outbox SET leased_until = $2 WHERE id = $1");
-        // At worst the lease lapses, and the mail is sent twice.
+        // An error is ignored. At worst the lease expires, and the mail is sent twice.
         let _ = extend.bind(&mail.id).bind(Time::now() + LEASE).execute(db).await;
     }
 }
 
+/// Stores the result of a delivery attempt and releases the lease. If the mail stays queued, it is
+/// retried after a pause that doubles with each attempt, up to `LONGEST_PAUSE`.
 async fn settle(db: &Db, mail: &Mail, state: State, reason: &str) -> sqlx::Result<()> {
     let pause = Duration::from_secs(1 << (mail.attempts - 1).clamp(0, 16)).min(LONGEST_PAUSE);
     sqlx::query(

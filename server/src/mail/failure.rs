@@ -1,4 +1,4 @@
-//! Whose fault a refusal is, which decides whether the mail is kept.
+//! Works out what caused an SMTP failure, which decides whether the mail is retried.
 
 use lettre::{Address, transport::smtp::Error};
 
@@ -11,14 +11,14 @@ pub(super) struct Failure {
 pub(super) enum Blame {
     /// The fault may end by itself, as with a timeout or a "try later". The mail is kept.
     Nobody,
-    /// Our sender, login or quota. A refusal for an unclear reason is also taken to be about us.
-    /// The mail is kept, and the operator is told.
+    /// The relay refuses our sender, login or quota. A permanent refusal with an unclear reason is
+    /// also put here. The mail is kept, and the operator is alerted.
     Us,
-    /// Clearly this recipient or this message. The mail has failed for good.
+    /// The relay clearly refuses this recipient or this message. The mail is not retried.
     ThisMail,
 }
 
-/// How far the conversation had come.
+/// The step of the SMTP conversation at which a failure happened.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Step {
     BeforeTheRecipient,
@@ -69,8 +69,8 @@ fn blames_this_mail(step: Step, reply: &str, sender: &str) -> bool {
     let reply = plain_words(reply, sender);
     let says =
         |phrases: &[&str]| phrases.iter().any(|phrase| reply.contains(&format!(" {phrase} ")));
-    // Relays often wait until the recipient or the message to refuse the sender, and then use the same
-    // codes and phrases.
+    // A relay often refuses the sender only at the recipient or message step, with the same codes
+    // and phrases. So a reply that mentions the sender is not blamed on this mail.
     if says(&["sender", "from"]) {
         return false;
     }
@@ -84,9 +84,9 @@ fn blames_this_mail(step: Step, reply: &str, sender: &str) -> bool {
     }
 }
 
-/// The reply's words in lower case, with a space on both sides of each, so that whole words can be
-/// searched for. Our own address becomes the word "sender". Other addresses are left out, since they
-/// may hold any word.
+/// Returns the reply's words in lower case, with a space on both sides of each, so that whole words
+/// can be searched for. Our own address becomes the word "sender". Other addresses are left out,
+/// since they may contain any word.
 fn plain_words(reply: &str, sender: &str) -> String {
     let reply = reply.to_lowercase().replace(&sender.to_lowercase(), " sender ");
     let words: Vec<_> = reply

@@ -1,9 +1,11 @@
+//! The kinds of mail, and the states that a mail goes through in the outbox.
+
 use strum::{EnumString, IntoStaticStr, ParseError, VariantArray};
 
 use crate::accounts::links::Purpose;
 
-/// In the order in which mail gets its turn: first what lets a person back in, and last what goes
-/// to strangers.
+/// The variants are in order of priority. Mail that helps a user get back into their account comes
+/// first, and sign-up mail, which goes to people without an account, comes last.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumString, IntoStaticStr, VariantArray,
 )]
@@ -31,11 +33,11 @@ pub enum Notice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum State {
-    /// The limit has not been asked yet.
+    /// The `email` limit has not been checked yet.
     New,
-    /// Over the limit.
+    /// The recipient is over the limit, so the mail waits until the limit has room.
     Waiting,
-    /// Paid for, and being delivered.
+    /// The limit has allowed the mail, and it is waiting for delivery or being delivered.
     Queued,
     Sent,
     Failed,
@@ -48,7 +50,7 @@ impl Kind {
 }
 
 impl State {
-    /// What users are shown. `New` lasts a moment, and is none of their concern.
+    /// The name that users see. `New` normally lasts only a moment, so it is shown as `queued`.
     pub fn name(self) -> &'static str {
         if self == Self::New { Self::Queued.into() } else { self.into() }
     }

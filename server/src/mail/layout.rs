@@ -1,4 +1,4 @@
-//! One letter as plain text and as HTML, in the site's colours.
+//! Renders a mail as plain text, and as HTML in the site's colours.
 
 use maud::{DOCTYPE, PreEscaped, html};
 

@@ -33,7 +33,8 @@ impl Mail {
         }
     }
 
-    /// The note, the report or the list of events. Never a link, which is not stored.
+    /// The stored text of a note, a report or a notice. It is empty for a mail with a sign-up,
+    /// reset or unlock link, because links are not stored in the outbox.
     pub fn text(&self) -> String {
         match self.events - MOST_EVENTS_LISTED {
             more @ 1.. if !self.body.is_empty() => {
@@ -45,7 +46,8 @@ impl Mail {
     }
 }
 
-/// Makes the links now, so that their two hours start at delivery and the outbox holds no secret.
+/// Builds the mail's content. Links and codes are created here, at each delivery attempt, so that
+/// their two hours start at delivery and the outbox holds no secret.
 pub(super) async fn compose(services: &Services, mail: &Mail) -> sqlx::Result<Letter> {
     let text = |text: &str| Block::Text(text.into());
     let reset = || Block::Button("Reset your password", services.site.link("/reset"));

@@ -1,14 +1,16 @@
-//! Which mail goes next, for both admission and delivery.
+//! Picks the next mail to handle, both for the limit check in `admit.rs` and for delivery.
 
 use strum::VariantArray;
 
 use super::{Kind, Mail, State};
 use crate::db::{Db, Time};
 
-/// One mail in this many is the oldest of any kind, so that no kind waits for ever.
+/// Once in this many picks, priority is ignored and the mail that has been due longest is taken, so
+/// that low-priority mail is not starved.
 const OLDEST_EVERY: u64 = 8;
 
-/// The due mail of the most urgent kind. `handled` is how many this worker has taken so far.
+/// Returns the next due mail in one of `states`, which is normally of the most urgent kind.
+/// `handled` is how many mails this worker has taken so far.
 pub(super) async fn next(db: &Db, states: &[State], handled: u64) -> sqlx::Result<Option<Mail>> {
     let by_kind = !(handled + 1).is_multiple_of(OLDEST_EVERY);
     let mut candidates = Vec::new();
@@ -27,7 +29,8 @@ async fn next_in(db: &Db, state: State, by_kind: bool) -> sqlx::Result<Option<Ma
     let Some::<Mail>(oldest) = oldest.bind(state).bind(now).fetch_optional(db).await? else {
         return Ok(None);
     };
-    // A query for each kind reads one row of an index, however long the backlog is.
+    // Look for mail of a more urgent kind than the oldest. There is a separate query for each kind,
+    // because each then reads one row of an index, however long the backlog is.
     for kind in Kind::VARIANTS.iter().take_while(|kind| by_kind && **kind < oldest.kind) {
         let urgent = sqlx::query_as(
             "SELECT * FROM outbox WHERE state = $1 AND kind = $3 AND due_at <= $2 AND leased_until <= $2

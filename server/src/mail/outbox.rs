@@ -1,4 +1,5 @@
-//! The outbox's rows: adding, listing and removing them. `admit` and `deliver` move them along.
+//! Adds, lists and deletes rows of the `outbox` table. `admit.rs` and `deliver.rs` change their
+//! state.
 
 use std::time::Duration;
 
@@ -10,10 +11,12 @@ use crate::{
     db::{Db, Id, Time, page},
 };
 
-/// An instance may refuse from memory for this long after a count has changed elsewhere.
+/// The limiter briefly remembers a refusal, so an instance may keep refusing a key for up to this
+/// long after its count was changed elsewhere. `wake` delays mail by this much to allow for that.
 const REFUSALS_LINGER: Duration = Duration::from_secs(2);
 
-/// How long a row is left to the worker that took it. After a crash, another takes over then.
+/// How long a row is reserved for the worker that took it. If that worker crashes, another can take
+/// the row after this time.
 pub(super) const LEASE: Duration = Duration::from_secs(15);
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -31,13 +34,15 @@ pub struct Mail {
     pub(super) recipient: EmailAddress,
     pub(super) subject: String,
     pub(super) body: String,
+    /// How many requests or events were merged into this mail while it waited.
     pub(super) events: i64,
     pub(super) attempts: i64,
     pub(super) queued_at: Time,
 }
 
 impl Mail {
-    /// For logs: servers like to repeat the address that they refuse.
+    /// Masks the recipient's address in an SMTP reply, so that the reply can be logged. Servers
+    /// often quote the address that they refuse.
     pub(super) fn masked(&self, reply: &str) -> String {
         reply.replace(self.recipient.as_str(), &self.recipient.masked())
     }
@@ -71,7 +76,8 @@ pub(super) async fn insert(
     .await
 }
 
-/// A page of the mail to `recipient`, newest first, and the `before` of the next page.
+/// Returns one page of the mail to `recipient`, newest first, and the `before` value that fetches
+/// the next page.
 pub async fn history(
     db: &Db,
     recipient: &EmailAddress,
@@ -89,8 +95,9 @@ pub async fn history(
     Ok(page(mails, limit, |mail| &mail.id))
 }
 
-/// Has the limit asked again for what is waiting, to one recipient's mailbox or to all, since the
-/// wait that it was given may no longer be right.
+/// Makes waiting mail due soon, so that the worker checks the limit for it again. This is needed
+/// when the limit may have room earlier than expected, as after an unlock or a change of settings.
+/// It applies to the mailbox of `recipient`, or to all mailboxes if that is `None`.
 pub async fn wake(db: &Db, recipient: Option<&EmailAddress>) -> sqlx::Result<()> {
     let wake = match recipient {
         Some(recipient) => sqlx::query(
@@ -108,7 +115,8 @@ pub async fn depth(db: &Db, state: State) -> sqlx::Result<i64> {
     count.bind(<&str>::from(state)).fetch_one(db).await
 }
 
-/// Notes are the user's, and stay. Sign-ups are all that a stranger can pile up, so they go first.
+/// Deletes sent and failed mail after 90 days, except notes, which the user wrote. Waiting sign-ups
+/// are deleted after one day, because anyone can pile them up without having an account.
 pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
     sqlx::query(
         "DELETE FROM outbox

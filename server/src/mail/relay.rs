@@ -1,4 +1,4 @@
-//! `SMTP_URL`, and the conversation with the relay up to the login.
+//! Parses `SMTP_URL`, and connects and logs in to the SMTP relay that it names.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use crate::url_password;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Not `Debug`: it holds the password.
+/// How to reach the relay. It does not implement `Debug`, because it holds the password.
 pub(super) struct Relay {
     host: String,
     port: u16,
@@ -35,7 +35,7 @@ enum Tls {
 }
 
 impl Relay {
-    /// No error repeats the URL.
+    /// Parses `SMTP_URL`. Errors do not quote the URL, because it may contain a password.
     pub fn parse(url: &str, public_url: &Url) -> anyhow::Result<Self> {
         const EXPECTED: &str = "SMTP_URL must be like smtps://user:password@host:465";
         url_password::ensure_it_is_encoded("SMTP_URL", url)?;
@@ -57,7 +57,9 @@ impl Relay {
             ("smtps", _) => (Tls::FromTheStart(verified()?), 465),
             ("smtp", Some("required")) => (Tls::Required(verified()?), 587),
             ("smtp", Some("opportunistic")) => (Tls::IfOffered(verified()?), 587),
-            // As between mail servers: it keeps the password from listeners, but not from impostors.
+            // Use STARTTLS without verifying the certificate, as mail servers do with each other.
+            // That hides the password from eavesdroppers, but not from a server that impersonates
+            // the relay.
             ("smtp", None) if login.is_some() => {
                 warnings.push("SMTP_URL uses STARTTLS if it is offered, but only ?tls=required insists on it and verifies the certificate".into());
                 let unverified =
@@ -78,7 +80,8 @@ impl Relay {
         Ok(Self { port: url.port().unwrap_or(port), host, tls, hello, login, warnings })
     }
 
-    /// A STARTTLS that fails ends the conversation. It is never tried again in clear text.
+    /// Connects, sets up TLS as configured, and logs in. If STARTTLS fails, this returns an error
+    /// and does not fall back to clear text.
     pub async fn connect(&self) -> Result<AsyncSmtpConnection, Error> {
         let wrapper = if let Tls::FromTheStart(tls) = &self.tls { Some(tls.clone()) } else { None };
         let address = (self.host.as_str(), self.port);

@@ -1,3 +1,5 @@
+//! Builds a message and sends it to the relay over SMTP.
+
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -26,14 +28,14 @@ use super::{
 };
 use crate::{accounts::EmailAddress, db::Id};
 
-/// For the whole conversation. lettre's own timeout covers only the connecting.
+/// The timeout for a whole SMTP conversation. lettre's own timeout covers only connecting.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// `QUIT` comes after the relay has taken the mail, so a slow answer to it is no failure.
 const QUIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Sends mail through the relay. It opens a connection for each mail and has no pool, since a
-/// connection whose send timed out would go back into one in an unknown state.
+/// Sends mail through the relay. It opens a new connection for each mail. With a pool, a connection
+/// whose send had timed out could be reused in an unknown state.
 pub struct Transport {
     relay: Relay,
     from: Mailbox,
@@ -56,7 +58,7 @@ impl Transport {
         &self.relay.warnings
     }
 
-    /// Goes as far as the login, and says how that went.
+    /// Connects and logs in without sending a mail, and describes the result for the operator.
     pub async fn check(&self) -> anyhow::Result<String> {
         let connect =
             async { self.relay.connect().await.map_err(self.failure_at(Step::BeforeTheRecipient)) };
@@ -68,8 +70,8 @@ impl Transport {
         Ok(format!("the relay lets us in, {how}"))
     }
 
-    /// Sends the operator's test mail and says what the relay answered. The mail is not stored in the
-    /// outbox, and does not count against the `email` limit.
+    /// Sends the operator's test mail and says what the relay answered. The mail is not stored in
+    /// the outbox, and does not count against the `email` limit.
     pub async fn send_test(&self, to: &EmailAddress) -> anyhow::Result<String> {
         let text = "`catraca check` sent this mail. It arrived, so the mail settings work.";
         let letter = Letter {
@@ -92,7 +94,7 @@ impl Transport {
         }
     }
 
-    /// Returns the relay's answer to the message.
+    /// Sends one mail, and returns the relay's reply to it.
     pub(super) async fn send(
         &self,
         id: &Id,
@@ -106,7 +108,8 @@ impl Transport {
         Ok(format!("{} {}", answer.code(), answer.first_line().unwrap_or_default()))
     }
 
-    /// One step at a time, since whose fault a refusal is depends on the step.
+    /// Sends the SMTP commands one by one, because `Failure::at` needs to know which step failed to
+    /// work out the cause.
     async fn converse(
         &self,
         message: &Message,
@@ -151,15 +154,17 @@ impl Transport {
             .from(self.from.clone())
             .to(Mailbox::new(None, to.as_str().parse()?))
             .raw_header(subject_header(&letter.subject)?)
-            // The same on every retry, so that a mailbox can drop a second copy.
+            // The id is the same on every retry, so that the recipient's server can drop
+            // duplicates.
             .message_id(Some(format!("<{id}@{}>", self.from.email.domain())))
             .raw_header(HeaderValue::new(automatic, "auto-generated".into()))
             .multipart(MultiPart::alternative_plain_html(letter.text(), letter.html()))?)
     }
 }
 
-/// Encodes the subject as a whole, unless it is plain. lettre encodes word by word, which loses some
-/// spaces, and leaves a typed `=?utf-8?b?SGk=?=` for the mail program to decode.
+/// Builds the `Subject` header, and encodes the whole subject at once if it needs encoding. lettre
+/// would encode it word by word, which loses some spaces. lettre also leaves text such as
+/// `=?utf-8?b?SGk=?=` unescaped, so the mail program would decode what the user typed.
 fn subject_header(subject: &str) -> anyhow::Result<HeaderValue> {
     let name = HeaderName::new_from_ascii_str("Subject");
     if subject.is_ascii() && !subject.contains("=?") && !subject.contains("  ") {

@@ -1,4 +1,5 @@
-//! The loops that move the outbox along. Every instance runs them; leases keep them apart.
+//! The background loops that check outbox mail against the limit and deliver it. Every instance
+//! runs them. A worker leases a row before it handles it, so that other workers skip that row.
 
 use std::time::Duration;
 
@@ -13,7 +14,8 @@ const DELIVERIES_AT_ONCE: usize = 4;
 const IDLE_PAUSE: Duration = Duration::from_millis(250);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(2);
 
-/// After `stop`, returns once the steps under way are done.
+/// Runs until `stop` is cancelled, and then returns when the steps in progress have finished. With
+/// no `transport`, mail is queued but not delivered.
 pub async fn run(services: Services, transport: Option<Transport>, stop: CancellationToken) {
     let admitting = repeat(&stop, |handled| admit::step(&services, handled));
     let Some(transport) = &transport else { return admitting.await };

@@ -42,12 +42,12 @@ impl Axiom {
     }
 }
 
-/// Sends a batch of no events.
+/// Tests the URL and the token by sending an empty batch.
 pub(super) async fn check(url: &str, token: &str) -> anyhow::Result<()> {
     let (client, url) = client(url, token)?;
     let answer = client.post(url).bearer_auth(token).json(&[(); 0]).send().await;
     match answer.map_err(reqwest::Error::without_url).context("it cannot be reached")?.status() {
-        // The address and the token are looked at before the batch is.
+        // Axiom checks the URL and the token before the body, so a 400 means that both are right.
         status if status.is_success() || status == StatusCode::BAD_REQUEST => Ok(()),
         status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
             bail!(
@@ -70,11 +70,11 @@ struct Shipper {
     url: Url,
     token: String,
     events: Receiver<Event>,
-    /// Kept until Axiom has taken or rejected it.
+    /// The events being sent. They are kept until Axiom has accepted or rejected them.
     batch: Vec<Event>,
 }
 
-/// A batch that should be sent again, after the wait that Axiom asked for, if it did.
+/// The error for a batch that should be sent again. It holds the wait that Axiom asked for, if any.
 struct TryAgain(Option<Duration>);
 
 #[derive(Default, Deserialize)]
@@ -134,7 +134,8 @@ impl Shipper {
         })?;
         match response.status() {
             status if status.is_success() => {
-                // Axiom does not say which ones, and would only reject them again.
+                // Rejected events are not retried. Axiom does not say which ones they were, and
+                // would only reject them again.
                 let Receipt { failed, failures } = response.json().await.unwrap_or_default();
                 if failed > 0 {
                     let reason = failures.first().and_then(|failure| failure["error"].as_str());
@@ -162,7 +163,8 @@ impl Shipper {
     }
 }
 
-/// Axiom sends no `Retry-After`, but epoch seconds in a header of the limit that was met.
+/// Returns the time until Axiom's rate limit resets. Axiom sends no `Retry-After` header. It gives
+/// the reset time in Unix seconds, in a header named after the limit that was reached.
 fn time_to_reset(response: &Response) -> Option<Duration> {
     let seconds = |name| response.headers().get(name)?.to_str().ok()?.parse().ok();
     let reset = seconds("x-ingestlimit-reset").max(seconds("x-ratelimit-reset"))?;

@@ -1,4 +1,4 @@
-//! Copies each event as it is logged, for Axiom and the metrics.
+//! A `tracing` layer that counts each logged event for the metrics, and passes a copy on for Axiom.
 
 use std::sync::Arc;
 
@@ -11,18 +11,20 @@ use tracing_subscriber::{Layer, layer::Context};
 
 use crate::db::{Id, Time};
 
-/// A reader that falls this far behind loses the oldest. Nobody ever waits for a reader.
+/// How many events are buffered. A subscriber that falls further behind loses the oldest ones, so
+/// logging never has to wait for it.
 const CAPACITY: usize = 8192;
 
 /// The fields of the log line, with `_time`, `level` and an `id`, which stays the same if the event
 /// is sent to Axiom again.
 pub type Event = Arc<Value>;
 
-/// How often each has happened, by name. An event that sums up several cases adds its `count`.
+/// How often each event has happened, by name. An event that summarises several occurrences adds
+/// its `count` field instead of one.
 pub type EventCounts = Family<[(&'static str, String); 1], Counter>;
 
-/// These are exported as 0 before they first happen, since Prometheus sees no increase in a series
-/// that has just appeared.
+/// The counters of these events are exported as 0 from the start. Prometheus sees no increase in a
+/// series that has just appeared, so an alert would otherwise miss the first occurrence.
 const ALERTS: [&str; 7] = [
     "database_down",
     "store_degraded",
@@ -64,7 +66,7 @@ impl<S: Subscriber> Layer<S> for Tap {
         fields["_time"] = json!(Time::now().rfc3339());
         fields["level"] = json!(event.metadata().level().as_str());
         fields["id"] = json!(Id::generate());
-        // Fails only when nobody is reading.
+        // Sending fails only if there is no subscriber, as when Axiom is not configured.
         let _ = self.readers.send(Arc::new(fields));
     }
 }

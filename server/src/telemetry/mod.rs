@@ -1,4 +1,5 @@
-//! The log, and the events that are picked out of it.
+//! Sets up logging. Some log lines are events, such as a rate limit violation or an alert. Those
+//! are also counted for the metrics and, if it is configured, sent to the log service Axiom.
 
 mod axiom;
 mod events;
@@ -22,9 +23,9 @@ pub use self::{
 };
 use crate::config::{LogFormat, TelemetrySettings, given};
 
-/// The target of the application's own events.
+/// The `tracing` target of the application's own events.
 pub const EVENTS: &str = "catraca::event";
-/// The target of the line for each request, which is at the level `debug`.
+/// The `tracing` target of the line that is logged for each request, at the level `debug`.
 pub const REQUESTS: &str = "catraca::request";
 const LIMITER_EVENTS: &str = "limiter::event";
 
@@ -35,7 +36,8 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
-    /// Logs while `work` runs, and then gives Axiom and the log a last chance at what is queued.
+    /// Sets up logging and runs `work`. Then it waits a few seconds at most for queued events to
+    /// reach Axiom and for queued lines to be written.
     pub async fn during(
         settings: &TelemetrySettings,
         work: impl AsyncFnOnce(&Self) -> anyhow::Result<()>,
@@ -55,7 +57,7 @@ impl Telemetry {
             axiom_settings(settings)?.map(|(url, token)| Axiom::start(url, token, tap.subscribe()));
         let axiom = axiom.transpose()?;
 
-        // `RUST_LOG` can quieten anything but the events.
+        // Events are always logged. `RUST_LOG` filters only the other lines.
         let events =
             Targets::new().with_targets([(EVENTS, Level::INFO), (LIMITER_EVENTS, Level::INFO)]);
         let wanted = given(&std::env::var("RUST_LOG").ok())
@@ -83,7 +85,7 @@ impl Telemetry {
     }
 }
 
-/// Returns whether Axiom is set up at all.
+/// Tests the Axiom URL and token. Returns `false` if Axiom is not configured.
 pub async fn check_axiom(settings: &TelemetrySettings) -> anyhow::Result<bool> {
     let Some((url, token)) = axiom_settings(settings)? else { return Ok(false) };
     axiom::check(url, token).await.map(|()| true)

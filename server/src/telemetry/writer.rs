@@ -1,4 +1,5 @@
-//! Writes the log from a thread of its own, so that a reader who stops reading holds nobody up.
+//! Writes the log from a separate thread, so that requests are not blocked if the program that
+//! reads standard error stops reading.
 
 use std::{
     io::{self, Write, stderr},
@@ -15,7 +16,7 @@ const MOST_LINES_WAITING: usize = 8192;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct LogWriter {
-    /// Takes lines without ever waiting.
+    /// The queue of lines to write. Adding a line never blocks.
     pub queue: NonBlocking,
     pub dropped_lines: DroppedLines,
     guard: WorkerGuard,
@@ -26,7 +27,7 @@ pub(super) struct LogWriter {
 #[derive(Clone)]
 pub struct DroppedLines {
     queue_was_full: ErrorCounter,
-    /// As when the reader has exited, or the log's disk is full.
+    /// Lines whose write failed, for example because the reader has exited or the disk is full.
     write_failed: Counter,
 }
 
@@ -55,7 +56,7 @@ impl LogWriter {
     }
 }
 
-/// Standard error, as the writer's thread owns it.
+/// The writer that the logging thread owns. It writes to standard error and counts failed writes.
 struct Stderr {
     failures: Counter,
     /// The thread drops this as it ends, which wakes `thread_ended`.
