@@ -1,3 +1,5 @@
+//! The command line: parses the arguments, and runs the chosen subcommand.
+
 mod check;
 mod limits;
 mod user;
@@ -16,16 +18,18 @@ use crate::{
 #[derive(Parser)]
 #[command(name = "catraca", version)]
 pub enum Command {
-    /// Run everything on loopback, with its own Redis and inbox, and a lab to break them in
+    /// Run a demo on this machine, with its own Redis, a mail inbox, and a lab page for breaking
+    /// Redis
     Demo(Box<DemoSettings>),
-    /// Run in production
+    /// Run the server in production, after creating or migrating its database
     Serve(Box<ServeSettings>),
-    /// Try the settings of `serve`, without serving or migrating
+    /// Test the settings of `serve` against the database, Redis, the mail relay and Axiom, without
+    /// serving or migrating
     Check(Box<check::Command>),
     /// Manage accounts
     #[command(subcommand)]
     User(user::Command),
-    /// List, show, lift or impose locks, on every instance
+    /// List locks, or show, unlock or block an IP address or an account, on all instances
     #[command(subcommand)]
     Limits(Box<limits::Command>),
 }
@@ -37,7 +41,7 @@ impl Command {
     }
 
     pub async fn run(self) -> anyhow::Result<()> {
-        // Fails only if there is one already.
+        // Installing fails only if a TLS provider is installed already, so the error is ignored.
         #[allow(deprecated, reason = "ring is what fred, lettre and sqlx are built with")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         match self {

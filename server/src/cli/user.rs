@@ -11,8 +11,10 @@ use crate::{
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Create a ready account. The password comes from a prompt, or from standard input
+    /// Create an account that can sign in at once. The password is read from a prompt, or from the
+    /// first line of standard input
     Add {
+        /// The email address of the new account
         email: TypedEmail,
         #[command(flatten)]
         database: DatabaseSettings,

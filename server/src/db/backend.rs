@@ -1,4 +1,4 @@
-//! What has to be said differently to SQLite and to PostgreSQL.
+//! The parts of database access that differ between SQLite and PostgreSQL.
 
 use sqlx::{AnyConnection, AssertSqlSafe, Database, Executor, Postgres, Row};
 
@@ -11,8 +11,9 @@ pub(super) fn is_postgres(connection: &AnyConnection) -> bool {
 /// Runs on each new connection.
 pub(super) async fn configure(connection: &mut AnyConnection) -> sqlx::Result<()> {
     let settings = if is_postgres(connection) {
-        // PostgreSQL may never learn that we have closed a silent connection. Without these limits
-        // it would keep that connection's rows locked, and others would pile up behind it.
+        // After a network fault, PostgreSQL may not notice that we have closed a connection.
+        // Without these timeouts it would keep that connection's row locks, and other queries would
+        // queue up waiting for them.
         format!(
             "SET lock_timeout = {}; SET idle_in_transaction_session_timeout = {}",
             LONGEST_WAIT.as_millis(),
@@ -24,7 +25,7 @@ pub(super) async fn configure(connection: &mut AnyConnection) -> sqlx::Result<()
     connection.execute(AssertSqlSafe(settings)).await.map(drop)
 }
 
-/// Whether it leads to a PostgreSQL that is a standby, or that was set to be read-only.
+/// Whether the connection is to a PostgreSQL server that is a standby or was set to read-only.
 pub(super) async fn is_read_only(connection: &mut AnyConnection) -> sqlx::Result<bool> {
     if !is_postgres(connection) {
         return Ok(false);
@@ -36,7 +37,7 @@ pub(super) async fn is_read_only(connection: &mut AnyConnection) -> sqlx::Result
 /// Whether a query failed because its table does not exist, and not because the database is down.
 pub fn is_missing_table(error: &sqlx::Error) -> bool {
     const UNDEFINED_TABLE: &str = "42P01";
-    // SQLite has no code of its own for this.
+    // SQLite has no specific error code for this, so its message is matched instead.
     error.as_database_error().is_some_and(|error| {
         error.code().as_deref() == Some(UNDEFINED_TABLE)
             || error.message().starts_with("no such table")

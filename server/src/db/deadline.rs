@@ -1,4 +1,4 @@
-//! How long anything waits for the database, and the error that ends the wait.
+//! The time limits on database work.
 
 use std::{io, time::Duration};
 
@@ -10,11 +10,11 @@ pub const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// How long a statement, or a whole transaction, may keep its connection.
 pub(super) const LONGEST_USE: Duration = Duration::from_secs(10);
 
-/// The same for a migration or a clean-up, which may go through a whole table.
+/// How long a migration or a clean-up may keep its connection. These may scan a whole table.
 pub(super) const LONGEST_MAINTENANCE: Duration = Duration::from_secs(10 * 60);
 
-/// Fails if `work` takes longer than `limit`. Each query on the pool has a deadline already, so other
-/// modules need this only for a loop of queries, or for a wait behind other callers.
+/// Fails if `work` takes longer than `limit`. Each query on the pool already has a deadline, so
+/// other modules need this only for a loop of queries, or for a wait behind other callers.
 pub async fn within<T>(
     limit: Duration,
     work: impl Future<Output = sqlx::Result<T>>,

@@ -1,5 +1,5 @@
-//! Lets sqlx's queries run on our [`Db`] and [`Connection`], each before the connection's deadline.
-//! All other methods of sqlx's `Executor` are built on these four.
+//! Implements sqlx's `Executor` for [`Db`] and [`Connection`], so that a query fails when the
+//! connection's deadline passes. The trait's other methods are built on the four implemented here.
 
 use futures_util::{
     FutureExt, StreamExt, TryFutureExt, TryStreamExt,
@@ -32,8 +32,9 @@ impl<'c> Executor<'c> for &'c mut Connection {
         'c: 'e,
         E: 'q + Execute<'q, Any>,
     {
-        // sqlx would stop at the first row. A write with `RETURNING` commits only after its last, and
-        // a commit that failed would go unnoticed.
+        // All rows are read, although only the first is returned. A write with `RETURNING` commits
+        // only after its last row, so stopping at the first, as sqlx does, could hide a failed
+        // commit.
         self.fetch_all(query).map_ok(|rows| rows.into_iter().next()).boxed()
     }
 
@@ -94,7 +95,8 @@ impl<'c> Executor<'c> for &'c Db {
     }
 }
 
-/// sqlx wants a stream, but the whole answer is read first, so that one deadline covers it.
+/// Turns a complete result into the stream that sqlx expects. The whole result is read first, so
+/// that one deadline covers all of it.
 fn as_stream<'e>(
     answer: impl Future<Output = Result<Vec<Output>>> + Send + 'e,
 ) -> BoxStream<'e, Result<Output>> {

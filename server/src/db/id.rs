@@ -14,7 +14,7 @@ impl Id {
         Uuid::now_v7().into()
     }
 
-    /// After every other.
+    /// An id that sorts after all others. Listing the rows before it gives the first page.
     pub fn last() -> Self {
         Uuid::max().into()
     }
@@ -36,8 +36,9 @@ impl fmt::Display for Id {
     }
 }
 
-/// Cuts rows, newest first, down to a page of `size`. With one more than that, it also gives the id
-/// before which the next page starts.
+/// Truncates `rows`, which are sorted newest first, to a page of `size`. Callers fetch one extra
+/// row. If it is there, this also returns the id of the page's last row, to fetch the next page
+/// with.
 pub fn page<T>(mut rows: Vec<T>, size: u8, id: fn(&T) -> &Id) -> (Vec<T>, Option<Id>) {
     let has_more = rows.len() > size.into();
     rows.truncate(size.into());

@@ -56,12 +56,13 @@ pub async fn open(url: &str) -> anyhow::Result<Db> {
 
     sqlx::any::install_default_drivers();
     let db = Db::connect(url).await;
-    // An extra `@` suggests a password that is not percent-encoded. But a database's name can have
-    // one too, so the URL is looked at only if it did not work.
+    // An extra `@` suggests a password that is not percent-encoded. But a database's name can
+    // contain one too, so the URL is checked only after connecting has failed.
     if db.is_err() && is_postgres {
         url_password::ensure_it_is_encoded("DATABASE_URL", url)?;
     }
-    // sqlx tries again while connections are refused, and then reports a timeout of its pool.
+    // sqlx retries a refused connection and then reports only a pool timeout, which would not tell
+    // the operator what to check.
     ensure!(
         !matches!(db, Err(sqlx::Error::PoolTimedOut)),
         "cannot open DATABASE_URL: it took no connection in time. Check its address, and that it is running"

@@ -1,8 +1,9 @@
 //! The connection pool. Two rules let it recover from a fault without a restart:
 //!
 //! - A connection is lent until a deadline. If it is not back in the pool by then, it is closed.
-//! - A connection to PostgreSQL is tested before it is lent again. If it is silent or read-only, a
-//!   new one takes its place, and that one goes wherever the database's address now leads.
+//! - A connection to PostgreSQL is tested before it is lent again. If it does not answer or is
+//!   read-only, it is replaced. After a failover, the new connection reaches whichever server the
+//!   database's address now points to.
 
 use std::{
     ops::{Deref, DerefMut},
@@ -21,14 +22,15 @@ use super::{
     deadline::{LONGEST_MAINTENANCE, LONGEST_USE, LONGEST_WAIT, within},
 };
 
-/// With the one that `Probe` keeps for itself, an instance has ten.
+/// `Probe` keeps one more connection outside the pool, so an instance uses up to ten.
 const MOST_CONNECTIONS: u32 = 9;
 
-/// Shorter than `LONGEST_WAIT`, which leaves the caller time to open a new connection.
+/// The timeout for testing a pooled connection. It is shorter than `LONGEST_WAIT`, so that there is
+/// still time to open a new connection if the test times out.
 const LONGEST_TEST: Duration = Duration::from_secs(2);
 
 /// A read-only connection is replaced only once it is this old. Otherwise every query would open a
-/// new one for as long as the address leads to a standby.
+/// new connection for as long as the database's address points to a standby.
 const REPLACE_READ_ONLY_AFTER: Duration = Duration::from_secs(1);
 
 /// The pool. A query runs on `&Db` as it would on sqlx's own pool, but with a deadline.
@@ -51,7 +53,7 @@ impl Db {
         Ok(Self { pool: pool.connect(url).await?, lend_for: LONGEST_USE })
     }
 
-    /// The same pool, with a deadline that is long enough to go through a whole table.
+    /// Returns a handle to the same pool, whose deadline is long enough to scan a whole table.
     pub fn for_maintenance(&self) -> Self {
         Self { pool: self.pool.clone(), lend_for: LONGEST_MAINTENANCE }
     }
@@ -68,7 +70,8 @@ impl Db {
         Ok(Transaction(connection))
     }
 
-    /// Whether this is a PostgreSQL that refuses all writes. It changes nothing.
+    /// Whether the database is a PostgreSQL server that refuses all writes. The check writes
+    /// nothing.
     pub async fn is_read_only(&self) -> sqlx::Result<bool> {
         let mut connection = self.acquire().await?;
         within(connection.time_left(), is_read_only(&mut connection.pooled)).await
@@ -78,7 +81,7 @@ impl Db {
         self.pool.close().await;
     }
 
-    /// Opens a connection that is no part of the pool. The caller must give each use a deadline.
+    /// Opens a connection outside the pool. It has no deadline, so the caller must set timeouts.
     pub(super) async fn separate_connection(&self) -> sqlx::Result<AnyConnection> {
         within(LONGEST_WAIT, async {
             let mut connection = AnyConnection::connect_with(&self.pool.connect_options()).await?;
@@ -117,8 +120,9 @@ impl Drop for Connection {
             // Closing the connection rolls its transaction back.
             self.pooled.close_on_drop();
         } else {
-            // sqlx pings a connection that is given back, and by itself would wait for the answer
-            // for ever. Dropping that future closes the connection and frees its place in the pool.
+            // sqlx pings a connection that is returned to the pool, and waits for the reply with no
+            // timeout. At the deadline that future is dropped, which closes the connection and
+            // frees its slot in the pool.
             tokio::spawn(timeout_at(self.deadline, self.pooled.return_to_pool()));
         }
     }

@@ -1,4 +1,5 @@
-//! Finds a connection pooler that is set up wrongly for us, before a request does.
+//! Detects a misconfigured connection pooler, such as PgBouncer, when the database is opened, so
+//! that requests do not fail later.
 
 use std::time::Duration;
 
@@ -6,7 +7,8 @@ use anyhow::{anyhow, ensure};
 use sqlx::{AnyConnection, Connection, Executor};
 use tokio::time::timeout;
 
-/// A pooler with one connection to give makes the test wait for itself.
+/// The test is skipped if it takes longer than this. It needs two server connections at once, so it
+/// would hang on a pooler that has only one.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 const MODES: &str = "In transaction mode, use PgBouncer 1.21 or later with \
@@ -15,8 +17,9 @@ const MODES: &str = "In transaction mode, use PgBouncer 1.21 or later with \
 const NO_SUCH_STATEMENT: &str = "26000";
 const STATEMENT_EXISTS: &str = "42P05";
 
-/// One client prepares a statement, and runs it again while another holds a transaction. In
-/// transaction mode, that moves it to a connection which has never seen the statement.
+/// Fails if a pooler loses prepared statements. One client prepares a statement, and runs it again
+/// while a second client holds a transaction open. A pooler in transaction mode then has to move
+/// the first client to another server connection, where the statement was not prepared.
 pub(super) async fn ensure_prepared_statements_work(url: &str) -> anyhow::Result<()> {
     let test = async {
         let (mut first, mut second) =
@@ -38,7 +41,8 @@ pub(super) async fn ensure_prepared_statements_work(url: &str) -> anyhow::Result
     Ok(())
 }
 
-/// sqlx opens each connection with a parameter that PgBouncer refuses by default.
+/// If `error` is PgBouncer refusing a startup parameter that sqlx always sends, replaces it with a
+/// message that names the setting to change.
 pub(super) fn with_its_fix(error: sqlx::Error) -> anyhow::Error {
     if error.to_string().contains("startup parameter: extra_float_digits") {
         return anyhow!("PgBouncer needs ignore_startup_parameters = extra_float_digits. {MODES}");

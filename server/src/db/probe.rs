@@ -1,13 +1,14 @@
-//! Finds out whether the database takes writes. A read would also pass on a standby or a full disk.
+//! Checks whether the database accepts writes. A read would not be enough, because it also succeeds
+//! on a standby or with a full disk.
 
 use sqlx::AnyConnection;
 
 use super::{Db, LONGEST_WAIT, Time, within};
 
-/// The probe has a connection of its own, so a busy pool does not look like a database that is down.
+/// The probe has its own connection, so that a busy pool is not mistaken for a database outage.
 pub struct Probe {
     db: Db,
-    /// The connection of the last write, if that worked.
+    /// The connection that the last write used, if that write succeeded.
     connection: Option<AnyConnection>,
 }
 
@@ -16,8 +17,8 @@ impl Probe {
         Self { db, connection: None }
     }
 
-    /// If the write is refused on the old connection, it is tried once more on a new one. So a
-    /// connection that was merely closed, as by a pooler, is no failure.
+    /// Writes one row. If that fails on the existing connection, it is tried once more on a new
+    /// one, so a connection that a pooler has merely closed is not reported as a failure.
     pub async fn write(&mut self) -> sqlx::Result<()> {
         let connection = within(LONGEST_WAIT, async {
             if let Some(old) = self.connection.take()

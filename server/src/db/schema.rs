@@ -23,8 +23,9 @@ pub(super) async fn migrate(db: &Db) -> sqlx::Result<()> {
 async fn migrate_on(mut connection: AnyConnection) -> sqlx::Result<()> {
     let mut migrator = sqlx::migrate!("../migrations");
     if is_postgres(&connection) {
-        // Instances take turns by a lock that ends with the transaction. sqlx's own lock lasts for the
-        // session, which PgBouncer would hand on to another client with the lock still held.
+        // An advisory lock lets one instance migrate at a time, and ends with the transaction.
+        // sqlx's own lock is turned off because it lasts for the session, and PgBouncer could give
+        // that session to another client with the lock still held.
         let mut tx = connection.begin().await?;
         let try_lock = "SELECT pg_try_advisory_xact_lock(hashtext('catraca migrations'))";
         while !sqlx::query_scalar::<_, bool>(try_lock).fetch_one(&mut *tx).await? {

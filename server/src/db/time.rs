@@ -16,7 +16,7 @@ impl Time {
         Self(Timestamp::now().as_millisecond())
     }
 
-    /// Zero if `earlier` is later.
+    /// The time from `earlier` to `self`, or zero if `earlier` is the later of the two.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
@@ -52,7 +52,7 @@ impl Sub<Duration> for Time {
     }
 }
 
-/// As people read it, in pages and mail.
+/// Formats the time for pages and mail, as in `3 Mar 2026, 14:05 UTC`.
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.timestamp().strftime("%-d %b %Y, %H:%M UTC").fmt(f)

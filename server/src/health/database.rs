@@ -1,4 +1,5 @@
-//! Watches the database, for `/readyz`, the metrics, and the events `database_down` and `database_up`.
+//! Tests whether the database takes writes. The result is used by `/readyz`, the metrics, and the
+//! events `database_down` and `database_up`.
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
@@ -8,7 +9,8 @@ use crate::{db::Probe, services::Services, telemetry::EVENTS};
 
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 
-/// This loop only reports. Requests go on trying the database, since reads may still work.
+/// Tries a write about once a second, until the future is dropped. A failure is only reported:
+/// requests still use the database, because reads may work when writes do not.
 pub async fn watch_database(services: &Services) {
     let instance = &services.site.instance;
     let mut probe = Probe::new(services.db.clone());

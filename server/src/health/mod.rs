@@ -1,5 +1,5 @@
-//! `/healthz` and `/readyz`. They are never limited or turned away, so that a flood does not get a
-//! working instance restarted.
+//! The health checks, `/healthz` and `/readyz`. No rate limit or load shedding applies to them,
+//! because a check that failed during a flood of requests could get a working instance restarted.
 
 mod database;
 
@@ -25,7 +25,8 @@ async fn ready(State(services): State<Services>) -> (StatusCode, Json<Value>) {
         Health::Up => "up",
         _ => "down",
     };
-    // Redis is down for all instances or none, so taking this one out would help nobody.
+    // A Redis outage still gives a 200. It usually affects all instances at once, so a 503 would
+    // make the load balancer stop sending requests to all of them.
     let (code, status) = match (database, redis) {
         ("down", _) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
         (_, "down" | "degraded") => (StatusCode::OK, "degraded"),

@@ -1,4 +1,4 @@
-//! `catraca check`: tries each setting against the real thing, and says what to mend.
+//! `catraca check`: connects to the services that the settings name, and says what to fix.
 
 mod redis;
 
@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(Args)]
 pub struct Command {
-    /// Also send one real mail to this address, and print the relay's answer
+    /// Also send a real test mail to this address, and print the mail relay's reply
     #[arg(long, value_name = "ADDRESS")]
     mail_to: Option<EmailAddress>,
     #[command(flatten)]
@@ -24,7 +24,7 @@ pub struct Command {
 
 enum Finding {
     Ok(String),
-    /// Worth knowing, but no reason not to serve.
+    /// Something that the operator should know, but that does not fail the check.
     Note(String),
 }
 
@@ -62,7 +62,7 @@ pub async fn run(Command { mail_to, settings }: &Command) -> Result<()> {
         }),
     );
     report.failed.dedup();
-    ensure!(report.failed.is_empty(), "mend {}", report.failed.join(", "));
+    ensure!(report.failed.is_empty(), "fix {}", report.failed.join(", "));
     Ok(())
 }
 
@@ -90,7 +90,7 @@ async fn smtp(settings: &ServeSettings, mail_to: Option<&EmailAddress>) -> Resul
     let login = transport.check().await?;
     let sending = match mail_to {
         Some(address) => transport.send_test(address).await?,
-        None => "to see whether it takes our mail, add --mail-to ADDRESS".into(),
+        None => "to see whether the relay accepts mail, add --mail-to ADDRESS".into(),
     };
     Ok(match transport.warnings() {
         [] => Finding::Ok(format!("{login}; {sending}")),
@@ -100,7 +100,7 @@ async fn smtp(settings: &ServeSettings, mail_to: Option<&EmailAddress>) -> Resul
 
 async fn axiom(settings: &ServeSettings) -> Result<Finding> {
     Ok(match telemetry::check_axiom(&settings.site.telemetry).await? {
-        true => Finding::Ok("it takes the token".into()),
+        true => Finding::Ok("Axiom accepts the token".into()),
         false => Finding::Note("not set: events go only to the log".into()),
     })
 }
@@ -109,7 +109,7 @@ fn proxies(settings: &ServeSettings) -> Result<Finding> {
     settings.proxies()?;
     Ok(match settings.trusted_proxies {
         Some(_) => Finding::Ok(format!(
-            "they must send {}, which only traffic can show",
+            "the proxies must send the header {}, which this command cannot test",
             settings.client_ip_header.trim()
         )),
         None => {

@@ -1,4 +1,4 @@
-//! The lines of `catraca check` about Redis.
+//! The part of `catraca check` that tests Redis.
 
 use std::time::Duration;
 
@@ -9,10 +9,12 @@ use limiter::{Key, Limiter, Outage, Policy, ServerInfo, Source, StoreError, Stor
 use super::{Finding, Report};
 use crate::config::{ServeSettings, setting_at_fault};
 
-/// Nobody is waiting, and the first call includes the connecting.
+/// Used in place of `REDIS_TIMEOUT`. It is long because no HTTP request waits for this command, and
+/// because the first call also has to connect.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A busy server's decisions share script calls, which some services refuse.
+/// The check uses this many keys at once, so that several go into one script call, as they do on a
+/// busy server. Some hosted Redis services refuse such calls.
 const KEYS_AT_ONCE: usize = 32;
 
 pub(super) async fn check(settings: &ServeSettings, report: &mut Report) {
@@ -20,7 +22,8 @@ pub(super) async fn check(settings: &ServeSettings, report: &mut Report) {
     let limiter = match settings.site.limits.start(builder) {
         Ok((limiter, _)) => limiter,
         Err(error) => {
-            // The one failure that is not the limiter's is a `share` with no number of instances.
+            // The only error here that is not the limiter's `ConfigError` is the outage mode
+            // `share` without `INSTANCES`.
             let setting = error.downcast_ref().map_or("INSTANCES", setting_at_fault);
             return report.add(setting, Err(error));
         }
@@ -49,7 +52,7 @@ pub(super) async fn check(settings: &ServeSettings, report: &mut Report) {
     if server.forbids_asking {
         note(
             "REDIS_URL",
-            "a moving slot's keys will use their outage mode: allow its user +asking",
+            "add +asking to the Redis user's ACL, or keys use their outage mode while their slot moves",
         );
     }
     if server.is_sharded && settings.redis.redis_buckets.is_none() {
@@ -68,7 +71,7 @@ fn version(server: &ServerInfo) -> Finding {
     };
     match &server.version {
         Some(version) => Finding::Ok(format!("version {version}, {kind}")),
-        None => Finding::Note("its version and eviction are unknown: allow it +info".into()),
+        None => Finding::Note("add +info to the Redis user's ACL, so that the version and eviction policy can be checked".into()),
     }
 }
 
@@ -81,7 +84,8 @@ fn eviction(server: &ServerInfo) -> Result<Finding> {
     }
 }
 
-/// Under names of its own, so that no real count is touched. The keys expire within an hour.
+/// Makes real decisions in Redis with each kind of limit that the server can use. The policies are
+/// named `check-…`, so no real count changes. Their keys expire within an hour.
 async fn decide_each_kind(limiter: &Limiter) -> Result<Finding> {
     let keys = [(); KEYS_AT_ONCE].map(|()| Key::new(rand::random::<u64>().to_string()));
     let policy = |name, rate: &str, outage| anyhow::Ok(Policy::new(name, rate.parse()?, outage));
@@ -92,7 +96,8 @@ async fn decide_each_kind(limiter: &Limiter) -> Result<Finding> {
         ("check-calendar", "1/calendar hour", Outage::Allow),
     ] {
         let quota = limiter.quota(policy(name, rate, outage)?)?;
-        // `show` comes first, since it gives the cause that a decision would absorb.
+        // Call `show` first, because it returns Redis's error. `consume` would hide the error by
+        // falling back to the outage mode.
         try_join_all(keys.iter().map(|key| quota.show(key))).await.map_err(with_its_fix)?;
         let spends = keys.iter().map(async |key| {
             ensure!(
@@ -137,7 +142,7 @@ fn with_its_fix(error: StoreError) -> anyhow::Error {
         TooOld => "Upgrade Redis.",
         OutOfMemory => "Give it more memory.",
         ReadOnly => "Use the primary, and not a replica.",
-        NotReady => "Try again when it has finished.",
+        NotReady => "Try again when Redis is ready.",
         ClusterDown => "Bring back the shard that is lost: CLUSTER NODES names it.",
         UnknownService => "Set sentinelServiceName to a name that SENTINEL MASTERS lists.",
         _ => return error.into(),

@@ -1,4 +1,6 @@
-//! Reaches the running instances through whichever of Redis and the database is there.
+//! Reads and changes the limits of the running servers (the fleet) for `catraca limits`. It does
+//! not contact the servers. It uses the Redis and the database that they share, or only one of the
+//! two if the other is unavailable.
 
 use std::{
     collections::BTreeMap,
@@ -21,23 +23,25 @@ use crate::{
     support::{Change, Counter},
 };
 
-/// No request is waiting, and the first call includes the connecting.
+/// Used in place of `REDIS_TIMEOUT`. It is long because no HTTP request waits for this command, and
+/// because the first call also has to connect.
 const REDIS_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Fleet {
-    /// Or why it is out of reach.
+    /// A limiter that uses Redis, or the reason why Redis cannot be used.
     redis: Result<(Limiter, Limits), String>,
-    /// Knows only what the database has recorded. It stands in when Redis is out of reach.
+    /// A limiter without Redis, into which locks are imported from the database. It has no counts.
+    /// Commands fall back to it when Redis cannot be used.
     memory: (Limiter, Limits),
     db: Option<Db>,
-    /// Why the `locks` table cannot be used.
+    /// Set if the database's `locks` table cannot be used.
     no_table: Option<NoTable>,
 }
 
 struct NoTable {
     why: String,
-    /// There is a database, but it does not answer. Otherwise these settings lead to none that
-    /// records locks, as when support has only `REDIS_URL`.
+    /// True if PostgreSQL cannot be reached, or a query fails. False if there is no `locks` table
+    /// or no SQLite file that can be opened, as when the operator has set only `REDIS_URL`.
     is_outage: bool,
 }
 
@@ -76,18 +80,21 @@ impl Fleet {
         self.db.as_ref().ok_or_else(|| self.why_no_table())
     }
 
-    /// Makes the change in Redis if it can, and records it. `None` if the counter's policy is off.
+    /// Applies `change`, if there is one, and returns the counter's state. The change is made in
+    /// Redis and recorded in the database, as far as each is available. Returns `None` if the
+    /// counter's policy is turned off.
     pub async fn apply(
         &mut self,
         counter: &Counter,
         change: Option<Change>,
     ) -> anyhow::Result<Option<Found>> {
-        // An unlock must know every lock that it is to void, whichever clock dated that.
+        // An unlock cancels the locks that began before it. Import the recorded locks first, so
+        // that it also cancels one that was dated by a clock that runs ahead.
         self.import(&counter.key).await?;
         let standing = loop {
             let (_, limits) = self.best();
-            // Look first: a block that misses Redis is announced all the same, and the next turn of
-            // this loop would announce it again.
+            // Read the counter first, to find out whether Redis works. A block emits its event even
+            // if it fails to reach Redis, and the retry in memory would then emit a second event.
             let look = counter.apply(limits, None);
             match look.and_then(|_| counter.apply(limits, change)).await {
                 Ok(standing) => break standing,
@@ -135,7 +142,7 @@ impl Fleet {
         Ok(running)
     }
 
-    /// The running locks on addresses that a try on this account started.
+    /// The running locks on IP addresses that were started by a wrong password for this account.
     pub async fn address_locks(
         &mut self,
         email: &EmailAddress,
@@ -151,7 +158,8 @@ impl Fleet {
                 continue;
             };
             self.import(&key).await?;
-            // It may have been lifted since, and the address locked again by another's tries.
+            // That lock may have been lifted since, and the address locked again by guesses at
+            // another account. So list only the same lock, or a block (step 0) on that address.
             if let Some(lock) =
                 self.running(policy, &key).filter(|lock| *lock == started || lock.step == 0)
             {
@@ -161,7 +169,8 @@ impl Fleet {
         Ok(locks.into_values().collect())
     }
 
-    /// What the command could not see, as sentences.
+    /// A sentence for each of Redis and the database that could not be used, which says what the
+    /// command's output lacks as a result.
     pub fn unseen(&self) -> Vec<String> {
         let redis = self
             .redis
@@ -176,6 +185,7 @@ impl Fleet {
         redis.into_iter().chain(table).collect()
     }
 
+    /// Fails if a database outage kept a change from being recorded.
     pub fn ensure_recorded(&self) -> anyhow::Result<()> {
         match &self.no_table {
             Some(NoTable { is_outage: true, .. }) => {
@@ -198,10 +208,12 @@ impl Fleet {
         self.memory.0.export(policy, key)?.running(SystemTime::now())
     }
 
+    /// The limiter that uses Redis if Redis is available, and otherwise the one in memory.
     fn best(&self) -> &(Limiter, Limits) {
         self.redis.as_ref().unwrap_or(&self.memory)
     }
 
+    /// The database, if its `locks` table can be used.
     fn table(&self) -> anyhow::Result<&Db> {
         self.db.as_ref().filter(|_| self.no_table.is_none()).ok_or_else(|| self.why_no_table())
     }

@@ -1,4 +1,4 @@
-//! `catraca limits`: support's commands.
+//! `catraca limits`: the commands with which support staff inspect, lift and impose locks.
 
 mod fleet;
 mod report;
@@ -19,34 +19,35 @@ use crate::{
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// List the locks and blocks that are running
+    /// List the active locks (caused by wrong passwords) and blocks (imposed with `limits block`)
     List {
-        /// Print one JSON object
+        /// Print the result as one JSON object instead of text
         #[arg(long)]
         json: bool,
         #[command(flatten)]
         settings: Settings,
     },
-    /// Say where the counters stand
+    /// Show how much of each limit an IP address or an account has left, and whether it is locked
     Show {
         #[command(flatten)]
         subject: Subject,
-        /// Print one JSON object
+        /// Print the result as one JSON object instead of text
         #[arg(long)]
         json: bool,
         #[command(flatten)]
         settings: Settings,
     },
-    /// Clear the failures, the lock and the place on the ladder
+    /// Lift the locks and blocks on an IP address or an account, and reset its counts. Its next
+    /// lock will be as long as a first one
     Unlock {
         #[command(flatten)]
         subject: Subject,
         #[command(flatten)]
         settings: Settings,
     },
-    /// Impose a lock
+    /// Lock an IP address or an account for a given time. Existing sessions stay signed in
     Block {
-        /// For how long, such as 1h
+        /// How long the block lasts, such as 1h
         #[arg(long = "for", value_parser = duration)]
         length: Duration,
         #[command(flatten)]
@@ -56,7 +57,7 @@ pub enum Command {
     },
 }
 
-/// Give these the values that the servers have.
+/// These settings must have the same values as on the running servers.
 #[derive(Args)]
 pub struct Settings {
     #[command(flatten)]
@@ -72,15 +73,18 @@ pub struct Settings {
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub struct Subject {
-    /// A client address: its sign-ins, its links and its anonymous API calls
+    /// The client IP address to act on. This covers its sign-ins, its requests for emailed links,
+    /// and its anonymous API calls
     #[arg(long, value_parser = address)]
     ip: Option<IpAddr>,
-    /// An account and its known browsers; except for a block, also its API calls and its mail
+    /// The account to act on. This covers its sign-ins, also from browsers that it has used before.
+    /// `show` and `unlock` also cover its API calls and its mail
     #[arg(long, value_name = "EMAIL")]
     account: Option<TypedEmail>,
 }
 
-/// Also takes an IPv6 network as the lock page shows it.
+/// Parses an IP address. It also accepts an IPv6 network such as `2001:db8::/64`, because that is
+/// what the lock page tells the visitor to give to support.
 fn address(text: &str) -> Result<IpAddr, std::net::AddrParseError> {
     let text = text.trim();
     text.strip_suffix("/64").filter(|network| network.contains(':')).unwrap_or(text).parse()
@@ -122,6 +126,7 @@ impl Command {
     }
 }
 
+/// Applies `change`, if there is one, to each counter of `subject`, and reports their state.
 async fn visit(
     fleet: &mut Fleet,
     subject: &Subject,
@@ -131,7 +136,8 @@ async fn visit(
         Some(typed) => Some(&users::resolve(fleet.db()?, typed).await.context("DATABASE_URL")?),
         None => None,
     };
-    // A block is about signing in, and leaves the rest of an account alone.
+    // A block on an account stops only sign-ins. `show` and `unlock` also cover the account's API
+    // and mail counters.
     let whole_account = account.filter(|_| !matches!(change, Some(Change::Block(_))));
     let mut counters = subject.ip.map_or(Vec::new(), support::of_ip);
     if let Some(email) = account {

@@ -1,4 +1,4 @@
-//! What support's commands print, as lines or as JSON.
+//! The output of `catraca limits`, as text or as JSON.
 
 use std::{
     io::{self, Write, stdout},
@@ -18,11 +18,12 @@ pub(super) struct Report {
     pub address_locks: Option<Vec<RunningLock>>,
 }
 
+/// The state of one counter, after any change that the command made.
 pub(super) struct Found {
     pub subject: String,
     pub standing: Standing,
     pub lock: Option<LockPeriod>,
-    /// Without Redis, only the locks in `standing` are known.
+    /// False without Redis. Only the locks in `standing` are then valid, and not its count.
     pub has_count: bool,
 }
 
@@ -75,7 +76,7 @@ impl Report {
     }
 }
 
-/// A long list is often piped into `head`.
+/// Unlike `println!`, this ignores a closed pipe, since a long list is often piped into `head`.
 fn print(text: &str) -> io::Result<()> {
     match writeln!(stdout(), "{text}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
