@@ -1,7 +1,8 @@
-//! Catraca's pages, as functions of plain view models, and the islands that bring them to life.
+//! Catraca's HTML pages. Each is rendered on the server from a plain struct, its view model. The
+//! few interactive parts are islands: components that also run in the browser, as WebAssembly.
 //!
-//! The server builds this with `ssr`, and its build script again with `hydrate` for the browser.
-//! Every page is complete without its islands.
+//! The server depends on this crate with the `ssr` feature. The server's build script compiles it
+//! again with `hydrate`, for the browser. Links and forms work without the islands.
 
 #![recursion_limit = "256"]
 

@@ -1,4 +1,4 @@
-//! What surrounds every page.
+//! The HTML document around each page's content: the head, the navigation and the footer.
 
 use std::sync::Arc;
 
@@ -7,15 +7,16 @@ use leptos::{nonce::Nonce, prelude::*};
 
 use crate::widgets::ForUser;
 
-/// A view model that is a whole page.
+/// A view model that can be rendered as a page.
 pub trait Page {
-    /// Both the heading and the tab's title.
+    /// The text of both the page's heading and the browser tab's title.
     fn title(&self) -> String;
 
     fn view(self) -> AnyView;
 }
 
-/// A page that is the same for everyone and has no islands, rendered once.
+/// A page whose content is rendered once and reused. The content must be the same for all visitors,
+/// and must have no islands.
 #[derive(Clone)]
 pub struct Prerendered {
     title: Arc<str>,
@@ -38,21 +39,22 @@ impl Page for Prerendered {
     }
 }
 
-/// What the shell needs to know of the request and the build.
+/// The facts about the request and the build that are needed to render any page. Components can
+/// read it from the Leptos context.
 #[derive(Clone, Debug)]
 pub struct Frame {
     pub path: String,
     /// The query parameter that names the page to return to after signing in, already encoded.
     pub next: Option<String>,
     pub signed_in: bool,
-    /// The id of the user whom the page is for.
+    /// The id of the signed-in user. It is `None` on an error page, which looks up no session.
     pub user: Option<String>,
     pub demo: bool,
     /// The folder of the stylesheet and the islands, without a leading slash.
     pub assets: &'static str,
     pub has_islands: bool,
-    /// What the Content-Security-Policy allows the islands' loader by. It is also the `once` field of
-    /// this page's forms.
+    /// A random value for each response. The Content-Security-Policy allows inline scripts that
+    /// carry it, such as the islands' loader. It is also the `once` field of this page's forms.
     pub nonce: String,
 }
 
@@ -67,7 +69,8 @@ impl Frame {
     }
 }
 
-/// Renders all at once, so the handler still chooses the status, and nothing outlives the call.
+/// Renders the whole document to a string. Unlike streaming, this lets the handler choose the
+/// status afterwards, and leaves no reactive state alive after the call.
 pub fn render(frame: &Frame, page: impl Page) -> String {
     let owner = Owner::new_root(Some(Arc::new(SsrSharedContext::new_islands())));
     let html = owner.with(|| {
@@ -112,8 +115,9 @@ fn document(frame: &Frame, title: String, content: AnyView) -> AnyView {
     .into_any()
 }
 
-/// Leptos starts the islands when the browser reports an idle moment, and on a busy machine Chromium
-/// may never report one. This removes `requestIdleCallback`, so that Leptos starts them at once.
+/// Leptos starts the islands when the browser reports an idle moment, and on a busy machine
+/// Chromium may never report one. The inline script removes `requestIdleCallback`, so that Leptos
+/// starts them at once.
 fn islands_loader(frame: &Frame) -> AnyView {
     let options =
         LeptosOptions::builder().output_name("islands").site_pkg_dir(frame.assets).build();
@@ -138,7 +142,8 @@ fn navigation(frame: &Frame) -> AnyView {
         view! { <a href=address aria-current=(frame.path == href).then_some("page")>{label}</a> }
     });
     let sign_out = || view! { <form method="post" action="/logout"><ForUser /><button>"Sign out"</button></form> };
-    // An error page does not know its user, so its button could sign out whoever has signed in since.
+    // An error page has no sign-out button. It lacks the user's id for `ForUser`, so the button
+    // could sign out a different user who has signed in since.
     let sign_out = frame.user.is_some().then(sign_out);
     view! { <nav aria-label="Site">{links.collect_view()} {sign_out}</nav> }.into_any()
 }

@@ -7,28 +7,31 @@ use crate::{
     pages::{Message, Tone},
 };
 
-/// In a form: sending it again does nothing more. The form of a link or a code needs none, because the
-/// link or code names the action.
+/// A hidden field with a random value, by which the server recognises a form that is sent twice,
+/// and acts only once. A form that uses an emailed link or code does not need it, because the link
+/// or code identifies the action.
 #[component]
 pub fn Once() -> impl IntoView {
     let nonce = use_context::<Frame>().map(|frame| frame.nonce);
     view! { <input type="hidden" name="once" value=nonce /> }.into_any()
 }
 
-/// In a form: it is refused if someone else has signed in since the page was shown.
+/// A hidden field with the user's id. The server refuses the form if a different user has signed in
+/// since the page was shown.
 #[component]
 pub fn ForUser() -> impl IntoView {
     let user = use_context::<Frame>().and_then(|frame| frame.user);
     user.map(|user| view! { <input type="hidden" name="user" value=user /> }).into_any()
 }
 
-/// For each link and form on the way to signing in: see [`Frame::with_next`].
+/// Adds the page to return to after signing in, as [`Frame::with_next`] does. Use it for each link
+/// and form that leads towards signing in.
 pub fn with_next(address: &str) -> String {
     use_context::<Frame>().map_or(address.into(), |frame| frame.with_next(address))
 }
 
-/// The message about a form as a whole, or about the field that it names. A refusal takes the
-/// focus, unless its field does.
+/// Shows the message about a submitted form. An error takes the keyboard focus, unless it is about
+/// one field, in which case that field takes the focus.
 #[component]
 pub fn Banner(message: Option<Message>) -> impl IntoView {
     message.map(|Message { tone, text, field }| {
@@ -40,7 +43,8 @@ pub fn Banner(message: Option<Message>) -> impl IntoView {
     })
 }
 
-/// Leptos does not escape a textarea's text, and browsers drop its first line break.
+/// The inner HTML for a textarea that shows `text`. The text is escaped here because Leptos does
+/// not escape it. A line break is put in front because browsers drop a leading one.
 pub fn textarea_html(text: &str) -> String {
     format!("\n{}", html_escape::encode_text(text))
 }
@@ -50,7 +54,8 @@ pub fn older(label: &'static str, href: Option<String>) -> AnyView {
     href.map(|href| view! { <p class="links"><a href=href>{label}</a></p> }).into_any()
 }
 
-/// A labelled input. If `message` is about it, it is marked and takes the focus.
+/// A labelled input. If `message` is about this field, the input is marked as invalid and takes the
+/// focus.
 #[component]
 pub fn Field(
     label: &'static str,
@@ -110,7 +115,7 @@ pub fn Username(email: String) -> impl IntoView {
     view! { <input hidden readonly type="email" autocomplete="username" value=email /> }
 }
 
-/// Where the code of an unlock mail is pasted.
+/// The form for entering the code from an unlock mail.
 #[component]
 pub fn CodeForm(
     #[prop(optional)] code: String,
@@ -125,7 +130,7 @@ pub fn CodeForm(
     .into_any()
 }
 
-/// `items` as a list, or `empty` in its place.
+/// Renders `items` as a list, or the text `empty` if there are none.
 pub fn list_or(
     empty: &'static str,
     items: impl Iterator<Item = impl IntoView + 'static>,

@@ -1,4 +1,4 @@
-//! Every route, and the middleware in front of it.
+//! Combines the API, the pages and the health checks, and puts the middleware in front of each.
 
 use std::sync::Arc;
 
@@ -24,7 +24,8 @@ use crate::{
     web,
 };
 
-/// Layers are listed in the order in which a request meets them.
+/// Builds the site's router. In each `ServiceBuilder`, a request passes the layers from top to
+/// bottom. `more_pages` is for the demo's own pages.
 pub fn all(
     services: &Services,
     proxies: TrustedProxies,

@@ -1,4 +1,4 @@
-//! Starts everything in order, and stops it in order.
+//! Starts the server and its background tasks, and shuts them down on SIGINT or SIGTERM.
 
 use std::{sync::Arc, time::Duration};
 
@@ -28,13 +28,15 @@ use crate::{
     web,
 };
 
-/// How long requests, and then mail, are given to finish at shutdown.
+/// At shutdown, requests get this long to finish. Background tasks, such as mail delivery, then get
+/// this long again.
 const GRACE: Duration = Duration::from_secs(10);
-/// How long settlements and write-backs get after that.
+/// How long the limiter then gets to finish its pending writes to Redis.
 const GRACE_FOR_REDIS: Duration = Duration::from_secs(2);
 const CLEAN_UP_EVERY: Duration = Duration::from_secs(3600);
 
-/// Bound, migrated and told of every lock, but not yet answering.
+/// A server that has bound its ports, migrated the database and loaded the recorded locks. It
+/// answers no requests until [`Server::run`] is called.
 pub struct Server {
     pub services: Services,
     listener: TcpListener,
@@ -53,7 +55,8 @@ impl Server {
     ) -> anyhow::Result<Self> {
         let (site, proxies) = (&settings.site, settings.proxies()?);
         let stop = stop_on_signal()?;
-        // A shell's usual 1,024 files would run out before load shedding begins.
+        // Each connection uses a file descriptor. With the usual limit of 1,024, descriptors would
+        // run out before the server has enough requests in flight to start shedding load.
         rlimit::increase_nofile_limit(65_536)?;
 
         let listener = http::bind(site.listen, "LISTEN").await?;
@@ -72,7 +75,7 @@ impl Server {
         let (limiter, limits) = site.limits.start(builder)?;
         let support = given(&site.support_contact).map(Into::into);
         let db = db::prepare(&settings.database.database_url).await?;
-        // The waits that mail was given came from settings that may have changed.
+        // Have waiting mail checked against the limit again, since `EMAIL_LIMIT` may have changed.
         mail::wake(&db, None).await.context("DATABASE_URL")?;
         let services = Arc::new(AllServices {
             locks: LockLog::load(db.clone(), limiter.clone()).await.context("DATABASE_URL")?,
@@ -97,7 +100,8 @@ impl Server {
         self.listener.local_addr()
     }
 
-    /// Serves until a signal comes. The demo adds `pages`, and may `wrap` the whole.
+    /// Serves until SIGINT or SIGTERM, then shuts down. The demo passes its extra routes in
+    /// `pages`, and uses `wrap` to put middleware around the whole router.
     pub async fn run(
         self,
         pages: Router<Services>,
@@ -116,7 +120,7 @@ impl Server {
             .await;
 
         services.tasks.close();
-        // Mail that is cut short here stays in the outbox.
+        // A mail whose delivery does not finish in time stays in the outbox, and is tried again.
         let _ = timeout(GRACE, async {
             services.tasks.wait().await;
             services.locks.retry_writes().await;
@@ -147,7 +151,7 @@ impl Server {
         }
         if !web::HAS_ISLANDS {
             tracing::warn!(
-                "pages have no islands: run `rustup target add wasm32-unknown-unknown` and build again"
+                "pages have no live parts, such as countdowns: run `rustup target add wasm32-unknown-unknown` and build again"
             );
         }
         tracing::info!(address = %self.address()?, url = self.services.site.link(""), "listening");

@@ -1,3 +1,5 @@
+//! The state that all requests share: the database, the limits and the site's settings.
+
 use std::sync::{Arc, atomic::AtomicBool};
 
 use limiter::Limiter;
@@ -12,7 +14,7 @@ use crate::{
     policies::Limits,
 };
 
-/// What every use case is given.
+/// The shared state, as it is passed to each use case.
 pub type Services = Arc<AllServices>;
 
 pub struct AllServices {
@@ -24,9 +26,10 @@ pub struct AllServices {
     pub locks: LockLog,
     pub hasher: Hasher,
     pub token_owners: TokenOwners,
-    /// Room for password checks by visitors whom nobody knows.
+    /// Limits how many password checks from unknown browsers are in progress at once.
     pub strangers: Semaphore,
-    /// Work that goes on when its client hangs up. Shutdown waits for it.
+    /// Tracks background tasks, and posts, which keep running if their client disconnects. Shutdown
+    /// waits for them.
     pub tasks: TaskTracker,
     pub site: Site,
 }
@@ -34,9 +37,9 @@ pub struct AllServices {
 pub struct Site {
     pub url: Url,
     pub support: Option<String>,
-    /// In the demo: an email and a password that work.
+    /// The email and password of the demo's account. `None` outside the demo.
     pub demo_account: Option<(&'static str, &'static str)>,
-    /// What events call this process.
+    /// The name of this process in logged events.
     pub instance: String,
 }
 

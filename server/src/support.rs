@@ -1,4 +1,4 @@
-//! What support can show, unlock and block, with Redis or without.
+//! The counters that support staff can show, unlock and block from the command line.
 
 use std::{net::IpAddr, time::Duration};
 
@@ -10,7 +10,8 @@ use crate::{
     policies::Limits,
 };
 
-/// One key under one policy. It names the policy, so that it can be tried on more than one limiter.
+/// One key under one policy. It holds a function that picks the policy out of a `Limits`, so the
+/// same counter can be applied to more than one limiter.
 pub struct Counter {
     limit: fn(&Limits) -> Option<Limit<'_>>,
     pub key: Key,
@@ -27,13 +28,13 @@ pub enum Change {
     Block(Duration),
 }
 
-/// Where a counter stands.
+/// The current state of a counter.
 pub struct Standing {
     pub policy: Policy,
     pub remaining: u32,
-    /// How long it refuses for.
+    /// How long the counter will keep refusing, or `None` if it allows requests now.
     pub wait: Option<Duration>,
-    /// For a guard.
+    /// How long a guard's next lock would last. `None` for a quota.
     pub next_lock: Option<Duration>,
 }
 
@@ -46,7 +47,7 @@ pub fn of_ip(ip: IpAddr) -> Vec<Counter> {
     ]
 }
 
-/// What keeps an account from signing in: its own counter, and those of its known browsers.
+/// The counters that can stop sign-ins to an account: its own, and those of its known browsers.
 pub async fn of_sign_ins(db: &Db, email: &EmailAddress) -> sqlx::Result<Vec<Counter>> {
     let key = email.account_key();
     let account = Counter { limit: |limits| limits.account.as_ref().map(Limit::Guard), key };
@@ -57,7 +58,8 @@ pub async fn of_sign_ins(db: &Db, email: &EmailAddress) -> sqlx::Result<Vec<Coun
     Ok([account].into_iter().chain(browsers).collect())
 }
 
-/// The user's API calls, if there is such a user, and the mail to the address.
+/// The `api` counter of the user with this address, if there is one, and the address's `email`
+/// counter.
 pub async fn of_budgets(db: &Db, email: &EmailAddress) -> sqlx::Result<Vec<Counter>> {
     let user = users::find(db, email).await?;
     let api = user.map(|user| Counter {
@@ -70,7 +72,8 @@ pub async fn of_budgets(db: &Db, email: &EmailAddress) -> sqlx::Result<Vec<Count
 }
 
 impl Counter {
-    /// Makes the change, if any, and says where that leaves it. `None` if its policy is off.
+    /// Makes the change, if any, and returns the counter's state afterwards. Returns `None` if the
+    /// counter's policy is turned off.
     pub async fn apply(
         &self,
         limits: &Limits,

@@ -1,13 +1,17 @@
-//! Notices a password that was pasted into a URL as it is. For `REDIS_URL`, the limiter does this.
+//! Detects a password that was put into a URL without percent-encoding. The limiter crate has its
+//! own check for `REDIS_URL`.
 
-/// A `/`, `?` or `#` in a password ends the host early, and leaves the login's `@` further back. The URL
-/// may still parse, as `smtp://ana:48#wren@host` does, and would then lead to a host named `ana`.
+/// Fails if the URL's password seems to contain an unencoded `/`, `?` or `#`.
 ///
-/// The message repeats no part of the URL.
+/// For example, `smtp://ana:48#wren@host` parses, but as host `ana` and port 48, because each of
+/// those characters ends the host part. The sign of this mistake is an `@` after that character.
+///
+/// The error message includes no part of the URL, so it cannot leak the password.
 pub fn ensure_it_is_encoded(setting: &str, url: &str) -> anyhow::Result<()> {
     let (_, rest) = url.split_once("://").unwrap_or_default();
     let from_the_end_of_the_host = rest.trim_start_matches(|letter| !"/?#".contains(letter));
-    // PostgreSQL also takes its login in options, where an `@` is allowed and a `#` is not.
+    // PostgreSQL also accepts `user` and `password` as query parameters. There an `@` is fine, but
+    // a `#` would cut the value short.
     let is_cut = |part: &str| match part.split_once('=') {
         Some(("user" | "password", value)) => value.contains('#'),
         _ => part.contains('@'),

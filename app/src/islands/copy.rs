@@ -2,7 +2,7 @@ use js_sys::{Function, Promise, Reflect};
 use leptos::{prelude::*, task::spawn_local};
 use wasm_bindgen::{JsCast, JsValue};
 
-/// A button that copies `text`. It appears only once it can work.
+/// A button that copies `text` to the clipboard. It is hidden until the island runs in the browser.
 #[island]
 pub fn CopyButton(text: String) -> impl IntoView {
     let label = RwSignal::new(None);
@@ -19,7 +19,7 @@ pub fn CopyButton(text: String) -> impl IntoView {
     }
 }
 
-/// Fails on a site without HTTPS, which has no clipboard.
+/// Fails on a site without HTTPS, other than localhost, because browsers offer no clipboard there.
 async fn write_to_clipboard(text: &str) -> Result<JsValue, JsValue> {
     let navigator = Reflect::get(&window(), &"navigator".into())?;
     let clipboard = Reflect::get(&navigator, &"clipboard".into())?;

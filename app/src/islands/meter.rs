@@ -1,3 +1,5 @@
+//! The meter that shows how much of a limit is left.
+
 use std::time::Duration;
 
 use gloo_net::http::Request;
@@ -10,30 +12,32 @@ use words::spoken;
 /// What is left of one limit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
-    /// As in "5 per hour".
+    /// The rate as text, such as "5 per hour".
     pub rate_in_words: String,
     pub limit: u32,
     pub window_seconds: u64,
     pub burst: Option<u32>,
-    /// What happens while nothing is being counted: all is refused, or else all passes.
+    /// Whether requests are refused, rather than allowed, while they cannot be counted.
     pub refuses_uncounted: bool,
-    /// `None` while nothing is being counted.
+    /// `None` while Redis is down and this limit is not being counted.
     pub remaining: Option<u32>,
     pub resets_in_seconds: u64,
 }
 
-/// The header in which a page names the user whom it was shown to: an id, or nothing for a guest.
+/// The header that a page sends with its API calls. It holds the id of the user for whom the page
+/// was rendered, or is empty for a guest. The server answers 409 if the caller is someone else.
 pub const EXPECTED_USER: &str = "catraca-expected-user";
 
 /// The API call that a meter's button makes.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Call {
     pub url: String,
-    /// For [`EXPECTED_USER`].
+    /// The value to send in the [`EXPECTED_USER`] header.
     pub user: String,
 }
 
-/// A budget that refills when its window ends. With `call`, it has a button that spends from it.
+/// Shows a budget, and shows it as full again when its countdown ends. With `call`, it also has a
+/// button that makes that API call and updates the budget.
 #[island]
 pub fn Meter(name: String, budget: Budget, #[prop(optional)] call: Option<Call>) -> impl IntoView {
     let (limit, refuses) = (budget.burst.unwrap_or(budget.limit), budget.refuses_uncounted);
@@ -70,8 +74,9 @@ pub fn Meter(name: String, budget: Budget, #[prop(optional)] call: Option<Call>)
     }
 }
 
-/// Reads the new budget from the answer's `RateLimit: "api";r=42;t=17`. If the call never reached
-/// the limit, the error is the sentence to show.
+/// Makes the call, and updates `budget` from the response's header, such as
+/// `RateLimit: "api";r=42;t=17`. If the call did not reach the rate limiter, the error is the
+/// message to show.
 async fn spend(call: &Call, budget: RwSignal<Budget>) -> Result<(), &'static str> {
     let unanswered = "The server did not answer, so this may be out of date.";
     let request = Request::get(&call.url).header(EXPECTED_USER, &call.user);
@@ -79,7 +84,8 @@ async fn spend(call: &Call, budget: RwSignal<Budget>) -> Result<(), &'static str
     if response.status() == 409 {
         return Err("No call was made: someone has signed in or out since. Reload this page.");
     }
-    // The limit adds this even when it counts nothing. A proxy's error, or load shedding, does not.
+    // The rate limiter adds this header even when it is not counting. A response without it came
+    // from a proxy or from load shedding, and says nothing about the budget.
     response.headers().get("ratelimit-policy").ok_or(unanswered)?;
     let header = response.headers().get("ratelimit").unwrap_or_default();
     let field = |name| header.split(';').find_map(|field| field.strip_prefix(name)?.parse().ok());
@@ -90,8 +96,9 @@ async fn spend(call: &Call, budget: RwSignal<Budget>) -> Result<(), &'static str
     Ok(())
 }
 
-/// `t` is the wait for the next point. In a fixed window all the others come with it, but under a
-/// smooth rate they follow one by one, and this is how many seconds they take.
+/// The seconds from when the next point comes back, which is the header's `t`, until the budget is
+/// full. In a fixed window this is zero, because all points come back together. With a burst they
+/// come back one by one.
 fn rest_of_the_refill(budget: &Budget) -> u64 {
     let (Some(burst), Some(remaining)) = (budget.burst, budget.remaining) else { return 0 };
     let others = burst.saturating_sub(remaining).saturating_sub(1);

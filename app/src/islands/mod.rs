@@ -1,4 +1,4 @@
-//! The only parts that run in the browser. The server renders their first state.
+//! The islands: the components that run in the browser. The server renders their initial HTML.
 
 mod copy;
 mod countdown;

@@ -4,9 +4,10 @@ use leptos::prelude::*;
 
 const TICK: Duration = Duration::from_millis(250);
 
-/// Counts down from `seconds`, anew whenever that changes. `None` until the island is alive.
+/// Counts down from `seconds`, and starts again whenever that signal changes. The value is `None`
+/// on the server, and until the island runs in the browser.
 ///
-/// It reads the clock rather than count ticks, since a tab in the background gets few.
+/// It reads the clock instead of counting ticks, because browsers slow timers in background tabs.
 pub(super) fn seconds_left(seconds: Signal<u64>) -> Memo<Option<u64>> {
     let left = RwSignal::new(None);
     Effect::new(move || {

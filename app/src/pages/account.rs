@@ -12,10 +12,10 @@ pub struct Account {
     pub message: Option<Message>,
     pub sessions: Vec<SessionRow>,
     pub tokens: Vec<TokenRow>,
-    /// The addresses of the next pages.
+    /// The URLs of the next page of sessions and of tokens, if there are more.
     pub older_sessions: Option<String>,
     pub older_tokens: Option<String>,
-    /// What was typed as a token's name, if it was refused.
+    /// The token name that was typed, to show again when the form is refused.
     pub token_name: String,
 }
 

@@ -1,4 +1,5 @@
-//! A viewer for the OpenAPI document. It needs no script, so the strict CSP holds here too.
+//! A viewer for the OpenAPI document. It needs no JavaScript, so it works under the site's strict
+//! Content-Security-Policy.
 
 use leptos::prelude::*;
 

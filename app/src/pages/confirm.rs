@@ -2,10 +2,10 @@ use leptos::prelude::*;
 
 use crate::{Page, widgets::ForUser};
 
-/// Asks before something that cannot be undone. Its form posts to the page's own address.
+/// Asks the user to confirm an action that cannot be undone. Its form posts to the page's own URL.
 pub struct Confirm {
     pub question: &'static str,
-    /// The name of what would be lost.
+    /// What the action would remove, such as a token's name.
     pub thing: String,
     pub effect: &'static str,
     pub button: &'static str,

@@ -3,11 +3,11 @@ use leptos::prelude::*;
 use super::Message;
 use crate::{Page, widgets::Banner};
 
-/// Says that an action has succeeded. It has no buttons, because the second click of a slow double
-/// click lands on it.
+/// Says that an action has succeeded. The page has no buttons, because the second click of a slow
+/// double click can land on this page, and must not start another action.
 pub struct Done {
     pub news: &'static str,
-    /// The address and the label of the link that leads on.
+    /// The URL and the label of the link back to the page that the user came from.
     pub back: (&'static str, &'static str),
     /// After a password change: whether the user has API tokens, which a change does not revoke.
     pub tokens_remain: bool,

@@ -5,16 +5,17 @@ use crate::{
     islands::{Budget, Call, Meter},
 };
 
-/// The visitor's three budgets.
+/// The home page, which shows what the visitor has left of the sign-in, mail and API limits.
 pub struct Home {
     pub email: Option<String>,
     pub address: String,
     pub demo: bool,
     pub auth: Budget,
-    /// A guest is no recipient, and has only the rate to see.
+    /// A signed-in user's mail budget. A guest has none, so `Err` holds the rate in words instead.
     pub mail: Result<Budget, String>,
     pub api: Budget,
-    /// For each of the three, the end of a sentence that starts "Without Redis,".
+    /// For sign-in, mail and the API, in that order: the end of a sentence that starts
+    /// "Without Redis,".
     pub outages: [&'static str; 3],
 }
 

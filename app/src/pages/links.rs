@@ -1,4 +1,5 @@
-//! The pages around an emailed link: asking for it, waiting for it, and finishing it.
+//! The pages of a sign-up, reset or unlock by mail: asking for the link, waiting for it, and using
+//! it.
 
 use leptos::prelude::*;
 
@@ -17,7 +18,7 @@ pub enum LinkKind {
 }
 
 impl LinkKind {
-    /// Where it is asked for. The links themselves are below this path.
+    /// The path of the form that asks for this kind of link. The link itself is `PATH/SECRET`.
     fn path(self) -> &'static str {
         match self {
             Self::Signup => "/signup",
@@ -69,7 +70,7 @@ impl Page for AskForLink {
     }
 }
 
-/// The same whether or not the account exists.
+/// The "Check your mail" page. It does not reveal whether the account exists.
 pub struct LinkSent {
     pub purpose: LinkKind,
     pub email: String,
@@ -100,7 +101,8 @@ impl Page for LinkSent {
     }
 }
 
-/// Only its button uses the link up, so a mail scanner cannot.
+/// The page that an emailed link opens. The link is used up only when this page's form is sent, so
+/// a mail scanner that opens the link does not use it up.
 pub struct FinishLink {
     pub purpose: LinkKind,
     pub email: String,
@@ -149,7 +151,7 @@ impl Page for FinishLink {
     }
 }
 
-/// A link, as the browser that has just used it sees it.
+/// The page of a link that this same browser has just used.
 pub struct UsedLink {
     pub purpose: LinkKind,
     pub email: String,

@@ -11,20 +11,20 @@ use crate::{
 
 /// What a lock covers.
 pub enum LockedFor {
-    /// As support knows it: an IPv4 address, or an IPv6 network.
+    /// An IPv4 address or an IPv6 network, in the form that `catraca limits --ip` accepts.
     Address(String),
     Account,
     Browser,
 }
 
-/// Why sign-in is paused, for how long, and every way out.
+/// The lock page. It says why sign-in is paused, for how long, and how to get in sooner.
 pub struct Locked {
     pub scope: LockedFor,
     pub by_support: bool,
     pub left: Duration,
     pub next_lock: Duration,
     pub email: String,
-    /// Whether the visitor might get in to another account.
+    /// Whether the visitor might still be able to sign in to a different account.
     pub others_may_work: bool,
     pub support: Option<String>,
 }
@@ -57,7 +57,8 @@ impl Page for Locked {
             Some(contact) => format!("Support can lift the pause: {contact}"),
             None => "The people who run this site can lift the pause.".into(),
         };
-        // A known browser passes its address's lock, but only with the email that it is known to.
+        // A lock on an IP address does not stop a browser from signing in to an account that it has
+        // used before. If such a browser sees this page, its user may have mistyped the email.
         let is_address = matches!(self.scope, LockedFor::Address(_));
         let mistyped = (is_address && self.others_may_work).then(|| view! {
             <p>

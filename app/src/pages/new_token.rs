@@ -30,7 +30,8 @@ impl Page for NewToken {
     }
 }
 
-/// Takes the place of [`NewToken`] once the secret is revoked, or can no longer be derived.
+/// Shown instead of [`NewToken`] if the token was revoked, is over 5 minutes old, or was made in
+/// another browser.
 pub struct TokenNotShown;
 
 impl Page for TokenNotShown {

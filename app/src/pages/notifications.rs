@@ -13,7 +13,7 @@ pub struct Notifications {
     pub body: String,
     pub message: Option<Message>,
     pub mails: Vec<MailRow>,
-    /// The address of the next page.
+    /// The URL of the next page of mail, if there is more.
     pub older: Option<String>,
 }
 
@@ -23,7 +23,7 @@ pub struct MailRow {
     pub when: String,
     /// `waiting`, `queued`, `sent` or `failed`.
     pub state: &'static str,
-    /// Why it is in that state.
+    /// Why the mail is waiting, or why its delivery failed.
     pub detail: Option<String>,
 }
 

@@ -6,11 +6,12 @@ use crate::{
     widgets::{Banner, textarea_html},
 };
 
-/// The answer to a form that was shown to another user than the one who is signed in now.
+/// The response to a form that was opened by one user, and sent after that user signed out or a
+/// different user signed in.
 pub struct StaleTab {
-    /// Who that is, if anyone.
+    /// The email of the user who is signed in now, if any.
     pub now: Option<String>,
-    /// Each field's label and text.
+    /// The label and the text of each field that was filled in, for the user to copy.
     pub typed: Vec<(&'static str, String)>,
 }
 

@@ -1,4 +1,5 @@
-//! Every body is read whole before any handler runs, so that all routes have the same bounds.
+//! Reads a request's whole body before its handler runs, so that the limits on a body's size and
+//! time are enforced in one place for the pages and the API.
 
 use std::time::Duration;
 
@@ -15,16 +16,21 @@ use crate::error::Fault;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const MOST_KIB: usize = 64;
-/// A note has 10,000 characters, and one can take 12 bytes, both in a form and in JSON.
+/// A note can have 10,000 characters, and one character can take 12 bytes when it is escaped in a
+/// form or in JSON.
 const MOST_KIB_OF_A_NOTE: usize = 128;
 const DISCARD_FOR: Duration = Duration::from_secs(2);
 
-/// Why the body was not received. It is told later, so that the API's limit counts the request.
+/// The reason why a body was refused. It stays in the request until [`refuse_if_not_received`]
+/// returns it, which is after the `api` limit has counted the request.
 #[derive(Clone)]
 struct NotReceived(Problem);
 
-/// `room` has a permit for each byte that may be held while the rest of its body is awaited. A body
-/// that arrives in one piece needs none, so slow senders can crowd out only each other.
+/// Reads the body into memory. If that fails, the request gets an empty body and a `NotReceived`.
+///
+/// `room` bounds the memory of all unfinished bodies: each byte takes a permit while the rest of
+/// its body is awaited. A body that arrives in one piece takes no permits, so slow senders that use
+/// them up block only other slow senders.
 pub(super) async fn receive(request: Request, room: &Semaphore) -> Request {
     if request.body().is_end_stream() {
         return request;
@@ -37,8 +43,9 @@ pub(super) async fn receive(request: Request, room: &Semaphore) -> Request {
     match timeout(DEADLINE, read(&mut body, most_kib, room)).await.unwrap_or_else(too_slow) {
         Ok(bytes) => Request::from_parts(parts, bytes.into()),
         Err(problem) => {
-            // Closing a socket with unread data resets it, and the sender would never see the
-            // refusal. That is why tower-http's own limit on bodies is of no use here.
+            // Read and discard the rest for a short time. Closing a socket with unread data resets
+            // the connection, and the client might not see the error response. tower-http's body
+            // limit is not used for that reason.
             let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
             tokio::spawn(timeout(DISCARD_FOR, discard));
             parts.extensions.insert(NotReceived(problem));
@@ -54,13 +61,15 @@ pub async fn refuse_if_not_received(mut request: Request) -> Result<Request, Pro
     }
 }
 
-/// The body of a request that has been received, which also stays in the request.
+/// Returns the request and a copy of its body. Call it only after `receive`, since it has no size
+/// limit of its own.
 pub async fn copy(request: Request) -> (Request, Bytes) {
     let (parts, body) = request.into_parts();
     let bytes = to_bytes(body, usize::MAX).await.unwrap_or_default();
     (Request::from_parts(parts, bytes.clone().into()), bytes)
 }
 
+/// The first value of the field `name` in a URL-encoded form or query.
 pub fn field(form: &[u8], name: &str) -> Option<String> {
     url::form_urlencoded::parse(form)
         .find(|(found, _)| found == name)

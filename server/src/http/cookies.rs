@@ -12,11 +12,13 @@ use crate::{
 
 const SESSION: &str = "catraca_session";
 const BROWSER: &str = "catraca_browser";
-/// The browser's part of each idempotency key: see `accounts::idempotency`.
+/// A random secret that goes into the idempotency key of each form that this browser posts. See
+/// `accounts::idempotency`.
 const FORMS: &str = "catraca_forms";
-/// The email that was last typed, for the next form and for the lock page.
+/// The email that was last typed. It fills in the next form, and tells `/login` which account's
+/// lock to show.
 const EMAIL: &str = "catraca_email";
-/// Never read: see [`expire_cached_pages`].
+/// The server sets this cookie but never reads it. See [`expire_cached_pages`].
 const CACHE: &str = "catraca_cache";
 
 const EMAIL_LASTS: Duration = Duration::from_secs(4 * 3600);
@@ -37,8 +39,8 @@ pub fn new_forms(site: &Site) -> CookieJar {
     random(site, FORMS)
 }
 
-/// Chromium keeps even `no-store` pages for its Back button, until a cookie changes. This changes
-/// one, so that Back does not show a token or a session as live after it was ended.
+/// Chromium keeps even `no-store` pages for its Back button, until a cookie changes. This function
+/// changes a cookie, so that Back does not show a revoked token or an ended session as active.
 pub fn expire_cached_pages(site: &Site) -> CookieJar {
     random(site, CACHE)
 }
@@ -47,7 +49,8 @@ pub fn email(site: &Site, headers: &HeaderMap) -> Option<String> {
     read(site, headers, EMAIL).filter(|email| email.parse::<EmailAddress>().is_ok())
 }
 
-/// What is no email is not kept: it may be a password in the wrong field.
+/// Remembers the typed email in a cookie. Text that is not a valid address is not stored, because
+/// it may be a password that was typed into the wrong field.
 pub fn keep_email(site: &Site, typed: &str) -> Option<CookieJar> {
     let keep = |_| CookieJar::new().add(cookie(site, EMAIL, typed.trim().into(), EMAIL_LASTS));
     typed.parse::<EmailAddress>().ok().map(keep)
@@ -58,7 +61,8 @@ pub fn forget_email(site: &Site, request: &HeaderMap) -> Option<CookieJar> {
     read(site, request, EMAIL).map(|_| CookieJar::new().add(removal))
 }
 
-/// Makes the browser known, and signs it in if the admission has a session.
+/// The cookies to set after a right password, link or code: the one that marks the browser as known
+/// to the account, and the session cookie if a session was started.
 pub fn for_admission(site: &Site, Admission { known_as, session, .. }: &Admission) -> CookieJar {
     let jar = CookieJar::new().add(cookie(site, BROWSER, known_as.expose(), browsers::LIFETIME));
     match session {
@@ -73,8 +77,8 @@ pub fn sign_out(site: &Site) -> CookieJar {
     CookieJar::new().add(cookie(site, SESSION, String::new(), Duration::ZERO))
 }
 
-/// `CookieJar::from_headers` would skip the whole header if another application's cookie in it had a
-/// byte beyond ASCII.
+/// Reads one cookie. `CookieJar::from_headers` is not used, because it skips the whole `Cookie`
+/// header if any cookie in it, even another application's, has a byte that is not ASCII.
 fn read(site: &Site, headers: &HeaderMap, plain_name: &str) -> Option<String> {
     let name = name(site, plain_name);
     let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
@@ -87,7 +91,8 @@ fn random(site: &Site, plain_name: &str) -> CookieJar {
     CookieJar::new().add(cookie(site, plain_name, value, browsers::LIFETIME))
 }
 
-/// With the prefix, browsers let no other host of the domain set the cookie.
+/// On HTTPS, cookie names get the `__Host-` prefix. Browsers then do not let another host of the
+/// same domain set the cookie.
 fn name(site: &Site, name: &str) -> String {
     if site.is_https() { format!("__Host-{name}") } else { name.into() }
 }

@@ -1,5 +1,6 @@
-//! What every request goes through first. It gets an id, its body is received, and it is let in only
-//! if the server has room for it. This is one middleware, since each costs every request some copying.
+//! The middleware that admits requests to the pages and the API. It gives a request an id, reads
+//! its body, and answers 503 if too many requests are in flight. These steps are one middleware
+//! rather than three, because each middleware adds some copying to every request.
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,13 +24,16 @@ use crate::{error::Fault, services::Services};
 const MOST_IN_FLIGHT: usize = 1024;
 const MOST_BYTES_OF_UNFINISHED_BODIES: usize = 16 * 1024 * 1024;
 
-/// Each wait of a request has a deadline of its own. This one bounds their sum.
+/// The longest that a request may take once its body is read. Each step, such as a query or a Redis
+/// call, has its own timeout, and this deadline bounds their sum.
 const DEADLINE: Duration = Duration::from_secs(45);
 
 pub struct Entrance {
     proxies: TrustedProxies,
     is_https: bool,
+    /// One permit for each request in flight.
     places: Arc<Semaphore>,
+    /// One permit for each byte of the bodies that are still arriving.
     bytes: Semaphore,
     tasks: TaskTracker,
 }
@@ -45,7 +49,8 @@ impl Entrance {
         })
     }
 
-    /// A request takes a place only once its body is in, so slow senders hold none.
+    /// Runs the request, unless the server is full. The body is read before a permit is taken from
+    /// `places`, so that clients that send slowly cannot use up the permits.
     async fn admit(&self, request: Request, next: Next) -> Result<Response, Fault> {
         let request = body::receive(request, &self.bytes).await;
         let place = Arc::clone(&self.places).try_acquire_owned().map_err(|_| Fault::Busy)?;
@@ -54,9 +59,10 @@ impl Entrance {
             let _place = place;
             timeout(DEADLINE, per_request(next.run(request))).await.map_err(|_| Fault::Busy)
         };
-        // hyper drops a request whose client hangs up, so a post gets a task of its own. Otherwise a
-        // guesser could leave before the failure is counted, and the second click of a double click
-        // could stop the first between spending a point and doing the work.
+        // hyper cancels a request when its client disconnects, so a POST runs in its own task,
+        // which continues. Otherwise an attacker could disconnect before a wrong password is
+        // counted. Also, the second click of a double click could cancel the first request after it
+        // was counted against a limit but before it did its work.
         if is_post { self.tasks.spawn(answer.in_current_span()).await? } else { answer.await }
     }
 }
@@ -81,7 +87,7 @@ pub async fn enter(
     response
 }
 
-/// For the health checks, which get an id but are never turned away.
+/// Replaces [`enter`] for the health checks. It gives a request an id, and never refuses it.
 pub async fn only_trace(
     State(entrance): State<Arc<Entrance>>,
     request: Request,

@@ -1,4 +1,5 @@
-//! axum's extractors, refusing with a [`Problem`], and who a request comes from.
+//! Wrappers of axum's extractors that reject with a [`Problem`], and the code that reads a
+//! request's session and [`Visitor`].
 
 use axum::{
     extract::{
@@ -46,7 +47,7 @@ macro_rules! problem_from {
 }
 problem_from!(FormRejection, JsonRejection, QueryRejection, PathRejection);
 
-/// The session that the cookie names. Without a cookie, the database is not asked.
+/// Looks up the session of the request's cookie. Without that cookie, no query is made.
 pub async fn current_session(
     services: &Services,
     headers: &HeaderMap,
@@ -55,8 +56,9 @@ pub async fn current_session(
     sessions::find(&services.db, &secret).await
 }
 
-/// Names the form that a request sends, for the [`Visitor`]'s idempotency key. Only a form with a
-/// `once` field gets a name. That field is random, so the same text on a fresh page is a new action.
+/// Middleware that hashes a posted form into a [`FormId`], for the [`Visitor`]'s idempotency key. A
+/// form without a `once` field gets no id. That field is random for each page load, so the same
+/// text sent from a newly loaded page counts as a new action.
 pub async fn identify_form(request: Request) -> Request {
     let (mut request, form) = body::copy(request).await;
     if body::field(&form, "once").is_some() {
@@ -86,9 +88,11 @@ impl FromRequestParts<Services> for Visitor {
     }
 }
 
-/// Only names from the parser's own list, since a stranger's text would reach the owner's mail.
+/// Turns a `User-Agent` header into a name such as `Firefox on Linux`. The name goes into mail to
+/// the account's owner, so it uses only the parser's fixed names, and no text from the client.
 fn describe(agent: &str) -> String {
-    // The parser tries many patterns on it, before any limit is asked. Real ones are far shorter.
+    // Parse at most 512 bytes, because the parser tries many patterns and runs before the auth
+    // limits are checked. Real headers are far shorter.
     let agent = agent.get(..512).unwrap_or(agent);
     match Parser::new().parse(agent).filter(|found| found.name != VALUE_UNKNOWN) {
         Some(found) if found.os == VALUE_UNKNOWN => found.name.into(),

@@ -1,4 +1,5 @@
-//! In place of `axum::serve`, which waits for a request's headers, and at shutdown, without end.
+//! The loop that accepts HTTP connections. It replaces `axum::serve`, which has no timeout for a
+//! request's headers, and none for open connections at shutdown.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -17,8 +18,8 @@ pub async fn bind(address: SocketAddr, setting: &str) -> anyhow::Result<TcpListe
     TcpListener::bind(address).await.with_context(|| format!("cannot use {address} for {setting}"))
 }
 
-/// A connection has `idle` to send the headers of its next request. After `stop`, the requests
-/// under way have `grace` to finish.
+/// Serves `routes` until `stop` is cancelled, then waits up to `grace` for running requests. A
+/// connection is closed if the headers of its next request do not arrive within `idle`.
 pub async fn serve(
     mut listener: TcpListener,
     routes: Router,
@@ -32,7 +33,7 @@ pub async fn serve(
 
     while let Some((stream, peer)) = stop.run_until_cancelled(Listener::accept(&mut listener)).await
     {
-        // A socket that refuses this is closed already, which hyper will notice.
+        // If this call fails, the socket is already closed, and hyper will notice that.
         let _ = stream.set_nodelay(true);
         let routes = routes.clone();
         let service = service_fn(move |mut request: Request<Incoming>| {

@@ -11,10 +11,9 @@ use utoipa::ToSchema;
 
 use crate::error::{Fault, Invalid};
 
-/// An error, as in RFC 9457.
-//
-// The 429s are written by `limiter::http`.
-// On a page's route, `web::show_problems` turns it into an error page.
+/// An error response, in the format of RFC 9457.
+// The API's 429 responses do not use this type: `limiter::http` builds them. On a page's route,
+// `web::show_problems` turns a `Problem` into an HTML error page.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Problem {
     /// The kind of problem, as a URI.
@@ -25,16 +24,17 @@ pub struct Problem {
     pub status: u16,
     /// What went wrong, and what to do.
     pub detail: Box<str>,
-    /// The input that was refused.
+    /// The name of the input field that was refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<&'static str>,
-    /// After a wrong password: how many more start a lock.
+    /// After a wrong password: how many more wrong passwords will start a lock.
     #[serde(skip_serializing_if = "Option::is_none")]
     attempts_left: Option<u32>,
-    /// The token that was sent is not valid, as opposed to there being none.
+    /// Whether a 401 adds `error="invalid_token"` to its `WWW-Authenticate` header, which tells the
+    /// client that it sent a token and the token is not valid.
     #[serde(skip)]
     pub is_bad_token: bool,
-    /// Seconds to wait, as in `Retry-After`.
+    /// The seconds to wait before trying again, the same as in the `Retry-After` header.
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_after: Option<u32>,
 }
@@ -86,7 +86,8 @@ impl From<Fault> for Problem {
             retry_after: Some(5),
             ..Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
         };
-        // A flood is not worth a line for each request.
+        // These four faults are expected, and are not logged here. In an overload or an outage, a
+        // line for each request would flood the log.
         if !matches!(fault, Fault::Busy | Fault::RedisDown | Fault::SignedOut | Fault::Repeated) {
             tracing::error!(%fault, "a request failed");
         }

@@ -1,4 +1,5 @@
-//! Gives each request an id, which is in its answer and in every log line that it causes.
+//! Gives each request an id, which appears in the `X-Request-Id` response header and in the log
+//! lines that are written while the request is handled.
 
 use std::{net::SocketAddr, time::Instant};
 
@@ -15,7 +16,8 @@ use crate::telemetry::{EVENTS, REQUESTS};
 const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const MOST_BYTES: usize = 200;
 
-/// Has `answer` answer the request, within a span that holds the id.
+/// Calls `answer` inside a tracing span that holds the request's id, and adds the id to the
+/// response.
 pub async fn trace<F: Future<Output = Response>>(
     proxies: &TrustedProxies,
     request: Request,
@@ -23,9 +25,10 @@ pub async fn trace<F: Future<Output = Response>>(
 ) -> Response {
     let id = of_the_proxy(proxies, &request)
         .map_or_else(|| hex::encode(rand::random::<[u8; 12]>()), Into::into);
-    // With the events' target, since `RUST_LOG` cannot switch that off.
+    // The span uses the `EVENTS` target because `RUST_LOG` cannot filter that target out, so the id
+    // is logged whatever the filter is.
     let span = tracing::info_span!(target: EVENTS, "request", request_id = id);
-    // The route's pattern and not its path, which may hold a link's secret.
+    // Log the route's pattern and not the path, which may hold the secret of an emailed link.
     let route = request.extensions().get::<MatchedPath>().cloned();
     let method = request.method().clone();
     let start = Instant::now();
@@ -44,7 +47,8 @@ pub async fn trace<F: Future<Output = Response>>(
     response
 }
 
-/// Only plain text, since a proxy may pass on what a client wrote.
+/// The id that a trusted proxy sent, if any. It must be short and have only harmless characters,
+/// because a proxy may pass on a header that the client wrote.
 fn of_the_proxy<'a>(proxies: &TrustedProxies, request: &'a Request) -> Option<&'a str> {
     let ConnectInfo::<SocketAddr>(peer) = request.extensions().get()?;
     let id = request

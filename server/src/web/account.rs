@@ -60,7 +60,8 @@ pub(super) async fn change_password(
     };
     let member = match member {
         Ok(member) => member,
-        // A change ends the session that it came with, so its repeat arrives signed out.
+        // A password change ends the session that requested it. So if the form is sent twice, the
+        // second request arrives signed out. Give it the same answer as the first.
         Err(to_sign_in) => {
             let earlier = Admission::find(&services.db, &visitor, &visitor.idempotency_key).await?;
             return Ok(earlier.map_or(to_sign_in, changed));

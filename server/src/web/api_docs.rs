@@ -1,4 +1,4 @@
-//! The OpenAPI document, and the page that is made from it.
+//! Serves the OpenAPI document, and the `/api/docs` page that is generated from it.
 
 use app::{
     Prerendered,
@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::Screen;
 use crate::services::{Services, Site};
 
-/// Neither ever changes and no limit stands before them, so each is written once.
+/// Both the JSON and the page's content are rendered once, at start-up. They do not change, and
+/// these routes have no rate limit, so a request must be cheap.
 pub fn routes(document: &Value, site: &Site) -> Router<Services> {
     let json = ([(CONTENT_TYPE, "application/json")], Bytes::from(document.to_string()));
     let page = Prerendered::new(page(document, site));
@@ -23,7 +24,7 @@ fn page(document: &Value, site: &Site) -> ApiDocs {
         entries(methods).map(move |(method, spec)| operation(document, site, method, path, spec))
     });
     let mut operations: Vec<_> = operations.collect();
-    // A newcomer first needs what takes no token.
+    // List the operations that need no token first, since a new user starts with those.
     operations.sort_by_key(|operation| operation.curl.contains("Bearer"));
     let headers = entries(&document["components"]["headers"]);
     ApiDocs {
@@ -72,7 +73,7 @@ fn operation(document: &Value, site: &Site, method: &str, path: &str, spec: &Val
     }
 }
 
-/// The fields of `schema`, with those of the objects in its lists named `list[].field`.
+/// Lists the fields of `schema`. A field of the objects in an array is named like `list[].field`.
 fn properties(document: &Value, schema: &Value, prefix: &str) -> Vec<Property> {
     let schema = resolve(document, schema);
     let mut all: Vec<_> =
@@ -92,7 +93,7 @@ fn property(name: &str, described: &Value, schema: &Value) -> Property {
     Property { name: name.into(), kind, description: text(&described["description"]) }
 }
 
-/// The schema of a request's or an answer's only media type.
+/// The schema of a request body or a response. Each has at most one media type in this API.
 fn schema_of<'a>(document: &'a Value, message: &'a Value) -> &'a Value {
     let media = entries(&message["content"]).next();
     media.map_or(&Value::Null, |(_, media)| resolve(document, &media["schema"]))

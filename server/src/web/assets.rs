@@ -1,7 +1,9 @@
-//! The stylesheet and the islands, embedded. Their folder is named by their hash.
+//! Serves the stylesheet, the icon and the islands' JavaScript and WebAssembly, which are embedded
+//! in the binary. Their URLs contain a hash of their content, so browsers can cache them for a
+//! year.
 //!
-//! They are compressed once, by the build script. Pages are not compressed at all: a secret beside
-//! a visitor's text can leak that way.
+//! The build script compresses these files. HTML pages are not compressed, because the compressed
+//! size of a page that holds both a secret and a visitor's text can reveal the secret (BREACH).
 
 use axum::{
     Router,

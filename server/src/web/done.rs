@@ -1,4 +1,5 @@
-//! How a redirect tells the next page what was done. Only these fixed sentences can be shown.
+//! After a successful form, the browser is redirected to a URL such as `/account?done=revoked`. The
+//! parameter only selects one of the messages below, so a crafted link cannot show other text.
 
 use app::pages::Done;
 use serde::Deserialize;

@@ -1,3 +1,5 @@
+//! The home page, which shows how much of each limit the visitor has left.
+
 use std::time::Duration;
 
 use app::{islands::Budget, pages::Home};
@@ -43,17 +45,17 @@ fn outages(limits: &Limits) -> [&'static str; 3] {
         say(
             limits.auth.policy(),
             "guesses are not counted and an alert is raised. Running locks still hold.",
-            "nobody can sign in. No guess passes uncounted.",
+            "nobody can sign in.",
         ),
         say(
             limits.email.policy(),
-            "mail is sent and an alert is raised. A reset link must arrive.",
-            "notes are refused, and links and notices wait. No mail passes uncounted.",
+            "mail is sent and an alert is raised. Reset links still arrive.",
+            "notes are refused, and links and notices wait.",
         ),
         say(
             limits.api.policy(),
             "calls are served and an alert is raised. Customers keep working.",
-            "calls are refused. None passes uncounted.",
+            "calls are refused.",
         ),
     ]
 }
@@ -65,7 +67,8 @@ pub(super) async fn quota_budget(quota: &Quota, key: &Key) -> Budget {
 
 fn budget(policy: &Policy, remaining: Option<u32>, resets_in: Option<Duration>) -> Budget {
     let rate = policy.rate();
-    // A calendar period has an end even when nothing is spent, but there is then nothing to wait for.
+    // A calendar rate reports the end of its period even when nothing has been spent. Show no
+    // countdown in that case, since the budget is already full.
     let is_full = remaining == Some(rate.capacity());
     Budget {
         rate_in_words: in_words(rate),

@@ -1,4 +1,5 @@
-//! Asking for an emailed link, and finishing one.
+//! The handlers for sign-up, reset and unlock: asking for an emailed link, and using the link or
+//! its code.
 
 use app::{
     Page,
@@ -29,7 +30,7 @@ use crate::{
     services::{Services, Site},
 };
 
-/// The fields of all these forms.
+/// The fields of all forms in this file. A field that a form lacks is empty.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Fields {
@@ -40,11 +41,11 @@ pub(super) struct Fields {
 
 #[derive(Deserialize)]
 pub(super) struct Sent {
-    /// The address that a link was asked for.
+    /// The email address for which a link was requested.
     sent: Option<String>,
 }
 
-/// The form, or with `?sent=EMAIL` the page that follows it.
+/// Shows the form that asks for a link or, with `?sent=EMAIL`, the "Check your mail" page.
 pub(super) async fn show_request_form(
     State(services): State<Services>,
     screen: Screen,
@@ -85,7 +86,8 @@ pub(super) async fn request(
     (kept, page).into_response()
 }
 
-/// Stores nothing and spends nothing, since mail scanners open links.
+/// Shows the page of an emailed link. Mail scanners open links too, so this neither uses the link
+/// up nor counts against a limit.
 pub(super) async fn show_link(
     State(services): State<Services>,
     screen: Screen,
@@ -103,7 +105,8 @@ pub(super) async fn show_link(
     else {
         return Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose)));
     };
-    // This browser has used the link, but the answer with its cookies may not have reached it.
+    // This browser has already used the link. Set the cookies again, in case the first response did
+    // not arrive.
     let is_signed_in = admission.session.is_some();
     let screen = if is_signed_in { screen.signing_in() } else { screen };
     let page = UsedLink { purpose, email: admission.email.to_string(), is_signed_in };
@@ -121,7 +124,7 @@ pub(super) async fn finish(
 ) -> Result<Response, Problem> {
     let proof = proof(purpose, &secret);
     let finished = match purpose {
-        // It has no fields, so it needs no body.
+        // The unlock form has no fields, so an error in parsing `form` is ignored here.
         Purpose::Unlock => recovery::unlock(&services, &visitor, &proof).await,
         Purpose::Signup | Purpose::Reset => {
             recovery::choose_password(&services, &visitor, purpose, &proof, &form?.0.password).await
@@ -130,8 +133,8 @@ pub(super) async fn finish(
     let site = &services.site;
     match finished {
         Ok(admission) if purpose == Purpose::Unlock => Ok(unlocked(site, &screen, &admission)),
-        // A repeat may have had another password in it. The link's page says that the earlier
-        // one was kept.
+        // The form was sent again, perhaps with a different password. Redirect to the link's page,
+        // which says that the first password was kept.
         Ok(admission) if admission.is_repeat => {
             let page = screen.redirect(&format!("/{}/{secret}", purpose.name()));
             Ok((admission_cookies(site, &admission), page).into_response())
@@ -174,7 +177,8 @@ pub(super) async fn submit_code(
     }
 }
 
-/// A link that was cut short is looked up like any other, as one that nobody holds.
+/// A malformed secret, as in a truncated link, is replaced by a random one. That matches no link,
+/// so the request is handled like any other with an unknown link.
 fn proof(purpose: Purpose, secret: &str) -> Proof {
     Proof::link(purpose, &Secret::parse(secret).unwrap_or_else(Secret::generate))
 }
@@ -183,8 +187,8 @@ fn unlocked(site: &Site, screen: &Screen, admission: &Admission) -> Response {
     (admission_cookies(site, admission), screen.redirect("/login?done=unlocked")).into_response()
 }
 
-/// A browser that still has to sign in also keeps the email, so that `/login` is about the account
-/// that the link or code was for.
+/// The cookies to set after a link or code was used. If no session was started, as after an unlock,
+/// they include the email, so that `/login` shows the form for that account.
 fn admission_cookies(site: &Site, admission: &Admission) -> (CookieJar, Option<CookieJar>) {
     let kept_email = match admission.session {
         Some(_) => None,

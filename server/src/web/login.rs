@@ -1,8 +1,9 @@
 //! Signing in and out.
 //!
-//! After a wrong password or a lock, a browser is redirected to `GET /login`, which shows the refusal
-//! for the email in its cookie. People go Back to those two pages, and a browser can show the answer
-//! to a post again only by sending the password again. Other clients get the refusal directly.
+//! After a wrong password or a lock, a browser is redirected to `GET /login`, which shows the
+//! refusal for the email in the browser's cookie. People often return to those pages with Back, and
+//! if a page were the response to the POST, Back would have to send the password again. Other
+//! clients, such as curl, get the refusal as the response to their POST.
 
 use app::pages::{Locked, LockedFor, Login, Message};
 use axum::{
@@ -21,7 +22,7 @@ use crate::{
     services::{Services, Site},
 };
 
-/// From this many tries left, the form says so.
+/// The form warns of a lock when this many tries, or fewer, are left.
 const WARN_FROM: u32 = 3;
 
 #[derive(Default, Deserialize)]
@@ -31,9 +32,10 @@ pub(super) struct Credentials {
     password: String,
 }
 
+/// The query flags of `GET /login`, as in `/login?wrong`. Only their presence matters.
 #[derive(Deserialize)]
 pub(super) struct Intent {
-    /// The visitor wants to try another email than the one that is locked.
+    /// The visitor wants to try a different email from the one that is locked.
     other: Option<String>,
     /// The visitor has just sent a wrong password.
     wrong: Option<String>,
@@ -98,6 +100,7 @@ pub(super) async fn submit(
     (cookies::keep_email(&services.site, &form.email), refused).into_response()
 }
 
+/// The response to a successful sign-in: sets the cookies, and redirects to the requested page.
 pub(super) fn welcome(
     site: &Site,
     screen: &Screen,
@@ -123,7 +126,7 @@ pub(super) async fn sign_out(
     Ok((cookies::sign_out(&services.site), Redirect::to("/login")).into_response())
 }
 
-/// What to add to the news of a wrong password, when a lock is near.
+/// The sentence to append to the wrong-password message if a lock is near. Otherwise it is empty.
 pub(super) async fn warning(services: &Services, visitor: &Visitor, email: &TypedEmail) -> String {
     match auth::next_lock(services, visitor, email).await {
         Some(lock) if lock.tries_left <= WARN_FROM => {

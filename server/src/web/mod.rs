@@ -1,4 +1,4 @@
-//! The pages' handlers. Forms are plain posts, so everything here works without scripts.
+//! The handlers of the HTML pages. Forms are ordinary POSTs, so they work without JavaScript.
 
 mod account;
 pub mod api_docs;
@@ -29,7 +29,8 @@ pub use self::{
 use crate::{accounts::links::Purpose, error::Invalid, services::Services};
 
 pub fn routes() -> Router<Services> {
-    // A refused form leaves its own address in the browser's bar.
+    // After a refused form, the address bar shows the form's action, such as `/reports`. A GET of
+    // that path redirects to the page that has the form.
     let back_to = |page| get(async move || Redirect::to(page));
     let mut routes = Router::new()
         .route("/", get(home::show))

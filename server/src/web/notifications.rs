@@ -1,3 +1,5 @@
+//! The `/notifications` page, where a user sees their mail and can send a note or a report.
+
 use app::pages::{MailRow, Message, Notifications};
 use axum::{
     extract::State,
@@ -20,8 +22,9 @@ use crate::{
 
 const PAGE_SIZE: u8 = 20;
 
-/// Lets the browser keep a refused note, so that Back shows the text without sending it again.
-/// Once the cookies change, as when the user signs out, the browser no longer uses its copy.
+/// Headers that let the browser cache the page of a refused note, so that Back shows the text
+/// without posting it again. `Vary` stops the browser from using its copy once the cookies change,
+/// as when the user signs out.
 const KEEP_FOR_BACK: [(HeaderName, &str); 2] =
     [(header::CACHE_CONTROL, "private, no-cache"), (header::VARY, "Cookie")];
 

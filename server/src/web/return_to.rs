@@ -1,5 +1,5 @@
-//! The page to return to after signing in. It travels in the query, as in `/login?next=/account`, so
-//! each tab has its own and it does not expire.
+//! The page to return to after signing in. It is passed in the query, as in `/login?next=/account`.
+//! Unlike a cookie, the query is separate for each tab and does not expire.
 
 use axum::http::Uri;
 use url::form_urlencoded::byte_serialize;
@@ -13,9 +13,10 @@ pub struct ReturnTo(String);
 
 impl ReturnTo {
     pub fn parse(page: &str) -> Option<Self> {
-        // `?done=password` would tell whoever signs in next that their password was changed.
+        // Drop a `done` parameter. Returning to `?done=password` would tell whoever signs in next
+        // that their password was changed.
         let page = page.split_once("?done=").map_or(page, |(path, _)| path);
-        // Browsers take `//host` and `/\host` for another site.
+        // Prevent a redirect to another site: browsers read `//host` and `/\host` as another host.
         let is_ours = page.starts_with('/') && !page.starts_with("//");
         let is_plain = page.chars().all(|c| c.is_ascii_graphic() && c != '\\');
         (is_ours && is_plain && page.len() <= MOST_BYTES).then(|| Self(page.into()))
@@ -29,7 +30,7 @@ impl ReturnTo {
         &self.0
     }
 
-    /// As in `next=%2Faccount`.
+    /// The encoded query parameter, such as `next=%2Faccount`.
     pub fn to_query(&self) -> String {
         format!("next={}", String::from_iter(byte_serialize(self.0.as_bytes())))
     }

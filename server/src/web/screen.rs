@@ -1,4 +1,4 @@
-//! From a view model to a response.
+//! Turns a page of the `app` crate into an HTTP response, with its status and security headers.
 
 use std::time::Duration;
 
@@ -24,16 +24,17 @@ use crate::{
     services::{Services, Site},
 };
 
-/// Shows pages to whoever sent the request.
+/// An extractor that looks up the visitor's session, and renders pages for that visitor.
 pub struct Screen {
     frame: Frame,
     pub session: Option<Session>,
     return_to: Option<ReturnTo>,
-    /// For a browser that has no cookie for its forms yet.
+    /// A new `catraca_forms` cookie to send with the page, if this is a GET that came without one.
     new_cookie: Option<CookieJar>,
 }
 
-/// A [`Screen`] for someone signed in. Anyone else is sent to sign in, and then back.
+/// An extractor for pages that need a signed-in user. Anyone else is redirected to `/login`, and
+/// after a GET is brought back to the page once signed in.
 pub struct Member {
     pub screen: Screen,
     pub session: Session,
@@ -55,7 +56,8 @@ impl Screen {
         Self { frame, session, return_to, new_cookie: None }
     }
 
-    /// For a page whose own response signs the browser in.
+    /// Shows the navigation of a signed-in user, for a response that itself sets the session
+    /// cookie.
     pub fn signing_in(mut self) -> Self {
         self.frame.signed_in = true;
         self
@@ -66,7 +68,8 @@ impl Screen {
         (self.headers(), self.new_cookie.clone(), html).into_response()
     }
 
-    /// Redirects to another page on the way to signing in, and passes on the page to return to.
+    /// Redirects to `address`, keeping the `next` parameter: the page to return to after signing
+    /// in.
     pub fn redirect(&self, address: &str) -> Response {
         Redirect::to(&self.frame.with_next(address)).into_response()
     }
@@ -85,7 +88,8 @@ impl Screen {
         (StatusCode::TOO_MANY_REQUESTS, retry_after, self.show(page)).into_response()
     }
 
-    /// Shows a form again under the news of a fault, so that what was typed is not lost.
+    /// Shows a form again with the fault's message, so that what was typed is not lost. If the
+    /// session has ended, it redirects to `/login` instead.
     pub fn show_fault<P: Page>(
         &self,
         fault: Fault,
@@ -99,7 +103,8 @@ impl Screen {
         (problem.status_code(), problem.retry_after_header(), self.show(page)).into_response()
     }
 
-    /// Shows a form again. Over a limit, the message is `why` and then the wait.
+    /// Shows a form again after a fault or a refusal by a limit. For a refusal, the message is
+    /// `why` followed by how long to wait.
     pub fn show_not_done<P: Page>(
         &self,
         error: NotDone,
@@ -125,7 +130,9 @@ impl Screen {
         );
         [
             ("content-security-policy", policy),
-            // No path, which may hold a link's secret. `no-referrer` would blank a form's Origin.
+            // Keep the path out of `Referer`, since it may hold the secret of an emailed link.
+            // `no-referrer` would also make forms send `Origin: null`, and the check against
+            // cross-site posts reads that header.
             ("referrer-policy", "strict-origin".into()),
             ("x-frame-options", "DENY".into()),
             ("cross-origin-opener-policy", "same-origin".into()),
@@ -165,7 +172,8 @@ impl FromRequestParts<Services> for Member {
     }
 }
 
-/// Turns a [`Problem`] into an error page. It asks the database nothing, as that may be the problem.
+/// Middleware that turns a [`Problem`] response into an error page, or a 401 into a redirect to
+/// `/login`. It does not look up the session, because the error may be that the database is down.
 pub async fn show_problems(
     State(services): State<Services>,
     request: Request,

@@ -1,4 +1,5 @@
-//! A tab that was left open as one user must not act as whoever has signed in since.
+//! Refuses requests from a stale tab. Suppose that Ana opens a form, and Bruno then signs in from
+//! another tab of the same browser. Ana's form would be sent with Bruno's cookie, and act as him.
 
 use app::{islands::EXPECTED_USER, pages::StaleTab};
 use axum::{
@@ -15,10 +16,12 @@ use crate::{
     services::Services,
 };
 
-/// The fields whose text is worth keeping, with their labels. Never a password.
+/// The name and label of each field whose text the refusal page shows, so that the user can copy
+/// it. Do not add a password field.
 const TEXTS: [(&str, &str); 3] = [("subject", "Subject"), ("body", "Note"), ("name", "Token name")];
 
-/// Members' forms name their user in a hidden field.
+/// Answers 409 if a form's hidden `user` field is not the id of the user who is signed in now. A
+/// form without that field is let through.
 pub async fn refuse_stale_forms(
     State(services): State<Services>,
     request: Request,
@@ -36,7 +39,8 @@ pub async fn refuse_stale_forms(
     let typed =
         TEXTS.into_iter().filter_map(|(name, label)| Some((label, body::field(&form, name)?)));
     let typed: Vec<_> = typed.filter(|(_, text)| !text.is_empty()).collect();
-    // Someone who is signed out and has nothing to lose is simply sent to sign in.
+    // Let the request through if the user matches. Also let it through if nobody is signed in and
+    // no typed text would be lost, since the handler then redirects to `/login`.
     if user.map_or(typed.is_empty(), |user| user.id.as_str() == expected) {
         return Ok(next.run(Request::from_parts(parts, body)).await);
     }
@@ -44,11 +48,11 @@ pub async fn refuse_stale_forms(
     Ok(screen.refuse(StatusCode::CONFLICT, page))
 }
 
-/// A page's own API calls name their user in a header. This runs before the `api` limit, so that a
-/// stale tab spends nobody's budget.
+/// Answers 409 if an API call's `Catraca-Expected-User` header is not the caller's id. Our pages
+/// send that header. This runs before the `api` limit, so a stale tab's call is not counted.
 pub async fn refuse_stale_calls(request: Request) -> Result<Request, Problem> {
     let Some(expected) = request.headers().get(EXPECTED_USER) else { return Ok(request) };
-    // `api::identify` leaves a `Problem` in the request if the database could not say who is calling.
+    // `api::identify` leaves a `Problem` in the request if it failed to look up the caller.
     if let Some(problem) = request.extensions().get::<Problem>() {
         return Err(problem.clone());
     }

@@ -56,7 +56,8 @@ pub(super) async fn make(
         (Ok(_), Some(form)) => {
             Redirect::to(&format!("/account/tokens?form={form}")).into_response()
         }
-        // Without an idempotency key, no later request could derive the token.
+        // The page after the redirect derives the token from the form's idempotency key. This
+        // request has no such key, so the token must be shown in this response.
         (Ok(token), None) => screen.show(NewToken { name, secret: token.expose().into() }),
         (Err(error), _) => {
             let page = account::page(&services, &member, Paging::default()).await?;
