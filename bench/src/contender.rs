@@ -62,7 +62,7 @@ pub enum Work {
     Quota(Algorithm, Case),
     /// A fixed window, with `cluster_buckets`.
     Buckets(u8),
-    /// The plain spend, on a calendar month in a time zone.
+    /// The baseline, on a calendar month in a time zone.
     Calendar,
     /// Takes a place for work in flight, and waits until it is freed again.
     InFlight,

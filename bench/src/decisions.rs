@@ -78,7 +78,7 @@ pub async fn beside_peers(
     Ok(())
 }
 
-/// Every kind of call, beside the plain spend of its algorithm.
+/// Every kind of call, beside the baseline of its algorithm.
 pub async fn cases(redis: &mut Redis, length: Duration, samples: &mut Samples) -> Result<()> {
     let (insured, _) = best_of_node(redis, true, length).await?;
     samples.add(Figure::Insured, Who::Peer, insured.per_second);

@@ -21,11 +21,11 @@ pub enum Figure {
     BytesPerKey,
     #[strum(to_string = "The last release, a second")]
     Released,
-    #[strum(to_string = "limitador's exact store, a second")]
+    #[strum(to_string = "limitador's Redis store, a second")]
     Limitador,
     #[strum(to_string = "limitador's cached store, a second")]
     CachedLimitador,
-    #[strum(to_string = "Admitted beyond a limit of 1,000, beside limitador's exact store")]
+    #[strum(to_string = "Admitted beyond a limit of 1,000, beside limitador's Redis store")]
     Beyond,
     #[strum(to_string = "… by its cached store")]
     BeyondCached,
@@ -129,7 +129,7 @@ pub fn ratios(median: impl Fn(Figure, Who) -> Option<f64>) -> Vec<(String, Optio
     let targets = [
         ("Decisions a second, to rate-limiter-flexible", to_peer(Decisions, Decisions), AtLeast(7.0)),
         ("… to the last release", to_peer(Decisions, Released), AtLeast(1.0)),
-        ("… to limitador's exact store", to_peer(Decisions, Limitador), AtLeast(3.0)),
+        ("… to limitador's Redis store", to_peer(Decisions, Limitador), AtLeast(3.0)),
         ("… to limitador's cached store", to_peer(Decisions, CachedLimitador), Goal::None),
         ("… to the bare `INCR` ceiling", to_peer(Decisions, Ceiling), AtLeast(0.55)),
         ("A smooth rate, to the fixed window", to_ours(Calls(Algorithm::Smooth, Case::Plain), window(Case::Plain)), AtLeast(0.7)),
@@ -158,7 +158,7 @@ pub fn ratios(median: impl Fn(Figure, Who) -> Option<f64>) -> Vec<(String, Optio
         for case in Case::BEYOND_PLAIN {
             let speed = to_ours(Calls(algorithm, case), Calls(algorithm, Case::Plain));
             let cpu = to_ours(CallsCpu(algorithm, case), CallsCpu(algorithm, Case::Plain));
-            ratios.push((format!("{algorithm}, {case}, to the plain spend"), speed, AtLeast(0.5)));
+            ratios.push((format!("{algorithm}, {case}, to the baseline"), speed, AtLeast(0.5)));
             ratios.push(("… Redis CPU".into(), cpu, AtMost(2.0)));
         }
     }

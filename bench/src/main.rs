@@ -54,7 +54,7 @@ struct Options {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Decisions,
-    /// Every kind of call, beside the plain spend
+    /// Every kind of call, beside the baseline
     Cases,
     OneCaller,
     InMemory,
