@@ -94,7 +94,7 @@ pub enum StoreError {
     MemoryFull,
 }
 
-/// What went wrong with the store, finely enough to say how to mend it.
+/// What went wrong with the store, in enough detail to say how to fix it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
 #[non_exhaustive]
 pub enum StoreErrorKind {
