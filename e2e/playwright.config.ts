@@ -7,7 +7,8 @@ export default defineConfig({
   testDir: "tests",
   fullyParallel: true,
   forbidOnly: true,
-  workers: 2,
+  // Several tests wait for a lock or a window to end, so two cores have room for three at a time.
+  workers: 3,
   reporter: "list",
   // Generous, so that a busy machine fails nothing.
   timeout: 240_000,
