@@ -59,7 +59,7 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
         started => Some(started.context("cannot start redis-server")?),
     };
     let redis_url = redis.as_ref().map(Redis::url);
-    let redis_timeout = settings.timeout;
+    let redis_timeout = settings.timeout.redis_timeout;
     let database_url = format!("sqlite://{}", folder.path().join("demo.db").display());
     let settings = ServeSettings {
         public_url: None,
@@ -73,7 +73,7 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
             redis_ca_file: None,
             redis_prefix: "catraca".into(),
             redis_buckets: None,
-            timeout: redis_timeout,
+            timeout: RedisTimeout { redis_timeout },
         },
         site,
     };
@@ -86,7 +86,7 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
         users::create(&mut db.acquire().await?, &email.parse()?, &hash).await?;
     }
     let redis = redis.map(|redis| Arc::new(Mutex::new(redis)));
-    let lab = lab::Setup { redis, redis_timeout: redis_timeout.redis_timeout, hash };
+    let lab = lab::Setup { redis, redis_timeout, hash };
 
     print_welcome(&server.services, redis_url.as_deref(), &database_url);
     let pages = inbox::routes(Arc::clone(&sink)).merge(lab::routes(lab, sink));

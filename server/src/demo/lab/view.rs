@@ -202,10 +202,12 @@ impl View {
 
     fn redis(&self) -> Part {
         let is_down = self.record.is_redis_down();
-        let (state, button) = match is_down {
-            _ if !self.has_redis => ("not installed", None),
-            true => ("down", Some(self.button("Start Redis", "restart"))),
-            false => ("keeps the counts", Some(self.button("Kill Redis", "kill"))),
+        let (state, button) = if !self.has_redis {
+            ("not installed", None)
+        } else if is_down {
+            ("down", Some(self.button("Start Redis", "restart")))
+        } else {
+            ("keeps the counts", Some(self.button("Kill Redis", "kill")))
         };
         Part {
             name: "Redis".into(),
