@@ -29,7 +29,8 @@ const LONGEST_CLOCK_CHANGE: Millis = 3 * 3600 * 1000;
 /// | `"3 in flight"` | At most so many pieces of [work at a time](Self::in_flight). |
 /// | `"not included"` | [Nothing at all](Self::NOT_INCLUDED). |
 ///
-/// `"1000/1month"` is a fixed window of 30.44 days, and not a calendar month.
+/// `"100/min"` and `"100 per minute"` are the same as `"100/1m"`. `"1000/month"` is a fixed window of
+/// 30.44 days, and not a calendar month.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rate {
     limit: u32,

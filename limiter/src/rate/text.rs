@@ -21,13 +21,17 @@ impl FromStr for Rate {
             return Self::in_flight(parse_count(limit, ConfigError::Rate)?);
         }
 
-        let (limit, window) = text.split_once('/').ok_or(ConfigError::Rate)?;
-        let limit = parse_count(limit, ConfigError::Rate)?;
-        if let Some(calendar) = window.trim().strip_prefix("calendar") {
+        let parts = text.split_once(" per ").or_else(|| text.split_once('/'));
+        let (limit, window) = parts.ok_or(ConfigError::Rate)?;
+        let (limit, window) = (parse_count(limit, ConfigError::Rate)?, window.trim());
+        if let Some(calendar) = window.strip_prefix("calendar") {
             on_the_calendar(limit, calendar.trim())
-        } else if let Some(end) = window.trim().strip_prefix("until") {
+        } else if let Some(end) = window.strip_prefix("until") {
             let end = humantime::parse_rfc3339(&end.trim().to_uppercase());
             Self::until(limit, end.map_err(|_| ConfigError::Time)?)
+        } else if window.chars().all(char::is_alphabetic) {
+            // A unit without a number, as in `100/min`, means one of that unit.
+            Self::new(limit, parse_duration(&format!("1{window}"))?)
         } else {
             Self::new(limit, parse_duration(window)?)
         }

@@ -20,7 +20,7 @@ fn a_mode_parses_as_people_type_it() {
 #[test]
 fn rates_parse_as_people_type_them() {
     let expected = Rate::new(10, Duration::from_secs(900));
-    for text in ["10/15m", " 10 / 15M ", "10/15 min", "10/900s"] {
+    for text in ["10/15m", " 10 / 15M ", "10/15 min", "10/900s", "10 per 15 minutes"] {
         assert_eq!(text.parse(), expected, "{text}");
     }
     assert_eq!(expected.unwrap().to_string(), "10/15m");
@@ -33,11 +33,18 @@ fn rates_parse_as_people_type_them() {
 fn every_kind_of_rate_displays_as_text_that_parses_to_it() {
     for (typed, shown) in [
         ("1000/1month", "1000/1month"),
+        ("100/min", "100/1m"),
+        ("1000/day", "1000/1day"),
+        ("100 Per Minute", "100/1m"),
+        ("50/s burst 10", "50/1s burst 10"),
+        ("5 per hour, burst 2", "5/1h burst 2"),
         (" 3  In Flight", "3 in flight"),
         ("Not  included ", "not included"),
         ("5 / until 2027-01-17t03:00:00z", "5/until 2027-01-17T03:00:00Z"),
         #[cfg(feature = "calendar")]
         ("10000 / Calendar  Month utc", "10000/calendar month"),
+        #[cfg(feature = "calendar")]
+        ("5 per calendar day Australia/Perth", "5/calendar day Australia/Perth"),
         #[cfg(feature = "calendar")]
         ("500/calendar day, america/sao paulo", "500/calendar day America/Sao_Paulo"),
     ] {
@@ -74,7 +81,9 @@ fn a_bad_rate_gets_an_error_that_names_the_cause() {
 
 #[test]
 fn nonsense_is_refused() {
-    for text in ["", "10", "0/1m", "-1/1m", "10/0s", "10/soon", "1/99years"] {
+    for text in
+        ["", "10", "0/1m", "-1/1m", "10/0s", "10/soon", "1/99years", "10/", "10 per", "per min"]
+    {
         assert!(text.parse::<Rate>().is_err(), "{text}");
     }
     for text in ["", "30m,", "1h,30m", "0s"] {
@@ -107,7 +116,8 @@ fn a_node_can_be_written_like_the_main_host() {
         ("cluster", "[2001:db8::1]", "[2001:db8::1]:6379"),
         ("sentinel", "[2001:db8::1]:7000", "[2001:db8::1]:7000"),
     ] {
-        let url = format!("redis-{scheme}://{host}?node={host}&sentinelServiceName=main");
+        let service = if scheme == "sentinel" { "&sentinelServiceName=main" } else { "" };
+        let url = format!("redis-{scheme}://{host}?node={host}{service}");
         let hosts = RedisUrl::parse(&url).unwrap().hosts;
         assert_eq!(hosts.iter().map(ToString::to_string).collect::<Vec<_>>(), [expected; 2]);
     }
