@@ -14,10 +14,20 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tower::{Layer, Service};
 
-use super::TrustedProxies;
+use super::{TrustedProxies, proxies::Ending};
 use crate::{Event, Key, Limiter, report::Reporter};
 
 const WARN_AT_MOST_EVERY: Duration = Duration::from_secs(60);
+
+/// The headers in which well-known proxies give the client's address.
+const PROXY_HEADERS: [&str; 6] = [
+    "x-forwarded-for",
+    "x-real-ip",
+    "forwarded",
+    "cf-connecting-ip",
+    "fly-client-ip",
+    "true-client-ip",
+];
 
 /// The client's address, which [`ClientIpLayer`] leaves in the request's extensions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,22 +95,39 @@ impl ClientIpLayer {
         self
     }
 
-    fn warn_if_misconfigured(&self, peer: IpAddr, headers: &HeaderMap) {
-        let Shared { proxies, reporter, last_warnings } = &*self.shared;
-        let warning = match (proxies.contains(peer), headers.contains_key(&proxies.header)) {
-            (false, true) if is_nearby(peer) => {
-                Event::ProxyUntrusted { peer, setting: self.setting }
-            }
-            (true, false) => {
-                let header = proxies.header.to_string();
-                Event::ProxyHeaderMissing { peer, header, setting: self.header_setting }
-            }
-            _ => return,
+    /// Finds the client's address, and warns if it seems to be a proxy's.
+    fn find_client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+        let proxies = &self.shared.proxies;
+        let has_a_proxy_header = || {
+            headers.contains_key(&proxies.header)
+                || PROXY_HEADERS.into_iter().any(|name| headers.contains_key(name))
         };
+        let (client, ending) = proxies.find_client(peer, headers);
+        let untrusted = Event::ProxyUntrusted { peer: client, setting: self.setting };
+        match ending {
+            Ending::UntrustedPeer if is_nearby(client) && has_a_proxy_header() => {
+                self.warn(&untrusted)
+            }
+            Ending::UntrustedEntry if is_nearby(client) => self.warn(&untrusted),
+            Ending::NoAddress => {
+                let header = proxies.header.to_string();
+                self.warn(&Event::ProxyHeaderMissing {
+                    peer,
+                    header,
+                    setting: self.header_setting,
+                });
+            }
+            _ => {}
+        }
+        client
+    }
+
+    fn warn(&self, warning: &Event) {
+        let Shared { reporter, last_warnings, .. } = &*self.shared;
         let mut last = last_warnings.lock();
         if last.get(warning.name()).is_none_or(|last| last.elapsed() >= WARN_AT_MOST_EVERY) {
             last.insert(warning.name(), Instant::now());
-            reporter.emit(&warning);
+            reporter.emit(warning);
         }
     }
 }
@@ -131,8 +158,7 @@ impl<S: Service<Request<B>>, B> Service<Request<B>> for ClientIpService<S> {
 
     fn call(&mut self, mut request: Request<B>) -> S::Future {
         if let Some(peer) = peer(request.extensions()) {
-            self.layer.warn_if_misconfigured(peer, request.headers());
-            let client = ClientIp(self.layer.shared.proxies.client(peer, request.headers()));
+            let client = ClientIp(self.layer.find_client(peer, request.headers()));
             request.extensions_mut().insert(client);
         }
         self.inner.call(request)
@@ -140,9 +166,15 @@ impl<S: Service<Request<B>>, B> Service<Request<B>> for ClientIpService<S> {
 }
 
 /// From a public address, a forwarding header is more likely a lie than a sign of a forgotten proxy.
-fn is_nearby(peer: IpAddr) -> bool {
-    match peer {
-        IpAddr::V4(peer) => peer.is_loopback() || peer.is_private(),
-        IpAddr::V6(peer) => peer.is_loopback() || peer.is_unique_local(),
+fn is_nearby(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => {
+            // 100.64.0.0/10, which hosting platforms and VPNs use for their own networks.
+            let is_shared = matches!(address.octets(), [100, 64..128, ..]);
+            address.is_loopback() || address.is_private() || address.is_link_local() || is_shared
+        }
+        IpAddr::V6(address) => {
+            address.is_loopback() || address.is_unique_local() || address.is_unicast_link_local()
+        }
     }
 }

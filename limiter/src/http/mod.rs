@@ -26,6 +26,7 @@
 //! ```
 
 mod client_ip;
+mod forwarded;
 mod headers;
 mod problem;
 mod proxies;

@@ -1,14 +1,15 @@
-use std::{
-    net::{IpAddr, SocketAddr},
-    str::FromStr,
-};
+use std::{net::IpAddr, str::FromStr};
 
-use axum::http::{HeaderMap, HeaderName, header::FORWARDED};
+use axum::http::{HeaderMap, HeaderName};
 use ipnet::IpNet;
 
+use super::forwarded;
 use crate::ConfigError;
 
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+
+/// The prefix length of the widest private network, `fc00::/7`. Any wider network has clients in it.
+const WIDEST_PRIVATE_NETWORK: u8 = 7;
 
 /// The proxies that are believed about the client's address, and the header in which they give it.
 /// Parses from `"10.0.0.0/8, ::1"`. The default is no proxy, and `X-Forwarded-For`.
@@ -16,6 +17,19 @@ const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub struct TrustedProxies {
     networks: Vec<IpNet>,
     pub(super) header: HeaderName,
+}
+
+/// Why the search for the client's address, which goes leftwards from the peer, went no further.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Ending {
+    /// The peer is no trusted proxy, so the header was not read.
+    UntrustedPeer,
+    /// An entry is no trusted proxy, so the entries to its left were not read.
+    UntrustedEntry,
+    /// The whole header was read.
+    LeftmostEntry,
+    /// A trusted proxy wrote no readable address.
+    NoAddress,
 }
 
 impl Default for TrustedProxies {
@@ -35,27 +49,35 @@ impl TrustedProxies {
     /// The peer, unless it is trusted; then the rightmost forwarded address that is not.
     ///
     /// Anything further left is whatever the client chose to write. An unreadable entry gives
-    /// the peer.
+    /// the peer. A network that covers much of the internet, such as `0.0.0.0/0`, makes only the peer
+    /// trusted. The client is then the address that this peer wrote.
     pub fn client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
-        let peer = peer.to_canonical();
-        // The header is read as bytes, so that a client's rubbish cannot spoil what our proxy appended.
-        let entries = (headers.get_all(&self.header).iter().rev())
-            .flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','))
-            .map(<[u8]>::trim_ascii)
-            .filter(|entry| !entry.is_empty());
+        self.find_client(peer.to_canonical(), headers).0
+    }
 
-        let mut client = peer;
-        for entry in entries {
-            if !self.contains(client) {
-                break;
+    /// The client's address, and what the search for it ended on.
+    pub(super) fn find_client(&self, peer: IpAddr, headers: &HeaderMap) -> (IpAddr, Ending) {
+        if !self.contains(peer) {
+            return (peer, Ending::UntrustedPeer);
+        }
+        let mut entries = forwarded::addresses(headers, &self.header).peekable();
+        while let Some(Some(address)) = entries.next() {
+            if entries.peek().is_none() {
+                return (address, Ending::LeftmostEntry);
             }
-            let entry = if self.header == FORWARDED { for_parameter(entry) } else { entry };
-            match parse_entry(entry) {
-                Some(address) => client = address.to_canonical(),
-                None => return peer,
+            if !self.is_an_earlier_proxy(address) {
+                return (address, Ending::UntrustedEntry);
             }
         }
-        client
+        (peer, Ending::NoAddress)
+    }
+
+    /// Whether a forwarded address belongs to a proxy that passed the request on before the peer did.
+    fn is_an_earlier_proxy(&self, address: IpAddr) -> bool {
+        let mut networks = self.networks.iter();
+        networks.any(|network| {
+            network.prefix_len() >= WIDEST_PRIVATE_NETWORK && network.contains(&address)
+        })
     }
 
     /// Whether `address` is one of the proxies.
@@ -75,20 +97,4 @@ impl FromStr for TrustedProxies {
         let entries = list.split(',').map(str::trim).filter(|e| !e.is_empty());
         Ok(Self { networks: entries.map(network).collect::<Result<_, _>>()?, ..Self::default() })
     }
-}
-
-/// The value of `for` in an element of `Forwarded`, such as `proto=https;for=192.0.2.1`, or nothing.
-fn for_parameter(element: &[u8]) -> &[u8] {
-    let mut pairs = element
-        .rsplit(|byte| *byte == b';')
-        .filter_map(|pair| pair.trim_ascii().split_at_checked(4));
-    pairs.find(|(name, _)| name.eq_ignore_ascii_case(b"for=")).map_or(&[], |(_, value)| value)
-}
-
-/// Proxies write addresses bare, quoted, in brackets, with a port, or with an IPv6 zone.
-fn parse_entry(entry: &[u8]) -> Option<IpAddr> {
-    let entry = str::from_utf8(entry).ok()?.trim_matches('"');
-    let bare = entry.trim_start_matches('[').split([']', '%']).next()?;
-    let with_port = || entry.parse().ok().map(|address: SocketAddr| address.ip());
-    bare.parse().ok().or_else(with_port)
 }

@@ -195,7 +195,7 @@ impl Event {
             Self::Unlocked { policy, subject } => log!(INFO, policy, subject, "a key was unlocked"),
             Self::ProxyHeaderMissing { peer, header, setting } => log!(
                 WARN, %peer, header, setting,
-                "a trusted proxy sent no {header}; set {setting} to the header that it does send"
+                "a trusted proxy sent no address in {header}; set {setting} to the header that it does send"
             ),
             Self::ProxyUntrusted { peer, setting } => log!(
                 WARN, %peer, setting,

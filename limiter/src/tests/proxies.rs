@@ -1,6 +1,6 @@
 //! Which address a request is counted for.
 
-use axum::http::{HeaderMap, HeaderName, HeaderValue};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, header::FORWARDED};
 
 use crate::http::TrustedProxies;
 
@@ -66,4 +66,39 @@ fn only_the_chosen_header_is_read() {
 fn an_unreadable_entry_gives_the_peer() {
     assert_eq!(client("10.0.0.1", &[b"203.0.113.7, unknown, 10.0.0.2"]), "10.0.0.1");
     assert_eq!(client("10.0.0.1", &[]), "10.0.0.1");
+}
+
+#[test]
+fn text_in_the_quotes_of_forwarded_is_never_the_address() {
+    let proxies = "10.0.0.0/8".parse::<TrustedProxies>().unwrap().header("Forwarded").unwrap();
+    for (value, expected) in [
+        (r#"for=203.0.113.7;host="a.example;for=198.51.100.9""#, "203.0.113.7"),
+        (r#"for=203.0.113.7;host="a.example, for=198.51.100.9""#, "203.0.113.7"),
+        (r#"for=203.0.113.7;host="a\";for=198.51.100.9;x=\"b""#, "203.0.113.7"),
+        (r#"host="a;for=198.51.100.9\\";for=203.0.113.7"#, "203.0.113.7"),
+        // The client has left a quote open, to swallow what the proxy appends.
+        (r#"for=198.51.100.9;x=", for="203.0.113.7""#, "203.0.113.7"),
+        (r#"for=198.51.100.9;x="\, for=203.0.113.7"#, "203.0.113.7"),
+        // RFC 7239 allows each parameter once in an element.
+        ("for=203.0.113.7;host=a;for=198.51.100.9", "10.0.0.1"),
+    ] {
+        let headers = HeaderMap::from_iter([(FORWARDED, HeaderValue::from_static(value))]);
+        assert_eq!(proxies.client([10, 0, 0, 1].into(), &headers).to_string(), expected, "{value}");
+    }
+}
+
+#[test]
+fn a_list_that_trusts_everyone_gives_the_entry_of_the_nearest_proxy() {
+    for (list, entries, expected) in [
+        ("0.0.0.0/0", "198.51.100.9, 203.0.113.7", "203.0.113.7"),
+        ("0.0.0.0/0, ::/0", "198.51.100.9, 2001:db8::1", "2001:db8::1"),
+        ("0.0.0.0/1, 128.0.0.0/1", "198.51.100.9, 203.0.113.7", "203.0.113.7"),
+        ("0.0.0.0/0, 10.0.0.0/8", "198.51.100.9, 203.0.113.7, 10.0.0.2", "203.0.113.7"),
+        ("0.0.0.0/0, fc00::/7", "198.51.100.9, 203.0.113.7, fd00::2", "203.0.113.7"),
+    ] {
+        let proxies: TrustedProxies = list.parse().unwrap();
+        let mut headers = HeaderMap::new();
+        headers.insert("x-forwarded-for", HeaderValue::from_static(entries));
+        assert_eq!(proxies.client([192, 0, 2, 1].into(), &headers).to_string(), expected, "{list}");
+    }
 }

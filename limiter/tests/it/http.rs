@@ -85,6 +85,37 @@ async fn a_forgotten_proxy_is_reported_once_a_minute() {
 }
 
 #[tokio::test]
+async fn every_proxy_that_makes_visitors_share_a_key_is_reported() {
+    let (untrusted, missing) = (Some("proxy_untrusted"), Some("proxy_header_missing"));
+    for (peer, header, value, expected) in [
+        ("100.64.0.1", "x-forwarded-for", "203.0.113.7", untrusted),
+        ("100.127.255.254", "x-forwarded-for", "203.0.113.7", untrusted),
+        ("169.254.1.1", "x-forwarded-for", "203.0.113.7", untrusted),
+        ("fe80::1", "x-forwarded-for", "203.0.113.7", untrusted),
+        ("10.0.0.1", "x-real-ip", "203.0.113.7", untrusted),
+        ("10.0.0.1", "forwarded", "for=203.0.113.7", untrusted),
+        ("10.0.0.1", "cf-connecting-ip", "203.0.113.7", untrusted),
+        // The listed proxy is behind one that is not listed.
+        ("127.0.0.1", "x-forwarded-for", "203.0.113.7, 10.0.0.1", untrusted),
+        ("127.0.0.1", "x-forwarded-for", "unknown", missing),
+        // These are clients, and not proxies.
+        ("100.128.0.1", "x-forwarded-for", "203.0.113.7", None),
+        ("10.0.0.1", "accept", "*/*", None),
+        ("127.0.0.1", "x-forwarded-for", "10.0.0.1", None),
+        ("127.0.0.1", "x-forwarded-for", "rubbish, 10.0.0.1, 203.0.113.7", None),
+    ] {
+        let instance = Instance::in_memory();
+        let peer = ConnectInfo(SocketAddr::new(peer.parse().unwrap(), 4711));
+        let request = Request::get("/").header(header, value).extension(peer);
+        app(&instance).oneshot(request.body(Body::empty()).unwrap()).await.unwrap();
+        for event in ["proxy_untrusted", "proxy_header_missing"] {
+            let count = usize::from(expected == Some(event));
+            assert_eq!(instance.events(event).len(), count, "{event}: {peer:?}, {header}: {value}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_server_that_gives_no_peer_address_is_told_the_fix() {
     let request = Request::new(Body::empty());
     let response = app(&Instance::in_memory()).oneshot(request).await.unwrap();

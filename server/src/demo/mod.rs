@@ -4,11 +4,16 @@
 mod inbox;
 mod lab;
 
-use std::{future::ready, io::ErrorKind, net::IpAddr, sync::Arc};
+use std::{
+    future::ready,
+    io::ErrorKind,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
 
 use anyhow::{Context, ensure};
 use axum::{
-    extract::Request,
+    extract::{ConnectInfo, Request},
     http::{HeaderValue, StatusCode, header::HOST, uri::Authority},
     middleware::map_request,
 };
@@ -137,9 +142,15 @@ fn print_welcome(services: &Services, redis_url: Option<&str>, database_url: &st
 }
 
 /// The demo trusts loopback as a proxy, so that curl can pose as other clients with `X-Forwarded-For`.
-/// A browser sends no such header, so this adds an empty one to avoid the `proxy_header_missing` alert.
-async fn play_the_proxy(mut request: Request) -> Request {
-    request.headers_mut().entry("x-forwarded-for").or_insert(HeaderValue::from_static(""));
+/// A browser sends no such header, so this adds one with the peer's address, as a proxy would. That
+/// avoids the `proxy_header_missing` alert.
+async fn play_the_proxy(
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    mut request: Request,
+) -> Request {
+    if let Ok(address) = HeaderValue::try_from(peer.ip().to_string()) {
+        request.headers_mut().entry("x-forwarded-for").or_insert(address);
+    }
     request
 }
 
