@@ -1,4 +1,5 @@
-//! Reads a Redis URL. No message repeats a part of it, since any part may hold some of a password.
+//! Reads a Redis URL. Any part of it may hold some of a password, so no message repeats more of it
+//! than the name of an option.
 
 use fred::prelude::Config;
 use url::Url;
@@ -36,21 +37,16 @@ impl RedisUrl {
         if has_an_unencoded_password(&text) {
             return Err(problem(ENCODE_THE_PASSWORD));
         }
-        let mut url = Url::parse(&text).map_err(problem)?;
+        let url = Url::parse(&text).map_err(problem)?;
         let deployment = deployment(&url)?;
+        refuse_unused_options(&url, &deployment)?;
 
         let default_port = if let Deployment::Sentinel { .. } = deployment { 26379 } else { 6379 };
         let mut hosts = vec![address(&url, default_port)?];
-        if !matches!(deployment, Deployment::Plain) {
-            for node in options(&url, "node") {
-                hosts.push(address(&node_as_url(&node)?, default_port)?);
-            }
+        for node in options(&url, "node") {
+            hosts.push(address(&node_as_url(&node)?, default_port)?);
         }
 
-        // A Cluster has no databases to choose from.
-        if let Deployment::Cluster = deployment {
-            url.set_path("");
-        }
         let database = url.path().strip_prefix('/').unwrap_or_default();
         if !database.is_empty() && database.parse::<u8>().is_err() {
             return Err(problem("its path must be the number of a database, such as /0"));
@@ -60,6 +56,9 @@ impl RedisUrl {
         })?;
         // Database 0 needs no `SELECT`, which an ACL or a Cluster may refuse.
         config.database.take_if(|database| *database == 0);
+        if matches!(deployment, Deployment::Cluster) && config.database.is_some() {
+            return Err(problem("a Cluster has only the database 0"));
+        }
         Ok(Self { deployment, hosts, config })
     }
 }
@@ -84,11 +83,44 @@ fn with_known_scheme(url: &str) -> Result<String, ConfigError> {
 fn has_an_unencoded_password(url: &str) -> bool {
     let (_, rest) = url.split_once("://").unwrap_or_default();
     let after_the_host = rest.find(['/', '?', '#']).map_or("", |end| &rest[end..]);
-    // The sentinels' login is in options, where an `@` is in order, and a `#` is not.
-    let is_sentinel_login = |part: &str| part.starts_with("sentinel");
-    after_the_host
-        .split(['?', '&'])
-        .any(|part| part.contains(if is_sentinel_login(part) { '#' } else { '@' }))
+    // The sentinels' login is in options. There an `@` is in order, but a `&` cuts the password in two.
+    let mut follows_a_password = false;
+    for part in after_the_host.split(['?', '&']) {
+        let has_a_stray_at = part.contains('@') && !part.starts_with("sentinel");
+        let is_the_rest_of_a_password =
+            follows_a_password && !part.is_empty() && !part.contains('=');
+        if part.contains('#') || has_a_stray_at || is_the_rest_of_a_password {
+            return true;
+        }
+        follows_a_password = part.starts_with("sentinelPassword=");
+    }
+    false
+}
+
+/// An ignored option, such as `tls=true`, would leave the connection other than the operator thinks.
+fn refuse_unused_options(url: &Url, deployment: &Deployment) -> Result<(), ConfigError> {
+    let used: &[&str] = match deployment {
+        Deployment::Plain => &[],
+        Deployment::Cluster => &["node"],
+        Deployment::Sentinel { .. } => {
+            &["node", "sentinelServiceName", "sentinelUsername", "sentinelPassword"]
+        }
+    };
+    for (name, _) in url.query_pairs() {
+        if !used.contains(&&*name) {
+            let instead = match &*name {
+                "tls" | "ssl" => "for TLS, start it with rediss://".into(),
+                "db" | "database" => "give the database as its path, such as /3".into(),
+                _ if used.is_empty() => "only Sentinel's and Cluster's URLs have options".into(),
+                _ => format!("it takes {}", used.join(", ")),
+            };
+            return Err(problem(format!("it cannot have the option {name:?}: {instead}")));
+        }
+        if name != "node" && options(url, &name).count() > 1 {
+            return Err(problem(format!("it has the option `{name}` twice")));
+        }
+    }
+    Ok(())
 }
 
 fn deployment(url: &Url) -> Result<Deployment, ConfigError> {

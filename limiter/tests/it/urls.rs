@@ -27,11 +27,33 @@ async fn a_bad_url_is_refused_with_its_cause_and_without_its_password() {
         ("redis://localhost:0#wren@localhost:0", "percent-encoded"),
         ("redis://ana:p@localhost:0?wren@localhost:0", "percent-encoded"),
         (&format!("{sentinel}&sentinelPassword=wren#48"), "percent-encoded"),
+        (&format!("{sentinel}&sentinelPassword=48&wren"), "percent-encoded"),
     ] {
         let problem = problem(url).expect(url);
         assert!(problem.contains(cause) && !problem.contains("wren"), "{url}: {problem}");
     }
     assert_eq!(problem(&format!("{sentinel}&sentinelPassword=wren@48")), None);
+}
+
+#[tokio::test]
+async fn an_option_that_would_have_no_effect_is_refused_by_name() {
+    let sentinel = "redis-sentinel://localhost:0?sentinelServiceName=main";
+    for (url, cause) in [
+        ("redis://localhost:0?tls=true&db=3", r#"option "tls""#),
+        ("redis://localhost:0?ssl", "rediss://"),
+        ("redis://localhost:0?db=3", r#"option "db""#),
+        ("redis://localhost:0?password=wren", r#"option "password""#),
+        ("redis://localhost:0?node=localhost:1", r#"option "node""#),
+        ("redis://localhost:0#wren", "# as %23"),
+        ("redis-cluster://localhost:0?sentinelPassword=wren", r#"option "sentinelPassword""#),
+        ("redis-cluster://localhost:0/3", "only the database 0"),
+        (&format!("{sentinel}&sentinelpassword=wren"), r#"option "sentinelpassword""#),
+        (&format!("{sentinel}&sentinelServiceName=wren"), "`sentinelServiceName` twice"),
+    ] {
+        let problem = problem(url).expect(url);
+        assert!(problem.contains(cause) && !problem.contains("wren"), "{url}: {problem}");
+    }
+    assert_eq!(problem("redis-cluster://localhost:0/0?node=localhost:1&node=localhost:2"), None);
 }
 
 #[tokio::test]
