@@ -1,7 +1,7 @@
 use std::fmt;
 
 /// Where one server listens.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Address {
     /// A name or an IP address, without brackets.
     pub host: String,

@@ -1,5 +1,5 @@
-//! Keeps asking for the [`Layout`], and gives it to [`Shards`]. This is the only file in which one
-//! server, Sentinel and Cluster differ.
+//! Keeps asking for the [`Layout`], and gives it to [`Shards`]. One server, Sentinel and Cluster differ
+//! only in how that is done. Sentinel's way is in `sentinels.rs`.
 
 use std::time::Duration;
 
@@ -8,13 +8,13 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     address::Address, connection::Connection, deadline::within, dialer::Dialer, layout::Layout,
-    redis_url::Deployment, shards::Shards,
+    redis_url::Deployment, sentinels, shards::Shards,
 };
 use crate::{StoreError, StoreErrorKind};
 
 /// We ask even while no call fails, since a primary that has been replaced can go on taking writes.
-const ASK_EVERY: Duration = Duration::from_secs(1);
-const ASK_AT_MOST_EVERY: Duration = Duration::from_millis(100);
+pub(super) const ASK_EVERY: Duration = Duration::from_secs(1);
+pub(super) const ASK_AT_MOST_EVERY: Duration = Duration::from_millis(100);
 
 /// How long one node has to answer before the next is asked as well. A frozen node costs only this.
 const HEAD_START: Duration = Duration::from_millis(50);
@@ -22,27 +22,33 @@ const HEAD_START: Duration = Duration::from_millis(50);
 /// How many nodes of a Cluster are remembered, since those of the URL may never come back.
 const MOST_LEARNED_NODES: usize = 16;
 
-pub(super) struct Discovery {
+/// Runs for ever.
+pub(super) async fn run(
     deployment: Deployment,
-    dialer: Dialer,
+    hosts_of_the_url: Vec<Address>,
+    dialer: &Dialer,
+    shards: &Shards,
+) {
+    if let Deployment::Sentinel { service, username, password } = deployment {
+        let dialer = dialer.for_sentinels(username, password);
+        return sentinels::follow(&hosts_of_the_url, &service, &dialer, shards).await;
+    }
+    let is_cluster = matches!(deployment, Deployment::Cluster);
+    Discovery { is_cluster, dialer, hosts_of_the_url, layout: Layout::default() }.run(shards).await
+}
+
+/// Asks the servers themselves for the layout.
+struct Discovery<'a> {
+    /// Whether the URL or a redirect has shown that the servers are a Cluster.
+    is_cluster: bool,
+    dialer: &'a Dialer,
     hosts_of_the_url: Vec<Address>,
     /// The last answer, or the last failure while no primary is known.
     layout: Layout,
 }
 
-impl Discovery {
-    pub fn new(deployment: Deployment, hosts_of_the_url: Vec<Address>, dialer: &Dialer) -> Self {
-        let dialer = match &deployment {
-            Deployment::Sentinel { username, password, .. } => {
-                dialer.for_sentinels(username.clone(), password.clone())
-            }
-            _ => dialer.clone(),
-        };
-        let layout = Layout::default();
-        Self { deployment, dialer, hosts_of_the_url, layout }
-    }
-
-    pub async fn run(mut self, shards: &Shards) {
+impl Discovery<'_> {
+    async fn run(mut self, shards: &Shards) {
         loop {
             match self.find_a_node().await {
                 Ok((node, layout)) => self.keep_asking(node, layout, shards).await,
@@ -75,10 +81,7 @@ impl Discovery {
         delay: Duration,
     ) -> Result<(Connection, Layout), StoreError> {
         sleep(delay).await;
-        let node = match self.deployment {
-            Deployment::Sentinel { .. } => self.dialer.dial(address).await?,
-            _ => self.dialer.dial_and_greet(address).await?,
-        };
+        let node = self.dialer.dial_and_greet(address).await?;
         let layout = self.ask(&node).await?;
         Ok((node, layout))
     }
@@ -90,7 +93,7 @@ impl Discovery {
             // Its layout cannot change, unless a redirect shows that it is part of a Cluster after all.
             drop(node);
             shards.slot_moved.notified().await;
-            self.deployment = Deployment::Cluster;
+            self.is_cluster = true;
             return;
         }
         loop {
@@ -102,19 +105,15 @@ impl Discovery {
     }
 
     async fn ask(&self, node: &Connection) -> Result<Layout, StoreError> {
-        let timeout = self.dialer.timeout;
-        match &self.deployment {
-            Deployment::Sentinel { service, .. } => {
-                within(timeout, ask_a_sentinel(node, service)).await
-            }
-            _ if self.is_one_server(node) => Ok(Layout::of_one_shard(Ok(node.address.clone()))),
-            _ => within(timeout, ask_a_cluster(node)).await,
+        if self.is_one_server(node) {
+            return Ok(Layout::of_one_shard(Ok(node.address.clone())));
         }
+        within(self.dialer.timeout, ask_a_cluster(node)).await
     }
 
     /// Hosted Clusters are given out as plain `redis://` URLs, so the server's own word counts too.
     fn is_one_server(&self, node: &Connection) -> bool {
-        matches!(self.deployment, Deployment::Plain) && !node.server.is_cluster
+        !self.is_cluster && !node.server.is_cluster
     }
 
     fn publish(&mut self, layout: Layout, shards: &Shards) {
@@ -124,13 +123,6 @@ impl Discovery {
         shards.retire_the_idle();
         self.layout = layout;
     }
-}
-
-async fn ask_a_sentinel(sentinel: &Connection, service: &str) -> Result<Layout, StoreError> {
-    let primary: Option<(String, u16)> =
-        sentinel.send("SENTINEL", &["GET-MASTER-ADDR-BY-NAME", service]).await?;
-    let (host, port) = primary.ok_or_else(|| StoreErrorKind::UnknownService.error(service))?;
-    Ok(Layout::of_one_shard(Ok(Address::new(&host, port))))
 }
 
 async fn ask_a_cluster(node: &Connection) -> Result<Layout, StoreError> {

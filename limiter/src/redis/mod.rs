@@ -27,6 +27,7 @@ mod queue;
 mod redis_url;
 mod router;
 mod script;
+mod sentinels;
 mod server_info;
 mod shard;
 mod shards;
@@ -59,7 +60,7 @@ use tokio::{runtime::Handle, sync::watch, task::JoinError};
 use tokio_util::sync::CancellationToken;
 
 pub use self::server_info::ServerInfo;
-use self::{dialer::Dialer, discovery::Discovery, shards::Shards};
+use self::{address::Address, dialer::Dialer, redis_url::Deployment, shards::Shards};
 pub(crate) use self::{
     key_names::KeyNames,
     keyspace::Keyspace,
@@ -110,15 +111,17 @@ impl Redis {
             clock,
             warn_of_eviction: Once::new(),
         });
-        let discovery = Discovery::new(deployment, hosts, &dialer);
         // Boxed, since the client's futures are large enough to overflow a stack in a debug build.
-        redis.thread.spawn(Box::pin(Arc::clone(&redis).run(discovery, dialer)));
+        redis.thread.spawn(Box::pin(Arc::clone(&redis).run(deployment, hosts, dialer)));
         Ok(redis)
     }
 
-    async fn run(self: Arc<Self>, discovery: Discovery, dialer: Dialer) {
+    async fn run(self: Arc<Self>, deployment: Deployment, hosts: Vec<Address>, dialer: Dialer) {
         let serve = |shard| Arc::clone(&self).serve(shard, dialer.clone());
-        tokio::join!(discovery.run(&self.shards), self.shards.spawn_for_each(serve));
+        tokio::join!(
+            discovery::run(deployment, hosts, &dialer, &self.shards),
+            self.shards.spawn_for_each(serve)
+        );
     }
 
     async fn serve(self: Arc<Self>, shard: Arc<Shard>, dialer: Dialer) {

@@ -27,6 +27,7 @@ mod redis;
 mod released_5b2ee46;
 mod released_ed9b015;
 mod repair;
+mod sentinels;
 mod shards;
 mod smooth;
 mod stored_rows;
