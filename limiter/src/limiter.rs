@@ -69,7 +69,7 @@ impl Limiter {
     }
 
     /// Tries now every command that a decision needs, on every shard, and tells what the server is.
-    /// `None` if there is no Redis.
+    /// `None` if there is no Redis. It waits for the connection, and then gives Redis the usual timeout.
     pub async fn check(&self) -> Result<Option<ServerInfo>, StoreError> {
         match &self.shared.redis {
             Some(redis) => redis.check().await.map(Some),

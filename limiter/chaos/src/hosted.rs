@@ -84,14 +84,19 @@ impl Quirk {
     }
 }
 
-/// `None` for any other command than `EVAL` and `EVALSHA`.
-fn keys_of_a_script(command: &OwnedFrame) -> Option<Vec<&[u8]>> {
-    let OwnedFrame::Array(frames) = command else { return None };
+/// The command's name, and then its arguments.
+pub(crate) fn words_of(command: &OwnedFrame) -> Vec<&[u8]> {
+    let OwnedFrame::Array(frames) = command else { return Vec::new() };
     let words = frames.iter().map(|frame| match frame {
         OwnedFrame::BulkString(word) => word.as_slice(),
         _ => &[],
     });
-    let words: Vec<_> = words.collect();
+    words.collect()
+}
+
+/// `None` for any other command than `EVAL` and `EVALSHA`.
+fn keys_of_a_script(command: &OwnedFrame) -> Option<Vec<&[u8]>> {
+    let words = words_of(command);
     let [b"EVAL" | b"EVALSHA", _script, count, rest @ ..] = &words[..] else { return None };
     Some(rest.get(..str::from_utf8(count).ok()?.parse().ok()?)?.to_vec())
 }

@@ -12,6 +12,7 @@ mod process;
 mod proxy;
 mod redis;
 mod sentinel;
+mod sharding_proxy;
 mod wait;
 
 pub use cluster::{Cluster, SlotMove};
@@ -22,6 +23,7 @@ pub use process::{Process, Signal};
 pub use proxy::{Link, Proxy};
 pub use redis::{Redis, Setup};
 pub use sentinel::Sentinel;
+pub use sharding_proxy::{ShardingOptions, ShardingProxy};
 pub use wait::{PATIENCE, until};
 
 /// The seed of a random test: `SEED` from the environment, or a new one. It is printed, so that a

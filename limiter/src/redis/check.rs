@@ -3,25 +3,29 @@
 use futures_util::future::try_join_all;
 
 use super::{
-    Redis, Script, ServerInfo, Shard,
-    connection::Connection,
-    errors::CallError,
-    probe::{self, Probe},
+    Redis, ServerInfo, Shard, batching::keeps_keys_together, connection::Connection,
+    deadline::within, probe::Probe,
 };
 use crate::{StoreError, StoreErrorKind};
 
 /// Probes every shard once, on the connection that decisions use, and asks how it is set up.
+///
+/// It first waits for the attempts to connect, each of which has its own timeout. The probe then gets
+/// the same time as a decision does on a running limiter.
 pub(super) async fn run(redis: &Redis) -> Result<ServerInfo, StoreError> {
-    redis.shards.wait_for_a_layout().await?;
+    redis.shards.has_a_layout.wait().await;
     let shards = redis.shards.with_slots();
     let servers = shards.iter().map(async |shard| {
-        let probe = Probe::new(redis, shard).run(&shard.link, true).await;
-        probe.map_err(
-            |error| if shards.len() > 1 { with_shard_name(shard, error) } else { error },
-        )?;
-        shard.link.call(async |connection| describe(redis, connection).await).await
+        let server = check_shard(redis, shard).await;
+        server.map_err(|error| if shards.len() > 1 { with_shard_name(shard, error) } else { error })
     });
     Ok(try_join_all(servers).await?.into_iter().reduce(ServerInfo::combine).unwrap_or_default())
+}
+
+async fn check_shard(redis: &Redis, shard: &Shard) -> Result<ServerInfo, StoreError> {
+    let connection = shard.link.connection().await?;
+    Probe::new(redis, shard).run(&shard.link, true).await?;
+    within(redis.connect_timeout, describe(redis, &connection)).await
 }
 
 /// A shard that fails need not be a host of the URL, so its error says which it is.
@@ -36,7 +40,10 @@ fn with_shard_name(shard: &Shard, error: StoreError) -> StoreError {
 
 async fn describe(redis: &Redis, connection: &Connection) -> Result<ServerInfo, StoreError> {
     let mut server = connection.server.clone();
-    server.is_sharded = server.is_cluster || refuses_keys_of_two_slots(redis, connection).await?;
+    let without_buckets = format!("{}:", redis.keys.namespace);
+    server.is_sharded =
+        server.is_cluster || !keeps_keys_together(connection, &without_buckets).await?;
+    server.splits_buckets = redis.keys.has_buckets() && connection.can_batch.get() == Some(&false);
     if server.is_cluster {
         let after_asking = connection.call("TIME", Vec::new(), true).await;
         server.forbids_asking =
@@ -49,14 +56,4 @@ async fn describe(redis: &Redis, connection: &Connection) -> Result<ServerInfo, 
             setting.is_ok_and(|setting| setting.contains(&"yes".into()));
     }
     Ok(server)
-}
-
-async fn refuses_keys_of_two_slots(
-    redis: &Redis,
-    connection: &Connection,
-) -> Result<bool, StoreError> {
-    let keys = [0, 1].map(|number| probe::key(redis, number));
-    let keys = keys.each_ref().map(|key| (key, &()));
-    let replies = Script::new(probe::LUA, &()).run(redis, connection, 0, false, &keys).await?;
-    Ok(matches!(replies[0], Err(CallError::Redirect(_))))
 }

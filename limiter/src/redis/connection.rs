@@ -26,6 +26,8 @@ pub(super) struct Connection {
     pub address: Address,
     pub server: ServerInfo,
     pub is_redis_6: bool,
+    /// Whether different keys of one bucket may share a script call, once `batching.rs` has found out.
+    pub can_batch: OnceLock<bool>,
     timeouts: AtomicU32,
     /// The error that ended the client, if one has.
     ended_with: Arc<OnceLock<Error>>,
@@ -47,6 +49,7 @@ impl Connection {
             address,
             server: ServerInfo::default(),
             is_redis_6: false,
+            can_batch: OnceLock::new(),
             timeouts: AtomicU32::new(0),
             ended_with: Arc::clone(&ended_with),
             closed: closed.clone(),
@@ -86,6 +89,12 @@ impl Connection {
             Err(StoreError::Refused(_)) => ServerInfo::default(),
             Err(error) => return Err(error),
         };
+        // Envoy's proxy can report `cluster_enabled:1` for servers that have no `CLUSTER` command.
+        if self.server.is_cluster
+            && let Err(error) = self.send::<String>("CLUSTER", &["INFO"]).await
+        {
+            self.server.is_cluster = error.kind() != StoreErrorKind::Other;
+        }
         self.is_redis_6 = self.server.is_older_than(7, 0);
         match &self.server.version {
             Some(version) if self.server.is_older_than(6, 2) => Err(StoreErrorKind::TooOld

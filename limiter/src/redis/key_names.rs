@@ -45,12 +45,25 @@ impl KeyNames {
         redis_keyslot(self.parts(store, id).concat().as_bytes())
     }
 
-    fn parts<'a>(&'a self, store: &'a str, id: &'a str) -> [&'a str; 4] {
-        let bucket = match self.prefixes.len() {
+    pub fn has_buckets(&self) -> bool {
+        self.prefixes[0].contains('{')
+    }
+
+    /// The number of the id's bucket. Without buckets, all ids count as one bucket.
+    pub fn bucket(&self, id: &str) -> usize {
+        match self.prefixes.len() {
             1 => 0,
             buckets => slot(id) % buckets,
-        };
-        [&self.prefixes[bucket], store, ":", id]
+        }
+    }
+
+    /// What the names in bucket 0 start with.
+    pub fn first_prefix(&self) -> &str {
+        &self.prefixes[0]
+    }
+
+    fn parts<'a>(&'a self, store: &'a str, id: &'a str) -> [&'a str; 4] {
+        [&self.prefixes[self.bucket(id)], store, ":", id]
     }
 }
 

@@ -29,12 +29,21 @@ pub(super) struct Request<A> {
 /// How a request is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Manner {
-    /// In one script call with the other requests of its slot.
+    /// In one script call with other requests, as far as the connection allows.
     Shared,
     /// In a script call of its own, because Redis has refused it together with other keys.
     Alone,
     /// Alone and after `ASKING`, because its slot is still moving to this shard.
     Asking,
+}
+
+/// Requests with the same group are sent in one script call.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Group<'a> {
+    Bucket(usize),
+    Key(&'a str),
+    /// The request at this index of the batch, and no other.
+    Alone(usize),
 }
 
 impl Keyspace {
@@ -43,7 +52,7 @@ impl Keyspace {
     }
 
     /// Runs a batch on one shard, within the timeout, and returns a result for each request in order.
-    /// That takes one script call for each slot, and one for each request that must go alone.
+    /// That takes one script call for each [`Group`].
     ///
     /// Only the limiter's own thread may call this.
     pub(super) async fn run(
@@ -52,16 +61,12 @@ impl Keyspace {
         batch: &[&Request<impl Arguments>],
     ) -> Vec<Result<Reply, CallError>> {
         let names = self.redis.keys.of(&self.name, batch.iter().map(|request| request.id.as_str()));
-        let mut groups = BTreeMap::<_, Vec<usize>>::new();
-        for (index, request) in batch.iter().enumerate() {
-            let own_group = (request.manner != Manner::Shared).then_some(index);
-            groups.entry((request.slot, own_group)).or_default().push(index);
-        }
 
         // These are set as each group is answered, so they stand even if another one fails or hangs.
         let results: Vec<_> = batch.iter().map(|_| OnceLock::new()).collect();
         let calls = shard.link.call(async |connection| {
-            let calls = groups.into_values().map(async |group| {
+            let groups = self.group(batch, connection.can_batch.get() == Some(&true));
+            let calls = groups.map(async |group| {
                 let Request { slot, manner, .. } = *batch[group[0]];
                 let keys: Vec<_> =
                     group.iter().map(|&i| (&names[i], &batch[i].arguments)).collect();
@@ -82,5 +87,23 @@ impl Keyspace {
         // A request lacks a result only if there is a failure, so none is left out here.
         let results = results.into_iter().map(OnceLock::into_inner);
         results.filter_map(|result| result.or_else(|| failure.clone().map(Err))).collect()
+    }
+
+    /// Divides a batch into script calls, and returns the indices of each call's requests.
+    fn group<'a, A>(
+        &self,
+        batch: &[&'a Request<A>],
+        can_batch: bool,
+    ) -> impl Iterator<Item = Vec<usize>> + use<'a, A> {
+        let mut groups = BTreeMap::<_, Vec<usize>>::new();
+        for (index, request) in batch.iter().enumerate() {
+            let group = match request.manner {
+                Manner::Shared if can_batch => Group::Bucket(self.redis.keys.bucket(&request.id)),
+                Manner::Shared => Group::Key(&request.id),
+                Manner::Alone | Manner::Asking => Group::Alone(index),
+            };
+            groups.entry(group).or_default().push(index);
+        }
+        groups.into_values()
     }
 }

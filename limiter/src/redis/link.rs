@@ -12,8 +12,10 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::{connection::Connection, deadline::within, dialer::Dialer, layout::Primary};
-use crate::StoreError;
+use super::{
+    KeyNames, batching, connection::Connection, deadline::within, dialer::Dialer, layout::Primary,
+};
+use crate::{StoreError, StoreErrorKind};
 
 /// No backoff: however long the outage, Redis is found again at once.
 const DIAL_AT_MOST_EVERY: Duration = Duration::from_millis(100);
@@ -62,7 +64,8 @@ impl Link {
         result
     }
 
-    async fn connection(&self) -> Result<Arc<Connection>, StoreError> {
+    /// Waits until the attempt to connect that is under way has ended.
+    pub(super) async fn connection(&self) -> Result<Arc<Connection>, StoreError> {
         let mut changes = self.state.subscribe();
         loop {
             if let Some(state) = changes.borrow_and_update().clone() {
@@ -79,13 +82,20 @@ impl Link {
         self.renew.notify_one();
     }
 
-    /// Keeps a connection to whichever server `primary` names at the time of dialling.
-    pub(super) async fn keep(&self, dialer: &Dialer, primary: &Mutex<Primary>) {
+    /// Keeps a connection to whichever server `primary` names at the time of dialling. A link that
+    /// carries batches is given the names of their `keys`, and tests on each connection whether those
+    /// may share a call.
+    pub(super) async fn keep(
+        &self,
+        dialer: &Dialer,
+        primary: &Mutex<Primary>,
+        keys: Option<&KeyNames>,
+    ) {
         loop {
             let next_dial = Instant::now() + DIAL_AT_MOST_EVERY;
             let primary = primary.lock().clone();
             let serve = async {
-                self.disconnect(self.serve(dialer, primary).await.err());
+                self.disconnect(self.serve(dialer, primary, keys).await.err());
                 sleep_until(next_dial).await;
             };
             tokio::select! {
@@ -103,9 +113,24 @@ impl Link {
     }
 
     /// Offers one connection until it is of no more use.
-    async fn serve(&self, dialer: &Dialer, primary: Primary) -> Result<(), StoreError> {
+    async fn serve(
+        &self,
+        dialer: &Dialer,
+        primary: Primary,
+        keys: Option<&KeyNames>,
+    ) -> Result<(), StoreError> {
         let connection = Arc::new(dialer.dial_and_greet(&primary?).await?);
+        if let Some(keys) = keys {
+            batching::test(&connection, keys, dialer.timeout).await;
+        }
+        if connection.closed.is_cancelled() {
+            return Err(StoreErrorKind::ConnectionLost.error(""));
+        }
         self.state.send_replace(Some(Ok(Arc::clone(&connection))));
+        if let Some(keys) = keys {
+            let testing = batching::test_until_known(&connection, keys, dialer.timeout);
+            connection.closed.run_until_cancelled(testing).await;
+        }
         connection.closed.cancelled().await;
         Ok(())
     }

@@ -11,6 +11,7 @@
 //! application's threads are, a call then times out only if Redis is slow.
 
 mod address;
+mod batching;
 mod breaker;
 mod check;
 mod connection;
@@ -83,6 +84,8 @@ pub(crate) struct Redis {
     pub new_epochs: watch::Sender<()>,
     keys: KeyNames,
     clock: Arc<Clock>,
+    /// The timeout for work that takes several round trips.
+    connect_timeout: Duration,
     warn_of_eviction: Once,
 }
 
@@ -109,6 +112,7 @@ impl Redis {
             new_epochs: watch::Sender::new(()),
             keys,
             clock,
+            connect_timeout: dialer.timeout,
             warn_of_eviction: Once::new(),
         });
         // Boxed, since the client's futures are large enough to overflow a stack in a debug build.
@@ -126,8 +130,8 @@ impl Redis {
 
     async fn serve(self: Arc<Self>, shard: Arc<Shard>, dialer: Dialer) {
         tokio::join!(
-            shard.link.keep(&dialer, &shard.primary),
-            shard.probe_link.keep(&dialer, &shard.primary),
+            shard.link.keep(&dialer, &shard.primary, Some(&self.keys)),
+            shard.probe_link.keep(&dialer, &shard.primary, None),
             probe::watch(&self, &shard),
         );
     }

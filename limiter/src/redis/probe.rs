@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{Event, StoreError};
 
-pub(super) const LUA: &str = include_str!("probe.lua");
+const LUA: &str = include_str!("probe.lua");
 const PERIOD: Duration = Duration::from_millis(250);
 const FAILURES_TO_OPEN: u32 = 3;
 const SUCCESSES_TO_CLOSE: u32 = 2;
@@ -66,7 +66,7 @@ pub(super) async fn watch(redis: &Redis, shard: &Shard) {
 }
 
 /// The name of the probe's key. It is not just `probe`, since older releases keep deleting a key of that name.
-pub(super) fn key(redis: &Redis, number: u32) -> Bytes {
+fn key(redis: &Redis, number: u32) -> Bytes {
     let name = format!("{}:probe-marker", redis.keys.namespace);
     if number == 0 { name.into() } else { format!("{name}:{number}").into() }
 }

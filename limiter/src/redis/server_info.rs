@@ -8,10 +8,13 @@ pub struct ServerInfo {
     pub is_cluster: bool,
     /// Its `maxmemory-policy`, if that evicts keys.
     pub evicts: Option<String>,
-    /// Whether only keys of one slot can share a call, so that
-    /// [buckets](crate::Builder::cluster_buckets) make it faster. That is so on Cluster, and on sharded
-    /// services that look like one server.
+    /// Whether it spreads keys over several servers, so that different keys can share a call only with
+    /// [buckets](crate::Builder::cluster_buckets). That is so on Cluster, and on sharded services and
+    /// proxies that look like one server.
     pub is_sharded: bool,
+    /// Whether it ignores hash tags, and spreads even the keys of one bucket. Buckets then make it no
+    /// faster. It is `false` if no buckets are set.
+    pub splits_buckets: bool,
     /// Whether it is a Cluster that refuses every key while any slot has no primary. It is `false` if
     /// `CONFIG GET` is forbidden.
     pub requires_full_coverage: bool,

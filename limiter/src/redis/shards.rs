@@ -34,7 +34,7 @@ pub(crate) struct Shards {
     slots: RwLock<Vec<Slot>>,
     all: RwLock<Vec<Arc<Shard>>>,
     added: watch::Sender<()>,
-    /// Whether Redis has shown that slots matter to it, by its layout or by a redirect.
+    /// Whether a layout has ever divided the slots.
     is_sharded: AtomicBool,
     /// Set with the first layout. Until then, all slots belong to a shard that has no primary.
     pub(super) has_a_layout: SetOnce<()>,
@@ -73,8 +73,8 @@ impl Shards {
         }
     }
 
-    /// The slot of a key, which `hash` works out. Until Redis has shown that it is sharded, every key
-    /// counts as slot 0, so that all keys can share a script call.
+    /// The slot of a key, which `hash` works out. While one shard has all slots, every key counts as
+    /// slot 0, which saves hashing it.
     pub(super) fn slot(&self, hash: impl FnOnce() -> u16) -> u16 {
         if self.is_sharded.load(Relaxed) { hash() } else { 0 }
     }
@@ -86,7 +86,6 @@ impl Shards {
 
     /// Takes note of what a redirect shows.
     pub(super) fn learn_from(&self, redirect: &Redirect) {
-        self.is_sharded.store(true, Relaxed);
         if let Redirect::Moved(_) = redirect {
             self.slot_moved.notify_one();
         }

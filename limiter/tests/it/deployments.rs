@@ -256,7 +256,7 @@ async fn writes_leave_an_old_primary_that_still_takes_them() {
     assert!(deployment.first.says(&["ROLE"], "master").await);
 }
 
-fn with_buckets(url: &str, buckets: u8) -> Instance {
+pub fn with_buckets(url: &str, buckets: u8) -> Instance {
     let builder = Limiter::builder().redis(url).timeout(chaos::PATIENCE);
     Instance::new(builder.cluster_buckets(buckets.try_into().unwrap()))
 }

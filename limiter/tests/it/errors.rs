@@ -1,14 +1,14 @@
 //! Each fault has its own kind, and a message for people.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, time::Duration};
 
-use chaos::{Cluster, Port, Redis, Sentinel, Setup, until};
+use chaos::{Cluster, Link, Port, Redis, Sentinel, Setup, until};
 use limiter::{Limiter, StoreError, StoreErrorKind as Kind};
 use tokio::{io::AsyncWriteExt, net::TcpListener};
 
 use crate::{
     deployments::{add_user, as_user},
-    support::Instance,
+    support::{Instance, behind_proxy},
 };
 
 async fn fails_with(url: &str, kind: Kind) -> StoreError {
@@ -83,4 +83,24 @@ async fn a_ca_file_with_a_damaged_certificate() {
         let error = builder.start().unwrap_err().to_string();
         assert!(error.ends_with("a certificate in it is damaged"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_check_gives_connecting_its_own_time_and_a_call_the_usual_timeout() {
+    let (_redis, proxy, url) = behind_proxy().await;
+    let check = async || {
+        Limiter::builder()
+            .redis(&url)
+            .timeout(Duration::from_secs(2))
+            .start()
+            .unwrap()
+            .check()
+            .await
+    };
+    // Connecting takes more than four round trips of half a second, and so longer than the timeout.
+    proxy.set(Link::Delay(Duration::from_millis(250)));
+    assert!(check().await.unwrap().is_some());
+
+    proxy.set(Link::CutAt("EVAL"));
+    assert_eq!(check().await.unwrap_err().kind(), Kind::ConnectionLost);
 }
