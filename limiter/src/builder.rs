@@ -65,13 +65,15 @@ impl Builder {
     /// | Cluster | `redis-cluster://n1:7000?node=n2:7001` |
     ///
     /// Write `rediss` for TLS, and `valkey` for `redis` if you like. A plain URL that leads to a
-    /// Cluster is used as one. A password must be percent-encoded, as in `%23` for `#`.
+    /// Cluster is used as one. A password must be percent-encoded, as in `%23` for `#`. The
+    /// sentinels' login can also have a `sentinelUsername`. Any other option is refused.
     pub fn redis(mut self, url: impl Into<String>) -> Self {
         self.redis = Some(url.into());
         self
     }
 
-    /// A PEM file of the authorities that TLS to Redis trusts, in place of the system's.
+    /// A PEM file of the authorities that TLS to Redis trusts, in place of the system's. It may also
+    /// hold the server's own certificate.
     pub fn ca_file(mut self, file: impl Into<PathBuf>) -> Self {
         self.ca_file = Some(file.into());
         self

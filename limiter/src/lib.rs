@@ -6,6 +6,8 @@ mod as_text;
 mod background;
 mod backoff;
 mod builder;
+#[cfg(feature = "tls")]
+mod ca_file;
 mod claim;
 mod clock;
 mod counter;
@@ -34,6 +36,8 @@ mod store;
 mod tests;
 
 pub use builder::Builder;
+#[cfg(feature = "tls")]
+pub use ca_file::CaFile;
 pub use claim::{Charge, Claim, Reason, Refusal};
 pub use decision::{Decision, Lock, Standing};
 pub use error::{ConfigError, StoreError, StoreErrorKind};

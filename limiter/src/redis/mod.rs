@@ -43,8 +43,8 @@ mod tls;
 mod tls {
     use fred::{prelude::Config, types::config::Server};
 
-    pub fn trust(_: &mut Config, _: &std::path::Path) -> Result<(), &'static str> {
-        Err("TLS needs the crate's `tls` feature")
+    pub fn trust(_: &mut Config, _: &std::path::Path) -> Result<(), crate::ConfigError> {
+        Err(crate::ConfigError::CaFile("TLS needs the crate's `tls` feature".into()))
     }
 
     pub fn verify_as(_: &mut Server, _: &str) {}
@@ -102,7 +102,7 @@ impl Redis {
     ) -> Result<Arc<Self>, ConfigError> {
         let RedisUrl { deployment, hosts, mut config } = RedisUrl::parse(url)?;
         if let Some(file) = ca_file {
-            tls::trust(&mut config, file).map_err(|why| ConfigError::CaFile(why.to_string()))?;
+            tls::trust(&mut config, file)?;
         }
         let dialer = Dialer::new(config, &hosts[0].host, timeout);
         let redis = Arc::new(Self {
