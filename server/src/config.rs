@@ -4,10 +4,10 @@
 //! prints any value that it fails to parse. No type here implements `Debug`, which could also print
 //! a password.
 
-use std::{net::SocketAddr, num::NonZeroU8, path::PathBuf, time::Duration};
+use std::{env, ffi::OsString, net::SocketAddr, num::NonZeroU8, path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
-use clap::{Args, ValueEnum};
+use clap::{Arg, ArgMatches, Args, ValueEnum};
 use lettre::message::Mailbox;
 use limiter::{Builder, ConfigError, Limiter, http::TrustedProxies};
 use url::Url;
@@ -107,6 +107,9 @@ pub struct TelemetrySettings {
     /// The format of the log, which goes to standard error
     #[arg(long, env, default_value = "text", ignore_case = true)]
     pub log_format: LogFormat,
+    /// Which lines to log, such as info,catraca::request=debug. Events are always logged
+    #[arg(long, env = "RUST_LOG", value_name = "RUST_LOG")]
+    pub log_filter: Option<String>,
     /// The full ingest URL of an Axiom dataset, to which events such as locks and outages are sent
     #[arg(long, env, hide_env_values = true)]
     pub axiom_url: Option<String>,
@@ -141,7 +144,7 @@ impl RedisSettings {
 
     /// Configures `builder` with these settings. Without a Redis URL, the limiter counts in memory.
     pub fn apply(&self, builder: Builder) -> Builder {
-        let prefix = self.redis_prefix.trim().trim_end_matches(':');
+        let prefix = self.redis_prefix.trim_end_matches(':');
         let builder = builder.namespace(prefix).timeout(self.timeout.redis_timeout);
         let builder = self.redis_ca_file.iter().fold(builder, Builder::ca_file);
         let builder = self.redis_buckets.into_iter().fold(builder, Builder::cluster_buckets);
@@ -171,27 +174,47 @@ pub fn setting_at_fault(error: &ConfigError) -> &'static str {
     }
 }
 
-/// Makes clap treat an empty environment variable as not set, because Compose files and hosting
-/// panels pass unset variables as empty ones. An empty `DATABASE_URL` stays an error, since the
-/// server would otherwise start on the default SQLite file without anyone noticing.
-pub fn ignore_empty_variables(command: clap::Command) -> clap::Command {
-    let is_empty = |name: &std::ffi::OsStr| {
-        name != "DATABASE_URL" && std::env::var(name).is_ok_and(|value| value.trim().is_empty())
-    };
-    let command = command
-        .mut_args(|arg| if arg.get_env().is_some_and(is_empty) { arg.env(None) } else { arg });
-    command.mut_subcommands(ignore_empty_variables)
+/// Parses the command line and the environment, without the white space around any value. No other
+/// code needs to trim a setting.
+pub fn parse_trimmed(command: clap::Command) -> ArgMatches {
+    trim_variables(command).get_matches_from(env::args_os().map(trim_argument))
 }
 
-/// The trimmed value of a setting, or `None` if it is missing or blank, as in `--smtp-url ""`.
+fn trim_argument(argument: OsString) -> OsString {
+    let Some(text) = argument.to_str() else { return argument };
+    match text.split_once('=').filter(|(flag, _)| flag.starts_with("--")) {
+        Some((flag, value)) => format!("{flag}={}", value.trim()).into(),
+        None => text.trim().into(),
+    }
+}
+
+fn trim_variables(command: clap::Command) -> clap::Command {
+    command.mut_args(trim_variable).mut_subcommands(trim_variables)
+}
+
+fn trim_variable(setting: Arg) -> Arg {
+    let Some(name) = setting.get_env() else { return setting };
+    let Ok(value) = env::var(name) else { return setting };
+    match value.trim() {
+        // Compose files and hosting panels pass an unset variable as an empty one. An empty
+        // `DATABASE_URL` stays an error, or the server would start on the default file unnoticed.
+        "" if name != "DATABASE_URL" => setting.env(None),
+        trimmed if trimmed == value => setting,
+        // clap cannot be given another value for a variable. A default works alike, since a flag
+        // overrides both. It is hidden from `--help`, as it may hold a password.
+        trimmed => setting.env(None).default_value(trimmed.to_owned()).hide_default_value(true),
+    }
+}
+
+/// The value of a setting, or `None` if it is missing or empty, as in `--smtp-url ""`.
 pub fn given(setting: &Option<String>) -> Option<&str> {
-    setting.as_deref().map(str::trim).filter(|value| !value.is_empty())
+    setting.as_deref().filter(|value| !value.is_empty())
 }
 
 pub fn duration(text: &str) -> anyhow::Result<Duration> {
     const TEN_YEARS: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
     // Convert to lower case first, because humantime reads `30M` as thirty months.
-    let duration = humantime::parse_duration(&text.trim().to_lowercase())?;
+    let duration = humantime::parse_duration(&text.to_lowercase())?;
     ensure!((Duration::from_millis(1)..=TEN_YEARS).contains(&duration), "expected 1ms to 10 years");
     Ok(duration)
 }

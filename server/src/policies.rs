@@ -154,5 +154,5 @@ fn failures(text: &str) -> anyhow::Result<Rate> {
 type RateOrOff = Option<Rate>;
 
 fn or_off(text: &str, parse: fn(&str) -> anyhow::Result<Rate>) -> anyhow::Result<RateOrOff> {
-    if text.trim().eq_ignore_ascii_case("off") { Ok(None) } else { parse(text).map(Some) }
+    if text.eq_ignore_ascii_case("off") { Ok(None) } else { parse(text).map(Some) }
 }

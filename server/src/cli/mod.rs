@@ -6,9 +6,10 @@ mod user;
 
 use axum::Router;
 use clap::{CommandFactory, FromArgMatches, Parser};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    config::{ServeSettings, ignore_empty_variables},
+    config::{ServeSettings, parse_trimmed},
     demo::{self, DemoSettings},
     server::Server,
     telemetry::Telemetry,
@@ -36,7 +37,7 @@ pub enum Command {
 
 impl Command {
     pub fn from_arguments() -> Self {
-        let matches = ignore_empty_variables(Self::command()).get_matches();
+        let matches = parse_trimmed(Self::command());
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }
 
@@ -63,8 +64,20 @@ impl Command {
 }
 
 async fn serve(settings: &ServeSettings, telemetry: &Telemetry) -> anyhow::Result<()> {
+    ignore_hang_ups()?;
     Server::prepare(settings.clone(), telemetry, None)
         .await?
         .run(Router::new(), |routes| routes)
         .await
+}
+
+/// Log rotation and `reload` commands send SIGHUP, which would otherwise end the process.
+fn ignore_hang_ups() -> std::io::Result<()> {
+    let mut hang_ups = signal(SignalKind::hangup())?;
+    tokio::spawn(async move {
+        while hang_ups.recv().await.is_some() {
+            tracing::info!("SIGHUP is ignored: restart the server to apply new settings");
+        }
+    });
+    Ok(())
 }

@@ -14,7 +14,10 @@ use crate::services::Services;
 
 pub fn routes() -> Router<Services> {
     let alive = async || Json(json!({ "status": "ok" }));
-    Router::new().route("/healthz", get(alive)).route("/readyz", get(ready))
+    // HAProxy's health check sends `OPTIONS` by default.
+    Router::new()
+        .route("/healthz", get(alive).options(alive))
+        .route("/readyz", get(ready).options(ready))
 }
 
 async fn ready(State(services): State<Services>) -> (StatusCode, Json<Value>) {

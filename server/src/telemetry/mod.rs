@@ -60,8 +60,7 @@ impl Telemetry {
         // Events are always logged. `RUST_LOG` filters only the other lines.
         let events =
             Targets::new().with_targets([(EVENTS, Level::INFO), (LIMITER_EVENTS, Level::INFO)]);
-        let wanted = given(&std::env::var("RUST_LOG").ok())
-            .and_then(|wanted| EnvFilter::try_new(wanted).ok());
+        let wanted = given(&settings.log_filter).and_then(|wanted| EnvFilter::try_new(wanted).ok());
         let wanted = wanted.unwrap_or_else(|| "info,sqlx=warn".into());
         let writer = LogWriter::start();
         let log = fmt::layer().with_writer(writer.queue.clone()).with_ansi(stderr().is_terminal());

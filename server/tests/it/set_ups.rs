@@ -2,9 +2,14 @@
 
 use std::time::Duration;
 
+use chaos::{Port, Signal};
 use reqwest::Method;
 use serde_json::Value;
-use tokio::{io::AsyncReadExt, net::TcpStream, time::timeout};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    time::timeout,
+};
 
 use crate::support::*;
 
@@ -52,7 +57,7 @@ async fn every_empty_variable_is_unset_but_that_of_the_database() {
     let world = World::new().await;
     let help = String::from_utf8(world.run(&["serve", "--help"], &[], "").await.stdout).unwrap();
     let names = help.split("[env: ").skip(1).filter_map(|rest| rest.split(['=', ']']).next());
-    let names = names.chain(["RUST_LOG"]).filter(|name| *name != "DATABASE_URL");
+    let names = names.filter(|name| *name != "DATABASE_URL");
     let empty: Vec<_> = names.map(|name| (name, "")).collect();
     assert!(empty.contains(&("MAIL_FROM", "")) && empty.contains(&("LISTEN", "")), "{help}");
 
@@ -60,6 +65,54 @@ async fn every_empty_variable_is_unset_but_that_of_the_database() {
     let server = world.serve(&empty).await;
     assert_eq!(server.stranger().call_api().await.header("x-ratelimit-limit"), Some("100"));
     assert!(!world.run(&["serve"], &[("DATABASE_URL", "")], "").await.status.success());
+}
+
+#[tokio::test]
+async fn white_space_around_any_setting_is_dropped() {
+    let (world, closed) = (World::new().await, Port::claim().unwrap());
+    let database_url = format!("{} ", world.db.url.trim_end_matches("?mode=rwc"));
+    let settings = [
+        ("DATABASE_URL", database_url.as_str()),
+        ("REDIS_BUCKETS", " 3\r"),
+        ("LOCAL_KEYS", "\t10"),
+        ("INSTANCES", "2\n"),
+        ("API_LIMIT", " 7 per hour\u{a0}"),
+    ];
+    let server = world.serve(&settings).await;
+    assert_eq!(server.stranger().sign_in(ANA).await, 303);
+    assert_eq!(server.stranger().call_api().await.header("x-ratelimit-limit"), Some("7"));
+
+    let listen = format!("--listen= {} ", closed.address());
+    let flags = ["check", &listen, "--log-format", " json "];
+    let output = world.run(&flags, &[("LOG_FORMAT", "xml ")], "").await;
+    assert!(output.status.success(), "a flag still overrides its variable: {output:?}");
+
+    let help = world.run(&["serve", "--help"], &[("SMTP_URL", "smtp://a:hunter2@b ")], "").await;
+    assert!(help.status.success() && !String::from_utf8_lossy(&help.stdout).contains("hunter2"));
+}
+
+#[tokio::test]
+async fn a_hang_up_leaves_the_server_serving() {
+    let (_world, mut server) = World::with_server(&[]).await;
+    server.signal(Signal::HUP);
+    until("it has noticed", async || {
+        assert_eq!(server.stranger().get("/readyz").await.status, 200);
+        server.log().contains("SIGHUP")
+    })
+    .await;
+    assert!(server.stop().await.success());
+}
+
+#[tokio::test]
+async fn the_health_checks_answer_the_request_that_haproxy_sends_by_default() {
+    let (_world, server) = World::with_server(&[]).await;
+    for path in ["/readyz", "/healthz"] {
+        let mut stream = TcpStream::connect(server.address()).await.unwrap();
+        stream.write_all(format!("OPTIONS {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
+        let mut answer = String::new();
+        timeout(chaos::PATIENCE, stream.read_to_string(&mut answer)).await.unwrap().unwrap();
+        assert!(answer.starts_with("HTTP/1.0 200"), "{answer}");
+    }
 }
 
 #[tokio::test]

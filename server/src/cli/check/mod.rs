@@ -110,7 +110,7 @@ fn proxies(settings: &ServeSettings) -> Result<Finding> {
     Ok(match settings.trusted_proxies {
         Some(_) => Finding::Ok(format!(
             "the proxies must send the header {}, which this command cannot test",
-            settings.client_ip_header.trim()
+            settings.client_ip_header
         )),
         None => {
             Finding::Note("not set: behind a proxy, all visitors would share one counter".into())

@@ -86,7 +86,6 @@ pub struct Subject {
 /// Parses an IP address. It also accepts an IPv6 network such as `2001:db8::/64`, because that is
 /// what the lock page tells the visitor to give to support.
 fn address(text: &str) -> Result<IpAddr, std::net::AddrParseError> {
-    let text = text.trim();
     text.strip_suffix("/64").filter(|network| network.contains(':')).unwrap_or(text).parse()
 }
 
