@@ -31,7 +31,7 @@ mod error;
 mod locks;
 mod policies;
 mod telemetry;
-mod url_password;
+mod urls;
 
 use std::process::ExitCode;
 

@@ -26,7 +26,7 @@ pub use self::{
     schema::pending_migrations,
     time::Time,
 };
-use crate::url_password;
+use crate::urls;
 
 /// Creates the database if it is a missing SQLite file, and brings its schema up to date.
 pub async fn prepare(url: &str) -> anyhow::Result<Db> {
@@ -59,7 +59,7 @@ pub async fn open(url: &str) -> anyhow::Result<Db> {
     // An extra `@` suggests a password that is not percent-encoded. But a database's name can
     // contain one too, so the URL is checked only after connecting has failed.
     if db.is_err() && is_postgres {
-        url_password::ensure_it_is_encoded("DATABASE_URL", url)?;
+        urls::ensure_it_is_encoded("DATABASE_URL", url)?;
     }
     // sqlx retries a refused connection and then reports only a pool timeout, which would not tell
     // the operator what to check.

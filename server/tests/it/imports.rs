@@ -24,7 +24,7 @@ const ORDER: [&str; 23] = [
     "policies",
     "error",
     "db",
-    "url_password",
+    "urls",
 ];
 
 fn source_of(path: &Path) -> String {
