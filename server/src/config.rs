@@ -7,12 +7,17 @@
 use std::{env, ffi::OsString, net::SocketAddr, num::NonZeroU8, path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
-use clap::{Arg, ArgMatches, Args, ValueEnum};
+use clap::{Arg, ArgMatches, Args, ValueEnum, value_parser};
 use lettre::message::Mailbox;
 use limiter::{Builder, ConfigError, Limiter, http::TrustedProxies};
 use url::Url;
 
-use crate::policies::{LimitSettings, Limits};
+use crate::{
+    db,
+    policies::{LimitSettings, Limits},
+};
+
+const DATABASE_CONNECTIONS: u32 = 10;
 
 /// The settings that both `serve` and `demo` take.
 #[derive(Args, Clone)]
@@ -67,9 +72,14 @@ pub struct ServeSettings {
 
 #[derive(Args, Clone)]
 pub struct DatabaseSettings {
-    /// The database, as a sqlite:// or postgres:// URL. To run several instances, use PostgreSQL
+    /// The database, as a sqlite:// or postgres:// URL. To run several instances, use PostgreSQL.
+    /// A remote PostgreSQL must have verified TLS, unless the URL's sslmode says otherwise
     #[arg(long, env, hide_env_values = true, default_value = "sqlite://catraca.db")]
     pub database_url: String,
+    /// The most connections that this instance opens to the database, at least 2. All instances
+    /// together must stay within PostgreSQL's limits
+    #[arg(long, env, default_value_t = DATABASE_CONNECTIONS, value_parser = value_parser!(u32).range(2..=1000))]
+    pub database_connections: u32,
 }
 
 #[derive(Args, Clone)]
@@ -134,6 +144,17 @@ impl ServeSettings {
     /// listens.
     pub fn public_url(&self, address: SocketAddr) -> Result<Url, url::ParseError> {
         self.public_url.clone().map_or_else(|| Url::parse(&format!("http://{address}")), Ok)
+    }
+}
+
+impl DatabaseSettings {
+    /// The default settings, for the database at `url`.
+    pub fn at(url: &str) -> Self {
+        Self { database_url: url.into(), database_connections: DATABASE_CONNECTIONS }
+    }
+
+    pub fn location(&self) -> anyhow::Result<db::Location> {
+        db::Location::parse(&self.database_url, self.database_connections)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
     accounts::{self, Hasher, TokenOwners},
     auth,
     config::{ServeSettings, given},
-    db::{self, Db},
+    db::Db,
     health, http,
     locks::{self, LockLog},
     mail::{self, Transport},
@@ -74,7 +74,10 @@ impl Server {
         }
         let (limiter, limits) = site.limits.start(builder)?;
         let support = given(&site.support_contact).map(Into::into);
-        let db = db::prepare(&settings.database.database_url).await?;
+        let database = settings.database.location()?;
+        let db = database.prepare().await?;
+        database.describe_file().inspect(|file| tracing::info!("{file}"));
+        database.warning().inspect(|warning| tracing::warn!("{warning}"));
         // Have waiting mail checked against the limit again, since `EMAIL_LIMIT` may have changed.
         mail::wake(&db, None).await.context("DATABASE_URL")?;
         let services = Arc::new(AllServices {

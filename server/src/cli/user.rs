@@ -6,7 +6,6 @@ use clap::Subcommand;
 use crate::{
     accounts::{Hasher, TypedEmail, users},
     config::DatabaseSettings,
-    db,
 };
 
 #[derive(Subcommand)]
@@ -27,7 +26,9 @@ impl Command {
         let password = read_password().context("cannot read the password")?;
         let hash = Hasher::default().judge_and_hash(&password, &email.clean).await?;
 
-        let db = db::prepare(&database.database_url).await?;
+        let database = database.location()?;
+        let db = database.prepare().await?;
+        database.describe_file().inspect(|file| eprintln!("note: {file}"));
         let email = users::resolve(&db, &email).await?;
         let user = users::create(&mut db.acquire().await?, &email, &hash).await?;
         db.close().await;

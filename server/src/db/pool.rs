@@ -6,7 +6,9 @@
 //!   database's address now points to.
 
 use std::{
+    io,
     ops::{Deref, DerefMut},
+    sync::Arc,
     time::Duration,
 };
 
@@ -16,14 +18,13 @@ use sqlx::{
     pool::{PoolConnection, PoolConnectionMetadata},
 };
 use tokio::time::{Instant, timeout_at};
+use url::Url;
 
 use super::{
     backend::{configure, is_read_only},
     deadline::{LONGEST_MAINTENANCE, LONGEST_USE, LONGEST_WAIT, within},
+    tls_tunnel::TlsTunnel,
 };
-
-/// `Probe` keeps one more connection outside the pool, so an instance uses up to ten.
-const MOST_CONNECTIONS: u32 = 9;
 
 /// The timeout for testing a pooled connection. It is shorter than `LONGEST_WAIT`, so that there is
 /// still time to open a new connection if the test times out.
@@ -33,33 +34,57 @@ const LONGEST_TEST: Duration = Duration::from_secs(2);
 /// new connection for as long as the database's address points to a standby.
 const REPLACE_READ_ONLY_AFTER: Duration = Duration::from_secs(1);
 
+/// sqlx's pool gives the same error for all of these causes.
+const NO_CONNECTION: &str = "no connection in time: the database is down or slow, or \
+    DATABASE_CONNECTIONS is too low for the load, or higher than the database allows";
+
 /// The pool. A query runs on `&Db` as it would on sqlx's own pool, but with a deadline.
 #[derive(Clone, Debug)]
 pub struct Db {
     pool: AnyPool,
     lend_for: Duration,
+    /// If the pool's connections go through a tunnel, it must live as long as the pool.
+    _tunnel: Option<Arc<TlsTunnel>>,
 }
 
 impl Db {
-    pub(super) async fn connect(url: &str) -> sqlx::Result<Self> {
+    /// The pool gets all of the `connections` but one, which is left for migrating and then for `Probe`.
+    pub(super) async fn connect(
+        url: &Url,
+        connections: u32,
+        tunnel: Option<TlsTunnel>,
+    ) -> sqlx::Result<Self> {
         let pool = AnyPoolOptions::new()
-            .max_connections(MOST_CONNECTIONS)
+            .max_connections(connections - 1)
             .acquire_timeout(LONGEST_WAIT)
             .after_connect(|connection, _| Box::pin(configure(connection)))
             .test_before_acquire(false)
             .before_acquire(|connection, metadata| {
                 Box::pin(is_worth_keeping(connection, metadata))
             });
-        Ok(Self { pool: pool.connect(url).await?, lend_for: LONGEST_USE })
+        let pool = pool.connect_lazy(url.as_str())?;
+        let db = Self { pool, lend_for: LONGEST_USE, _tunnel: tunnel.map(Arc::new) };
+        match db.pool.acquire().await {
+            // The pool retries when the server is down or full, and then reports only its own timeout.
+            // One more attempt, outside the pool, gives the real cause.
+            Err(sqlx::Error::PoolTimedOut) => db.separate_connection().await?.close().await?,
+            first_connection => drop(first_connection?),
+        }
+        Ok(db)
     }
 
     /// Returns a handle to the same pool, whose deadline is long enough to scan a whole table.
     pub fn for_maintenance(&self) -> Self {
-        Self { pool: self.pool.clone(), lend_for: LONGEST_MAINTENANCE }
+        Self { lend_for: LONGEST_MAINTENANCE, ..self.clone() }
     }
 
     pub async fn acquire(&self) -> sqlx::Result<Connection> {
-        let pooled = self.pool.acquire().await?;
+        let pooled = self.pool.acquire().await.map_err(|error| match error {
+            sqlx::Error::PoolTimedOut => {
+                io::Error::new(io::ErrorKind::TimedOut, NO_CONNECTION).into()
+            }
+            error => error,
+        })?;
         Ok(Connection { pooled, deadline: Instant::now() + self.lend_for, in_transaction: false })
     }
 
@@ -68,13 +93,6 @@ impl Db {
         connection.in_transaction = true;
         connection.execute("BEGIN").await?;
         Ok(Transaction(connection))
-    }
-
-    /// Whether the database is a PostgreSQL server that refuses all writes. The check writes
-    /// nothing.
-    pub async fn is_read_only(&self) -> sqlx::Result<bool> {
-        let mut connection = self.acquire().await?;
-        within(connection.time_left(), is_read_only(&mut connection.pooled)).await
     }
 
     pub async fn close(&self) {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
+use anyhow::ensure;
 use sqlx::{AnyConnection, Connection, Executor};
 use tokio::time::timeout;
 
@@ -11,7 +11,7 @@ use tokio::time::timeout;
 /// would hang on a pooler that has only one.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-const MODES: &str = "In transaction mode, use PgBouncer 1.21 or later with \
+pub(super) const MODES: &str = "In transaction mode, use PgBouncer 1.21 or later with \
                      max_prepared_statements = 200; or use pool_mode = session";
 
 const NO_SUCH_STATEMENT: &str = "26000";
@@ -39,13 +39,4 @@ pub(super) async fn ensure_prepared_statements_work(url: &str) -> anyhow::Result
         "DATABASE_URL leads to a pooler that loses prepared statements. {MODES}"
     );
     Ok(())
-}
-
-/// If `error` is PgBouncer refusing a startup parameter that sqlx always sends, replaces it with a
-/// message that names the setting to change.
-pub(super) fn with_its_fix(error: sqlx::Error) -> anyhow::Error {
-    if error.to_string().contains("startup parameter: extra_float_digits") {
-        return anyhow!("PgBouncer needs ignore_startup_parameters = extra_float_digits. {MODES}");
-    }
-    error.into()
 }

@@ -35,10 +35,14 @@ impl Probe {
 
 /// Gives the connection back if the write worked, and otherwise closes it.
 async fn write_on(mut connection: AnyConnection) -> sqlx::Result<AnyConnection> {
+    write_probe_row(&mut connection).await?;
+    Ok(connection)
+}
+
+pub async fn write_probe_row(connection: &mut AnyConnection) -> sqlx::Result<()> {
     let upsert = sqlx::query(
         "INSERT INTO probe (id, written_at) VALUES (1, $1)
          ON CONFLICT (id) DO UPDATE SET written_at = excluded.written_at",
     );
-    upsert.bind(Time::now()).execute(&mut connection).await?;
-    Ok(connection)
+    upsert.bind(Time::now()).execute(connection).await.map(drop)
 }

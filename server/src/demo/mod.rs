@@ -72,7 +72,7 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
         client_ip_header: "X-Forwarded-For".into(),
         smtp_url: Some(format!("smtp://{}", sink.address())),
         mail_from: None,
-        database: DatabaseSettings { database_url: database_url.clone() },
+        database: DatabaseSettings::at(&database_url),
         redis: RedisSettings {
             redis_url: redis_url.clone(),
             redis_ca_file: None,

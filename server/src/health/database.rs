@@ -5,7 +5,11 @@ use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use crate::{db::Probe, services::Services, telemetry::EVENTS};
+use crate::{
+    db::{self, Probe},
+    services::Services,
+    telemetry::EVENTS,
+};
 
 const PROBE_EVERY: Duration = Duration::from_secs(1);
 
@@ -21,7 +25,7 @@ pub async fn watch_database(services: &Services) {
         match (result, down_since) {
             (Err(error), None) => {
                 down_since = Some(Instant::now());
-                let cause = error.to_string();
+                let cause = db::with_advice(error).to_string();
                 tracing::error!(target: EVENTS, event = "database_down", instance, cause, "the database takes no writes");
             }
             (Ok(()), Some(since)) => {

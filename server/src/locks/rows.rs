@@ -1,6 +1,7 @@
 //! The `locks` table.
 
 use limiter::{Key, Limiter, LockRecord};
+use sqlx::{Any, Executor};
 
 use crate::db::{Db, LONGEST_WAIT, Time, within};
 
@@ -63,7 +64,10 @@ async fn try_insert(db: &Db, Entry { record, account }: &Entry) -> sqlx::Result<
     Ok(done.rows_affected() == 1)
 }
 
-pub async fn from_number(db: &Db, first: i64) -> sqlx::Result<Vec<Row>> {
+pub async fn from_number(
+    db: impl Executor<'_, Database = Any>,
+    first: i64,
+) -> sqlx::Result<Vec<Row>> {
     sqlx::query_as("SELECT number, record FROM locks WHERE number >= $1 ORDER BY number LIMIT $2")
         .bind(first)
         .bind(PAGE as i64)

@@ -98,7 +98,10 @@ pub async fn history(
 /// Makes waiting mail due soon, so that the worker checks the limit for it again. This is needed
 /// when the limit may have room earlier than expected, as after an unlock or a change of settings.
 /// It applies to the mailbox of `recipient`, or to all mailboxes if that is `None`.
-pub async fn wake(db: &Db, recipient: Option<&EmailAddress>) -> sqlx::Result<()> {
+pub async fn wake(
+    db: impl Executor<'_, Database = Any>,
+    recipient: Option<&EmailAddress>,
+) -> sqlx::Result<()> {
     let wake = match recipient {
         Some(recipient) => sqlx::query(
             "UPDATE outbox SET due_at = $2 WHERE mailbox = $1 AND state = 'waiting' AND due_at > $2",

@@ -38,7 +38,7 @@ impl Relay {
     /// Parses `SMTP_URL`. Errors do not quote the URL, because it may contain a password.
     pub fn parse(url: &str, public_url: &Url) -> anyhow::Result<Self> {
         const EXPECTED: &str = "SMTP_URL must be like smtps://user:password@host:465";
-        urls::ensure_it_is_encoded("SMTP_URL", url)?;
+        urls::ensure_password_is_encoded("SMTP_URL", url)?;
         let url = Url::parse(url).ok().context(EXPECTED)?;
         let host = url.host_str().context(EXPECTED)?.trim_matches(['[', ']']).to_owned();
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();

@@ -19,7 +19,12 @@ async fn a_bad_setting_stops_start_up_and_is_named_without_its_password() {
         ("LISTEN", "nowhere"),
         ("PUBLIC_URL", "https://example.com/path"),
         ("DATABASE_URL", "mysql://user:hunter2@127.0.0.1/db"),
+        ("DATABASE_URL", "sqlite://catraca.db?mode=memory"),
+        ("DATABASE_URL", "sqlite://catraca.db?key=hunter2"),
+        ("DATABASE_URL", "sqlite://"),
+        ("DATABASE_CONNECTIONS", "1"),
         ("REDIS_URL", "http://:hunter2@127.0.0.1"),
+        ("REDIS_URL", "redis://127.0.0.1:1?password=hunter2"),
         ("REDIS_TIMEOUT", "0s"),
         ("SMTP_URL", "http://user:hunter2@127.0.0.1"),
         ("MAIL_FROM", "not an address"),
@@ -42,8 +47,7 @@ async fn a_bad_setting_stops_start_up_and_is_named_without_its_password() {
         ("METRICS_LISTEN", "9090"),
         ("LOG_FORMAT", "xml"),
     ] {
-        let error =
-            stderr(world.run(&["serve"], &[("LISTEN", "127.0.0.1:0"), (name, value)], "").await);
+        let error = stderr(world.run(&["serve"], &[(name, value)], "").await);
         assert!(error.contains(name) && !error.contains("hunter2"), "{name}: {error}");
     }
     let help =

@@ -131,24 +131,20 @@ async fn every_command_works_with_redis_down_or_not_set_and_says_what_it_missed(
 }
 
 #[tokio::test]
-async fn redis_alone_is_enough_for_an_address_but_a_change_that_was_not_recorded_is_told() {
+async fn a_change_that_reached_only_redis_holds_there_and_fails_the_command() {
     let (mut world, server) = World::with_server(&[]).await;
     let port = chaos::Port::claim().unwrap();
     let unreachable = format!("postgres://catraca@{}/none", port.address());
     let block = ["limits", "block", "--for", "1h", "--ip", OFFICE];
     let missing = [("DATABASE_URL", "sqlite:///nonexistent/catraca.db")];
 
-    let done = world.run(&block, &missing, "").await;
-    assert!(
-        done.status.success()
-            && String::from_utf8_lossy(&done.stderr).contains("nothing was recorded")
-    );
-    assert_eq!(server.client(OFFICE).call_api().await.status, 429);
-    let failed = world.run(&block, &[("DATABASE_URL", &unreachable)], "").await;
-    assert!(
-        !failed.status.success()
-            && String::from_utf8_lossy(&failed.stderr).contains("only in Redis")
-    );
+    for settings in [missing, [("DATABASE_URL", &unreachable)]] {
+        let failed = world.run(&block, &settings, "").await;
+        let said = String::from_utf8_lossy(&failed.stderr);
+        assert!(said.contains("nothing was recorded") && said.contains("only in Redis"), "{said}");
+        assert_eq!(failed.status.code(), Some(1));
+        assert_eq!(server.client(OFFICE).call_api().await.status, 429);
+    }
 
     world.redis.kill();
     let failed = world.run(&block, &missing, "").await;

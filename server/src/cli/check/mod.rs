@@ -7,9 +7,9 @@ use clap::Args;
 
 use crate::{
     accounts::EmailAddress,
-    config::{ServeSettings, given},
-    db,
-    mail::Transport,
+    config::{DatabaseSettings, ServeSettings, given},
+    db, locks,
+    mail::{self, Transport},
     telemetry,
 };
 
@@ -49,7 +49,7 @@ impl Report {
 
 pub async fn run(Command { mail_to, settings }: &Command) -> Result<()> {
     let mut report = Report::default();
-    report.add("DATABASE_URL", database(&settings.database.database_url).await);
+    report.add("DATABASE_URL", database(&settings.database).await);
     redis::check(settings, &mut report).await;
     report.add("SMTP_URL", smtp(settings, mail_to.as_ref()).await);
     report.add("AXIOM_URL", axiom(settings).await);
@@ -66,18 +66,23 @@ pub async fn run(Command { mail_to, settings }: &Command) -> Result<()> {
     Ok(())
 }
 
-async fn database(url: &str) -> Result<Finding> {
-    if db::is_yet_to_be_created(url) {
-        return Ok(Finding::Note("the file does not exist yet: `serve` will create it".into()));
-    }
-    let db = db::open(url).await?;
-    ensure!(!db.is_read_only().await?, "it is read-only: give the address of the primary");
-    Ok(match db::pending_migrations(&db).await? {
-        0 => Finding::Ok("it answers, and its schema is up to date".into()),
-        pending => {
-            Finding::Note(format!("it answers, and `serve` will apply {pending} migrations"))
-        }
-    })
+/// Migrates the database and runs the first queries of `serve`, and then rolls back.
+async fn database(settings: &DatabaseSettings) -> Result<Finding> {
+    let database = settings.location()?;
+    let rehearsal = database.rehearse(async |connection| {
+        mail::wake(&mut *connection, None).await?;
+        locks::rows::from_number(&mut *connection, 0).await?;
+        db::write_probe_row(connection).await
+    });
+    let migrations = rehearsal.await?;
+    let schema = match migrations {
+        0 => "it takes writes, and its schema is up to date".into(),
+        _ => format!("it takes writes, and `serve` will apply {migrations} migrations"),
+    };
+    let parts = [database.describe_file(), Some(schema), database.warning().map(Into::into)];
+    let text = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
+    let is_ready = migrations == 0 && database.warning().is_none();
+    Ok(if is_ready { Finding::Ok(text) } else { Finding::Note(text) })
 }
 
 async fn smtp(settings: &ServeSettings, mail_to: Option<&EmailAddress>) -> Result<Finding> {

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use futures_util::TryFutureExt;
 use limiter::{Key, Limiter, LockPeriod};
 
@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     accounts::EmailAddress,
+    config::DatabaseSettings,
     db::{self, Db},
     locks::rows::{self, Entry, PAGE},
     policies::Limits,
@@ -34,23 +35,8 @@ pub(super) struct Fleet {
     /// Commands fall back to it when Redis cannot be used.
     memory: (Limiter, Limits),
     db: Option<Db>,
-    /// Set if the database's `locks` table cannot be used.
-    no_table: Option<NoTable>,
-}
-
-struct NoTable {
-    why: String,
-    /// True if PostgreSQL cannot be reached, or a query fails. False if there is no `locks` table
-    /// or no SQLite file that can be opened, as when the operator has set only `REDIS_URL`.
-    is_outage: bool,
-}
-
-impl From<sqlx::Error> for NoTable {
-    fn from(error: sqlx::Error) -> Self {
-        let is_outage = !db::is_missing_table(&error);
-        let what = if is_outage { "cannot be read" } else { "has no table of locks yet" };
-        Self { why: format!("DATABASE_URL {what}: {error}"), is_outage }
-    }
+    /// Why the database's `locks` table cannot be used, if it cannot.
+    no_table: Option<String>,
 }
 
 impl Fleet {
@@ -62,16 +48,12 @@ impl Fleet {
             }
             None => Err("REDIS_URL is not set".into()),
         };
-        let url = &settings.database.database_url;
-        let (db, no_table) = match db::open(url).await {
+        let (db, no_table) = match open(&settings.database).await {
             Ok(db) => {
                 let error = rows::of_key(&db, &Key::new("")).await.err();
-                (Some(db), error.map(NoTable::from))
+                (Some(db), error.map(why_the_table_failed))
             }
-            Err(error) => (
-                None,
-                Some(NoTable { why: format!("{error:#}"), is_outage: url.starts_with("postgres") }),
-            ),
+            Err(error) => (None, Some(format!("{error:#}"))),
         };
         Ok(Self { redis, memory: settings.limits.start(builder())?, db, no_table })
     }
@@ -103,7 +85,7 @@ impl Fleet {
             }
         };
         if let (Err(why), Some(no_table)) = (&self.redis, &self.no_table) {
-            bail!("the command did not get through: {why}; and {}", no_table.why);
+            bail!("the command did not get through: {why}; and {no_table}");
         }
         let Some(standing) = standing else { return Ok(None) };
 
@@ -177,7 +159,7 @@ impl Fleet {
             .as_ref()
             .err()
             .map(|why| format!("{why}, so only recorded locks were seen, and no counts"));
-        let table = self.no_table.as_ref().map(|NoTable { why, .. }| {
+        let table = self.no_table.as_ref().map(|why| {
             format!(
                 "{why}, so only Redis was used: nothing recorded was seen, and nothing was recorded"
             )
@@ -185,14 +167,14 @@ impl Fleet {
         redis.into_iter().chain(table).collect()
     }
 
-    /// Fails if a database outage kept a change from being recorded.
+    /// Fails if a change could not be recorded in the database. Instances that are cut off from Redis
+    /// never learn of such a change, and a restart can undo it.
     pub fn ensure_recorded(&self) -> anyhow::Result<()> {
-        match &self.no_table {
-            Some(NoTable { is_outage: true, .. }) => {
-                bail!("the change is only in Redis: run this again when the database is back")
-            }
-            _ => Ok(()),
-        }
+        ensure!(
+            self.no_table.is_none(),
+            "the change is only in Redis: run this again when DATABASE_URL leads to the servers' database"
+        );
+        Ok(())
     }
 
     async fn import(&self, key: &Key) -> anyhow::Result<()> {
@@ -219,6 +201,19 @@ impl Fleet {
     }
 
     fn why_no_table(&self) -> anyhow::Error {
-        anyhow!("{}", self.no_table.as_ref().map_or("", |no_table| &no_table.why))
+        anyhow!("{}", self.no_table.as_deref().unwrap_or_default())
     }
+}
+
+async fn open(settings: &DatabaseSettings) -> anyhow::Result<Db> {
+    let database = settings.location()?;
+    let db = database.open().await?;
+    database.describe_file().inspect(|file| eprintln!("note: {file}"));
+    Ok(db)
+}
+
+fn why_the_table_failed(error: sqlx::Error) -> String {
+    let what =
+        if db::is_missing_table(&error) { "has no table of locks yet" } else { "cannot be read" };
+    format!("DATABASE_URL {what}: {error}")
 }

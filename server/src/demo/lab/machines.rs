@@ -21,10 +21,7 @@ use super::{
     traffic::{ATTACKER, Request, Traffic},
     wait::Wait,
 };
-use crate::{
-    accounts::hasher::PasswordHash,
-    db::{self, Db},
-};
+use crate::{accounts::hasher::PasswordHash, config::DatabaseSettings, db::Db};
 
 pub(super) const NO_REDIS: &str = "The demo has no Redis, so each server counts alone. To break a \
     real one, install redis-server (apt install redis-server, or brew install redis) and start the \
@@ -83,7 +80,7 @@ impl Machines {
         let http = http_client()?;
         let server_a = Server::start(&settings, http.clone()).await?;
         let server_b = Server::start(&settings, http.clone()).await?;
-        let db = db::open(&database_url).await?;
+        let db = DatabaseSettings::at(&database_url).location()?.open().await?;
         Ok(Self {
             record,
             servers: [server_a, server_b],

@@ -24,6 +24,10 @@ pub const NEW_PASSWORD: &str = "seven herons cross the weir";
 pub const OFFICE: &str = "203.0.113.7";
 pub const HOME: &str = "198.51.100.1";
 
+/// A host name that Catraca takes for another machine's. For the binary under test it resolves to
+/// 127.0.0.1, without DNS.
+pub const REMOTE: &str = "remote.test";
+
 /// So many passes that a hash outlasts the test.
 pub const FOR_EVER: u32 = 1_000_000;
 

@@ -1,10 +1,13 @@
-use std::process::{Output, Stdio};
+use std::{
+    env,
+    process::{Output, Stdio},
+};
 
 use chaos::Redis;
 use sink::{Mail, Sink};
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use super::{ANA, Database, PASSWORD, Server, Settings, catraca, until};
+use super::{ANA, Database, PASSWORD, REMOTE, Server, Settings, catraca, until};
 
 /// All that servers share. Ana has an account.
 pub struct World {
@@ -45,7 +48,7 @@ impl World {
             ("API_LIMIT", "100/1h"),
         ]);
         command.env("SMTP_URL", format!("smtp://{}", self.smtp.address()));
-        command.envs(settings.iter().copied());
+        apply(settings, &mut command);
         command
     }
 
@@ -83,7 +86,7 @@ impl World {
     /// Runs the binary to its end.
     pub async fn run(&self, arguments: &[&str], settings: Settings<'_>, input: &str) -> Output {
         let mut command = Command::from(self.command(arguments));
-        command.envs(settings.iter().copied()).kill_on_drop(true);
+        apply(settings, command.kill_on_drop(true).as_std_mut());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         // It may have ended already, without reading.
@@ -94,6 +97,7 @@ impl World {
     fn command(&self, arguments: &[&str]) -> std::process::Command {
         let mut command = catraca(arguments);
         command.env("DATABASE_URL", &self.db.url).env("REDIS_URL", self.redis.url());
+        command.env("LISTEN", "127.0.0.1:0").env("REDIS_TIMEOUT", "5s");
         command
     }
 
@@ -119,6 +123,16 @@ impl World {
     pub async fn outbox_settles(&self) {
         let settled = async || self.db.count("outbox WHERE state IN ('new', 'queued')").await == 0;
         until("the outbox settles", settled).await;
+    }
+}
+
+/// If a setting names [`REMOTE`], the command gets a hosts file of its own, through nss_wrapper.
+fn apply(settings: Settings<'_>, command: &mut std::process::Command) {
+    command.envs(settings.iter().copied());
+    if settings.iter().any(|(_, value)| value.contains(REMOTE)) {
+        let library = env::var("TEST_NSS_WRAPPER").expect("this needs `./dev test chaos`");
+        let hosts = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/hosts");
+        command.env("LD_PRELOAD", library).env("NSS_WRAPPER_HOSTS", hosts);
     }
 }
 

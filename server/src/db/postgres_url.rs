@@ -1,0 +1,170 @@
+//! Reads a `postgres://` URL, and decides how the connection is protected.
+//!
+//! sqlx by itself sends the password in clear text to a server that declines TLS. Here a host that is
+//! not loopback or a Unix socket gets verified TLS, unless `sslmode` in the URL says otherwise.
+
+use std::{collections::HashMap, env, path::Path};
+
+use anyhow::{Context, bail, ensure};
+use limiter::CaFile;
+use rustls::{
+    ClientConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use sqlx::{
+    ConnectOptions,
+    postgres::{PgConnectOptions, PgSslMode},
+};
+use url::Url;
+
+use super::tls_tunnel::{Destination, TlsTunnel};
+use crate::urls;
+
+const TLS_OPTIONS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
+const OTHER_OPTIONS: [&str; 9] = [
+    "host",
+    "hostaddr",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "application_name",
+    "options",
+    "statement-cache-capacity",
+];
+
+/// It does not implement `Debug`, because it holds the password.
+pub(super) struct PostgresUrl {
+    /// The URL without its `TLS_OPTIONS`.
+    url: Url,
+    options: HashMap<String, String>,
+    /// What sqlx makes of the URL and of variables such as `PGHOST`.
+    parsed: PgConnectOptions,
+}
+
+/// How sqlx is to connect.
+pub(super) struct Route {
+    pub url: Url,
+    /// If there is one, `url` leads to it, and works only until it is dropped.
+    pub tunnel: Option<TlsTunnel>,
+}
+
+impl PostgresUrl {
+    pub fn parse(mut url: Url) -> anyhow::Result<Self> {
+        let options =
+            urls::options("DATABASE_URL", &url, &[&TLS_OPTIONS[..], &OTHER_OPTIONS].concat())?;
+        let others = options.iter().filter(|(name, _)| !TLS_OPTIONS.contains(&name.as_str()));
+        url.query_pairs_mut().clear().extend_pairs(others);
+        let parsed = PgConnectOptions::from_url(&url).context("DATABASE_URL")?;
+        Ok(Self { url, options, parsed })
+    }
+
+    /// What the operator should know if the URL turns verified TLS off for a remote host.
+    pub fn warning(&self) -> Option<&'static str> {
+        let is_verified = matches!(self.mode(), Ok(PgSslMode::VerifyCa | PgSslMode::VerifyFull));
+        (!is_verified && !self.is_local()).then_some(
+            "the sslmode of DATABASE_URL turns verified TLS off, so the network can see the password",
+        )
+    }
+
+    pub fn route(&self) -> anyhow::Result<Route> {
+        let mode = self.mode()?;
+        let mut url = self.url.clone();
+        if let (Some(ca_file), PgSslMode::VerifyCa | PgSslMode::VerifyFull) = (self.ca_file(), mode)
+        {
+            let destination = Destination {
+                address: self.address(),
+                port: self.parsed.get_port(),
+                certificate_name: self.parsed.get_host().trim_matches(['[', ']']).into(),
+            };
+            let tunnel = TlsTunnel::start(destination, self.tls_config(&ca_file, mode)?)?;
+            let folder = tunnel.folder().to_string_lossy();
+            url.query_pairs_mut().append_pair("host", &folder).append_pair("sslmode", "disable");
+            return Ok(Route { url, tunnel: Some(tunnel) });
+        }
+        url.query_pairs_mut().append_pair("sslmode", name_of(mode));
+        for name in ["sslcert", "sslkey"] {
+            url.query_pairs_mut().extend_pairs(self.options.get(name).map(|file| (name, file)));
+        }
+        Ok(Route { url, tunnel: None })
+    }
+
+    fn mode(&self) -> anyhow::Result<PgSslMode> {
+        use PgSslMode::*;
+        let names_an_authority = self.options.contains_key("sslrootcert");
+        let mode = match self.options.get("sslmode") {
+            Some(mode) => mode.parse().ok().context(
+                "in DATABASE_URL, `sslmode` must be verify-full, verify-ca, require, prefer or disable",
+            )?,
+            None if self.is_local() && !names_an_authority => self.parsed.get_ssl_mode(),
+            None => VerifyFull,
+        };
+        Ok(match (mode, self.ca_file()) {
+            (Disable | Allow | Prefer, _) if names_an_authority => {
+                bail!("DATABASE_URL has `sslrootcert`, which that `sslmode` would not use")
+            }
+            // As in psql, `require` verifies the certificate if an authority is named.
+            (Require, Some(_)) => VerifyCa,
+            // The system's authorities sign certificates for anybody, so the host's name must be checked.
+            (Require, None) if names_an_authority => VerifyFull,
+            (VerifyCa, None) => VerifyFull,
+            (mode, _) => mode,
+        })
+    }
+
+    /// The file of the authorities to trust. As in psql, the word `system` means the system's own.
+    fn ca_file(&self) -> Option<String> {
+        self.option("sslrootcert").filter(|file| file != "system" && !self.is_unix_socket())
+    }
+
+    fn tls_config(&self, ca_file: &str, mode: PgSslMode) -> anyhow::Result<ClientConfig> {
+        let mut trusted =
+            CaFile::read(Path::new(ca_file)).context("`sslrootcert` in DATABASE_URL")?;
+        if matches!(mode, PgSslMode::VerifyCa) {
+            trusted = trusted.for_any_host();
+        }
+        let client = trusted.client()?;
+        let (Some(certificate), Some(key)) = (self.option("sslcert"), self.option("sslkey")) else {
+            let has_one = self.option("sslcert").or(self.option("sslkey")).is_some();
+            ensure!(!has_one, "DATABASE_URL needs `sslcert` and `sslkey` together");
+            return Ok(client.with_no_client_auth());
+        };
+        let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
+        let chain = chain.context("`sslcert` in DATABASE_URL")?;
+        let key = PrivateKeyDer::from_pem_file(key).context("`sslkey` in DATABASE_URL")?;
+        client.with_client_auth_cert(chain, key).context("`sslcert` and `sslkey` in DATABASE_URL")
+    }
+
+    fn is_local(&self) -> bool {
+        self.is_unix_socket() || urls::is_loopback(&self.address())
+    }
+
+    fn is_unix_socket(&self) -> bool {
+        self.parsed.get_socket().is_some() || self.parsed.get_host().starts_with('/')
+    }
+
+    /// The name or IP address to connect to.
+    fn address(&self) -> String {
+        let host = || self.parsed.get_host().trim_matches(['[', ']']).into();
+        self.option("hostaddr").unwrap_or_else(host)
+    }
+
+    /// An option of the URL, or else its variable, such as `PGSSLROOTCERT` for `sslrootcert`.
+    fn option(&self, name: &str) -> Option<String> {
+        let variable = || {
+            env::var(format!("PG{}", name.to_uppercase())).ok().filter(|value| !value.is_empty())
+        };
+        self.options.get(name).cloned().or_else(variable)
+    }
+}
+
+fn name_of(mode: PgSslMode) -> &'static str {
+    match mode {
+        PgSslMode::Disable => "disable",
+        PgSslMode::Allow => "allow",
+        PgSslMode::Prefer => "prefer",
+        PgSslMode::Require => "require",
+        PgSslMode::VerifyCa => "verify-ca",
+        PgSslMode::VerifyFull => "verify-full",
+    }
+}
