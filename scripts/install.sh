@@ -82,16 +82,21 @@ need_redis_6() {
     die "Redis 6.2 is missing: install \"micromamba\" and run this again"
 }
 
-# Sets TEST_FAKETIME to the library that lets a test set the clock of a Redis.
-need_faketime() {
-  local folder="$CACHE/programs/libfaketime/root"
-  [[ -d $folder ]] || apt_unpack libfaketime libfaketime || true
-  local found=({"$folder",}/usr/lib/*/faketime/libfaketimeMT.so.1)
-  for TEST_FAKETIME in "${found[@]}"; do
-    [[ -f $TEST_FAKETIME ]] && export TEST_FAKETIME && return
+# need_library VARIABLE APT_PACKAGE FILE: exports the path of a library that tests preload.
+need_library() {
+  local folder="$CACHE/programs/$2/root" path
+  [[ -d $folder ]] || apt_unpack "$2" "$2" || true
+  for path in {"$folder",}/usr/lib/*/"$3"; do
+    [[ -f $path ]] && export "$1=$path" && return
   done
-  die "libfaketime is missing: install the package \"libfaketime\" and run this again"
+  die "$2 is missing: install the package \"$2\" and run this again"
 }
+
+# Lets a test set the clock of a Redis.
+need_faketime() { need_library TEST_FAKETIME libfaketime faketime/libfaketimeMT.so.1; }
+
+# Lets a test give a loopback server the name of another host.
+need_nss_wrapper() { need_library TEST_NSS_WRAPPER libnss-wrapper libnss_wrapper.so; }
 
 # The headless shell draws no browser around each page, so the tests take far less time in it.
 need_chromium() {

@@ -7,6 +7,7 @@ mod fleet;
 mod pgbouncer;
 mod postfix;
 mod postgres;
+mod postgres_set_ups;
 mod random;
 mod random_modes;
 mod tls;

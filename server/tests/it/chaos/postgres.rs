@@ -20,6 +20,8 @@ use crate::support::*;
 /// PostgreSQL refuses to run as root, so root runs it as `nobody`.
 const NOBODY_ID: u32 = 65534;
 
+const INITDB: &str = "initdb --username=catraca --auth=trust --encoding=UTF8 --locale=C --no-sync";
+
 pub struct Postgres {
     process: Option<Process>,
     port: Port,
@@ -29,9 +31,26 @@ pub struct Postgres {
 impl Postgres {
     pub async fn primary() -> Self {
         let mut primary = Self::with_empty_folder();
+        primary.run(INITDB).await;
+        primary.start().await;
         primary
-            .run("initdb --username=catraca --auth=trust --encoding=UTF8 --locale=C --no-sync")
-            .await;
+    }
+
+    /// A primary that accepts only TLS. With `clients`, a client must show that certificate.
+    pub async fn with_tls(certificate: &Certificate, clients: Option<&Certificate>) -> Self {
+        let mut primary = Self::with_empty_folder();
+        primary.run(INITDB).await;
+        primary.write("server.crt", &fs::read_to_string(&certificate.file).unwrap());
+        primary.write("server.key", &fs::read_to_string(&certificate.key).unwrap());
+        let mut settings = "ssl = on".to_owned();
+        let mut access = "hostssl all all all trust".to_owned();
+        if let Some(clients) = clients {
+            primary.write("clients.crt", &fs::read_to_string(&clients.file).unwrap());
+            settings += "\nssl_ca_file = 'clients.crt'";
+            access += " clientcert=verify-ca";
+        }
+        primary.write("postgresql.auto.conf", &settings);
+        primary.write("pg_hba.conf", &access);
         primary.start().await;
         primary
     }
@@ -79,6 +98,16 @@ impl Postgres {
             chown(&folder, Some(NOBODY_ID), Some(NOBODY_ID)).unwrap();
         }
         Self { process: None, port: Port::claim().unwrap(), folder }
+    }
+
+    /// Writes a file of the data folder, which only the server's user can read.
+    fn write(&self, name: &str, text: &str) {
+        let file = self.folder.path().join(name);
+        fs::write(&file, text).unwrap();
+        fs::set_permissions(&file, PermissionsExt::from_mode(0o600)).unwrap();
+        if geteuid().is_root() {
+            chown(&file, Some(NOBODY_ID), Some(NOBODY_ID)).unwrap();
+        }
     }
 
     async fn start(&mut self) {
