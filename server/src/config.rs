@@ -44,7 +44,8 @@ pub struct SiteSettings {
 
 #[derive(Args, Clone)]
 pub struct ServeSettings {
-    /// The URL at which people reach this site, without a path. Links in mail start with it
+    /// The URL at which people reach this site, without a path. Links in mail start with it, so a
+    /// remote mail relay needs it
     /// [default: from LISTEN]
     #[arg(long, env, value_parser = public_url)]
     pub public_url: Option<Url>,
@@ -55,10 +56,15 @@ pub struct ServeSettings {
     /// The HTTP header in which trusted proxies report the client's IP address
     #[arg(long, env, default_value = "X-Forwarded-For")]
     pub client_ip_header: String,
-    /// The mail relay: smtps://user:password@host, smtp://host:587?tls=required, or smtp://host:25
-    /// for no encryption. If not set, mail is stored but not sent
+    /// The mail relay, such as smtps://user:password@host or smtp://user:password@host:587. A remote
+    /// relay must have verified TLS, unless the URL ends in ?tls=none. If not set, mail is stored but
+    /// not sent
     #[arg(long, env, hide_env_values = true)]
     pub smtp_url: Option<String>,
+    /// A PEM file of the certificate authorities to trust for the mail relay, in place of the
+    /// system's. It may be the relay's own certificate
+    #[arg(long, env)]
+    pub smtp_ca_file: Option<PathBuf>,
     /// The From address of all mail [default: no-reply@ the host of PUBLIC_URL]
     #[arg(long, env)]
     pub mail_from: Option<Mailbox>,
@@ -89,7 +95,7 @@ pub struct RedisSettings {
     #[arg(long, env, hide_env_values = true)]
     pub redis_url: Option<String>,
     /// A PEM file of the certificate authorities to trust for TLS to Redis, in place of the
-    /// system's
+    /// system's. It may be the server's own certificate
     #[arg(long, env)]
     pub redis_ca_file: Option<PathBuf>,
     /// The prefix of every Redis key. Deployments that share a Redis need different prefixes

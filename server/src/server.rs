@@ -62,9 +62,10 @@ impl Server {
         let listener = http::bind(site.listen, "LISTEN").await?;
         let address = listener.local_addr()?;
         let url = settings.public_url(address)?;
-        let transport = given(&settings.smtp_url)
-            .map(|smtp| Transport::new(smtp, settings.mail_from.clone(), &url));
-        let transport = transport.transpose()?;
+        let transport = Transport::new(&settings, &url)?;
+        if let Some(transport) = &transport {
+            transport.ensure_links_work(&settings)?;
+        }
 
         let metrics = Metrics::new(telemetry);
         let instance = format!("{}/{address}", gethostname::gethostname().to_string_lossy());
@@ -149,7 +150,7 @@ impl Server {
         if self.transport.is_none() {
             tracing::warn!("SMTP_URL is not set: mail stays in the outbox");
         }
-        for warning in self.transport.iter().flat_map(Transport::warnings) {
+        if let Some(warning) = self.transport.as_ref().and_then(Transport::warning) {
             tracing::warn!("{warning}");
         }
         if !web::HAS_ISLANDS {

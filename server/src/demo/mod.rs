@@ -71,6 +71,7 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
         trusted_proxies: Some("127.0.0.0/8,::1".parse()?),
         client_ip_header: "X-Forwarded-For".into(),
         smtp_url: Some(format!("smtp://{}", sink.address())),
+        smtp_ca_file: None,
         mail_from: None,
         database: DatabaseSettings::at(&database_url),
         redis: RedisSettings {

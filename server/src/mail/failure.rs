@@ -1,27 +1,36 @@
-//! Works out what caused an SMTP failure, which decides whether the mail is retried.
+//! Works out what caused an SMTP failure. That decides whether the mail is retried, whether the operator
+//! is alerted, and whether the user may read the relay's words.
+
+use std::{error::Error as _, io, iter::successors};
 
 use lettre::{Address, transport::smtp::Error};
+use strum::IntoStaticStr;
 
 pub(super) struct Failure {
     pub blame: Blame,
     pub reason: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The outbox stores these names in its column `blame`. Only with `ThisMail` is a mail not retried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub(super) enum Blame {
-    /// The fault may end by itself, as with a timeout or a "try later". The mail is kept.
-    Nobody,
-    /// The relay refuses our sender, login or quota. A permanent refusal with an unclear reason is
-    /// also put here. The mail is kept, and the operator is alerted.
+    /// The relay is out of reach, too slow, or too busy to begin. That may end by itself.
+    Outage,
+    /// The relay's TLS is unusable, or it refuses our login or sender before it knows the recipient. No
+    /// mail can get through, so the operator is alerted at once.
     Us,
-    /// The relay clearly refuses this recipient or this message. The mail is not retried.
+    /// The relay says "try later" to the recipient or the message.
+    Deferred,
+    /// The relay refuses the recipient or the message for good, but may be refusing every mail of ours.
+    Unclear,
+    /// The relay clearly refuses this recipient or this message.
     ThisMail,
 }
 
-/// The step of the SMTP conversation at which a failure happened.
+/// The step of the SMTP conversation at which a mail was refused.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Step {
-    BeforeTheRecipient,
     Recipient,
     Message,
 }
@@ -32,21 +41,44 @@ impl Failure {
         Self { blame, reason }
     }
 
+    /// A failure to get verified TLS. Its reason says how to fix that.
+    pub fn of_tls(cause: impl ToString) -> Self {
+        let mut failure = Self::new(Blame::Us, cause);
+        failure.reason += ". To verify the relay, give SMTP_CA_FILE the file of its authority or of its \
+            own certificate. To allow clear text, write smtp://…?tls=none in SMTP_URL";
+        failure
+    }
+
+    /// A failure to connect, to log in, or to name the sender.
+    pub fn before_the_recipient(error: Error) -> Self {
+        if is_from_rustls(&error) {
+            return Self::of_tls(error);
+        }
+        // A client error means that the relay lacks something, such as a way to log in.
+        let will_last = error.is_permanent() || error.is_client();
+        Self::new(if will_last { Blame::Us } else { Blame::Outage }, error)
+    }
+
     pub fn at(step: Step, sender: &Address) -> impl Fn(Error) -> Self {
         move |error| {
-            let blame = if error.is_permanent()
-                && blames_this_mail(step, &error.to_string(), sender.as_ref())
-            {
+            let blame = if error.is_transient() {
+                Blame::Deferred
+            } else if !error.is_permanent() {
+                Blame::Outage
+            } else if blames_this_mail(step, &error.to_string(), sender.as_ref()) {
                 Blame::ThisMail
-            } else if error.is_permanent() || error.is_client() {
-                // A client error means that the relay lacks something, such as STARTTLS.
-                Blame::Us
             } else {
-                Blame::Nobody
+                Blame::Unclear
             };
             Self::new(blame, error)
         }
     }
+}
+
+fn is_from_rustls(error: &Error) -> bool {
+    successors(error.source(), |&cause| cause.source())
+        .filter_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref())
+        .any(|cause| cause.is::<rustls::Error>())
 }
 
 // A refusal is matched against these enhanced status codes (RFC 3463 and RFC 7505) and phrases. The
@@ -77,7 +109,6 @@ fn blames_this_mail(step: Step, reply: &str, sender: &str) -> bool {
     let bad_address = says(BAD_ADDRESS_CODES) || says(BAD_ADDRESS_PHRASES);
     let bad_content = says(BAD_CONTENT_CODES) || says(BAD_CONTENT_PHRASES);
     match step {
-        Step::BeforeTheRecipient => false,
         Step::Recipient => bad_address || says(MAILBOX_DISABLED_OR_FULL),
         // At this step, a mailbox that is full can be the sender's own.
         Step::Message => bad_address || bad_content,
@@ -122,8 +153,7 @@ mod tests {
     #[test]
     fn any_other_refusal_keeps_the_mail() {
         for (step, reply) in [
-            (BeforeTheRecipient, "5.1.1 no such user"),
-            (BeforeTheRecipient, "no"),
+            (Recipient, "Invalid RCPT TO address provided"),
             (Recipient, "no"),
             (Recipient, "relaying not permitted"),
             (Recipient, "5.7.0 Must issue a STARTTLS command first"),

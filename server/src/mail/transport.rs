@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use email_encoding::headers::{rfc2047, writer::EmailWriter};
+use futures_util::TryFutureExt;
 use lettre::{
     Address, Message,
     message::{
@@ -11,11 +12,9 @@ use lettre::{
         header::{HeaderName, HeaderValue},
     },
     transport::smtp::{
-        Error,
         client::AsyncSmtpConnection,
         commands::{Data, Mail as MailFrom, Rcpt},
         extension::{Extension, MailBodyParameter, MailParameter},
-        response::Response,
     },
 };
 use tokio::time::timeout;
@@ -26,10 +25,18 @@ use super::{
     layout::{Block, Letter},
     relay::Relay,
 };
-use crate::{accounts::EmailAddress, db::Id};
+use crate::{
+    accounts::EmailAddress,
+    config::{ServeSettings, given},
+    db::Id,
+};
 
-/// The timeout for a whole SMTP conversation. lettre's own timeout covers only connecting.
+/// The timeout for the conversation up to the message's text. lettre's own covers only connecting.
 const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// RFC 5321 gives a relay this long to accept the text. It may well deliver a mail that we gave up on
+/// sooner, and so each retry would deliver another copy.
+const MESSAGE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// `QUIT` comes after the relay has taken the mail, so a slow answer to it is no failure.
 const QUIT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -42,29 +49,41 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub fn new(smtp_url: &str, from: Option<Mailbox>, public_url: &Url) -> anyhow::Result<Self> {
-        let relay = Relay::parse(smtp_url, public_url)?;
-        let from = match from {
+    /// `None` if `SMTP_URL` is not set.
+    pub fn new(settings: &ServeSettings, public_url: &Url) -> anyhow::Result<Option<Self>> {
+        let Some(url) = given(&settings.smtp_url) else { return Ok(None) };
+        let relay = Relay::parse(url, settings.smtp_ca_file.as_deref(), public_url)?;
+        let from = match settings.mail_from.clone() {
             Some(from) => from,
             None => {
                 let address = Address::new("no-reply", public_url.domain().unwrap_or("localhost"));
                 Mailbox::new(Some("Catraca".into()), address.context("MAIL_FROM is needed")?)
             }
         };
-        Ok(Self { relay, from })
+        Ok(Some(Self { relay, from }))
     }
 
-    pub fn warnings(&self) -> &[String] {
-        &self.relay.warnings
+    /// Fails if a remote relay would send real mail whose links lead to the `LISTEN` address.
+    pub fn ensure_links_work(&self, settings: &ServeSettings) -> anyhow::Result<()> {
+        ensure!(
+            settings.public_url.is_some() || self.relay.is_on_loopback(),
+            "SMTP_URL names a remote relay, so set PUBLIC_URL: links in mail would lead to http://{}",
+            settings.site.listen
+        );
+        Ok(())
     }
 
-    /// Connects and logs in without sending a mail, and describes the result for the operator.
+    pub fn warning(&self) -> Option<&'static str> {
+        self.relay.warning()
+    }
+
+    /// Goes as far as a mail does before it names its recipient, and describes the result for the
+    /// operator.
     pub async fn check(&self) -> anyhow::Result<String> {
-        let connect =
-            async { self.relay.connect().await.map_err(self.failure_at(Step::BeforeTheRecipient)) };
-        let smtp = with_timeout(connect).await.map_err(|Failure { reason, .. }| {
-            anyhow!("{reason}. Check its address, its login and its `tls` option.")
-        })?;
+        let smtp =
+            within(TIMEOUT, self.begin(&[], b"")).await.map_err(|Failure { reason, .. }| {
+                anyhow!("{reason}. Check its address, its login and MAIL_FROM.")
+            })?;
         let how = if smtp.is_encrypted() { "over TLS" } else { "in clear text" };
         quit(smtp).await;
         Ok(format!("the relay lets us in, {how}"))
@@ -83,8 +102,8 @@ impl Transport {
             Ok(answer) => Ok(format!("the relay took a mail from {from} to {to}: {answer}")),
             Err(Failure { blame, reason }) => {
                 let advice = match blame {
-                    Blame::Nobody => "Try again later.",
-                    Blame::Us => {
+                    Blame::Outage | Blame::Deferred => "Try again later.",
+                    Blame::Us | Blame::Unclear => {
                         "Check MAIL_FROM, and that the relay lets this login send from it."
                     }
                     Blame::ThisMail => "Try another address.",
@@ -103,20 +122,32 @@ impl Transport {
     ) -> Result<String, Failure> {
         let message =
             self.message(id, to, letter).map_err(|error| Failure::new(Blame::ThisMail, error))?;
-        let (smtp, answer) = with_timeout(self.converse(&message)).await?;
+        let (recipients, text) = (message.envelope().to(), message.formatted());
+        // The commands are sent one by one, because the step that fails shows what the cause is.
+        let refused_at = |step| Failure::at(step, &self.from.email);
+        let mut smtp = within(TIMEOUT, async {
+            let mut smtp = self.begin(recipients, &text).await?;
+            for recipient in recipients {
+                let command = Rcpt::new(recipient.clone(), Vec::new());
+                smtp.command(command).await.map_err(refused_at(Step::Recipient))?;
+            }
+            smtp.command(Data).await.map_err(refused_at(Step::Message))?;
+            Ok(smtp)
+        })
+        .await?;
+        let answer =
+            within(MESSAGE_TIMEOUT, smtp.message(&text).map_err(refused_at(Step::Message))).await?;
         quit(smtp).await;
         Ok(format!("{} {}", answer.code(), answer.first_line().unwrap_or_default()))
     }
 
-    /// Sends the SMTP commands one by one, because `Failure::at` needs to know which step failed to
-    /// work out the cause.
-    async fn converse(
+    /// Connects, and names the sender of a mail that has these `recipients` and this `text`.
+    async fn begin(
         &self,
-        message: &Message,
-    ) -> Result<(AsyncSmtpConnection, Response), Failure> {
-        let mut smtp =
-            self.relay.connect().await.map_err(self.failure_at(Step::BeforeTheRecipient))?;
-        let (recipients, text) = (message.envelope().to(), message.formatted());
+        recipients: &[Address],
+        text: &[u8],
+    ) -> Result<AsyncSmtpConnection, Failure> {
+        let mut smtp = self.relay.connect().await?;
         let supports = |extension| smtp.server_info().supports_feature(extension);
         let is_plain = |address: &Address| AsRef::<str>::as_ref(address).is_ascii();
 
@@ -133,19 +164,8 @@ impl Transport {
             parameters.push(MailParameter::Body(MailBodyParameter::EightBitMime));
         }
         let sender = MailFrom::new(Some(self.from.email.clone()), parameters);
-        smtp.command(sender).await.map_err(self.failure_at(Step::BeforeTheRecipient))?;
-        for recipient in recipients {
-            smtp.command(Rcpt::new(recipient.clone(), Vec::new()))
-                .await
-                .map_err(self.failure_at(Step::Recipient))?;
-        }
-        smtp.command(Data).await.map_err(self.failure_at(Step::Message))?;
-        let answer = smtp.message(&text).await.map_err(self.failure_at(Step::Message))?;
-        Ok((smtp, answer))
-    }
-
-    fn failure_at(&self, step: Step) -> impl Fn(Error) -> Failure {
-        Failure::at(step, &self.from.email)
+        smtp.command(sender).await.map_err(Failure::before_the_recipient)?;
+        Ok(smtp)
     }
 
     fn message(&self, id: &Id, to: &EmailAddress, letter: &Letter) -> anyhow::Result<Message> {
@@ -175,13 +195,56 @@ fn subject_header(subject: &str) -> anyhow::Result<HeaderValue> {
     Ok(HeaderValue::dangerous_new_pre_encoded(name, subject.into(), encoded))
 }
 
-async fn with_timeout<T>(
-    conversation: impl Future<Output = Result<T, Failure>>,
+async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
-    let too_slow = |_| Err(Failure::new(Blame::Nobody, "the mail server is too slow"));
-    timeout(TIMEOUT, conversation).await.unwrap_or_else(too_slow)
+    let too_slow = |_| Err(Failure::new(Blame::Outage, "the mail server is too slow"));
+    timeout(limit, work).await.unwrap_or_else(too_slow)
 }
 
 async fn quit(mut smtp: AsyncSmtpConnection) {
     let _ = timeout(QUIT_TIMEOUT, smtp.quit()).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+        net::TcpListener,
+        time,
+    };
+
+    use super::*;
+
+    /// Sends a mail to a relay that answers the final dot only after `delay`.
+    async fn send_with_delay(delay: Duration) -> Result<String, Failure> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("smtp://{}", listener.local_addr().unwrap());
+        let relay = Relay::parse(&url, None, &"http://localhost".parse().unwrap()).unwrap();
+        let transport = Transport { relay, from: "no-reply@example.com".parse().unwrap() };
+        let slow_relay = async {
+            let (stream, _) = listener.accept().await?;
+            let (reader, mut writer) = stream.into_split();
+            // These answer the connection, EHLO, MAIL, RCPT and DATA.
+            writer.write_all(b"220 hi\r\n250 hi\r\n250 ok\r\n250 ok\r\n354 go on\r\n").await?;
+            let mut lines = BufReader::new(reader).lines();
+            while lines.next_line().await?.is_some_and(|line| line != ".") {}
+            time::pause();
+            time::sleep(delay).await;
+            time::resume();
+            writer.write_all(b"250 kept\r\n221 bye\r\n").await.map(|()| writer)
+        };
+        let (id, to) = (Id::generate(), "ana@example.com".parse().unwrap());
+        let letter = Letter { subject: "Slow".into(), blocks: Vec::new() };
+        tokio::join!(transport.send(&id, &to, &letter), slow_relay).0
+    }
+
+    #[tokio::test]
+    async fn the_relay_has_ten_minutes_to_answer_the_final_dot() {
+        for (seconds, is_sent) in [(65, true), (570, true), (601, false)] {
+            let result = send_with_delay(Duration::from_secs(seconds)).await;
+            assert_eq!(result.is_ok(), is_sent, "after {seconds} s");
+        }
+    }
 }

@@ -7,7 +7,7 @@ use clap::Args;
 
 use crate::{
     accounts::EmailAddress,
-    config::{DatabaseSettings, ServeSettings, given},
+    config::{DatabaseSettings, ServeSettings},
     db, locks,
     mail::{self, Transport},
     telemetry,
@@ -51,16 +51,15 @@ pub async fn run(Command { mail_to, settings }: &Command) -> Result<()> {
     let mut report = Report::default();
     report.add("DATABASE_URL", database(&settings.database).await);
     redis::check(settings, &mut report).await;
-    report.add("SMTP_URL", smtp(settings, mail_to.as_ref()).await);
+    match Transport::new(settings, &settings.public_url(settings.site.listen)?) {
+        Ok(transport) => {
+            report.add("SMTP_URL", smtp(transport.as_ref(), mail_to.as_ref()).await);
+            report.add("PUBLIC_URL", public_url(settings, transport.as_ref()));
+        }
+        Err(error) => report.add("SMTP_URL", Err(error)),
+    }
     report.add("AXIOM_URL", axiom(settings).await);
     report.add("TRUSTED_PROXIES", proxies(settings));
-    report.add(
-        "PUBLIC_URL",
-        Ok(match &settings.public_url {
-            Some(url) => Finding::Ok(format!("links in mail lead to {url}")),
-            None => Finding::Note("not set: links in mail lead to the LISTEN address".into()),
-        }),
-    );
     report.failed.dedup();
     ensure!(report.failed.is_empty(), "fix {}", report.failed.join(", "));
     Ok(())
@@ -85,21 +84,29 @@ async fn database(settings: &DatabaseSettings) -> Result<Finding> {
     Ok(if is_ready { Finding::Ok(text) } else { Finding::Note(text) })
 }
 
-async fn smtp(settings: &ServeSettings, mail_to: Option<&EmailAddress>) -> Result<Finding> {
-    let Some(url) = given(&settings.smtp_url) else {
+async fn smtp(transport: Option<&Transport>, mail_to: Option<&EmailAddress>) -> Result<Finding> {
+    let Some(transport) = transport else {
         ensure!(mail_to.is_none(), "not set, so --mail-to cannot send its mail");
         return Ok(Finding::Note("not set: mail stays in the outbox".into()));
     };
-    let public_url = settings.public_url(settings.site.listen)?;
-    let transport = Transport::new(url, settings.mail_from.clone(), &public_url)?;
     let login = transport.check().await?;
     let sending = match mail_to {
         Some(address) => transport.send_test(address).await?,
         None => "to see whether the relay accepts mail, add --mail-to ADDRESS".into(),
     };
-    Ok(match transport.warnings() {
-        [] => Finding::Ok(format!("{login}; {sending}")),
-        warnings => Finding::Note(format!("{login}; {sending}; {}", warnings.join("; "))),
+    Ok(match transport.warning() {
+        None => Finding::Ok(format!("{login}; {sending}")),
+        Some(warning) => Finding::Note(format!("{login}; {sending}; {warning}")),
+    })
+}
+
+fn public_url(settings: &ServeSettings, transport: Option<&Transport>) -> Result<Finding> {
+    if let Some(transport) = transport {
+        transport.ensure_links_work(settings)?;
+    }
+    Ok(match &settings.public_url {
+        Some(url) => Finding::Ok(format!("links in mail lead to {url}")),
+        None => Finding::Note("not set: links in mail lead to the LISTEN address".into()),
     })
 }
 

@@ -45,3 +45,20 @@ async fn nodes_that_announce_addresses_are_verified_against_the_name_in_the_url(
         assert!(failed.contains("host name that is in its certificate"), "{url}: {failed}");
     }
 }
+
+#[tokio::test]
+async fn a_remote_relay_without_a_public_url_stops_start_up() {
+    let world = World::new().await;
+    let relay = format!("smtp://{REMOTE}:{}?tls=none", world.smtp.address().port());
+    let settings = [("SMTP_URL", relay.as_str()), ("PUBLIC_URL", "https://catraca.example.com")];
+    let refused = world.run(&["serve"], &settings[..1], "").await;
+    assert!(
+        !refused.status.success()
+            && String::from_utf8_lossy(&refused.stderr).contains("set PUBLIC_URL")
+    );
+    assert!(world.check(&settings[..1]).await.starts_with("FAIL  PUBLIC_URL"));
+
+    let server = world.serve(&settings).await;
+    server.stranger().ask_for("/reset", ANA).await;
+    assert!(world.mail("Reset your", 1).await.text.contains("https://catraca.example.com/reset/"));
+}

@@ -50,10 +50,13 @@ pub struct Postfix {
 impl Postfix {
     /// It relays only after a login, and takes one only over TLS. `settings` are more of `main.cf`.
     pub async fn start(world: &World, settings: &str) -> Self {
+        Self::with_certificate(world, settings, Certificate::new("127.0.0.1")).await
+    }
+
+    pub async fn with_certificate(world: &World, settings: &str, certificate: Certificate) -> Self {
         let root =
             env::var("TEST_POSTFIX").expect("this needs Postfix: run `./dev test chaos` as root");
-        let (folder, port, certificate) =
-            (TempDir::new().unwrap(), Port::claim().unwrap(), Certificate::new("127.0.0.1"));
+        let (folder, port) = (TempDir::new().unwrap(), Port::claim().unwrap());
         let accounts = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (home, sink) = (folder.path().display(), world.smtp.address().port());
         let config = format!(
@@ -131,6 +134,11 @@ smtpd_relay_restrictions = permit_sasl_authenticated, reject_unauth_destination
 
     pub fn url(&self, login: &str, options: &str) -> String {
         format!("smtp://{login}{}{options}", self.port.address())
+    }
+
+    /// Its URL under a name that is not loopback's.
+    pub fn remote_url(&self, login: &str, options: &str) -> String {
+        format!("smtp://{login}{REMOTE}:{}{options}", self.port)
     }
 
     /// How many passwords it has been sent.
