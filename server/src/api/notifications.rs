@@ -57,7 +57,8 @@ pub(super) struct Notification {
     body: String,
     /// `waiting` (until the `email` limit allows it), `queued` (for delivery), `sent` or `failed`.
     state: &'static str,
-    /// Why the last delivery failed, if it did.
+    /// Why the last delivery failed, if it did. It quotes the mail server only if that refused
+    /// this mail's recipient or content.
     reason: Option<String>,
     /// When the mail was created, in RFC 3339 format.
     #[schema(format = DateTime)]
@@ -153,7 +154,7 @@ impl From<&Mail> for Notification {
             subject: mail.subject().into(),
             body: mail.text(),
             state: mail.state.name(),
-            reason: Some(mail.reason.clone()).filter(|reason| !reason.is_empty()),
+            reason: mail.reason_for_the_user().map(Into::into),
             created_at: mail.created_at.rfc3339(),
         }
     }

@@ -1,5 +1,8 @@
 //! Logs the alert `mail_stalled` when queued mail is not being delivered, and `mail_failed` when a
 //! mail has failed permanently.
+//!
+//! `mail_stalled` wakes somebody, so one recipient must not be able to raise it. Anybody can sign up
+//! with a mistyped address, which the relay then refuses for three days.
 
 use std::time::Duration;
 
@@ -7,16 +10,23 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::{Mail, State, depth};
-use crate::{db::Time, services::Services, telemetry::EVENTS};
+use crate::{
+    db::{Db, Time},
+    services::Services,
+    telemetry::EVENTS,
+};
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 const STALLED_AFTER: Duration = Duration::from_secs(5 * 60);
+
+/// Refusals for this many mailboxes, with no mail sent between them, point to a fault of ours.
+const SEVERAL_MAILBOXES: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Alerts {
     /// How many mails have failed for good since the last event, and why the last one did.
     failed: Mutex<(u64, String)>,
-    /// The reason, if the relay has refused our sender, login or quota since the last check.
+    /// The reason, if a delivery has failed with `Blame::Us` since the last check.
     refused_us: Mutex<Option<String>>,
 }
 
@@ -53,26 +63,53 @@ impl Alerts {
     }
 }
 
-/// Logs `mail_stalled` if a mail has been queued for `STALLED_AFTER`, and returns whether it
-/// logged. After a `refusal` any queued mail counts, because the relay will probably keep refusing
-/// until the operator fixes something.
-async fn report_a_stall(services: &Services, refusal: Option<String>) -> sqlx::Result<bool> {
-    let since = if refusal.is_some() { Time::now() } else { Time::now() - STALLED_AFTER };
-    let oldest = sqlx::query_as(
-        "SELECT * FROM outbox WHERE state = 'queued' AND queued_at <= $1 ORDER BY queued_at LIMIT 1",
-    );
-    let Some::<Mail>(oldest) = oldest.bind(since).fetch_optional(&services.db).await? else {
-        return Ok(false);
+/// Logs `mail_stalled` if mail is not getting out, and returns whether it logged.
+async fn report_a_stall(services: &Services, refusal_of_us: Option<String>) -> sqlx::Result<bool> {
+    let db = &services.db;
+    // A relay that refuses us will go on doing so until the operator acts, so there is no use in waiting.
+    let queued_by = if refusal_of_us.is_some() { Time::now() } else { Time::now() - STALLED_AFTER };
+    let oldest = match oldest_never_refused(db, queued_by).await? {
+        Some(mail) => Some(mail),
+        None => oldest_of_several_refused(db).await?,
     };
-    let queued = depth(&services.db, State::Queued).await?;
+    let Some(oldest) = oldest else { return Ok(false) };
+    let queued = depth(db, State::Queued).await?;
     tracing::error!(
         target: EVENTS,
         event = "mail_stalled",
         instance = services.site.instance,
         queued,
         oldest_seconds = Time::now().since(oldest.queued_at).as_secs(),
-        cause = refusal.unwrap_or_else(|| oldest.masked(&oldest.reason)),
+        cause = refusal_of_us.unwrap_or_else(|| oldest.masked(&oldest.reason)),
         "mail is not getting out",
     );
     Ok(true)
+}
+
+/// The oldest mail that was queued by that time, and whose recipient and message the relay has never
+/// refused. What holds such a mail up is an outage, a backlog or a refusal of us.
+async fn oldest_never_refused(db: &Db, queued_by: Time) -> sqlx::Result<Option<Mail>> {
+    let oldest = sqlx::query_as(
+        "SELECT * FROM outbox WHERE state = 'queued' AND refused_at = 0 AND queued_at <= $1
+         ORDER BY queued_at LIMIT 1",
+    );
+    oldest.bind(queued_by).fetch_optional(db).await
+}
+
+/// If the relay has begun to refuse mail for several mailboxes since it last accepted any, returns the
+/// oldest of those mails. A "try later" counts only once its mail has been queued for `STALLED_AFTER`.
+async fn oldest_of_several_refused(db: &Db) -> sqlx::Result<Option<Mail>> {
+    let one_for_each_mailbox = sqlx::query_as(
+        "SELECT * FROM outbox WHERE id IN (
+             SELECT MIN(id) FROM outbox
+             WHERE state = 'queued' AND (blame = 'unclear' OR queued_at <= $1)
+               AND refused_at > (SELECT COALESCE(MAX(due_at), 0) FROM outbox WHERE state = 'sent')
+             GROUP BY mailbox)
+         ORDER BY queued_at LIMIT $2",
+    );
+    let refused =
+        one_for_each_mailbox.bind(Time::now() - STALLED_AFTER).bind(SEVERAL_MAILBOXES as i64);
+    let refused: Vec<Mail> = refused.fetch_all(db).await?;
+    let are_several = refused.len() == SEVERAL_MAILBOXES;
+    Ok(refused.into_iter().next().filter(|_| are_several))
 }

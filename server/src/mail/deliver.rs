@@ -39,9 +39,10 @@ pub(super) async fn step(
         never = keep_leased(&services.db, &mail) => match never {},
     };
     match result {
-        Ok(_) => settle(&services.db, &mail, State::Sent, "").await?,
-        Err(error) => {
-            settle(&services.db, &mail, after_failure(&mail, &error, alerts), &error.reason).await?
+        Ok(_) => mark_as_sent(&services.db, &mail).await?,
+        Err(failure) => {
+            let state = after_failure(&mail, &failure, alerts);
+            store_failure(&services.db, &mail, state, &failure).await?
         }
     }
     Ok(true)
@@ -82,18 +83,30 @@ async fn keep_leased(db: &Db, mail: &Mail) -> std::convert::Infallible {
     }
 }
 
-/// Stores the result of a delivery attempt and releases the lease. If the mail stays queued, it is
-/// retried after a pause that doubles with each attempt, up to `LONGEST_PAUSE`.
-async fn settle(db: &Db, mail: &Mail, state: State, reason: &str) -> sqlx::Result<()> {
+/// A sent mail's `due_at` is the time at which it was sent, which `alerts.rs` reads.
+async fn mark_as_sent(db: &Db, mail: &Mail) -> sqlx::Result<()> {
+    let update = sqlx::query(
+        "UPDATE outbox SET state = 'sent', reason = '', blame = '', due_at = $2, leased_until = 0
+         WHERE id = $1 AND state = 'queued'",
+    );
+    update.bind(&mail.id).bind(Time::now()).execute(db).await.map(drop)
+}
+
+/// Stores the failure and releases the lease. If the mail stays queued, it is retried after a pause
+/// that doubles with each attempt, up to `LONGEST_PAUSE`.
+async fn store_failure(db: &Db, mail: &Mail, state: State, failure: &Failure) -> sqlx::Result<()> {
     let pause = Duration::from_secs(1 << (mail.attempts - 1).clamp(0, 16)).min(LONGEST_PAUSE);
     sqlx::query(
-        "UPDATE outbox SET state = $2, reason = $3, due_at = $4, leased_until = 0
+        "UPDATE outbox SET state = $2, reason = $3, blame = $4, due_at = $5, leased_until = 0,
+             refused_at = CASE WHEN refused_at = 0 AND $4 IN ('deferred', 'unclear') THEN $6 ELSE refused_at END
          WHERE id = $1 AND state = 'queued'",
     )
     .bind(&mail.id)
     .bind(<&str>::from(state))
-    .bind(reason)
+    .bind(&failure.reason)
+    .bind(<&str>::from(failure.blame))
     .bind(Time::now() + pause)
+    .bind(Time::now())
     .execute(db)
     .await
     .map(drop)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sqlx::{Any, Executor};
 
-use super::{Kind, State};
+use super::{Kind, State, failure::Blame};
 use crate::{
     accounts::EmailAddress,
     db::{Db, Id, Time, page},
@@ -28,7 +28,6 @@ pub struct Mail {
     pub kind: Kind,
     #[sqlx(try_from = "String")]
     pub state: State,
-    pub reason: String,
     pub created_at: Time,
     pub due_at: Time,
     pub(super) recipient: EmailAddress,
@@ -37,10 +36,24 @@ pub struct Mail {
     /// How many requests or events were merged into this mail while it waited.
     pub(super) events: i64,
     pub(super) attempts: i64,
+    /// Why the last delivery failed. It can hold details of the operator's account at the relay.
+    pub(super) reason: String,
+    /// The name of that failure's `Blame`.
+    blame: String,
     pub(super) queued_at: Time,
 }
 
 impl Mail {
+    /// Why the last delivery failed, if it did, in words that the recipient may read.
+    pub fn reason_for_the_user(&self) -> Option<&str> {
+        match self.state {
+            _ if self.reason.is_empty() => None,
+            _ if self.blame == <&str>::from(Blame::ThisMail) => Some(&self.reason),
+            State::Failed => Some("This site could not send the mail."),
+            _ => Some("This site could not send the mail yet, and will try again."),
+        }
+    }
+
     /// Masks the recipient's address in an SMTP reply, so that the reply can be logged. Servers
     /// often quote the address that they refuse.
     pub(super) fn masked(&self, reply: &str) -> String {

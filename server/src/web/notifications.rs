@@ -124,9 +124,7 @@ fn row(mail: &Mail) -> MailRow {
     let next_try = spoken(mail.due_at.since(Time::now()));
     let detail = match mail.state {
         mail::State::Waiting => Some(format!("Waiting for the limit. Next try in {next_try}.")),
-        _ if mail.reason.is_empty() => None,
-        mail::State::Failed => Some(mail.reason.clone()),
-        _ => Some(format!("Trying again after: {}", mail.reason)),
+        _ => mail.reason_for_the_user().map(Into::into),
     };
     MailRow {
         subject: mail.subject().into(),

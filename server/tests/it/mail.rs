@@ -119,21 +119,20 @@ async fn a_permanent_refusal_shows_as_failed_with_its_reason() {
 }
 
 #[tokio::test]
-async fn a_refusal_of_the_sender_keeps_the_mail_and_raises_an_alert() {
-    let case = async |refusal: &'static str| {
-        let (world, server) = World::with_server(&[]).await;
-        world.smtp.refuse_with(Some(refusal));
-        server.stranger().ask_for("/reset", ANA).await;
-        let cause = server.event("mail_stalled").await["cause"].to_string();
-        assert!(refusal.lines().all(|line| cause.contains(&line["550 ".len()..])), "{cause}");
-        world.smtp.refuse_with(None);
-        world.mail("Reset your", 1).await;
-    };
-    tokio::join!(
-        case("554 Message rejected: Email address is not verified"),
-        case("550 The from address does not match a verified Sender Identity"),
-        case("550-No such user here\r\n550 Sender verify failed"),
-    );
+async fn words_of_the_relay_that_are_not_about_the_users_mail_are_never_shown_to_them() {
+    let (world, server) = World::with_server(&[("API_LIMIT", "9999/1h")]).await;
+    world.smtp.refuse_with(Some("554 Access denied: User arn:aws:iam::123456789012:user/app"));
+    let ana = server.stranger().signed_in(ANA).await;
+    ana.send_note("Refused").await;
+    until("it was refused", async || ana.notifications().await[0]["reason"].is_string()).await;
+    for (state, shown) in [("queued", "will try again"), ("failed", "could not send the mail.")] {
+        state_becomes(&ana, state).await;
+        for path in ["/notifications", "/api/v1/notifications"] {
+            assert!(!ana.get(path).await.assert(200, shown).text.contains("arn:aws"), "{path}");
+        }
+        world.db.execute("UPDATE outbox SET queued_at = queued_at - 72 * 3600000").await;
+    }
+    server.logs("arn:aws:iam::123456789012").await;
 }
 
 #[tokio::test]

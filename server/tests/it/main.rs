@@ -21,6 +21,7 @@ mod links;
 mod load;
 mod log;
 mod mail;
+mod mail_alerts;
 mod mail_order;
 mod outage_modes;
 mod pages;
