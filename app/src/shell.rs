@@ -50,6 +50,8 @@ pub struct Frame {
     /// The id of the signed-in user. It is `None` on an error page, which looks up no session.
     pub user: Option<String>,
     pub demo: bool,
+    /// False while the site has no mail relay. Mail is then stored, but not sent.
+    pub sends_mail: bool,
     /// The folder of the stylesheet and the islands, without a leading slash.
     pub assets: &'static str,
     pub has_islands: bool,

@@ -30,6 +30,17 @@ pub fn with_next(address: &str) -> String {
     use_context::<Frame>().map_or(address.into(), |frame| frame.with_next(address))
 }
 
+pub fn sends_mail() -> bool {
+    use_context::<Frame>().is_none_or(|frame| frame.sends_mail)
+}
+
+/// Put this on each page that offers mail. It shows only while the site has no mail relay.
+#[component]
+pub fn NoMailYet() -> impl IntoView {
+    let text = "This site sends no mail yet. Mail that you ask for is kept until the people who run the site set that up.";
+    (!sends_mail()).then(|| view! { <p class="banner waiting">{text}</p> })
+}
+
 /// Shows the message about a submitted form. An error takes the keyboard focus, unless it is about
 /// one field, in which case that field takes the focus.
 #[component]

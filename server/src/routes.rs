@@ -63,6 +63,7 @@ pub fn all(
         ServiceBuilder::new()
             .layer(from_fn_with_state(Arc::clone(services), web::show_problems))
             .layer(entrance)
+            .layer(from_fn_with_state(Arc::clone(services), web::refuse_forms_from_http))
             .layer(same_origin)
             .layer(map_request(body::refuse_if_not_received))
             .layer(map_request(identify_form))

@@ -91,7 +91,7 @@ impl Server {
             hasher: Hasher::default(),
             strangers: Semaphore::new(auth::MOST_STRANGERS),
             tasks: TaskTracker::new(),
-            site: Site { url, support, demo_account, instance },
+            site: Site { url, support, sends_mail: transport.is_some(), demo_account, instance },
         });
         let metrics = match site.metrics_listen {
             Some(address) => Some((http::bind(address, "METRICS_LISTEN").await?, metrics)),

@@ -37,6 +37,8 @@ pub struct AllServices {
 pub struct Site {
     pub url: Url,
     pub support: Option<String>,
+    /// Whether `SMTP_URL` is set.
+    pub sends_mail: bool,
     /// The email and password of the demo's account. `None` outside the demo.
     pub demo_account: Option<(&'static str, &'static str)>,
     /// The name of this process in logged events.

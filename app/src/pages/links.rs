@@ -6,7 +6,10 @@ use leptos::prelude::*;
 use super::Message;
 use crate::{
     Page,
-    widgets::{Banner, CodeForm, EmailField, NewPasswordField, Once, Username, with_next},
+    widgets::{
+        Banner, CodeForm, EmailField, NewPasswordField, NoMailYet, Once, Username, sends_mail,
+        with_next,
+    },
 };
 
 /// What an emailed link does.
@@ -54,6 +57,7 @@ impl Page for AskForLink {
         view! {
             <section class="card narrow">
                 <Banner message=message.clone() />
+                <NoMailYet />
                 <p>{promise}</p>
                 <form method="post" action=with_next(purpose.path()) novalidate>
                     <Once />
@@ -78,11 +82,16 @@ pub struct LinkSent {
 
 impl Page for LinkSent {
     fn title(&self) -> String {
-        "Check your mail".into()
+        if sends_mail() { "Check your mail" } else { "No mail was sent" }.into()
     }
 
     fn view(self) -> AnyView {
         let Self { purpose, email } = self;
+        if !sends_mail() {
+            let back = view! { <a href=with_next("/login")>"Back to sign-in"</a> };
+            return view! { <section class="card narrow"><NoMailYet /> {back}</section> }
+                .into_any();
+        }
         let news = match purpose {
             LinkKind::Signup => format!("A link is on its way to {email}."),
             _ => format!("If {email} has an account, a link is on its way."),

@@ -6,7 +6,7 @@ use words::spoken;
 use crate::{
     Page,
     islands::Countdown,
-    widgets::{CodeForm, EmailField, Once, with_next},
+    widgets::{CodeForm, EmailField, NoMailYet, Once, with_next},
 };
 
 /// What a lock covers.
@@ -84,6 +84,7 @@ impl Page for Locked {
             </section>
             <section class="card narrow">
                 <h2>"Get back in now"</h2>
+                <NoMailYet />
                 <p>"We can mail you a link and a code. Either one lets a browser sign in at once."</p>
                 <form method="post" action=with_next("/unlock") novalidate>
                     <Once />

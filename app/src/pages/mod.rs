@@ -15,6 +15,7 @@ mod login;
 mod new_token;
 mod notifications;
 mod stale_tab;
+mod use_https;
 
 pub use account::{Account, SessionRow, TokenRow};
 pub use api_docs::{Answer, ApiDocs, Operation, Property};
@@ -30,6 +31,7 @@ pub use login::Login;
 pub use new_token::{NewToken, TokenNotShown};
 pub use notifications::{MailRow, Notifications};
 pub use stale_tab::StaleTab;
+pub use use_https::UseHttps;
 
 /// What a page says about the form that was just sent.
 #[derive(Clone, Debug)]

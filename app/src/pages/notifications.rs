@@ -4,7 +4,7 @@ use super::Message;
 use crate::{
     Page,
     islands::{Budget, Meter},
-    widgets::{Banner, Field, ForUser, Once, list_or, older, textarea_html},
+    widgets::{Banner, Field, ForUser, NoMailYet, Once, list_or, older, textarea_html},
 };
 
 pub struct Notifications {
@@ -37,6 +37,7 @@ impl Page for Notifications {
         let invalid = message.as_ref().is_some_and(|message| message.field == Some("body"));
         view! {
             <Banner message=message.clone() />
+            <NoMailYet />
             <div class="columns">
                 <section class="card">
                     <h2>"Mail yourself a note"</h2>

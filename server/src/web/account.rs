@@ -38,7 +38,7 @@ pub(super) async fn show(
     Query(query): Query<DoneQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Response, Problem> {
-    let Some(mut done) = query.page() else {
+    let Some(mut done) = query.page(&services.site) else {
         return Ok(member.screen.show(page(&services, &member, paging).await?));
     };
     if query.is("password") {

@@ -4,6 +4,8 @@
 use app::pages::Done;
 use serde::Deserialize;
 
+use crate::services::Site;
+
 #[derive(Deserialize)]
 pub(super) struct DoneQuery {
     done: Option<String>,
@@ -14,10 +16,13 @@ impl DoneQuery {
         self.done.as_deref() == Some(action)
     }
 
-    pub fn page(&self) -> Option<Done> {
+    pub fn page(&self, site: &Site) -> Option<Done> {
         let mail = ("/notifications", "Back to your notifications");
         let account = ("/account", "Back to your account");
         let (news, back) = match self.done.as_deref()? {
+            "note" | "report" if !site.sends_mail => {
+                ("It is saved, but not sent: this site sends no mail yet.", mail)
+            }
             "note" => ("Your note is on its way.", mail),
             "report" => ("Your report is on its way.", mail),
             "password" => {

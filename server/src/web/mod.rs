@@ -13,6 +13,7 @@ mod screen;
 mod sessions;
 mod stale_tab;
 mod tokens;
+mod use_https;
 
 use app::pages::Message;
 use axum::{
@@ -25,6 +26,7 @@ pub use self::{
     assets::HAS_ISLANDS,
     screen::{Screen, show_problems},
     stale_tab::{refuse_stale_calls, refuse_stale_forms},
+    use_https::refuse_forms_from_http,
 };
 use crate::{accounts::links::Purpose, error::Invalid, services::Services};
 

@@ -46,7 +46,7 @@ pub(super) async fn show(
     Query(done): Query<DoneQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Response, Problem> {
-    if let Some(done) = done.page() {
+    if let Some(done) = done.page(&services.site) {
         return Ok(member.screen.show(done));
     }
     Ok(member.screen.show(page(&services, &member, paging.before, Typed::default(), None).await?))

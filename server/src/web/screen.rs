@@ -49,11 +49,17 @@ impl Screen {
             signed_in,
             user: session.as_ref().map(|session| session.actor.user.id.to_string()),
             demo: site.is_demo(),
+            sends_mail: site.sends_mail,
             assets: assets::FOLDER,
             has_islands: assets::HAS_ISLANDS,
             nonce: hex::encode(rand::random::<[u8; 16]>()),
         };
         Self { frame, session, return_to, new_cookie: None }
+    }
+
+    /// For a page that must work without the database. `signed_in` chooses only its navigation.
+    pub(super) fn without_session(site: &Site, uri: &Uri, signed_in: bool) -> Self {
+        Self::new(site, uri, signed_in, None)
     }
 
     /// Shows the navigation of a signed-in user, for a response that itself sets the session
@@ -192,6 +198,9 @@ pub async fn show_problems(
     headers.remove(header::CONTENT_TYPE);
     headers.remove(header::CONTENT_LENGTH);
     let page = ErrorPage { status, detail: detail.into() };
-    (headers, Screen::new(&services.site, &uri, has_cookie, None).refuse(response.status(), page))
+    (
+        headers,
+        Screen::without_session(&services.site, &uri, has_cookie).refuse(response.status(), page),
+    )
         .into_response()
 }

@@ -44,6 +44,46 @@ async fn an_https_public_url_turns_on_secure_cookies_and_hsts() {
 }
 
 #[tokio::test]
+async fn a_form_from_http_does_nothing_on_an_https_site_and_points_to_its_address() {
+    let (_world, server) = World::with_server(&[("PUBLIC_URL", "https://catraca.example")]).await;
+    let ana = server.stranger();
+    let sign_in_from = async |origin: &str| {
+        let request = ana.request(Method::POST, "/login?next=%2Faccount").header("origin", origin);
+        Reply::to(request.form(&[("email", ANA), ("password", PASSWORD)])).await
+    };
+    for origin in [&ana.url(""), "http://catraca.example"] {
+        sign_in_from(origin)
+            .await
+            .assert(403, r#"href="https://catraca.example/login?next=%2Faccount""#);
+    }
+    assert_eq!(server.hashes().await, 0);
+    assert_eq!(sign_in_from("https://catraca.example").await.status, 303);
+}
+
+#[tokio::test]
+async fn without_a_relay_no_page_says_that_mail_is_on_its_way() {
+    let (world, with_relay) = World::with_server(&[]).await;
+    let without = world.serve(&[("SMTP_URL", "")]).await;
+    let ana = with_relay.stranger().signed_in(ANA).await;
+    let locked_out = with_relay.client(OFFICE);
+    locked_out.lock_the_address().await;
+    for (client, path) in [
+        (&ana, "/signup"),
+        (&ana, "/signup?sent=bruno@example.com"),
+        (&ana, "/reset?sent=ana@example.com"),
+        (&ana, "/unlock?sent=ana@example.com"),
+        (&ana, "/notifications"),
+        (&ana, "/notifications?done=note"),
+        (&ana, "/notifications?done=report"),
+        (&locked_out, "/login"),
+    ] {
+        assert!(!client.get(path).await.text.contains("no mail"), "{path}");
+        let page = client.on(&without).get(path).await.text;
+        assert!(page.contains("site sends no mail yet") && !page.contains("on its way"), "{path}");
+    }
+}
+
+#[tokio::test]
 async fn pages_and_error_pages_carry_a_strict_policy() {
     let (_world, server) = World::with_server(&[]).await;
     for (path, status) in [("/", 200), ("/no/such/page", 404), ("/logout", 405)] {
