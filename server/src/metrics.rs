@@ -34,6 +34,7 @@ pub struct Metrics {
     decisions: Family<[(&'static str, String); 3], Counter>,
     store_calls: Histogram,
     events: EventCounts,
+    lost_events: Counter,
     dropped_lines: DroppedLines,
 }
 
@@ -44,6 +45,7 @@ impl Metrics {
             decisions: Family::default(),
             store_calls,
             events: telemetry.event_counts(),
+            lost_events: telemetry.lost_events(),
             dropped_lines: telemetry.dropped_lines(),
         }
     }
@@ -96,6 +98,11 @@ impl Metrics {
             self.store_calls.clone(),
         );
         registry.register("events", "Events, by name", self.events.clone());
+        registry.register(
+            "axiom_events_lost",
+            "Events that Axiom will never have",
+            self.lost_events.clone(),
+        );
         registry.register("breaker_open", "1 while any shard of Redis is down", breaker_open);
         registry.register("degraded", "1 while a tenth of decisions miss Redis", degraded);
         registry.register("database_down", "1 while the database takes no writes", database_down);

@@ -24,8 +24,7 @@ pub enum Command {
     Demo(Box<DemoSettings>),
     /// Run the server in production, after creating or migrating its database
     Serve(Box<ServeSettings>),
-    /// Test the settings of `serve` against the database, Redis, the mail relay and Axiom, without
-    /// serving or migrating
+    /// Try what `serve` would do with the database, Redis, the mail relay and Axiom, and roll it back
     Check(Box<check::Command>),
     /// Manage accounts
     #[command(subcommand)]

@@ -1,165 +1,90 @@
-//! Ships events to Axiom's ingest API in batches, from a task of its own.
+//! Sends one batch of events to Axiom's ingest API, and reads its answer.
 
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail};
-use reqwest::{Client, Response, StatusCode, header::HeaderValue};
-use serde::Deserialize;
-use serde_json::Value;
-use tokio::{
-    sync::broadcast::{Receiver, error::TryRecvError},
-    task::JoinHandle,
-    time::{sleep, timeout},
-};
-use tokio_util::sync::CancellationToken;
+use reqwest::{Client, Response, StatusCode, header::HeaderValue, redirect};
+use serde_json::{Value, json};
+use tracing::Level;
 use url::Url;
 
-use super::Event;
+use super::events::for_axiom;
+use crate::config::{TelemetrySettings, given};
 
-const MOST_IN_A_BATCH: usize = 1000;
-const PERIOD: Duration = Duration::from_secs(1);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
-const LONGEST_RESET: Duration = Duration::from_secs(15 * 60);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
+const LONGEST_QUOTE: usize = 500;
 
-pub(super) struct Axiom {
-    stop: CancellationToken,
-    task: JoinHandle<()>,
-}
-
-impl Axiom {
-    pub fn start(url: &str, token: &str, events: Receiver<Event>) -> anyhow::Result<Self> {
-        let (client, url) = client(url, token)?;
-        let shipper = Shipper { client, url, token: token.into(), events, batch: Vec::new() };
-        let stop = CancellationToken::new();
-        Ok(Self { task: tokio::spawn(shipper.run(stop.clone())), stop })
-    }
-
-    pub async fn flush(self) {
-        self.stop.cancel();
-        let _ = timeout(FLUSH_TIMEOUT, self.task).await;
-    }
-}
-
-/// Tests the URL and the token by sending an empty batch.
-pub(super) async fn check(url: &str, token: &str) -> anyhow::Result<()> {
-    let (client, url) = client(url, token)?;
-    let answer = client.post(url).bearer_auth(token).json(&[(); 0]).send().await;
-    match answer.map_err(reqwest::Error::without_url).context("it cannot be reached")?.status() {
-        // Axiom checks the URL and the token before the body, so a 400 means that both are right.
-        status if status.is_success() || status == StatusCode::BAD_REQUEST => Ok(()),
-        status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-            bail!(
-                "it answered {status}: AXIOM_TOKEN must be an API token that may ingest into the dataset"
-            )
-        }
-        status => bail!("it answered {status}: give the dataset's full ingest URL"),
-    }
-}
-
-fn client(url: &str, token: &str) -> anyhow::Result<(Client, Url)> {
-    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.context("AXIOM_URL must be the full https:// ingest URL")?;
-    HeaderValue::from_str(token).context("AXIOM_TOKEN")?;
-    Ok((Client::builder().timeout(REQUEST_TIMEOUT).build().context("AXIOM_URL")?, url))
-}
-
-struct Shipper {
+/// It does not implement `Debug`, because it holds the token.
+pub struct Axiom {
     client: Client,
     url: Url,
     token: String,
-    events: Receiver<Event>,
-    /// The events being sent. They are kept until Axiom has accepted or rejected them.
-    batch: Vec<Event>,
 }
 
-/// The error for a batch that should be sent again. It holds the wait that Axiom asked for, if any.
-struct TryAgain(Option<Duration>);
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Receipt {
-    failed: u64,
-    failures: Vec<Value>,
+pub(super) struct Answer {
+    pub outcome: Outcome,
+    pub status: StatusCode,
+    /// The start of the answer's body, on one line.
+    pub text: String,
 }
 
-impl Shipper {
-    async fn run(mut self, stop: CancellationToken) {
-        let (mut pause, mut backoff) = (PERIOD, PERIOD);
-        while stop.run_until_cancelled(sleep(pause)).await.is_some() {
-            (pause, backoff) = match self.ship_all().await {
-                Ok(()) => (PERIOD, PERIOD),
-                Err(TryAgain(asked)) => {
-                    let pause = asked.unwrap_or(backoff).clamp(PERIOD, LONGEST_RESET);
-                    (pause, LONGEST_BACKOFF.min(backoff * 2))
-                }
-            };
-        }
-        let _ = self.ship_all().await;
+#[derive(Clone, Copy)]
+pub(super) enum Outcome {
+    Stored,
+    /// Axiom has rejected this many of the events, and would only reject them again.
+    Rejected(u64),
+    /// The batch should be sent again, after the wait that Axiom asked for, if any.
+    TryAgain(Option<Duration>),
+}
+
+impl Axiom {
+    /// `None` if Axiom is not set up.
+    pub fn new(settings: &TelemetrySettings) -> anyhow::Result<Option<Self>> {
+        let (url, token) = match (given(&settings.axiom_url), given(&settings.axiom_token)) {
+            (Some(url), Some(token)) => (url, token),
+            (None, None) => return Ok(None),
+            _ => bail!("AXIOM_URL and AXIOM_TOKEN must be set together"),
+        };
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.context("AXIOM_URL must be the full https:// ingest URL")?;
+        HeaderValue::from_str(token).context("AXIOM_TOKEN")?;
+        // A redirect can turn the POST into a GET, whose success would hide that nothing was stored.
+        let client = Client::builder().timeout(REQUEST_TIMEOUT).redirect(redirect::Policy::none());
+        Ok(Some(Self { client: client.build().context("AXIOM_URL")?, url, token: token.into() }))
     }
 
-    async fn ship_all(&mut self) -> Result<(), TryAgain> {
-        loop {
-            self.fill_batch();
-            if self.batch.is_empty() {
-                return Ok(());
-            }
-            self.ship().await?;
-            self.batch.clear();
-        }
+    /// Sends the event `check`, and returns Axiom's answer. Fails unless the event was stored.
+    pub async fn check(&self) -> anyhow::Result<String> {
+        let event = json!({ "event": "check", "message": "`catraca check` sent this event" });
+        let answer = self.send(&[for_axiom(event, Level::INFO)]).await;
+        let Answer { outcome, status, text } = answer.context("it cannot be reached")?;
+        let advice = match (outcome, status.as_u16()) {
+            (Outcome::Stored, _) => return Ok(format!("Axiom took a test event: {status} {text}")),
+            (_, 401 | 403) => "AXIOM_TOKEN must be an API token that may ingest into the dataset",
+            (_, 429 | 430 | 500..) => "Try again later",
+            _ => "Give the full ingest URL of the dataset, in the dataset's own region",
+        };
+        bail!("Axiom did not store a test event: {status} {text}. {advice}")
     }
 
-    fn fill_batch(&mut self) {
-        while self.batch.len() < MOST_IN_A_BATCH {
-            match self.events.try_recv() {
-                Ok(event) => self.batch.push(event),
-                Err(TryRecvError::Lagged(dropped)) => {
-                    tracing::warn!(
-                        dropped,
-                        "Axiom's queue overflowed; those events are only in the log"
-                    );
+    pub(super) async fn send(&self, batch: &[Value]) -> reqwest::Result<Answer> {
+        let request = self.client.post(self.url.clone()).bearer_auth(&self.token).json(batch);
+        let response = request.send().await.map_err(reqwest::Error::without_url)?;
+        let (status, reset) = (response.status(), time_to_reset(&response));
+        let body = response.text().await.map_err(reqwest::Error::without_url)?;
+        let outcome = match status.as_u16() {
+            200..300 => {
+                match serde_json::from_str::<Value>(&body).unwrap_or_default()["failed"].as_u64() {
+                    Some(failed @ 1..) => Outcome::Rejected(failed),
+                    _ => Outcome::Stored,
                 }
-                Err(TryRecvError::Empty | TryRecvError::Closed) => return,
             }
-        }
-    }
-
-    async fn ship(&self) -> Result<(), TryAgain> {
-        let batch: Vec<&Value> = self.batch.iter().map(AsRef::as_ref).collect();
-        let request = self.client.post(self.url.clone()).bearer_auth(&self.token).json(&batch);
-        let response = request.send().await.map_err(|error| {
-            tracing::warn!(error = %error.without_url(), "Axiom cannot be reached");
-            TryAgain(None)
-        })?;
-        match response.status() {
-            status if status.is_success() => {
-                // Rejected events are not retried. Axiom does not say which ones they were, and
-                // would only reject them again.
-                let Receipt { failed, failures } = response.json().await.unwrap_or_default();
-                if failed > 0 {
-                    let reason = failures.first().and_then(|failure| failure["error"].as_str());
-                    tracing::warn!(failed, reason, "Axiom rejected some events");
-                }
-                Ok(())
-            }
-            status @ (StatusCode::BAD_REQUEST
-            | StatusCode::PAYLOAD_TOO_LARGE
-            | StatusCode::UNPROCESSABLE_ENTITY) => {
-                tracing::warn!(
-                    status = status.as_u16(),
-                    failed = batch.len(),
-                    "Axiom rejected a batch"
-                );
-                Ok(())
-            }
-            status => {
-                tracing::warn!(status = status.as_u16(), "Axiom did not take a batch");
-                Err(TryAgain(
-                    time_to_reset(&response).filter(|_| matches!(status.as_u16(), 429 | 430)),
-                ))
-            }
-        }
+            400 | 413 | 422 => Outcome::Rejected(batch.len() as u64),
+            429 | 430 => Outcome::TryAgain(reset),
+            _ => Outcome::TryAgain(None),
+        };
+        let text = body.replace(&self.token, "(the token)").replace(char::is_control, " ");
+        Ok(Answer { outcome, status, text: text.trim().chars().take(LONGEST_QUOTE).collect() })
     }
 }
 

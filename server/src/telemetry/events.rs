@@ -1,23 +1,13 @@
 //! A `tracing` layer that counts each logged event for the metrics, and passes a copy on for Axiom.
 
-use std::sync::Arc;
-
 use prometheus_client::metrics::{counter::Counter, family::Family};
 use serde_json::{Value, json};
-use tokio::sync::broadcast;
-use tracing::Subscriber;
+use tracing::{Level, Subscriber};
 use tracing_serde::fields::AsMap;
 use tracing_subscriber::{Layer, layer::Context};
 
+use super::backlog::Backlog;
 use crate::db::{Id, Time};
-
-/// How many events are buffered. A subscriber that falls further behind loses the oldest ones, so
-/// logging never has to wait for it.
-const CAPACITY: usize = 8192;
-
-/// The fields of the log line, with `_time`, `level` and an `id`, which stays the same if the event
-/// is sent to Axiom again.
-pub type Event = Arc<Value>;
 
 /// How often each event has happened, by name. An event that summarises several occurrences adds
 /// its `count` field instead of one.
@@ -37,36 +27,38 @@ const ALERTS: [&str; 7] = [
 
 #[derive(Clone)]
 pub(super) struct Tap {
-    readers: broadcast::Sender<Event>,
     pub counts: EventCounts,
+    /// `None` if Axiom is not set up.
+    for_axiom: Option<Backlog>,
 }
 
-impl Default for Tap {
-    fn default() -> Self {
+impl Tap {
+    pub fn new(for_axiom: Option<Backlog>) -> Self {
         let counts = EventCounts::default();
         for name in ALERTS {
             counts.get_or_create(&[("event", name.into())]).inc_by(0);
         }
-        Self { readers: broadcast::Sender::new(CAPACITY), counts }
-    }
-}
-
-impl Tap {
-    pub fn subscribe(&self) -> broadcast::Receiver<Event> {
-        self.readers.subscribe()
+        Self { counts, for_axiom }
     }
 }
 
 impl<S: Subscriber> Layer<S> for Tap {
     fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
-        let Ok(mut fields) = serde_json::to_value(event.field_map()) else { return };
+        let Ok(fields) = serde_json::to_value(event.field_map()) else { return };
         let name = fields["event"].as_str().unwrap_or_default().into();
         let count = fields["count"].as_u64().unwrap_or(1);
         self.counts.get_or_create(&[("event", name)]).inc_by(count);
-        fields["_time"] = json!(Time::now().rfc3339());
-        fields["level"] = json!(event.metadata().level().as_str());
-        fields["id"] = json!(Id::generate());
-        // Sending fails only if there is no subscriber, as when Axiom is not configured.
-        let _ = self.readers.send(Arc::new(fields));
+        if let Some(backlog) = &self.for_axiom {
+            backlog.push(for_axiom(fields, *event.metadata().level()));
+        }
     }
+}
+
+/// Adds `_time`, `level` and an `id` to the fields of a log line. The id stays the same if the event is
+/// sent again.
+pub(super) fn for_axiom(mut fields: Value, level: Level) -> Value {
+    fields["_time"] = json!(Time::now().rfc3339());
+    fields["level"] = json!(level.as_str());
+    fields["id"] = json!(Id::generate());
+    fields
 }

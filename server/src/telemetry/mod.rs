@@ -2,12 +2,14 @@
 //! are also counted for the metrics and, if it is configured, sent to the log service Axiom.
 
 mod axiom;
+mod backlog;
 mod events;
+mod shipper;
 mod writer;
 
 use std::io::{IsTerminal, stderr};
 
-use anyhow::bail;
+use prometheus_client::metrics::counter::Counter;
 use tracing::Level;
 use tracing_subscriber::{
     EnvFilter,
@@ -16,11 +18,8 @@ use tracing_subscriber::{
     prelude::*,
 };
 
-use self::{axiom::Axiom, events::Tap, writer::LogWriter};
-pub use self::{
-    events::{Event, EventCounts},
-    writer::DroppedLines,
-};
+pub use self::{axiom::Axiom, events::EventCounts, writer::DroppedLines};
+use self::{backlog::Backlog, events::Tap, shipper::Shipper, writer::LogWriter};
 use crate::config::{LogFormat, TelemetrySettings, given};
 
 /// The `tracing` target of the application's own events.
@@ -31,7 +30,8 @@ const LIMITER_EVENTS: &str = "limiter::event";
 
 pub struct Telemetry {
     tap: Tap,
-    axiom: Option<Axiom>,
+    backlog: Backlog,
+    shipper: Option<Shipper>,
     writer: LogWriter,
 }
 
@@ -44,18 +44,17 @@ impl Telemetry {
     ) -> anyhow::Result<()> {
         let telemetry = Self::start(settings)?;
         let result = work(&telemetry).await;
-        if let Some(axiom) = telemetry.axiom {
-            axiom.flush().await;
+        if let Some(shipper) = telemetry.shipper {
+            shipper.flush().await;
         }
         telemetry.writer.finish().await;
         result
     }
 
     fn start(settings: &TelemetrySettings) -> anyhow::Result<Self> {
-        let tap = Tap::default();
-        let axiom =
-            axiom_settings(settings)?.map(|(url, token)| Axiom::start(url, token, tap.subscribe()));
-        let axiom = axiom.transpose()?;
+        let backlog = Backlog::default();
+        let shipper = Axiom::new(settings)?.map(|axiom| Shipper::start(axiom, backlog.clone()));
+        let tap = Tap::new(shipper.is_some().then(|| backlog.clone()));
 
         // Events are always logged. `RUST_LOG` filters only the other lines.
         let events =
@@ -72,7 +71,7 @@ impl Telemetry {
             .with(log.with_filter(wanted.or(events.clone())))
             .with(tap.clone().with_filter(events))
             .try_init()?;
-        Ok(Self { tap, axiom, writer })
+        Ok(Self { tap, backlog, shipper, writer })
     }
 
     pub fn event_counts(&self) -> EventCounts {
@@ -82,18 +81,9 @@ impl Telemetry {
     pub fn dropped_lines(&self) -> DroppedLines {
         self.writer.dropped_lines.clone()
     }
-}
 
-/// Tests the Axiom URL and token. Returns `false` if Axiom is not configured.
-pub async fn check_axiom(settings: &TelemetrySettings) -> anyhow::Result<bool> {
-    let Some((url, token)) = axiom_settings(settings)? else { return Ok(false) };
-    axiom::check(url, token).await.map(|()| true)
-}
-
-fn axiom_settings(settings: &TelemetrySettings) -> anyhow::Result<Option<(&str, &str)>> {
-    match (given(&settings.axiom_url), given(&settings.axiom_token)) {
-        (Some(url), Some(token)) => Ok(Some((url, token))),
-        (None, None) => Ok(None),
-        _ => bail!("AXIOM_URL and AXIOM_TOKEN must be set together"),
+    /// Counts the events that will never be in Axiom.
+    pub fn lost_events(&self) -> Counter {
+        self.backlog.lost.clone()
     }
 }

@@ -75,8 +75,20 @@ async fn a_partial_failure_is_logged_and_not_sent_again() {
     axiom.answer_once(Json(json!({ "ingested": 0, "failed": 1, "failures": failures })));
     let mut server = with_one_event(&world, &axiom).await;
     server.logs("too many fields").await;
+    until("it is counted", async || server.metric("axiom_events_lost_total", &[]).await == 1).await;
     server.stop().await;
     assert_eq!(axiom.offered().len(), 1);
+}
+
+#[tokio::test]
+async fn the_events_of_a_rejected_batch_are_counted_as_lost_and_the_answer_is_logged() {
+    let (world, axiom) = (World::new().await, Axiom::start().await);
+    axiom.answer_once((StatusCode::BAD_REQUEST, "only allowed in the primary region"));
+    let server = with_one_event(&world, &axiom).await;
+    let lost = async || server.metric("axiom_events_lost_total", &[]).await;
+    until("it is counted", async || lost().await > 0).await;
+    assert_eq!((lost().await, axiom.offered().len()), (1, 1));
+    server.logs("only allowed in the primary region").await;
 }
 
 #[tokio::test]

@@ -61,7 +61,8 @@ async fn every_empty_variable_is_unset_but_that_of_the_database() {
     let empty: Vec<_> = names.map(|name| (name, "")).collect();
     assert!(empty.contains(&("MAIL_FROM", "")) && empty.contains(&("LISTEN", "")), "{help}");
 
-    assert_eq!(world.check(&empty).await, "");
+    // The default address may be taken on this machine.
+    assert_eq!(world.check(&[&empty[..], &[("LISTEN", "127.0.0.1:0")]].concat()).await, "");
     let server = world.serve(&empty).await;
     assert_eq!(server.stranger().call_api().await.header("x-ratelimit-limit"), Some("100"));
     assert!(!world.run(&["serve"], &[("DATABASE_URL", "")], "").await.status.success());

@@ -1,5 +1,7 @@
-//! `catraca check`: connects to the services that the settings name, and says what to fix.
+//! `catraca check`: does what `serve` does at start-up, with the same code and timeouts, and says what to
+//! fix. It leaves the database as it was.
 
+mod listen;
 mod redis;
 
 use anyhow::{Result, ensure};
@@ -10,7 +12,7 @@ use crate::{
     config::{DatabaseSettings, ServeSettings},
     db, locks,
     mail::{self, Transport},
-    telemetry,
+    telemetry::Axiom,
 };
 
 #[derive(Args)]
@@ -49,6 +51,7 @@ impl Report {
 
 pub async fn run(Command { mail_to, settings }: &Command) -> Result<()> {
     let mut report = Report::default();
+    listen::check(&settings.site, &mut report).await;
     report.add("DATABASE_URL", database(&settings.database).await);
     redis::check(settings, &mut report).await;
     match Transport::new(settings, &settings.public_url(settings.site.listen)?) {
@@ -111,9 +114,9 @@ fn public_url(settings: &ServeSettings, transport: Option<&Transport>) -> Result
 }
 
 async fn axiom(settings: &ServeSettings) -> Result<Finding> {
-    Ok(match telemetry::check_axiom(&settings.site.telemetry).await? {
-        true => Finding::Ok("Axiom accepts the token".into()),
-        false => Finding::Note("not set: events go only to the log".into()),
+    Ok(match Axiom::new(&settings.site.telemetry)? {
+        Some(axiom) => Finding::Ok(axiom.check().await?),
+        None => Finding::Note("not set: events go only to the log".into()),
     })
 }
 

@@ -1,24 +1,18 @@
 //! The part of `catraca check` that tests Redis.
 
-use std::time::Duration;
-
 use anyhow::{Result, anyhow, bail, ensure};
 use futures_util::future::try_join_all;
 use limiter::{Key, Limiter, Outage, Policy, ServerInfo, Source, StoreError, StoreErrorKind};
 
 use super::{Finding, Report};
-use crate::config::{ServeSettings, setting_at_fault};
-
-/// Used in place of `REDIS_TIMEOUT`. It is long because no HTTP request waits for this command, and
-/// because the first call also has to connect.
-const TIMEOUT: Duration = Duration::from_secs(5);
+use crate::config::{RedisSettings, ServeSettings, setting_at_fault};
 
 /// The check uses this many keys at once, so that several go into one script call, as they do on a
 /// busy server. Some hosted Redis services refuse such calls.
 const KEYS_AT_ONCE: usize = 32;
 
 pub(super) async fn check(settings: &ServeSettings, report: &mut Report) {
-    let builder = settings.redis.apply(Limiter::builder()).timeout(TIMEOUT);
+    let builder = settings.redis.apply(Limiter::builder());
     let limiter = match settings.site.limits.start(builder) {
         Ok((limiter, _)) => limiter,
         Err(error) => {
@@ -34,10 +28,10 @@ pub(super) async fn check(settings: &ServeSettings, report: &mut Report) {
             let note = "not set: each instance counts alone, in memory";
             return report.add("REDIS_URL", Ok(Finding::Note(note.into())));
         }
-        Err(error) => return report.add("REDIS_URL", Err(with_its_fix(error))),
+        Err(error) => return report.add("REDIS_URL", Err(with_its_fix(error, &settings.redis))),
     };
     report.add("REDIS_URL", Ok(version(&server)));
-    report.add("REDIS_URL", decide_each_kind(&limiter).await);
+    report.add("REDIS_URL", decide_each_kind(&limiter, &settings.redis).await);
     if server.version.is_some() {
         report.add("REDIS_URL", eviction(&server));
     }
@@ -53,6 +47,12 @@ pub(super) async fn check(settings: &ServeSettings, report: &mut Report) {
         note(
             "REDIS_URL",
             "add +asking to the Redis user's ACL, or keys use their outage mode while their slot moves",
+        );
+    }
+    if server.splits_buckets {
+        note(
+            "REDIS_BUCKETS",
+            "it gains no speed, since this Redis ignores hash tags: on Envoy, set enable_hashtagging",
         );
     }
     if server.is_sharded && settings.redis.redis_buckets.is_none() {
@@ -86,7 +86,8 @@ fn eviction(server: &ServerInfo) -> Result<Finding> {
 
 /// Makes real decisions in Redis with each kind of limit that the server can use. The policies are
 /// named `check-…`, so no real count changes. Their keys expire within an hour.
-async fn decide_each_kind(limiter: &Limiter) -> Result<Finding> {
+async fn decide_each_kind(limiter: &Limiter, settings: &RedisSettings) -> Result<Finding> {
+    let with_its_fix = |error| with_its_fix(error, settings);
     let keys = [(); KEYS_AT_ONCE].map(|()| Key::new(rand::random::<u64>().to_string()));
     let policy = |name, rate: &str, outage| anyhow::Ok(Policy::new(name, rate.parse()?, outage));
     for (name, rate, outage) in [
@@ -96,6 +97,9 @@ async fn decide_each_kind(limiter: &Limiter) -> Result<Finding> {
         ("check-calendar", "1/calendar hour", Outage::Allow),
     ] {
         let quota = limiter.quota(policy(name, rate, outage)?)?;
+        // The first call of a kind may have to load its script, and so take twice as long as a running
+        // server's calls do. Its result does not count.
+        let _ = quota.peek(&keys[0]).await;
         // Call `show` first, because it returns Redis's error. `consume` would hide the error by
         // falling back to the outage mode.
         try_join_all(keys.iter().map(|key| quota.show(key))).await.map_err(with_its_fix)?;
@@ -111,6 +115,7 @@ async fn decide_each_kind(limiter: &Limiter) -> Result<Finding> {
 
     let guard =
         limiter.guard(policy("check-guard", "1/1s", Outage::LimitLocally)?, "1s".parse()?)?;
+    guard.peek(&keys[0]).await;
     try_join_all(keys.iter().map(|key| guard.show(key))).await.map_err(with_its_fix)?;
     let attempts = keys.iter().map(async |key| match guard.attempt(key).await {
         Ok(attempt) if attempt.source() == Source::Redis => {
@@ -123,20 +128,29 @@ async fn decide_each_kind(limiter: &Limiter) -> Result<Finding> {
     Ok(Finding::Ok(format!("it made decisions of each kind, on {KEYS_AT_ONCE} keys at once")))
 }
 
-fn with_its_fix(error: StoreError) -> anyhow::Error {
+fn with_its_fix(error: StoreError, settings: &RedisSettings) -> anyhow::Error {
     use StoreErrorKind::*;
+    let scheme = settings.url().and_then(|url| url.split([':', '-']).next()).unwrap_or_default();
+    let has_tls = matches!(scheme.to_lowercase().as_str(), "rediss" | "valkeys");
     let fix = match error.kind() {
         Timeout => {
-            "Check that it runs, that no firewall is in the way, and that it has TLS if the URL says rediss://."
+            "If it is far away, raise REDIS_TIMEOUT. Check that it runs, that no firewall is in the way, and that it has TLS if the URL says rediss://."
+        }
+        ConnectionLost | Tls if has_tls => {
+            "If it has no TLS on that port, write redis://. If it has, set its tls-auth-clients to no: Catraca sends no client certificate."
+        }
+        CertificateUntrusted if settings.redis_ca_file.is_some() => {
+            "REDIS_CA_FILE holds neither that certificate nor the authority that signed it."
         }
         UnknownHost => "Check the spelling of the host, and this machine's DNS.",
         CannotConnect => "Check its address and port, and that it runs.",
         ConnectionLost => "If it wants TLS, write rediss://.",
         Protocol => "Check that the port is Redis's. If it wants TLS, write rediss://.",
-        Tls => "If it has no TLS on that port, write redis://.",
-        CertificateUntrusted => "Name its authority in REDIS_CA_FILE.",
+        CertificateUntrusted => {
+            "Give REDIS_CA_FILE the file of its authority, or of that certificate."
+        }
         CertificateExpired => "Renew it, and check this machine's clock.",
-        CertificateName => "Use the host name that is in its certificate.",
+        CertificateName => "Use the host name that is in its certificate, as a subjectAltName.",
         Login => "Check the user and the password, which must be percent-encoded.",
         Permission => "Give its user the ACL of the limiter's guide, on the keys of REDIS_PREFIX.",
         TooOld => "Upgrade Redis.",

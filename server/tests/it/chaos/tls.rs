@@ -1,4 +1,4 @@
-use chaos::Cluster;
+use chaos::{Cluster, Redis};
 
 use super::fleet::is_metered;
 use crate::support::*;
@@ -21,6 +21,24 @@ async fn tls_works_with_a_trusted_certificate_and_with_no_other() {
         assert!(!wary.log().contains("hunter2") && !wary.log().contains("Custom {"));
         assert!(world.check(&settings).await.contains("REDIS_CA_FILE"));
     }
+}
+
+#[tokio::test]
+async fn a_certificate_from_openssl_works_when_it_is_itself_the_named_file() {
+    let (world, own, other) =
+        (World::new().await, Certificate::from_openssl(), Certificate::from_openssl());
+    let check = async |redis: &Redis, trusted: &Certificate| {
+        let url = format!("rediss://{}", redis.address());
+        world.check(&[("REDIS_URL", &url), ("REDIS_CA_FILE", trusted.path())]).await
+    };
+    let redis = own.redis().start().await.unwrap();
+    assert_eq!(check(&redis, &own).await, "");
+    assert!(check(&redis, &other).await.contains("REDIS_CA_FILE holds neither"));
+
+    let expired = Certificate::expired();
+    assert!(check(&expired.redis().start().await.unwrap(), &expired).await.contains("has expired"));
+    let wants_a_certificate = own.redis().config("tls-auth-clients yes").start().await.unwrap();
+    assert!(check(&wants_a_certificate, &own).await.contains("tls-auth-clients"));
 }
 
 #[tokio::test]
