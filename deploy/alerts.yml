@@ -2,6 +2,19 @@
 groups:
   - name: catraca
     rules:
+      # A dead process exports nothing, so the rules after these two are silent about it.
+      - alert: CatracaInstanceDown
+        expr: up == 0 and on (job, instance) last_over_time(catraca_breaker_open[1d])
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: An instance that ran in the last day does not answer Prometheus
+      - alert: CatracaAbsent
+        expr: absent(catraca_breaker_open)
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: No instance reports metrics. All are down, or Prometheus does not scrape METRICS_LISTEN
       - alert: CatracaStoreDown
         expr: catraca_breaker_open == 1
         labels: { severity: page }
@@ -52,3 +65,8 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: Log lines are being dropped. Whatever reads standard error is too slow or has stopped, or its disk is full
+      - alert: CatracaAxiomEventsLost
+        expr: increase(catraca_axiom_events_lost_total[10m]) > 0
+        labels: { severity: ticket }
+        annotations:
+          summary: Events are missing from Axiom. The log has them, and `catraca check` shows Axiom's answer
