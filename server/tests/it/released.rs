@@ -80,6 +80,31 @@ async fn mail_that_5b2ee46_left_waiting_goes_out_when_its_window_ends() {
     assert_eq!(world.mails("").len(), 1, "what was sent is not sent again");
 }
 
+#[tokio::test]
+async fn failed_mail_of_each_format_shows_the_relays_words_only_if_they_are_about_that_mail() {
+    let (world, secrets) = left_by("5b2ee46").await;
+    world.db.execute(include_str!("../fixtures/a818d07/mail_failures.sql")).await;
+    let server = world.serve(&[("SMTP_URL", "")]).await;
+    world.db.execute(include_str!("../fixtures/mail_failures.sql")).await;
+
+    let mails =
+        server.stranger().with_token(secrets["token"].as_str().unwrap()).notifications().await;
+    let reason =
+        |subject| mails.iter().find(|mail| mail["subject"] == subject).unwrap()["reason"].clone();
+    assert_eq!(reason("No such user"), "permanent error (550): 5.1.1 No such user");
+    assert_eq!(
+        reason("Access denied"),
+        "This site could not send the mail yet, and will try again."
+    );
+    assert_eq!(reason("Given up"), "This site could not send the mail.");
+    assert_eq!(reason("Refused"), "permanent error (552): 5.3.4 Message too large");
+    assert_eq!(
+        world.db.count("outbox WHERE reason LIKE '%arn:aws%'").await,
+        2,
+        "the operator has them"
+    );
+}
+
 const AS_ED9B015_RAN: &[(&str, &str)] = &[("REDIS_BUCKETS", "3"), ("API_LIMIT", "100/1h")];
 
 /// What the addresses of that fixture must meet, whether or not Redis has kept their counts.
