@@ -26,7 +26,7 @@ export class Site {
 
   static async start(folder: string, settings: Settings): Promise<Site> {
     for (const email of [ANA, BRUNO]) {
-      execFileSync(CATRACA, ["user", "add", email], { cwd: folder, env: {}, input: PASSWORD });
+      execFileSync(CATRACA, ["user", "add", email], { cwd: folder, env: {}, input: PASSWORD, stdio: "pipe" });
     }
     const site = new Site(await Redis.start(folder), folder);
     site.settings = {

@@ -94,6 +94,7 @@ impl Builder {
 
     /// Puts the keys into this many slots of a Cluster or another sharded service, so that waiting
     /// decisions can share a call as they do on one server. Choose a small multiple of the number of shards.
+    /// Each bucket gets calls of its own, so on one server this gains nothing.
     ///
     /// It renames every key. Setting or changing it starts all counts afresh, and processes that
     /// disagree about it count apart.
