@@ -1,4 +1,4 @@
-//! A stand-in for Envoy's Redis proxy, before several real servers.
+//! A stand-in for Envoy's Redis proxy, in front of several real servers.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -15,8 +15,8 @@ use tokio::{
 
 use crate::hosted::words_of;
 
-/// Sends each command to the server of its first key. Unlike a Cluster, it does not refuse a script
-/// whose other keys belong to other servers.
+/// Sends a script, `GET` or `DEL` to the server of its first key, and any other command to the first
+/// server. Unlike a Cluster, it does not refuse a script whose other keys belong to other servers.
 #[derive(Debug)]
 pub struct ShardingProxy {
     address: SocketAddr,
@@ -28,7 +28,7 @@ pub struct ShardingProxy {
 pub struct ShardingOptions {
     /// Places a key by the text in its first braces, as Envoy's `enable_hashtagging` does.
     pub hash_tags: bool,
-    /// Makes `INFO` say `cluster_enabled:1`, although the servers are no Cluster.
+    /// Makes `INFO` say `cluster_enabled:1`, as Envoy 1.40 does. Otherwise its reply is a list, as in 1.36.
     pub claims_to_be_a_cluster: bool,
 }
 
@@ -72,9 +72,12 @@ async fn serve(
         };
         servers[index].stream.write_all(&bytes).await?;
         let (_, mut reply) = servers[index].read().await?;
-        if options.claims_to_be_a_cluster && matches!(words[..], [b"INFO", ..]) {
+        if matches!(words[..], [b"INFO", ..]) {
             let info = String::from_utf8_lossy(&reply);
-            reply = info.replace("cluster_enabled:0", "cluster_enabled:1").into();
+            reply = match options.claims_to_be_a_cluster {
+                true => info.replace("cluster_enabled:0", "cluster_enabled:1").into(),
+                false => format!("*{}\r\n{}", servers.len(), info.repeat(servers.len())).into(),
+            };
         }
         client.stream.write_all(&reply).await?;
     }

@@ -84,8 +84,15 @@ impl Connection {
 
     /// Finds out what the server is.
     pub async fn greet(&mut self) -> Result<(), StoreError> {
-        self.server = match self.send::<String>("INFO", &[]).await {
-            Ok(info) => ServerInfo::parse(&info),
+        self.server = match self.send::<Value>("INFO", &[]).await {
+            // Envoy's proxy can reply with a list, which has one text for each server.
+            Ok(reply) => {
+                let texts = reply.into_array().into_iter().filter_map(Value::into_string);
+                texts
+                    .map(|info| ServerInfo::parse(&info))
+                    .reduce(ServerInfo::combine)
+                    .unwrap_or_default()
+            }
             Err(StoreError::Refused(_)) => ServerInfo::default(),
             Err(error) => return Err(error),
         };
