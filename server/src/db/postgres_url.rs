@@ -3,7 +3,7 @@
 //! sqlx by itself sends the password in clear text to a server that declines TLS. Here a host that is
 //! not loopback or a Unix socket gets verified TLS, unless `sslmode` in the URL says otherwise.
 
-use std::{collections::HashMap, env, path::Path};
+use std::{collections::HashMap, env, net::IpAddr, path::Path};
 
 use anyhow::{Context, bail, ensure};
 use limiter::CaFile;
@@ -42,6 +42,17 @@ pub(super) struct PostgresUrl {
     parsed: PgConnectOptions,
 }
 
+/// Which servers are accepted.
+enum Trust {
+    /// Any server, with or without TLS as this mode says.
+    Anybody(PgSslMode),
+    /// One whose certificate the system's authorities have signed. They sign certificates for anybody,
+    /// so the host's name is checked even under `verify-ca`.
+    System,
+    /// One that the file of `sslrootcert` vouches for.
+    File(CaFile),
+}
+
 /// How sqlx is to connect.
 pub(super) struct Route {
     pub url: Url,
@@ -61,27 +72,18 @@ impl PostgresUrl {
 
     /// What the operator should know if the URL turns verified TLS off for a remote host.
     pub fn warning(&self) -> Option<&'static str> {
-        let is_verified = matches!(self.mode(), Ok(PgSslMode::VerifyCa | PgSslMode::VerifyFull));
-        (!is_verified && !self.is_local()).then_some(
-            "the sslmode of DATABASE_URL turns verified TLS off, so the network can see the password",
+        (matches!(self.trust(), Ok(Trust::Anybody(_))) && !self.is_local()).then_some(
+            "the sslmode of DATABASE_URL turns verified TLS off, so an impostor could get the password",
         )
     }
 
     pub fn route(&self) -> anyhow::Result<Route> {
-        let mode = self.mode()?;
+        let mode = match self.trust()? {
+            Trust::Anybody(mode) => mode,
+            Trust::System => PgSslMode::VerifyFull,
+            Trust::File(trusted) => return self.route_through_a_tunnel(trusted),
+        };
         let mut url = self.url.clone();
-        if let (Some(ca_file), PgSslMode::VerifyCa | PgSslMode::VerifyFull) = (self.ca_file(), mode)
-        {
-            let destination = Destination {
-                address: self.address(),
-                port: self.parsed.get_port(),
-                certificate_name: self.parsed.get_host().trim_matches(['[', ']']).into(),
-            };
-            let tunnel = TlsTunnel::start(destination, self.tls_config(&ca_file, mode)?)?;
-            let folder = tunnel.folder().to_string_lossy();
-            url.query_pairs_mut().append_pair("host", &folder).append_pair("sslmode", "disable");
-            return Ok(Route { url, tunnel: Some(tunnel) });
-        }
         url.query_pairs_mut().append_pair("sslmode", name_of(mode));
         for name in ["sslcert", "sslkey"] {
             url.query_pairs_mut().extend_pairs(self.options.get(name).map(|file| (name, file)));
@@ -89,40 +91,45 @@ impl PostgresUrl {
         Ok(Route { url, tunnel: None })
     }
 
-    fn mode(&self) -> anyhow::Result<PgSslMode> {
+    fn route_through_a_tunnel(&self, trusted: CaFile) -> anyhow::Result<Route> {
+        let destination = Destination {
+            address: self.address(),
+            port: self.parsed.get_port(),
+            certificate_name: self.host().into(),
+        };
+        let tunnel = TlsTunnel::start(destination, self.tls_config(trusted)?)?;
+        let mut url = self.url.clone();
+        let folder = tunnel.folder().to_string_lossy();
+        url.query_pairs_mut().append_pair("host", &folder).append_pair("sslmode", "disable");
+        Ok(Route { url, tunnel: Some(tunnel) })
+    }
+
+    fn trust(&self) -> anyhow::Result<Trust> {
         use PgSslMode::*;
-        let names_an_authority = self.options.contains_key("sslrootcert");
+        let has_sslrootcert = self.options.contains_key("sslrootcert");
         let mode = match self.options.get("sslmode") {
             Some(mode) => mode.parse().ok().context(
                 "in DATABASE_URL, `sslmode` must be verify-full, verify-ca, require, prefer or disable",
             )?,
-            None if self.is_local() && !names_an_authority => self.parsed.get_ssl_mode(),
+            None if self.is_local() && !has_sslrootcert => self.parsed.get_ssl_mode(),
             None => VerifyFull,
         };
-        Ok(match (mode, self.ca_file()) {
-            (Disable | Allow | Prefer, _) if names_an_authority => {
+        let read = |file| CaFile::read(Path::new(file)).context("`sslrootcert` in DATABASE_URL");
+        Ok(match (mode, self.option("sslrootcert").as_deref()) {
+            // PostgreSQL has no TLS on a Unix socket.
+            _ if self.is_unix_socket() => Trust::Anybody(Disable),
+            (Disable | Allow | Prefer, _) if has_sslrootcert => {
                 bail!("DATABASE_URL has `sslrootcert`, which that `sslmode` would not use")
             }
-            // As in psql, `require` verifies the certificate if an authority is named.
-            (Require, Some(_)) => VerifyCa,
-            // The system's authorities sign certificates for anybody, so the host's name must be checked.
-            (Require, None) if names_an_authority => VerifyFull,
-            (VerifyCa, None) => VerifyFull,
-            (mode, _) => mode,
+            (Disable | Allow | Prefer, _) | (Require, None) => Trust::Anybody(mode),
+            (_, None | Some("system")) => Trust::System,
+            // As in psql, `require` with a file verifies the certificate, but not the host's name.
+            (Require | VerifyCa, Some(file)) => Trust::File(read(file)?.for_any_host()),
+            (VerifyFull, Some(file)) => Trust::File(read(file)?),
         })
     }
 
-    /// The file of the authorities to trust. As in psql, the word `system` means the system's own.
-    fn ca_file(&self) -> Option<String> {
-        self.option("sslrootcert").filter(|file| file != "system" && !self.is_unix_socket())
-    }
-
-    fn tls_config(&self, ca_file: &str, mode: PgSslMode) -> anyhow::Result<ClientConfig> {
-        let mut trusted =
-            CaFile::read(Path::new(ca_file)).context("`sslrootcert` in DATABASE_URL")?;
-        if matches!(mode, PgSslMode::VerifyCa) {
-            trusted = trusted.for_any_host();
-        }
+    fn tls_config(&self, trusted: CaFile) -> anyhow::Result<ClientConfig> {
         let client = trusted.client()?;
         let (Some(certificate), Some(key)) = (self.option("sslcert"), self.option("sslkey")) else {
             let has_one = self.option("sslcert").or(self.option("sslkey")).is_some();
@@ -145,8 +152,12 @@ impl PostgresUrl {
 
     /// The name or IP address to connect to.
     fn address(&self) -> String {
-        let host = || self.parsed.get_host().trim_matches(['[', ']']).into();
-        self.option("hostaddr").unwrap_or_else(host)
+        let address = self.option("hostaddr").filter(|address| address.parse::<IpAddr>().is_ok());
+        address.unwrap_or_else(|| self.host().into())
+    }
+
+    fn host(&self) -> &str {
+        self.parsed.get_host().trim_matches(['[', ']'])
     }
 
     /// An option of the URL, or else its variable, such as `PGSSLROOTCERT` for `sslrootcert`.

@@ -36,14 +36,14 @@ impl Postgres {
         primary
     }
 
-    /// A primary that accepts only TLS. With `clients`, a client must show that certificate.
+    /// A primary that accepts only TLS, or its Unix socket. With `clients`, a client must show that certificate.
     pub async fn with_tls(certificate: &Certificate, clients: Option<&Certificate>) -> Self {
         let mut primary = Self::with_empty_folder();
         primary.run(INITDB).await;
         primary.write("server.crt", &fs::read_to_string(&certificate.file).unwrap());
         primary.write("server.key", &fs::read_to_string(&certificate.key).unwrap());
         let mut settings = "ssl = on".to_owned();
-        let mut access = "hostssl all all all trust".to_owned();
+        let mut access = "local all all trust\nhostssl all all all trust".to_owned();
         if let Some(clients) = clients {
             primary.write("clients.crt", &fs::read_to_string(&clients.file).unwrap());
             settings += "\nssl_ca_file = 'clients.crt'";
@@ -67,6 +67,14 @@ impl Postgres {
 
     pub fn address(&self) -> SocketAddr {
         self.port.address()
+    }
+
+    pub fn url_of_its_socket(&self) -> String {
+        format!(
+            "postgres:///postgres?user=catraca&host={}&port={}",
+            self.folder.path().display(),
+            self.port
+        )
     }
 
     pub async fn start_as_standby_of(&mut self, primary: SocketAddr) {
@@ -111,9 +119,9 @@ impl Postgres {
     }
 
     async fn start(&mut self) {
-        let port = &self.port;
+        let (port, folder) = (&self.port, self.folder.path().display());
         let mut server = self.command(&format!(
-            "postgres -h 127.0.0.1 -p {port} -c unix_socket_directories= -c fsync=off -c shared_buffers=16MB"
+            "postgres -h 127.0.0.1 -p {port} -k {folder} -c fsync=off -c shared_buffers=16MB"
         ));
         let is_ready = format!("pg_isready --host=127.0.0.1 --port={port} --username=catraca");
         self.process = Some(Process::spawn(server.stderr(Stdio::null())).unwrap());

@@ -71,6 +71,8 @@ async fn a_certificate_is_verified_as_psql_does_and_by_default() {
     let port = postgres.address().port();
     let (ours, theirs) = (authority.path(), unrelated.path());
 
+    assert_eq!(world.check(&[("DATABASE_URL", &postgres.url_of_its_socket())]).await, "");
+
     // The system trusts the file in the third column.
     for (host, options, system, works) in [
         (REMOTE, String::new(), theirs, false),
