@@ -9,10 +9,13 @@ use tracing::Level;
 use url::Url;
 
 use super::events::for_axiom;
-use crate::config::{TelemetrySettings, given};
+use crate::{
+    config::{TelemetrySettings, given},
+    urls,
+};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-const LONGEST_QUOTE: usize = 500;
+const MOST_CHARACTERS_QUOTED: usize = 500;
 
 /// It does not implement `Debug`, because it holds the token.
 pub struct Axiom {
@@ -53,6 +56,13 @@ impl Axiom {
         Ok(Some(Self { client: client.build().context("AXIOM_URL")?, url, token: token.into() }))
     }
 
+    /// What the operator should know if the token crosses the network in clear text.
+    pub fn warning(&self) -> Option<&'static str> {
+        let is_remote = !self.url.host_str().is_some_and(urls::is_loopback);
+        (self.url.scheme() == "http" && is_remote)
+            .then_some("AXIOM_URL is not https, so the network can see the token")
+    }
+
     /// Sends the event `check`, and returns Axiom's answer. Fails unless the event was stored.
     pub async fn check(&self) -> anyhow::Result<String> {
         let event = json!({ "event": "check", "message": "`catraca check` sent this event" });
@@ -73,18 +83,31 @@ impl Axiom {
         let (status, reset) = (response.status(), time_to_reset(&response));
         let body = response.text().await.map_err(reqwest::Error::without_url)?;
         let outcome = match status.as_u16() {
-            200..300 => {
-                match serde_json::from_str::<Value>(&body).unwrap_or_default()["failed"].as_u64() {
-                    Some(failed @ 1..) => Outcome::Rejected(failed),
-                    _ => Outcome::Stored,
-                }
-            }
+            200..300 => match count_rejected(&body, batch.len() as u64) {
+                0 => Outcome::Stored,
+                rejected => Outcome::Rejected(rejected),
+            },
             400 | 413 | 422 => Outcome::Rejected(batch.len() as u64),
+            // Axiom's 430 is for its limit on the volume of data.
             429 | 430 => Outcome::TryAgain(reset),
             _ => Outcome::TryAgain(None),
         };
         let text = body.replace(&self.token, "(the token)").replace(char::is_control, " ");
-        Ok(Answer { outcome, status, text: text.trim().chars().take(LONGEST_QUOTE).collect() })
+        Ok(Answer {
+            outcome,
+            status,
+            text: text.trim().chars().take(MOST_CHARACTERS_QUOTED).collect(),
+        })
+    }
+}
+
+/// How many of the `sent` events a successful answer reports as failed. A body that is no JSON comes from
+/// something else, such as a web page, which has stored none of them.
+fn count_rejected(body: &str, sent: u64) -> u64 {
+    match serde_json::from_str::<Value>(body) {
+        Ok(receipt) => receipt["failed"].as_u64().unwrap_or(0),
+        Err(_) if body.is_empty() => 0,
+        Err(_) => sent,
     }
 }
 

@@ -45,7 +45,7 @@ impl Telemetry {
         let telemetry = Self::start(settings)?;
         let result = work(&telemetry).await;
         if let Some(shipper) = telemetry.shipper {
-            shipper.flush().await;
+            shipper.finish().await;
         }
         telemetry.writer.finish().await;
         result
@@ -53,7 +53,9 @@ impl Telemetry {
 
     fn start(settings: &TelemetrySettings) -> anyhow::Result<Self> {
         let backlog = Backlog::default();
-        let shipper = Axiom::new(settings)?.map(|axiom| Shipper::start(axiom, backlog.clone()));
+        let axiom = Axiom::new(settings)?;
+        let warning = axiom.as_ref().and_then(Axiom::warning);
+        let shipper = axiom.map(|axiom| Shipper::start(axiom, backlog.clone()));
         let tap = Tap::new(shipper.is_some().then(|| backlog.clone()));
 
         // Events are always logged. `RUST_LOG` filters only the other lines.
@@ -71,6 +73,7 @@ impl Telemetry {
             .with(log.with_filter(wanted.or(events.clone())))
             .with(tap.clone().with_filter(events))
             .try_init()?;
+        warning.inspect(|warning| tracing::warn!("{warning}"));
         Ok(Self { tap, backlog, shipper, writer })
     }
 

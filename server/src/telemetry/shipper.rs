@@ -17,7 +17,7 @@ use super::{
 const MOST_IN_A_BATCH: usize = 1000;
 const PERIOD: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
-const LONGEST_RESET: Duration = Duration::from_secs(15 * 60);
+const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(15 * 60);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Shipper {
@@ -32,7 +32,8 @@ impl Shipper {
         Self { task: tokio::spawn(worker.run(stop.clone())), stop }
     }
 
-    pub async fn flush(self) {
+    /// Sends what is left, for a few seconds at most, and ends the task.
+    pub async fn finish(self) {
         self.stop.cancel();
         let _ = timeout(FLUSH_TIMEOUT, self.task).await;
     }
@@ -55,7 +56,7 @@ impl Worker {
             (pause, backoff) = match self.ship_all().await {
                 Ok(()) => (PERIOD, PERIOD),
                 Err(TryAgain(asked)) => {
-                    let pause = asked.unwrap_or(backoff).clamp(PERIOD, LONGEST_RESET);
+                    let pause = asked.unwrap_or(backoff).clamp(PERIOD, LONGEST_ASKED_WAIT);
                     (pause, LONGEST_BACKOFF.min(backoff * 2))
                 }
             };

@@ -126,6 +126,7 @@ async fn axiom_must_store_a_real_event_and_its_answer_is_shown() {
     for (answer, shown) in [
         ((StatusCode::BAD_REQUEST, Json(json!({ "message": region }))).into_response(), region),
         (Json(partly).into_response(), "too many fields"),
+        ("<h1>Welcome</h1>".into_response(), "Welcome"),
         (Redirect::to("/sign-in").into_response(), "303"),
         (
             (StatusCode::FORBIDDEN, format!("no such token: {AXIOM_TOKEN}")).into_response(),

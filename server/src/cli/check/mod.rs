@@ -1,5 +1,5 @@
 //! `catraca check`: does what `serve` does at start-up, with the same code and timeouts, and says what to
-//! fix. It leaves the database as it was.
+//! fix. It rolls back what it writes to the database.
 
 mod listen;
 mod redis;
@@ -28,6 +28,16 @@ enum Finding {
     Ok(String),
     /// Something that the operator should know, but that does not fail the check.
     Note(String),
+}
+
+impl Finding {
+    /// `Ok` with this `text`, or a `Note` if there is a `warning` to add to it.
+    fn unless_warned(text: String, warning: Option<&str>) -> Self {
+        match warning {
+            Some(warning) => Self::Note(format!("{text}; {warning}")),
+            None => Self::Ok(text),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -71,20 +81,19 @@ pub async fn run(Command { mail_to, settings }: &Command) -> Result<()> {
 /// Migrates the database and runs the first queries of `serve`, and then rolls back.
 async fn database(settings: &DatabaseSettings) -> Result<Finding> {
     let database = settings.location()?;
+    // As it starts, `serve` reschedules waiting mail, reads the recorded locks and writes its probe.
     let rehearsal = database.rehearse(async |connection| {
         mail::wake(&mut *connection, None).await?;
         locks::rows::from_number(&mut *connection, 0).await?;
         db::write_probe_row(connection).await
     });
-    let migrations = rehearsal.await?;
-    let schema = match migrations {
-        0 => "it takes writes, and its schema is up to date".into(),
-        _ => format!("it takes writes, and `serve` will apply {migrations} migrations"),
+    let schema = match rehearsal.await? {
+        0 => "its schema is up to date".into(),
+        1 => "`serve` will apply 1 migration".into(),
+        migrations => format!("`serve` will apply {migrations} migrations"),
     };
-    let parts = [database.describe_file(), Some(schema), database.warning().map(Into::into)];
-    let text = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
-    let is_ready = migrations == 0 && database.warning().is_none();
-    Ok(if is_ready { Finding::Ok(text) } else { Finding::Note(text) })
+    let file = database.describe_file().map_or(String::new(), |file| format!("{file}; "));
+    Ok(Finding::unless_warned(format!("{file}it takes writes, and {schema}"), database.warning()))
 }
 
 async fn smtp(transport: Option<&Transport>, mail_to: Option<&EmailAddress>) -> Result<Finding> {
@@ -97,10 +106,7 @@ async fn smtp(transport: Option<&Transport>, mail_to: Option<&EmailAddress>) -> 
         Some(address) => transport.send_test(address).await?,
         None => "to see whether the relay accepts mail, add --mail-to ADDRESS".into(),
     };
-    Ok(match transport.warning() {
-        None => Finding::Ok(format!("{login}; {sending}")),
-        Some(warning) => Finding::Note(format!("{login}; {sending}; {warning}")),
-    })
+    Ok(Finding::unless_warned(format!("{login}; {sending}"), transport.warning()))
 }
 
 fn public_url(settings: &ServeSettings, transport: Option<&Transport>) -> Result<Finding> {
@@ -115,7 +121,7 @@ fn public_url(settings: &ServeSettings, transport: Option<&Transport>) -> Result
 
 async fn axiom(settings: &ServeSettings) -> Result<Finding> {
     Ok(match Axiom::new(&settings.site.telemetry)? {
-        Some(axiom) => Finding::Ok(axiom.check().await?),
+        Some(axiom) => Finding::unless_warned(axiom.check().await?, axiom.warning()),
         None => Finding::Note("not set: events go only to the log".into()),
     })
 }

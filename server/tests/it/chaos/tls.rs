@@ -80,3 +80,16 @@ async fn a_remote_relay_without_a_public_url_stops_start_up() {
     server.stranger().ask_for("/reset", ANA).await;
     assert!(world.mail("Reset your", 1).await.text.contains("https://catraca.example.com/reset/"));
 }
+
+#[tokio::test]
+async fn a_remote_axiom_without_https_is_warned_of() {
+    let (world, axiom) = (World::new().await, Axiom::start().await);
+    let [(name, url), token] = axiom.settings();
+    for (host, is_warned_of) in [("127.0.0.1", false), (REMOTE, true)] {
+        let settings = [(name, &*url.replace("127.0.0.1", host)), token];
+        let printed = String::from_utf8(world.run(&["check"], &settings, "").await.stdout).unwrap();
+        for output in [printed, world.serve(&settings).await.log()] {
+            assert_eq!(output.contains("AXIOM_URL is not https"), is_warned_of, "{output}");
+        }
+    }
+}
