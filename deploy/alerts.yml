@@ -2,7 +2,7 @@
 groups:
   - name: catraca
     rules:
-      # A dead process exports nothing, so the rules after these two are silent about it.
+      # A dead process exports nothing, so only these first two rules can notice it.
       - alert: CatracaInstanceDown
         expr: up == 0 and on (job, instance) last_over_time(catraca_breaker_open[1d])
         for: 1m

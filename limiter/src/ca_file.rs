@@ -47,7 +47,10 @@ impl CaFile {
             authorities.add(certificate.clone()).map_err(|_| damaged())?;
         }
         let installed = CryptoProvider::get_default().cloned();
-        #[allow(deprecated, reason = "ring is what fred is built with")]
+        #[allow(
+            deprecated,
+            reason = "rustls deprecates ring, but the Redis client is built with it"
+        )]
         let provider = installed.unwrap_or_else(|| crypto::ring::default_provider().into());
         Ok(Self { certificates, authorities, provider, checks_the_host: true })
     }
@@ -86,7 +89,8 @@ impl ServerCertVerifier for CaFile {
             now,
             algorithms,
         ) {
-            // rustls checks a certificate's dates before all else, so this one is in date.
+            // A certificate from the file needs no signer, and has only to be in date. rustls checks the
+            // dates first, so any other error means that they are good.
             Err(error) if is_in_the_file && !is_out_of_date(&error) => {}
             result => result?,
         }

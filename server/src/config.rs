@@ -57,7 +57,7 @@ pub struct ServeSettings {
     #[arg(long, env, default_value = "X-Forwarded-For")]
     pub client_ip_header: String,
     /// The mail relay, such as smtps://user:password@host or smtp://user:password@host:587. A remote
-    /// relay must have verified TLS, unless the URL ends in ?tls=none. If not set, mail is stored but
+    /// relay must have verified TLS, unless the URL says otherwise, as with ?tls=none. If not set, mail is stored but
     /// not sent
     #[arg(long, env, hide_env_values = true)]
     pub smtp_url: Option<String>,
@@ -227,8 +227,8 @@ fn trim_variable(setting: Arg) -> Arg {
         // `DATABASE_URL` stays an error, or the server would start on the default file unnoticed.
         "" if name != "DATABASE_URL" => setting.env(None),
         trimmed if trimmed == value => setting,
-        // clap cannot be given another value for a variable. A default works alike, since a flag
-        // overrides both. It is hidden from `--help`, as it may hold a password.
+        // clap reads the environment itself, so the trimmed value is passed as the default instead. A
+        // flag still overrides it. It is hidden from `--help`, as it may hold a password.
         trimmed => setting.env(None).default_value(trimmed.to_owned()).hide_default_value(true),
     }
 }

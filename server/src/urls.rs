@@ -20,7 +20,7 @@ pub fn is_loopback(host: &str) -> bool {
 }
 
 /// The URL's options, by name. Fails if one is not among the `supported`, or is given twice, since
-/// an ignored option would leave the connection other than the operator thinks.
+/// the operator would believe that an ignored option is in force.
 pub fn options(
     setting: &str,
     url: &Url,
@@ -30,7 +30,7 @@ pub fn options(
     let mut options = HashMap::new();
     for (name, value) in url.query_pairs().into_owned() {
         if !supported.contains(&name.as_str()) {
-            // The name may really be the rest of a password, which must not be quoted.
+            // Quote no name that looks like the rest of a password.
             ensure_password_is_encoded(setting, url.as_str())?;
             bail!("{setting} cannot have the option {name:?}: it takes {}", supported.join(", "));
         }
@@ -51,12 +51,12 @@ pub fn ensure_password_is_encoded(setting: &str, url: &str) -> anyhow::Result<()
     for part in from_the_end_of_the_host.split(['?', '&']) {
         // PostgreSQL also accepts `user` and `password` as options. There an `@` is fine, but a `#` or
         // `&` cuts the value short.
-        let is_cut = match part.split_once('=') {
+        let is_unencoded = match part.split_once('=') {
             Some(("user" | "password", value)) => value.contains('#'),
             None if follows_a_password => !part.is_empty(),
             _ => part.contains('@'),
         };
-        ensure!(!is_cut, "the password in {setting} must be percent-encoded: {ENCODINGS}");
+        ensure!(!is_unencoded, "the password in {setting} must be percent-encoded: {ENCODINGS}");
         follows_a_password = part.starts_with("password=");
     }
     Ok(())

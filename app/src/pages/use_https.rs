@@ -7,7 +7,7 @@ use crate::{Page, widgets::Banner};
 pub struct UseHttps {
     /// The site's public address.
     pub site: String,
-    /// The public address of the form's page.
+    /// The public address that the form posts to, where a GET leads to the form.
     pub href: String,
 }
 
@@ -17,7 +17,7 @@ impl Page for UseHttps {
     }
 
     fn view(self) -> AnyView {
-        let why = "Nothing was done. That page was opened over http, where this site cannot keep you signed in.";
+        let why = "Nothing was done. The form that you sent was opened over http, where this site cannot keep you signed in.";
         view! {
             <section class="card narrow">
                 <Banner message=Some(Message::bad(why)) />

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tower::{Layer, Service};
 
-use super::{TrustedProxies, proxies::Ending};
+use super::{TrustedProxies, proxies::StoppedAt};
 use crate::{Event, Key, Limiter, report::Reporter};
 
 const WARN_AT_MOST_EVERY: Duration = Duration::from_secs(60);
@@ -71,7 +71,7 @@ struct Shared {
 }
 
 impl ClientIpLayer {
-    /// The warning is one of `limiter`'s events.
+    /// A layer that believes `proxies`, and reports its warnings as events of `limiter`.
     pub fn new(limiter: &Limiter, proxies: TrustedProxies) -> Self {
         let reporter = Arc::clone(&limiter.shared.reporter);
         Self {
@@ -102,14 +102,14 @@ impl ClientIpLayer {
             headers.contains_key(&proxies.header)
                 || PROXY_HEADERS.into_iter().any(|name| headers.contains_key(name))
         };
-        let (client, ending) = proxies.find_client(peer, headers);
+        let (client, stopped_at) = proxies.find_client(peer, headers);
         let untrusted = Event::ProxyUntrusted { peer: client, setting: self.setting };
-        match ending {
-            Ending::UntrustedPeer if is_nearby(client) && has_a_proxy_header() => {
+        match stopped_at {
+            StoppedAt::UntrustedPeer if is_private(client) && has_a_proxy_header() => {
                 self.warn(&untrusted)
             }
-            Ending::UntrustedEntry if is_nearby(client) => self.warn(&untrusted),
-            Ending::NoAddress => {
+            StoppedAt::UntrustedEntry if is_private(client) => self.warn(&untrusted),
+            StoppedAt::NoAddress => {
                 let header = proxies.header.to_string();
                 self.warn(&Event::ProxyHeaderMissing {
                     peer,
@@ -165,8 +165,9 @@ impl<S: Service<Request<B>>, B> Service<Request<B>> for ClientIpService<S> {
     }
 }
 
-/// From a public address, a forwarding header is more likely a lie than a sign of a forgotten proxy.
-fn is_nearby(address: IpAddr) -> bool {
+/// Whether the address cannot be reached from the internet. From a public address, a forwarding header is
+/// more likely a lie than a sign of a forgotten proxy.
+fn is_private(address: IpAddr) -> bool {
     match address {
         IpAddr::V4(address) => {
             // 100.64.0.0/10, which hosting platforms and VPNs use for their own networks.

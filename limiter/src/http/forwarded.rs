@@ -28,7 +28,10 @@ fn for_parameter(entry: &[u8]) -> Option<&[u8]> {
         let (name, value) = parameter.split_at_checked("for=".len())?;
         name.eq_ignore_ascii_case(b"for=").then_some(value)
     });
-    values.next().filter(|_| values.next().is_none())
+    match (values.next(), values.next()) {
+        (Some(only_one), None) => Some(only_one),
+        _ => None,
+    }
 }
 
 /// Splits `text` at each `separator` that is not in a quoted string, and returns the trimmed parts from
@@ -38,8 +41,8 @@ fn rsplit_outside_quotes(text: &[u8], separator: u8) -> impl Iterator<Item = &[u
     let mut index = text.len();
     let is_a_separator = move |byte: &u8| {
         index -= 1;
-        // From the right, a string is entered at its closing quote. Inside it, a quote that follows a
-        // backslash is part of the text, since the opening quote follows `=`.
+        // Going leftwards, a string starts at its closing quote and ends at its opening quote. The opening
+        // quote always follows `=`, so a quote that follows a backslash is part of the text.
         let is_escaped = is_quoted && text[..index].ends_with(b"\\");
         if *byte == b'"' && !is_escaped {
             is_quoted = !is_quoted;

@@ -8,8 +8,9 @@ use crate::ConfigError;
 
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
-/// The prefix length of the widest private network, `fc00::/7`. Any wider network has clients in it.
-const WIDEST_PRIVATE_NETWORK: u8 = 7;
+/// No private network has a shorter prefix than `fc00::/7` or `10.0.0.0/8`. A listed network that does,
+/// such as `0.0.0.0/0`, covers clients as well as proxies.
+const SHORTEST_PRIVATE_PREFIX: u8 = 7;
 
 /// The proxies that are believed about the client's address, and the header in which they give it.
 /// Parses from `"10.0.0.0/8, ::1"`. The default is no proxy, and `X-Forwarded-For`.
@@ -21,7 +22,7 @@ pub struct TrustedProxies {
 
 /// Why the search for the client's address, which goes leftwards from the peer, went no further.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Ending {
+pub(super) enum StoppedAt {
     /// The peer is no trusted proxy, so the header was not read.
     UntrustedPeer,
     /// An entry is no trusted proxy, so the entries to its left were not read.
@@ -49,34 +50,34 @@ impl TrustedProxies {
     /// The peer, unless it is trusted; then the rightmost forwarded address that is not.
     ///
     /// Anything further left is whatever the client chose to write. An unreadable entry gives
-    /// the peer. A network that covers much of the internet, such as `0.0.0.0/0`, makes only the peer
-    /// trusted. The client is then the address that this peer wrote.
+    /// the peer. With a network that covers clients too, such as `0.0.0.0/0`, the peer is believed but no
+    /// entry is skipped. The client is then the last entry, which the peer wrote.
     pub fn client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
         self.find_client(peer.to_canonical(), headers).0
     }
 
     /// The client's address, and what the search for it ended on.
-    pub(super) fn find_client(&self, peer: IpAddr, headers: &HeaderMap) -> (IpAddr, Ending) {
+    pub(super) fn find_client(&self, peer: IpAddr, headers: &HeaderMap) -> (IpAddr, StoppedAt) {
         if !self.contains(peer) {
-            return (peer, Ending::UntrustedPeer);
+            return (peer, StoppedAt::UntrustedPeer);
         }
         let mut entries = forwarded::addresses(headers, &self.header).peekable();
         while let Some(Some(address)) = entries.next() {
             if entries.peek().is_none() {
-                return (address, Ending::LeftmostEntry);
+                return (address, StoppedAt::LeftmostEntry);
             }
             if !self.is_an_earlier_proxy(address) {
-                return (address, Ending::UntrustedEntry);
+                return (address, StoppedAt::UntrustedEntry);
             }
         }
-        (peer, Ending::NoAddress)
+        (peer, StoppedAt::NoAddress)
     }
 
     /// Whether a forwarded address belongs to a proxy that passed the request on before the peer did.
     fn is_an_earlier_proxy(&self, address: IpAddr) -> bool {
         let mut networks = self.networks.iter();
         networks.any(|network| {
-            network.prefix_len() >= WIDEST_PRIVATE_NETWORK && network.contains(&address)
+            network.prefix_len() >= SHORTEST_PRIVATE_PREFIX && network.contains(&address)
         })
     }
 

@@ -1,7 +1,7 @@
 //! Finds out whether several keys may share one script call on a connection.
 //!
 //! A proxy such as Envoy's sends a script to the server of its first key, and reports no error. The
-//! other keys are then counted on a server that is not theirs, and so get a limit on each server. Only
+//! other keys are then counted on a server that is not theirs, so each server grants them the whole limit. Only
 //! a test shows this: keys that were written in one call must each be found when named alone.
 
 use std::time::Duration;

@@ -40,9 +40,9 @@ fn with_shard_name(shard: &Shard, error: StoreError) -> StoreError {
 
 async fn describe(redis: &Redis, connection: &Connection) -> Result<ServerInfo, StoreError> {
     let mut server = connection.server.clone();
-    let without_buckets = format!("{}:", redis.keys.namespace);
+    let untagged_prefix = format!("{}:", redis.keys.namespace);
     server.is_sharded =
-        server.is_cluster || !keeps_keys_together(connection, &without_buckets).await?;
+        server.is_cluster || !keeps_keys_together(connection, &untagged_prefix).await?;
     server.splits_buckets = redis.keys.has_buckets() && connection.can_batch.get() == Some(&false);
     if server.is_cluster {
         let after_asking = connection.call("TIME", Vec::new(), true).await;

@@ -78,12 +78,12 @@ fn with_known_scheme(url: &str) -> Result<String, ConfigError> {
     }
 }
 
-/// A `/`, `?` or `#` in a password ends the host early, and leaves the login's `@` further back. The
+/// A `/`, `?` or `#` in a password ends the host early, and leaves the login's `@` after it. The
 /// rest may still parse, as in `redis://ana:48#wren@host`, whose host would be `ana`.
 fn has_an_unencoded_password(url: &str) -> bool {
     let (_, rest) = url.split_once("://").unwrap_or_default();
     let after_the_host = rest.find(['/', '?', '#']).map_or("", |end| &rest[end..]);
-    // The sentinels' login is in options. There an `@` is in order, but a `&` cuts the password in two.
+    // The sentinels' login is in options. There an `@` is allowed, but a `&` cuts the password in two.
     let mut follows_a_password = false;
     for part in after_the_host.split(['?', '&']) {
         let has_a_stray_at = part.contains('@') && !part.starts_with("sentinel");
@@ -97,7 +97,7 @@ fn has_an_unencoded_password(url: &str) -> bool {
     false
 }
 
-/// An ignored option, such as `tls=true`, would leave the connection other than the operator thinks.
+/// An ignored option, such as `tls=true`, would make the operator believe that it is in force.
 fn refuse_unused_options(url: &Url, deployment: &Deployment) -> Result<(), ConfigError> {
     let used: &[&str] = match deployment {
         Deployment::Plain => &[],

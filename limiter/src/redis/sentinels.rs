@@ -45,7 +45,10 @@ pub(super) async fn follow(sentinels: &[Address], service: &str, dialer: &Dialer
         let all_have_answered = latest.iter().all(Option::is_some);
         let Some((newest, votes)) = newest(&latest) else {
             // A known primary stays in use while no sentinel answers.
-            if let (Err(error), None, true) = (answer, &followed, all_have_answered) {
+            if followed.is_none()
+                && all_have_answered
+                && let Err(error) = answer
+            {
                 shards.assign(&Layout::of_one_shard(Err(error)));
             }
             continue;
@@ -55,8 +58,9 @@ pub(super) async fn follow(sentinels: &[Address], service: &str, dialer: &Dialer
             None => {
                 all_have_answered || 2 * votes > sentinels.len() || start.elapsed() >= ASK_EVERY
             }
-            // An older configuration usually means that only stale sentinels still answer. But the
-            // epochs also start again when all sentinels are set up anew.
+            // An older configuration usually means that only stale sentinels still answer, so it is
+            // ignored. But epochs start again if the sentinels are set up anew, so it is followed once
+            // the present primary is down.
             Some(followed) => newest.epoch >= followed.epoch || shards.any_is_down(),
         };
         if should_follow {
@@ -98,11 +102,12 @@ fn answers_of(address: &Address, service: &str, dialer: &Dialer) -> impl Stream<
 
 async fn ask(sentinel: &Connection, service: &str) -> Answer {
     // `SENTINEL MASTER` also has an address, but during a failover it gives the old one with the new
-    // epoch. The epoch is read first, so that the address is never older than it.
+    // epoch. The epoch is read first, so the address read next belongs to that epoch or a
+    // later one.
     let details = sentinel.send::<HashMap<String, String>>("SENTINEL", &["MASTER", service]).await;
     let epoch = match details {
         Ok(details) => details.get("config-epoch").and_then(|epoch| epoch.parse().ok()),
-        // An ACL may forbid the command. The majority then decides.
+        // An ACL may forbid the command. The epoch then counts as 0, as before any failover.
         Err(StoreError::Refused(_)) => None,
         Err(error) => return Err(error),
     };

@@ -12,9 +12,9 @@ const TOO_MANY_CONNECTIONS: &str = "53300";
 const READ_ONLY: &str = "25006";
 const NO_PRIVILEGE: &str = "42501";
 
-const FOR_TLS: &str = "To verify the server, give `sslrootcert` the file of its authority or of its own \
-    certificate. Without `sslrootcert`, sslmode=require skips the verification, and sslmode=disable \
-    allows clear text";
+const FOR_TLS: &str = "Set `sslrootcert` to a file with the server's certificate, or with the authority \
+    that signed it. Or leave `sslrootcert` out, and set sslmode=require to skip the verification or \
+    sslmode=disable to allow clear text";
 const FOR_NO_CONNECTION: &str = "Check its address, and that it is running";
 
 pub fn with_advice(error: Error) -> anyhow::Error {
@@ -37,7 +37,7 @@ fn advice(error: &Error) -> Option<String> {
                 return advice(error);
             }
             MigrateError::VersionMissing(_) | MigrateError::VersionMismatch(_) => {
-                "Another version has migrated it: upgrade this binary"
+                "A newer Catraca has migrated it: upgrade this binary"
             }
             _ => return None,
         },

@@ -9,7 +9,7 @@ use super::{
     Db, pooler,
     postgres_url::PostgresUrl,
     schema::{self, Ending},
-    sqlite_file::SqliteFile,
+    sqlite_file::{IfMissing, SqliteFile},
     with_advice,
 };
 use crate::urls;
@@ -44,12 +44,12 @@ impl Location {
 
     /// Opens a database that exists already, and leaves its schema as it is.
     pub async fn open(&self) -> anyhow::Result<Db> {
-        self.connect(false).await
+        self.connect(IfMissing::Fail).await
     }
 
     /// Creates the database if it is a missing SQLite file, and brings its schema up to date.
     pub async fn prepare(&self) -> anyhow::Result<Db> {
-        let db = self.connect(true).await?;
+        let db = self.connect(IfMissing::Create).await?;
         let migrated = schema::migrate(&db, async |_| Ok(()), Ending::Commit).await;
         migrated.map_err(with_advice).context("cannot migrate DATABASE_URL")?;
         Ok(db)
@@ -68,14 +68,14 @@ impl Location {
                 let folder = TempDir::new_in(file.path.parent().unwrap_or(&file.path));
                 let folder = folder.with_context(|| self.cannot_open())?;
                 let stand_in =
-                    Self { backend: Backend::Sqlite(file.moved_to(folder.path())), ..*self };
-                (Some(folder), stand_in.connect(true).await?)
+                    Self { backend: Backend::Sqlite(file.in_folder(folder.path())), ..*self };
+                (Some(folder), stand_in.connect(IfMissing::Create).await?)
             }
-            _ => (None, self.connect(true).await?),
+            _ => (None, self.connect(IfMissing::Create).await?),
         };
         let migrated = schema::migrate(&db, queries, Ending::RollBack).await;
         db.close().await;
-        migrated.map_err(with_advice).context("cannot migrate DATABASE_URL and write to it")
+        migrated.map_err(with_advice).context("`serve` could not start on DATABASE_URL")
     }
 
     /// For SQLite, says which file is used, and whether this process made it. The default path is
@@ -96,12 +96,12 @@ impl Location {
         url.warning()
     }
 
-    async fn connect(&self, create: bool) -> anyhow::Result<Db> {
+    async fn connect(&self, if_missing: IfMissing) -> anyhow::Result<Db> {
         sqlx::any::install_default_drivers();
         let db = match &self.backend {
             Backend::Sqlite(file) => {
                 file.make_private().context("DATABASE_URL")?;
-                Db::connect(&file.url(create)?, self.connections, None).await
+                Db::connect(&file.url(if_missing)?, self.connections, None).await
             }
             Backend::Postgres { url, as_typed } => {
                 let route = url.route()?;

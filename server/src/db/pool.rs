@@ -34,7 +34,7 @@ const LONGEST_TEST: Duration = Duration::from_secs(2);
 /// new connection for as long as the database's address points to a standby.
 const REPLACE_READ_ONLY_AFTER: Duration = Duration::from_secs(1);
 
-/// sqlx's pool gives the same error for all of these causes.
+/// The text that replaces the pool's timeout error, which does not tell its possible causes apart.
 const NO_CONNECTION: &str = "no connection in time: the database is down or slow, or \
     DATABASE_CONNECTIONS is too low for the load, or higher than the database allows";
 
@@ -48,7 +48,8 @@ pub struct Db {
 }
 
 impl Db {
-    /// The pool gets all of the `connections` but one, which is left for migrating and then for `Probe`.
+    /// The pool gets all of the `connections` but one, which is left for the migrations, and
+    /// afterwards for the health check in `probe.rs`.
     pub(super) async fn connect(
         url: &Url,
         connections: u32,

@@ -25,7 +25,7 @@ pub(super) async fn migrate(
 ) -> sqlx::Result<usize> {
     let mut connection = db.separate_connection().await?;
     within(LONGEST_MAINTENANCE, async {
-        let mut tx = begin_alone(&mut connection).await?;
+        let mut tx = begin_exclusively(&mut connection).await?;
         let mut migrator = sqlx::migrate!("../migrations");
         tx.ensure_migrations_table(&migrator.table_name).await?;
         let applied_before = tx.list_applied_migrations(&migrator.table_name).await?.len();
@@ -44,7 +44,7 @@ pub(super) async fn migrate(
 }
 
 /// Begins a transaction in which no other process migrates.
-async fn begin_alone(
+async fn begin_exclusively(
     connection: &mut AnyConnection,
 ) -> sqlx::Result<sqlx::Transaction<'_, sqlx::Any>> {
     if !is_postgres(connection) {

@@ -24,6 +24,12 @@ pub(super) struct SqliteFile {
     options: Vec<(String, String)>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum IfMissing {
+    Create,
+    Fail,
+}
+
 impl SqliteFile {
     pub fn parse(url: &Url) -> anyhow::Result<Self> {
         let options = urls::options("DATABASE_URL", url, &["mode", "cache", "immutable", "vfs"])?;
@@ -36,24 +42,24 @@ impl SqliteFile {
         Ok(Self { was_missing: !path.exists(), path, options: options.into_iter().collect() })
     }
 
-    /// The same file in another folder.
-    pub fn moved_to(&self, folder: &Path) -> Self {
+    /// A file with the same name and options, in another folder.
+    pub fn in_folder(&self, folder: &Path) -> Self {
         Self { path: folder.join(self.path.file_name().unwrap_or_default()), ..self.clone() }
     }
 
-    /// With `create`, opening the URL makes a missing file, unless the operator has set a `mode`.
-    pub fn url(&self, create: bool) -> anyhow::Result<Url> {
+    /// The URL to open. If the operator has set a `mode`, that overrides `if_missing`.
+    pub fn url(&self, if_missing: IfMissing) -> anyhow::Result<Url> {
         let file = Url::from_file_path(&self.path)
             .map_err(|()| anyhow!("DATABASE_URL must name a file"))?;
         let mut url = Url::parse(&format!("sqlite://{}", file.path()))?;
         url.query_pairs_mut().extend_pairs(&self.options);
-        if create && self.options.iter().all(|(name, _)| name != "mode") {
+        if if_missing == IfMissing::Create && self.options.iter().all(|(name, _)| name != "mode") {
             url.query_pairs_mut().append_pair("mode", "rwc");
         }
         Ok(url)
     }
 
-    /// Takes all access away from the group and other users. New files never give them any, because of
+    /// Takes all access away from the group and other users. A new file is private already, because of
     /// the umask that `main` sets.
     pub fn make_private(&self) -> anyhow::Result<()> {
         // SQLite keeps its other files beside the real file, and not beside a link to it.
@@ -71,7 +77,7 @@ impl SqliteFile {
                     // Another process may have just closed the database, which deletes the other files.
                     Err(error) if error.kind() == ErrorKind::NotFound => {}
                     result => result.with_context(|| {
-                        format!("other users can read {}: make this user its owner", file.display())
+                        format!("other users can read {}: run Catraca as its owner", file.display())
                     })?,
                 }
             }

@@ -23,9 +23,11 @@ use super::LONGEST_WAIT;
 /// The message with which a client asks PostgreSQL for TLS.
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
-/// The tunnel reports a failure to sqlx as PostgreSQL would, with one of these error codes. On the
-/// first, sqlx's pool tries again, as it does when it cannot reach the server itself.
+// The tunnel reports a failure to sqlx as PostgreSQL would, with one of these two error codes.
+
+/// PostgreSQL's code for a server that is starting up. sqlx's pool tries again when it gets this.
 pub(super) const CANNOT_CONNECT_NOW: &str = "57P03";
+/// A code of our own, which PostgreSQL does not use.
 pub(super) const TLS_FAILED: &str = "08T15";
 
 pub(super) struct Destination {

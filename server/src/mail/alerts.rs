@@ -1,7 +1,7 @@
 //! Logs the alert `mail_stalled` when queued mail is not being delivered, and `mail_failed` when a
 //! mail has failed permanently.
 //!
-//! `mail_stalled` wakes somebody, so one recipient must not be able to raise it. Anybody can sign up
+//! `mail_stalled` wakes somebody, so refusals of one recipient must not be able to raise it. Anybody can sign up
 //! with a mistyped address, which the relay then refuses for three days.
 
 use std::time::Duration;
@@ -67,8 +67,9 @@ impl Alerts {
 async fn report_a_stall(services: &Services, refusal_of_us: Option<String>) -> sqlx::Result<bool> {
     let db = &services.db;
     // A relay that refuses us will go on doing so until the operator acts, so there is no use in waiting.
-    let queued_by = if refusal_of_us.is_some() { Time::now() } else { Time::now() - STALLED_AFTER };
-    let oldest = match oldest_never_refused(db, queued_by).await? {
+    let queued_before =
+        if refusal_of_us.is_some() { Time::now() } else { Time::now() - STALLED_AFTER };
+    let oldest = match oldest_never_refused(db, queued_before).await? {
         Some(mail) => Some(mail),
         None => oldest_of_several_refused(db).await?,
     };
@@ -86,18 +87,19 @@ async fn report_a_stall(services: &Services, refusal_of_us: Option<String>) -> s
     Ok(true)
 }
 
-/// The oldest mail that was queued by that time, and whose recipient and message the relay has never
+/// The oldest mail that was queued before that time, and whose recipient and message the relay has never
 /// refused. What holds such a mail up is an outage, a backlog or a refusal of us.
-async fn oldest_never_refused(db: &Db, queued_by: Time) -> sqlx::Result<Option<Mail>> {
+async fn oldest_never_refused(db: &Db, queued_before: Time) -> sqlx::Result<Option<Mail>> {
     let oldest = sqlx::query_as(
         "SELECT * FROM outbox WHERE state = 'queued' AND refused_at = 0 AND queued_at <= $1
          ORDER BY queued_at LIMIT 1",
     );
-    oldest.bind(queued_by).fetch_optional(db).await
+    oldest.bind(queued_before).fetch_optional(db).await
 }
 
-/// If the relay has begun to refuse mail for several mailboxes since it last accepted any, returns the
-/// oldest of those mails. A "try later" counts only once its mail has been queued for `STALLED_AFTER`.
+/// Looks for mails that were first refused after the last mail was sent. If they are for several
+/// mailboxes, returns the oldest. A "try later" counts only once its mail has been queued for
+/// `STALLED_AFTER`. The `due_at` of a sent mail is the time at which it was sent.
 async fn oldest_of_several_refused(db: &Db) -> sqlx::Result<Option<Mail>> {
     let one_for_each_mailbox = sqlx::query_as(
         "SELECT * FROM outbox WHERE id IN (

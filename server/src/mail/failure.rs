@@ -11,7 +11,7 @@ pub(super) struct Failure {
     pub reason: String,
 }
 
-/// The outbox stores these names in its column `blame`. Only with `ThisMail` is a mail not retried.
+/// The outbox stores these names in its column `blame`. A mail is retried after all but `ThisMail`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub(super) enum Blame {
@@ -44,8 +44,8 @@ impl Failure {
     /// A failure to get verified TLS. Its reason says how to fix that.
     pub fn of_tls(cause: impl ToString) -> Self {
         let mut failure = Self::new(Blame::Us, cause);
-        failure.reason += ". To verify the relay, give SMTP_CA_FILE the file of its authority or of its \
-            own certificate. To allow clear text, write smtp://…?tls=none in SMTP_URL";
+        failure.reason += ". Set SMTP_CA_FILE to a file with the relay's certificate, or with the \
+            authority that signed it. Or, to allow clear text, write smtp://…?tls=none in SMTP_URL";
         failure
     }
 
@@ -59,6 +59,7 @@ impl Failure {
         Self::new(if will_last { Blame::Us } else { Blame::Outage }, error)
     }
 
+    /// Returns a function for `map_err`, which turns an error at `step` into a failure.
     pub fn at(step: Step, sender: &Address) -> impl Fn(Error) -> Self {
         move |error| {
             let blame = if error.is_transient() {

@@ -74,12 +74,12 @@ impl Relay {
         };
         ensure!(
             ca_file.is_none() || tls != Tls::None,
-            "SMTP_CA_FILE has no effect with tls=none in SMTP_URL"
+            "SMTP_CA_FILE needs TLS: unset it, or remove tls=none from SMTP_URL"
         );
         let ca_file = ca_file.map(CaFile::read).transpose().context("SMTP_CA_FILE")?;
 
         // On loopback there is nobody to impersonate the relay, so any certificate will do by default.
-        let any_will_do = tls == Tls::IfOffered && option.is_none();
+        let any_will_do = !needs_protection && url.scheme() == "smtp" && option.is_none();
         let lettre_accepts_any = any_will_do || ca_file.is_some();
         let parameters = TlsParameters::builder(host.clone())
             .dangerous_accept_invalid_certs(lettre_accepts_any)

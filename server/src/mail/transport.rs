@@ -34,8 +34,8 @@ use crate::{
 /// The timeout for the conversation up to the message's text. lettre's own covers only connecting.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// RFC 5321 gives a relay this long to accept the text. It may well deliver a mail that we gave up on
-/// sooner, and so each retry would deliver another copy.
+/// RFC 5321 gives a relay this long to accept the text. If we gave up sooner, the relay might still
+/// deliver the mail, and then another copy for each retry.
 const MESSAGE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// `QUIT` comes after the relay has taken the mail, so a slow answer to it is no failure.
@@ -77,8 +77,7 @@ impl Transport {
         self.relay.warning()
     }
 
-    /// Goes as far as a mail does before it names its recipient, and describes the result for the
-    /// operator.
+    /// Connects, logs in and names the sender, but sends no mail. Describes the result for the operator.
     pub async fn check(&self) -> anyhow::Result<String> {
         let smtp =
             within(TIMEOUT, self.begin(&[], b"")).await.map_err(|Failure { reason, .. }| {
@@ -86,7 +85,7 @@ impl Transport {
             })?;
         let how = if smtp.is_encrypted() { "over TLS" } else { "in clear text" };
         quit(smtp).await;
-        Ok(format!("the relay lets us in, {how}"))
+        Ok(format!("the relay accepts the connection and the sender, {how}"))
     }
 
     /// Sends the operator's test mail and says what the relay answered. The mail is not stored in

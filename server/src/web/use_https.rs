@@ -31,5 +31,6 @@ pub async fn refuse_forms_from_http(
     }
     let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
     let page = UseHttps { site: site.link(""), href: site.link(path) };
-    Screen::without_session(site, request.uri(), false).refuse(StatusCode::FORBIDDEN, page)
+    let signed_in = false;
+    Screen::without_session(site, request.uri(), signed_in).refuse(StatusCode::FORBIDDEN, page)
 }

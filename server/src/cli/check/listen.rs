@@ -17,7 +17,7 @@ pub(super) async fn check(site: &SiteSettings, report: &mut Report) {
         return report.add("LISTEN", Ok(Finding::Note(note)));
     }
     let is_free = |address| Finding::Ok(format!("{address} is free"));
-    // The first listener is kept meanwhile, so that one address in both settings fails here too.
+    // `listener` is still open, so this fails if both settings have the same address, as in `serve`.
     if let Some(address) = site.metrics_listen {
         report.add(
             "METRICS_LISTEN",

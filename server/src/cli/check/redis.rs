@@ -52,7 +52,7 @@ pub(super) async fn check(settings: &ServeSettings, report: &mut Report) {
     if server.splits_buckets {
         note(
             "REDIS_BUCKETS",
-            "it gains no speed, since this Redis ignores hash tags: on Envoy, set enable_hashtagging",
+            "buckets are no faster here, since this Redis ignores hash tags: on Envoy, set enable_hashtagging",
         );
     }
     if server.is_sharded && settings.redis.redis_buckets.is_none() {
@@ -100,7 +100,7 @@ async fn decide_each_kind(limiter: &Limiter, settings: &RedisSettings) -> Result
         // The first call of a kind may have to load its script, and so take twice as long as a running
         // server's calls do. Its result does not count.
         let _ = quota.peek(&keys[0]).await;
-        // Call `show` first, because it returns Redis's error. `consume` would hide the error by
+        // Call `show` before `consume`, because it returns Redis's error. `consume` would hide the error by
         // falling back to the outage mode.
         try_join_all(keys.iter().map(|key| quota.show(key))).await.map_err(with_its_fix)?;
         let spends = keys.iter().map(async |key| {
