@@ -39,5 +39,8 @@ test.describe("without a mail relay", () => {
     await isTold("notifications");
     await ana.submit("Mail me an activity report");
     await isTold("report");
+    await ana.guess("nobody@example.com", 10);
+    await expect(ana.heading).toHaveText("Sign-in is paused");
+    await isTold("locked");
   });
 });
