@@ -87,6 +87,18 @@ async fn an_older_configuration_is_followed_only_when_the_newer_primary_is_down(
     until_counts_reach(&old, &instance).await;
 }
 
+#[tokio::test]
+async fn a_sentinel_whose_acl_hides_the_epoch_still_names_the_primary() {
+    let primary = Redis::start().await.unwrap();
+    let sentinel = sentinel_of(&primary, 1).await;
+    let only_the_address = ["-sentinel", "+sentinel|get-master-addr-by-name"];
+    let command = [&["ACL", "SETUSER", "default"][..], &only_the_address].concat();
+    sentinel.expect_ok(&command).await.unwrap();
+    assert!(sentinel.says(&["SENTINEL", "MASTER", "main"], "NOPERM").await);
+
+    assert_eq!(admitted(&Instance::on(&url_of(&[&sentinel])).calls, &ana(), 101).await, 100);
+}
+
 async fn until_counts_reach(server: &Redis, instance: &Instance) {
     let mut keys = (0..).map(|n| Key::new(n.to_string()));
     let is_counted = async || {
