@@ -10,6 +10,7 @@ use anyhow::{Context, ensure};
 use clap::{Arg, ArgMatches, Args, ValueEnum, value_parser};
 use lettre::message::Mailbox;
 use limiter::{Builder, ConfigError, Limiter, http::TrustedProxies};
+use tracing_subscriber::EnvFilter;
 use url::Url;
 
 use crate::{
@@ -18,6 +19,7 @@ use crate::{
 };
 
 const DATABASE_CONNECTIONS: u32 = 10;
+const LOG_FILTER: &str = "info,sqlx=warn";
 
 /// The settings that both `serve` and `demo` take.
 #[derive(Args, Clone)]
@@ -123,9 +125,10 @@ pub struct TelemetrySettings {
     /// The format of the log, which goes to standard error
     #[arg(long, env, default_value = "text", ignore_case = true)]
     pub log_format: LogFormat,
-    /// Which lines to log, such as info,catraca::request=debug. Events are always logged
-    #[arg(long, env = "RUST_LOG", value_name = "RUST_LOG")]
-    pub log_filter: Option<String>,
+    /// Which lines to log, such as info,catraca::request=debug. Events, such as locks and outages,
+    /// are always logged
+    #[arg(long, env = "RUST_LOG", value_name = "RUST_LOG", default_value = LOG_FILTER, value_parser = log_filter)]
+    pub log_filter: EnvFilter,
     /// The full ingest URL of an Axiom dataset, to which events such as locks and outages are sent
     #[arg(long, env, hide_env_values = true)]
     pub axiom_url: Option<String>,
@@ -244,6 +247,12 @@ pub fn duration(text: &str) -> anyhow::Result<Duration> {
     let duration = humantime::parse_duration(&text.to_lowercase())?;
     ensure!((Duration::from_millis(1)..=TEN_YEARS).contains(&duration), "expected 1ms to 10 years");
     Ok(duration)
+}
+
+fn log_filter(text: &str) -> anyhow::Result<EnvFilter> {
+    let text = if text.is_empty() { LOG_FILTER } else { text };
+    // Trim each part, because `EnvFilter` misreads the space in `info, sqlx=debug`.
+    Ok(EnvFilter::try_new(text.split(',').map(str::trim).collect::<Vec<_>>().join(","))?)
 }
 
 fn public_url(text: &str) -> anyhow::Result<Url> {

@@ -10,17 +10,16 @@ mod writer;
 use std::io::{IsTerminal, stderr};
 
 use prometheus_client::metrics::counter::Counter;
-use tracing::Level;
+use tracing::{Level, Metadata};
 use tracing_subscriber::{
-    EnvFilter,
-    filter::{FilterExt, Targets},
+    filter::{FilterExt, Targets, filter_fn},
     fmt,
     prelude::*,
 };
 
 pub use self::{axiom::Axiom, events::EventCounts, writer::DroppedLines};
 use self::{backlog::Backlog, events::Tap, shipper::Shipper, writer::LogWriter};
-use crate::config::{LogFormat, TelemetrySettings, given};
+use crate::config::{LogFormat, TelemetrySettings};
 
 /// The `tracing` target of the application's own events.
 pub const EVENTS: &str = "catraca::event";
@@ -58,11 +57,14 @@ impl Telemetry {
         let shipper = axiom.map(|axiom| Shipper::start(axiom, backlog.clone()));
         let tap = Tap::new(shipper.is_some().then(|| backlog.clone()));
 
+        // `TRACE` allows every level. Stating it lets `tracing` still skip the levels that `RUST_LOG`
+        // disables before it asks any filter.
+        let skip_pgpass_warning =
+            filter_fn(|metadata| !quotes_a_password(metadata)).with_max_level_hint(Level::TRACE);
+        let wanted = settings.log_filter.clone().and(skip_pgpass_warning);
         // Events are always logged. `RUST_LOG` filters only the other lines.
         let events =
             Targets::new().with_targets([(EVENTS, Level::INFO), (LIMITER_EVENTS, Level::INFO)]);
-        let wanted = given(&settings.log_filter).and_then(|wanted| EnvFilter::try_new(wanted).ok());
-        let wanted = wanted.unwrap_or_else(|| "info,sqlx=warn".into());
         let writer = LogWriter::start();
         let log = fmt::layer().with_writer(writer.queue.clone()).with_ansi(stderr().is_terminal());
         let log = match settings.log_format {
@@ -89,4 +91,10 @@ impl Telemetry {
     pub fn lost_events(&self) -> Counter {
         self.backlog.lost.clone()
     }
+}
+
+/// Whether this is sqlx's warning about a malformed entry in PostgreSQL's password file, `.pgpass`.
+/// That warning quotes the whole entry in its field `line`.
+fn quotes_a_password(metadata: &Metadata<'_>) -> bool {
+    metadata.target().ends_with("::pgpass") && metadata.fields().field("line").is_some()
 }

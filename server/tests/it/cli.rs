@@ -32,6 +32,7 @@ async fn a_bad_setting_stops_start_up_and_is_named_without_its_password() {
         ("SMTP_URL", "smtps://127.0.0.1?tls=none"),
         ("SMTP_URL", "smtp://hunter2@127.0.0.1"),
         ("MAIL_FROM", "not an address"),
+        ("RUST_LOG", "catraca=loud"),
         ("TRUSTED_PROXIES", "10.0.0.0/33"),
         ("AUTH_LIMIT", "0/1m"),
         ("AUTH_LIMIT", "10/15m burst 3"),

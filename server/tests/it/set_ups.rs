@@ -118,8 +118,9 @@ async fn the_health_checks_answer_the_request_that_haproxy_sends_by_default() {
 
 #[tokio::test]
 async fn a_request_has_one_id_in_its_answer_and_in_its_log_lines() {
+    // The filter has a space after its comma, as people type it.
     let (world, server) =
-        World::with_server(&[("RUST_LOG", "info,catraca::request=debug"), ("AUTH_LIMIT", "1/1h")])
+        World::with_server(&[("RUST_LOG", "info, catraca::request=debug"), ("AUTH_LIMIT", "1/1h")])
             .await;
     let id_of = async |server: &Server, sent| {
         let request =

@@ -146,6 +146,17 @@ async fn an_option_is_honoured_or_refused_by_name_and_its_value_is_never_shown()
     assert!((1..=10).contains(&world.db.count(&connections).await));
 }
 
+#[tokio::test]
+async fn a_malformed_line_of_the_password_file_is_not_logged() {
+    let (world, file) = (World::new().await, tempfile::NamedTempFile::new().unwrap());
+    // The first line lacks the user's name. The second has a needless backslash, and the harmless
+    // warning about that shows that the first line has been read.
+    std::fs::write(&file, "*:*:*:hunter2\n*:*:*:*:hunter\\2\n").unwrap();
+    let server = world.serve(&[("PGPASSFILE", file.path().to_str().unwrap())]).await;
+    server.logs("Superfluous escape in pgpass file").await;
+    assert!(!server.log().contains("hunter2"), "{}", server.log());
+}
+
 /// A new role, and the URL with which it reaches an empty database that it does not own.
 async fn new_role(attributes: &str) -> (String, Database, String) {
     let (role, db) = (format!("role_{}", fastrand::u64(..)), Database::create().await);
