@@ -59,8 +59,8 @@ pub struct ServeSettings {
     #[arg(long, env, default_value = "X-Forwarded-For")]
     pub client_ip_header: String,
     /// The mail relay, such as smtps://user:password@host or smtp://user:password@host:587. A remote
-    /// relay must have verified TLS, unless the URL says otherwise, as with ?tls=none. If not set, mail is stored but
-    /// not sent
+    /// relay must have verified TLS, unless the URL says otherwise, as with ?tls=none. If not set,
+    /// mail is stored but not sent
     #[arg(long, env, hide_env_values = true)]
     pub smtp_url: Option<String>,
     /// A PEM file of the certificate authorities to trust for the mail relay, in place of the

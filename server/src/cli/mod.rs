@@ -24,7 +24,8 @@ pub enum Command {
     Demo(Box<DemoSettings>),
     /// Run the server in production, after creating or migrating its database
     Serve(Box<ServeSettings>),
-    /// Try what `serve` would do with the database, Redis, the mail relay and Axiom, and roll it back
+    /// Try what `serve` would do with the database, Redis, the mail relay and Axiom. The database is
+    /// rolled back, and Axiom gets one test event
     Check(Box<check::Command>),
     /// Manage accounts
     #[command(subcommand)]

@@ -29,16 +29,16 @@ const ALERTS: [&str; 7] = [
 pub(super) struct Tap {
     pub counts: EventCounts,
     /// `None` if Axiom is not set up.
-    for_axiom: Option<Backlog>,
+    backlog: Option<Backlog>,
 }
 
 impl Tap {
-    pub fn new(for_axiom: Option<Backlog>) -> Self {
+    pub fn new(backlog: Option<Backlog>) -> Self {
         let counts = EventCounts::default();
         for name in ALERTS {
             counts.get_or_create(&[("event", name.into())]).inc_by(0);
         }
-        Self { counts, for_axiom }
+        Self { counts, backlog }
     }
 }
 
@@ -48,7 +48,7 @@ impl<S: Subscriber> Layer<S> for Tap {
         let name = fields["event"].as_str().unwrap_or_default().into();
         let count = fields["count"].as_u64().unwrap_or(1);
         self.counts.get_or_create(&[("event", name)]).inc_by(count);
-        if let Some(backlog) = &self.for_axiom {
+        if let Some(backlog) = &self.backlog {
             backlog.push(for_axiom(fields, *event.metadata().level()));
         }
     }

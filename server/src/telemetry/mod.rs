@@ -75,7 +75,9 @@ impl Telemetry {
             .with(log.with_filter(wanted.or(events.clone())))
             .with(tap.clone().with_filter(events))
             .try_init()?;
-        warning.inspect(|warning| tracing::warn!("{warning}"));
+        if let Some(warning) = warning {
+            tracing::warn!("{warning}");
+        }
         Ok(Self { tap, backlog, shipper, writer })
     }
 

@@ -198,9 +198,6 @@ pub async fn show_problems(
     headers.remove(header::CONTENT_TYPE);
     headers.remove(header::CONTENT_LENGTH);
     let page = ErrorPage { status, detail: detail.into() };
-    (
-        headers,
-        Screen::without_session(&services.site, &uri, has_cookie).refuse(response.status(), page),
-    )
-        .into_response()
+    let screen = Screen::without_session(&services.site, &uri, has_cookie);
+    (headers, screen.refuse(response.status(), page)).into_response()
 }

@@ -112,7 +112,6 @@ async fn a_remote_relay_gets_no_password_and_no_mail_without_verified_tls() {
     let no_tls = format!("{OPEN_RELAY}\nsmtpd_tls_security_level = none\nsmtpd_tls_auth_only = no");
     let plain = Postfix::start(&world, &no_tls).await;
     let unsigned = Postfix::with_certificate(&world, OPEN_RELAY, Certificate::new(REMOTE)).await;
-    let mut servers = Vec::new();
     for (relay, cause) in [(&plain, "no STARTTLS"), (&unsigned, "certificate")] {
         for login in [LOGIN, ""] {
             let url = relay.remote_url(login, "");
@@ -120,17 +119,14 @@ async fn a_remote_relay_gets_no_password_and_no_mail_without_verified_tls() {
             assert!(failed.contains(cause) && failed.contains("tls=none"), "{url}: {failed}");
             assert!(failed.contains("SMTP_CA_FILE"), "{url}: {failed}");
         }
-        // One server at a time, so that each is the one to try the mail.
-        servers.clear();
-        servers.push(
-            with_a_reset_to_send(&world, &[("SMTP_URL", &relay.remote_url(LOGIN, "")), PUBLIC_URL])
-                .await,
-        );
-        let alert = servers[0].event("mail_stalled").await["cause"].to_string();
+        let url = relay.remote_url(LOGIN, "");
+        let mut server = with_a_reset_to_send(&world, &[("SMTP_URL", &url), PUBLIC_URL]).await;
+        let alert = server.event("mail_stalled").await["cause"].to_string();
         assert!(alert.contains(cause) && alert.contains("tls=none"), "{alert}");
         assert!(relay.logins() == 0 && world.smtp.mails().is_empty());
+        // Stop it, so that only the next server tries the mail.
+        assert!(server.stop().await.success());
     }
-    assert!(servers[0].stop().await.success());
 
     let url = plain.remote_url(LOGIN, "?tls=none");
     let opted_out = world.serve(&[("SMTP_URL", &url), PUBLIC_URL]).await;
