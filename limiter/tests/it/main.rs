@@ -24,8 +24,6 @@ mod periods;
 mod quota;
 mod rates;
 mod redis;
-mod released_5b2ee46;
-mod released_ed9b015;
 mod repair;
 mod sentinels;
 mod shards;

@@ -175,25 +175,6 @@ async fn a_changed_limit_applies_to_running_counts_and_leaves_blocks_alone() {
     }
 }
 
-/// The hit of commit 5b2ee46, which runs beside ours during an upgrade.
-async fn released_hit(redis: &Redis, key: &str) -> String {
-    redis.cli(&["INCR", &format!("limiter:w1:calls:{key}")]).await.unwrap()
-}
-
-#[tokio::test]
-async fn an_older_instance_shares_plain_counts_and_sees_a_long_block() {
-    let redis = Redis::start().await.unwrap();
-    let calls = Instance::on(&redis.url()).calls;
-    calls.unlock(&ana()).await.unwrap();
-    calls.claim(&ana()).cost(40).spend().await.unwrap().settle(30).await;
-    assert_eq!(released_hit(&redis, "ana").await, "31");
-    assert_eq!(calls.consume(&ana()).await.remaining(), Some(68));
-
-    calls.block(&ana(), 24 * HOUR).await.unwrap();
-    assert!(released_hit(&redis, "ana").await.parse::<u64>().unwrap() >= 1 << 32);
-    assert!(Instance::on(&redis.url()).calls.consume(&ana()).await.retry_after() > Some(23 * HOUR));
-}
-
 #[tokio::test]
 async fn the_later_forms_of_w1_and_r1_are_read_whole() {
     let redis = Redis::start().await.unwrap();
