@@ -17,7 +17,7 @@ use limitador::{
         redis::{AsyncRedisStorage, CachedRedisStorageBuilder},
     },
 };
-use limiter::{Claim, Decision, Guard, Key, Limiter, Outage, Policy, Quota, Rate, Reserve, Source};
+use limiter::{Claim, Decision, Guard, Key, Limiter, Outage, Policy, Quota, Rate, Source};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -216,9 +216,9 @@ impl Caller {
                 let key = key();
                 return Ok(first.claim(&key).and(second.claim(&key)).spend().await.is_ok());
             }
-            Self::Guard(guard) => match guard.reserve(&key()).await {
-                Reserve::Granted(attempt) => (true, attempt.fail().await.source()),
-                refused => bail!("{refused:?}"),
+            Self::Guard(guard) => match guard.attempt(&key()).await {
+                Ok(attempt) => (true, attempt.fail().await.source()),
+                Err(denial) => bail!("{denial:?}"),
             },
             Self::Limitador(limiter, namespace, context) => {
                 context.list_binding(

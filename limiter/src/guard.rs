@@ -26,18 +26,6 @@ pub struct Guard {
     pub(crate) ladder: Ladder,
 }
 
-/// The answer to [`Guard::reserve`].
-#[derive(Debug)]
-#[must_use = "an attempt must be released or failed"]
-pub enum Reserve {
-    /// Go ahead, then settle the attempt.
-    Granted(Attempt),
-    /// The key is locked.
-    Locked(Lock),
-    /// No lock, so ask for a retry. [`Guard::attempt`] also tells the cause.
-    Busy,
-}
-
 /// Why [`Guard::attempt`] reserved no point. After any but `Locked`, ask the caller to try again.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -60,15 +48,6 @@ impl Guard {
         self.counter.report_decision(key, self.counter.policy.rate(), &answer);
         let counter = Arc::clone(&self.counter);
         Ok(Attempt { counter, key: key.clone(), hold: hold?, source: answer.source })
-    }
-
-    /// Like [`attempt`](Self::attempt), with one answer for every denial that is not a lock.
-    pub async fn reserve(&self, key: &Key) -> Reserve {
-        match self.attempt(key).await {
-            Ok(attempt) => Reserve::Granted(attempt),
-            Err(Denial::Locked(lock)) => Reserve::Locked(lock),
-            Err(_) => Reserve::Busy,
-        }
     }
 
     /// Returns the last answer, and what came of the wait.

@@ -27,7 +27,7 @@ pub enum Outcome {
     Allowed,
     /// Over the quota, or locked.
     Refused,
-    /// Refused, but over no limit: see [`Reserve::Busy`](crate::Reserve::Busy) and
+    /// Refused, but over no limit: see [`Denial`](crate::Denial) and
     /// [`Source::Unavailable`].
     Busy,
     /// The caller went ahead only because the policy is [log-only](Policy::log_only).

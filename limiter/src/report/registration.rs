@@ -55,7 +55,7 @@ impl Registration {
         if is_new_lock {
             self.locked(key, answer.lock_step.unwrap_or(0), answer.retry_at.millis());
         }
-        // If the key was locked already, a log-only guard has reported this attempt at `reserve`.
+        // If the key was locked already, a log-only guard has reported this attempt when it began.
         if refuses_the_caller && (is_new_lock || !answer.log_only) {
             self.violation(key, answer);
         }

@@ -6,7 +6,7 @@ use axum::response::IntoResponse;
 use chaos::{Cluster, Link, Redis, until};
 use futures_util::{FutureExt, future::join_all};
 use limiter::{
-    Charge, ConfigError, Event, Key, Outage, Outcome, Policy, Quota, Rate, Reason, Reserve, Source,
+    Charge, ConfigError, Event, Key, Outage, Outcome, Policy, Quota, Rate, Reason, Source,
 };
 use tokio::time::advance;
 
@@ -251,7 +251,7 @@ async fn a_log_only_policy_counts_and_tells_but_refuses_nobody() {
     assert_eq!(left(&quota, &ana()).await, 0, "what was not counted is not refunded");
     assert_eq!(instance.outcomes()[1..3], [Outcome::Allowed, Outcome::WouldRefuse]);
     for _ in 0..4 {
-        let Reserve::Granted(attempt) = guard.reserve(&ana()).await else { panic!("refused") };
+        let attempt = guard.attempt(&ana()).await.unwrap();
         assert!(attempt.fail().await.lock().is_none());
     }
 

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use limiter::{Decision, Guard, Key, Limiter, Policy, Quota, Reserve, Standing};
+use limiter::{Decision, Guard, Key, Limiter, Policy, Quota, Standing};
 
 use tokio::time::sleep;
 
@@ -69,7 +69,7 @@ impl Subject {
             (Self::Guard(guard), Op::Block(length)) => guard.block(key, length).await.is_ok(),
             (Self::Guard(guard), Op::Unlock) => guard.unlock(key).await.is_ok(),
             (Self::Guard(guard), Op::Spend | Op::Succeed) => {
-                let Reserve::Granted(attempt) = guard.reserve(key).await else { return false };
+                let Ok(attempt) = guard.attempt(key).await else { return false };
                 match op {
                     Op::Spend => drop(attempt.fail().await),
                     _ => attempt.release().await,

@@ -1,7 +1,7 @@
 //! The four outage modes, side by side.
 
 use chaos::{Link, Redis};
-use limiter::{ConfigError, Denial, Key, Limiter, Outage, Policy, Reason, Reserve, Source};
+use limiter::{ConfigError, Denial, Key, Limiter, Outage, Policy, Reason, Source};
 
 use crate::support::{HOUR, Instance, MODES, admitted, ana, behind_proxy, guesses, passed};
 
@@ -68,7 +68,6 @@ async fn a_refusal_for_want_of_a_store_is_told_from_one_for_the_limit() {
     let refusal = quota.claim(&ana()).spend().await.unwrap_err();
     assert!(matches!(refusal.reason(), Reason::StoreDown(_)));
     for _ in 0..20 {
-        assert!(matches!(guard.reserve(&ana()).await, Reserve::Busy));
         assert!(matches!(guard.attempt(&ana()).await, Err(Denial::StoreDown)));
         assert!(guard.add_failure(&ana()).await.lock().is_none());
     }
@@ -111,7 +110,7 @@ async fn a_guard_that_allows_counts_nothing_in_an_outage_and_goes_on_after_it() 
     proxy.set(Link::Cut);
     instance.wait_for("store_down").await;
     for _ in 0..30 {
-        let Reserve::Granted(attempt) = guard.reserve(&ana()).await else { panic!("refused") };
+        let attempt = guard.attempt(&ana()).await.unwrap();
         assert_eq!(attempt.source(), Source::Unmetered);
         assert_eq!(attempt.fail().await.remaining(), None);
     }

@@ -7,7 +7,7 @@ use std::{
 
 use chaos::{Redis, until};
 use futures_util::future::join_all;
-use limiter::{Key, Outage, Policy, Reserve, Source, StoreError, per_request};
+use limiter::{Denial, Key, Outage, Policy, Source, StoreError, per_request};
 
 use crate::support::{HOUR, Instance, admitted, ana, is_exact, left};
 
@@ -31,10 +31,10 @@ async fn a_crowd_of_guesses_on_two_instances_gets_exactly_ten_tries() {
 
     let guesses = instances.iter().cycle().take(200).cloned().map(|instance| {
         tokio::spawn(async move {
-            match instance.logins.reserve(&ana()).await {
-                Reserve::Granted(attempt) => (1, attempt.fail().await.source()),
-                Reserve::Locked(lock) => (0, lock.source()),
-                Reserve::Busy => panic!("busy"),
+            match instance.logins.attempt(&ana()).await {
+                Ok(attempt) => (1, attempt.fail().await.source()),
+                Err(Denial::Locked(lock)) => (0, lock.source()),
+                Err(other) => panic!("{other:?}"),
             }
         })
     });

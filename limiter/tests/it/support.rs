@@ -4,8 +4,8 @@ use std::{
 };
 
 use limiter::{
-    Attempt, Builder, Event, Guard, Health, Key, Limiter, Observer, Outage, Outcome, Policy, Quota,
-    Reserve, Source,
+    Attempt, Builder, Denial, Event, Guard, Health, Key, Limiter, Observer, Outage, Outcome,
+    Policy, Quota, Source,
 };
 use parking_lot::Mutex;
 
@@ -83,10 +83,7 @@ impl Instance {
     }
 
     pub async fn attempt(&self, key: &Key) -> Attempt {
-        match self.logins.reserve(key).await {
-            Reserve::Granted(attempt) => attempt,
-            other => panic!("expected a point, got {other:?}"),
-        }
+        self.logins.attempt(key).await.unwrap()
     }
 
     pub async fn fail(&self, key: &Key, times: u32) {
@@ -165,10 +162,10 @@ pub async fn admitted(quota: &Quota, key: &Key, tries: u32) -> u32 {
 /// Guesses until locked, and returns how many guesses that was.
 pub async fn guesses(guard: &Guard, key: &Key) -> u32 {
     for guesses in 0..100 {
-        match guard.reserve(key).await {
-            Reserve::Granted(attempt) => drop(attempt.fail().await),
-            Reserve::Locked(_) => return guesses,
-            Reserve::Busy => panic!("busy after {guesses} guesses"),
+        match guard.attempt(key).await {
+            Ok(attempt) => drop(attempt.fail().await),
+            Err(Denial::Locked(_)) => return guesses,
+            Err(other) => panic!("{other:?} after {guesses} guesses"),
         }
     }
     panic!("never locked");
