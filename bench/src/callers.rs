@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tokio::{runtime::Builder, task::JoinSet};
 
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 const TIME_EVERY: u64 = 16;
 
 /// What the peer prints too.
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize)]
 pub struct Run {
     /// With the warm-up, which is one pass over the keys.
     pub decisions: u64,

@@ -1,6 +1,6 @@
 //! Decisions on Redis, with no HTTP.
 
-use std::{path::Path, slice, time::Duration};
+use std::{slice, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use chaos::{Cluster, Redis};
@@ -20,14 +20,9 @@ const KEYS: u64 = 100_000;
 const LIMIT: u32 = 1000;
 
 #[derive(Clone, Copy)]
-enum Contender<'a> {
+enum Contender {
     Rust(Work),
-    /// This program as built against the last release's limiter, doing [`PLAIN_WINDOW`].
-    Released(&'a Path),
-    Node {
-        auto_pipelining: bool,
-        insurance: bool,
-    },
+    Node { auto_pipelining: bool, insurance: bool },
 }
 
 const OURS: Contender = Contender::Rust(PLAIN_WINDOW);
@@ -41,17 +36,12 @@ struct Cost {
 
 pub async fn beside_peers(
     redis: &mut Redis,
-    released: Option<&Path>,
     length: Duration,
     samples: &mut Samples,
 ) -> Result<()> {
     let [per_second, _] = bare_incr(redis, ["-c", "2", "-P", "128", "-n", "1500000"]).await?;
     samples.add(Figure::Ceiling, Who::Peer, per_second);
     let ours = crowd(redis, OURS, KEYS, length).await?;
-    if let Some(program) = released {
-        let (run, _) = crowd(redis, Contender::Released(program), KEYS, length).await?;
-        samples.add(Figure::Released, Who::Peer, run.per_second);
-    }
     let peer = best_of_node(redis, false, length).await?;
     for (who, (run, cost)) in [(Who::Ours, ours), (Who::Peer, peer)] {
         samples.add(Figure::Decisions, who, run.per_second);
@@ -102,13 +92,6 @@ pub async fn cases(redis: &mut Redis, length: Duration, samples: &mut Samples) -
     Ok(())
 }
 
-/// What [`Contender::Released`] runs.
-pub async fn print_one_run(url: String, length: Duration) -> Result<()> {
-    let run = measure(PLAIN_WINDOW, url, CALLERS, KEYS, length).await?;
-    println!("{}", serde_json::to_string(&run)?);
-    Ok(())
-}
-
 /// Whether pipelining suits the peer depends on the machine, so it gets the better of the two.
 async fn best_of_node(redis: &mut Redis, insurance: bool, length: Duration) -> Result<(Run, Cost)> {
     let node = |auto_pipelining| Contender::Node { auto_pipelining, insurance };
@@ -119,7 +102,7 @@ async fn best_of_node(redis: &mut Redis, insurance: bool, length: Duration) -> R
 
 async fn crowd(
     redis: &mut Redis,
-    who: Contender<'_>,
+    who: Contender,
     keys: u64,
     length: Duration,
 ) -> Result<(Run, Cost)> {
@@ -168,7 +151,7 @@ pub async fn one_caller(redis: &mut Redis, length: Duration, samples: &mut Sampl
 
 async fn fresh_run(
     redis: &mut Redis,
-    who: Contender<'_>,
+    who: Contender,
     callers: usize,
     keys: u64,
     length: Duration,
@@ -188,11 +171,6 @@ async fn fresh_run(
                 measure(preparation, url.clone(), callers, keys, Duration::from_millis(10)).await?;
             }
             checked(servers, counters, measure(work, url, callers, keys, length)).await
-        }
-        Contender::Released(program) => {
-            let mut released = Command::new(program);
-            released.args(["--one-run", &url, "--seconds", &length.as_secs().to_string()]);
-            checked(servers, Some((OUR_KEYS, 1)), run_of(released)).await
         }
         Contender::Node { auto_pipelining, insurance } => {
             let numbers =

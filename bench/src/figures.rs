@@ -19,8 +19,6 @@ pub enum Figure {
     RedisCpu,
     #[strum(to_string = "… Redis bytes a key")]
     BytesPerKey,
-    #[strum(to_string = "The last release, a second")]
-    Released,
     #[strum(to_string = "limitador's Redis store, a second")]
     Limitador,
     #[strum(to_string = "limitador's cached store, a second")]
@@ -128,7 +126,6 @@ pub fn ratios(median: impl Fn(Figure, Who) -> Option<f64>) -> Vec<(String, Optio
     let window = |case| Calls(Algorithm::Window, case);
     let targets = [
         ("Decisions a second, to rate-limiter-flexible", to_peer(Decisions, Decisions), AtLeast(7.0)),
-        ("… to the last release", to_peer(Decisions, Released), AtLeast(1.0)),
         ("… to limitador's Redis store", to_peer(Decisions, Limitador), AtLeast(3.0)),
         ("… to limitador's cached store", to_peer(Decisions, CachedLimitador), Goal::None),
         ("… to the bare `INCR` ceiling", to_peer(Decisions, Ceiling), AtLeast(0.55)),

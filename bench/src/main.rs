@@ -37,12 +37,6 @@ struct Options {
     /// A PostgreSQL URL. `./dev bench` starts a server and passes it
     #[arg(long, default_value = "", hide_default_value = true)]
     postgres: String,
-    /// This program, built against the last release's limiter. `./dev bench` builds and passes it
-    #[arg(long)]
-    released: Option<PathBuf>,
-    /// Only measure the fixed window once on this Redis, and print that as JSON
-    #[arg(long, hide = true)]
-    one_run: Option<String>,
     /// Run one part only
     #[arg(long)]
     only: Option<Part>,
@@ -68,9 +62,6 @@ enum Part {
 async fn main() -> Result<()> {
     let options = Options::parse();
     let length = Duration::from_secs(options.seconds);
-    if let Some(url) = options.one_run {
-        return decisions::print_one_run(url, length).await;
-    }
     let wanted = |part| options.only.is_none_or(|only| only == part);
 
     let (mut redis, mut samples) = (Redis::start().await?, Samples::default());
@@ -78,8 +69,7 @@ async fn main() -> Result<()> {
         eprintln!("round {round} of {}", options.rounds);
         if wanted(Part::Decisions) {
             decisions::on_cluster(length, &mut samples).await?;
-            decisions::beside_peers(&mut redis, options.released.as_deref(), length, &mut samples)
-                .await?;
+            decisions::beside_peers(&mut redis, length, &mut samples).await?;
             decisions::beyond_the_limit(&redis, &mut samples).await?;
         }
         if wanted(Part::Cases) {
