@@ -212,7 +212,7 @@ for (const javaScriptEnabled of [true, false]) {
         const form = { once, user: "nobody", body: "\u0001".repeat(43_000) };
         expect((await stranger.page.request.post("/notifications", { form })).status()).toBe(409);
       }
-      expect([site.count("form_posts"), site.count("idempotency_keys")]).toEqual([0, 0]);
+      expect(site.count("idempotency_keys")).toBe(0);
 
       const ana = await visit(slowProxy.url, OFFICE);
       await ana.signIn(ANA);

@@ -171,13 +171,3 @@ impl IdempotencyKey {
         Receipt { seed, is_repeat: salt != self.salt.expose() }
     }
 }
-
-/// Cleans the table `form_posts`, which only older releases write. A stored response is erased once
-/// it is a minute old, and its row is deleted once it is a day old.
-pub(super) async fn clean_up_form_posts(db: &Db) -> sqlx::Result<()> {
-    let delete = sqlx::query("DELETE FROM form_posts WHERE updated_at <= $1");
-    delete.bind(Time::now() - Duration::from_secs(24 * 3600)).execute(db).await?;
-    let blank =
-        sqlx::query("UPDATE form_posts SET answer = '' WHERE updated_at <= $1 AND answer <> ''");
-    blank.bind(Time::now() - Duration::from_secs(60)).execute(db).await.map(drop)
-}

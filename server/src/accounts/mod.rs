@@ -63,6 +63,5 @@ pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
     ] {
         sqlx::query(expired).bind(Time::now()).execute(db).await?;
     }
-    idempotency::clean_up_form_posts(db).await?;
     activity::clean_up(db).await
 }

@@ -261,7 +261,7 @@ async fn a_post_that_does_nothing_stores_nothing() {
         let form = Form::on(&client, "/login", action, &[("email", &text)]).await;
         assert_eq!(form.send(&server).await.status, status, "{action}");
     }
-    assert_eq!(world.db.count("idempotency_keys").await + world.db.count("form_posts").await, 0);
+    assert_eq!(world.db.count("idempotency_keys").await, 0);
 }
 
 #[tokio::test]

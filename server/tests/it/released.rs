@@ -137,17 +137,13 @@ async fn the_locks_that_ed9b015_recorded_hold_without_its_redis() {
 }
 
 #[tokio::test]
-async fn the_form_posts_of_ed9b015_are_kept_for_its_instances_until_they_expire() {
+async fn a_form_that_ed9b015_showed_can_still_be_sent_and_acts_once() {
     let (world, secrets) = left_by("ed9b015").await;
-    let posts = world.db.count("form_posts").await;
     let secret = |name| secrets[name].as_str().unwrap();
-    world.db.execute("INSERT INTO form_posts VALUES ('expired', '', 0)").await;
     let server = world.serve(AS_ED9B015_RAN).await;
-    let is_gone = async || world.db.count("form_posts WHERE id = 'expired'").await == 0;
-    until("the expired post is deleted", is_gone).await;
-    assert!(posts > 0 && world.db.count("form_posts").await == posts);
+    // This fails unless the migration has dropped the fixture's table.
+    world.db.execute("CREATE TABLE form_posts (id TEXT)").await;
 
-    // A page that the release showed can still be sent, and acts once.
     let ana = server.client("198.51.100.1");
     for cookie in ["catraca_session", "catraca_browser", "catraca_forms"] {
         ana.set_cookie(cookie, secret(cookie));
