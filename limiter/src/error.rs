@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 /// A limiter, policy, rate or ladder that cannot be built as asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -82,10 +82,10 @@ pub enum StoreError {
     Timeout(Duration),
     /// There is no usable connection.
     #[error("Redis is unreachable: {0}")]
-    Unreachable(String),
+    Unreachable(Cause),
     /// Redis answered with an error, for instance because it is full or read-only.
     #[error("Redis refused the call: {0}")]
-    Refused(String),
+    Refused(Cause),
     /// Redis works, but not for this key, which may hold something else.
     #[error("Redis could not update one key: {0}")]
     BadKey(String),
@@ -94,8 +94,17 @@ pub enum StoreError {
     MemoryFull,
 }
 
+/// Why the store is unreachable, or has refused a call. It displays as a phrase for people, and
+/// [`StoreError::kind`] gives its kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    pub(crate) kind: StoreErrorKind,
+    /// The words of the store or of the operating system. It can be empty.
+    pub(crate) details: String,
+}
+
 /// What went wrong with the store, in enough detail to say how to fix it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 #[non_exhaustive]
 pub enum StoreErrorKind {
     /// No answer came in time.
@@ -159,30 +168,36 @@ impl StoreError {
     pub fn kind(&self) -> StoreErrorKind {
         match self {
             Self::Timeout(_) => StoreErrorKind::Timeout,
-            Self::Unreachable(text) | Self::Refused(text) => {
-                let words = text.split_once(": ").map_or(text.as_str(), |(words, _)| words);
-                words.parse().unwrap_or(StoreErrorKind::Other)
-            }
+            Self::Unreachable(cause) | Self::Refused(cause) => cause.kind,
             Self::BadKey(_) | Self::MemoryFull => StoreErrorKind::Other,
         }
+    }
+
+    pub(crate) fn unreachable(details: &str) -> Self {
+        Self::Unreachable(Cause { kind: StoreErrorKind::Other, details: details.into() })
     }
 }
 
 impl StoreErrorKind {
-    /// An error of this kind, with any `details`. The variants of [`StoreError`] are public and hold
-    /// only text. So the text starts with the kind's own words, which [`StoreError::kind`] reads back.
+    /// An error of this kind, with any `details`.
     pub(crate) fn error(self, details: &str) -> StoreError {
-        let text = match self {
-            Self::Other => details.to_owned(),
-            _ if details.is_empty() => self.to_string(),
-            _ => format!("{self}: {details}"),
-        };
+        let cause = Cause { kind: self, details: details.into() };
         match self {
             Self::Permission | Self::TooOld | Self::OutOfMemory | Self::NotReady | Self::Other => {
-                StoreError::Refused(text)
+                StoreError::Refused(cause)
             }
             // With any other kind the connection is of no use, and a new one may find a new primary.
-            _ => StoreError::Unreachable(text),
+            _ => StoreError::Unreachable(cause),
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self { kind: StoreErrorKind::Other, details } => f.write_str(details),
+            Self { kind, details } if details.is_empty() => write!(f, "{kind}"),
+            Self { kind, details } => write!(f, "{kind}: {details}"),
         }
     }
 }

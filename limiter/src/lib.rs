@@ -40,7 +40,7 @@ pub use builder::Builder;
 pub use ca_file::CaFile;
 pub use claim::{Charge, Claim, Reason, Refusal};
 pub use decision::{Decision, Lock, Standing};
-pub use error::{ConfigError, StoreError, StoreErrorKind};
+pub use error::{Cause, ConfigError, StoreError, StoreErrorKind};
 pub use guard::{Attempt, Denial, Guard};
 pub use key::Key;
 pub use ladder::Ladder;

@@ -29,13 +29,12 @@ async fn check_shard(redis: &Redis, shard: &Shard) -> Result<ServerInfo, StoreEr
 }
 
 /// A shard that fails need not be a host of the URL, so its error says which it is.
-fn with_shard_name(shard: &Shard, error: StoreError) -> StoreError {
-    let name = shard.name.lock();
-    match error {
-        StoreError::Unreachable(why) => StoreError::Unreachable(format!("{why}: on shard {name}")),
-        StoreError::Refused(why) => StoreError::Refused(format!("{why}: on shard {name}")),
-        error => error,
+fn with_shard_name(shard: &Shard, mut error: StoreError) -> StoreError {
+    if let StoreError::Unreachable(cause) | StoreError::Refused(cause) = &mut error {
+        let separator = if cause.details.is_empty() { "" } else { ": " };
+        cause.details += &format!("{separator}on shard {}", shard.name.lock());
     }
+    error
 }
 
 async fn describe(redis: &Redis, connection: &Connection) -> Result<ServerInfo, StoreError> {

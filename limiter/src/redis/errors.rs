@@ -81,7 +81,7 @@ pub(super) fn from_reply(text: &str) -> StoreError {
 /// The redirect in an error that the server at `asked` gave to a call on so many `keys`, if it is one.
 pub(super) fn redirect(error: &StoreError, asked: &Address, keys: usize) -> Option<Redirect> {
     let text = match error {
-        StoreError::Refused(text) => text.strip_prefix("ERR ").unwrap_or(text),
+        StoreError::Refused(cause) => cause.details.trim_start_matches("ERR "),
         // While a slot moves away, a script may use only keys that exist. If one call of a batch deletes
         // its key, the next call on that key gets this error, before it has changed anything.
         StoreError::BadKey(why) if why.contains("a non local key") => {
@@ -104,7 +104,7 @@ pub(super) fn redirect(error: &StoreError, asked: &Address, keys: usize) -> Opti
 
 /// Whether Redis does not have the script that a call named by its hash.
 pub(super) fn lacks_the_script(error: &StoreError) -> bool {
-    matches!(error, StoreError::Refused(text) if text.starts_with("NOSCRIPT"))
+    matches!(error, StoreError::Refused(cause) if cause.details.starts_with("NOSCRIPT"))
 }
 
 fn find(table: &[(&str, Kind)], text: &str) -> Option<Kind> {

@@ -140,7 +140,7 @@ impl Redis {
         &self,
         work: impl Future<Output = Result<T, StoreError>> + Send + 'static,
     ) -> impl Future<Output = Result<T, StoreError>> {
-        let thread_ended = |error: JoinError| Err(StoreError::Unreachable(error.to_string()));
+        let thread_ended = |error: JoinError| Err(StoreError::unreachable(&error.to_string()));
         self.thread.spawn(work).unwrap_or_else(thread_ended)
     }
 

@@ -56,7 +56,7 @@ impl<A: Arguments, T: Send + 'static> Queue<A, T> {
                 let _ = sending.await;
             }
             // If the job is dropped unanswered, `result` says so.
-            let dropped = |_| Err(StoreError::Unreachable("the limiter has ended".into()).into());
+            let dropped = |_| Err(StoreError::unreachable("the limiter has ended").into());
             result.await.unwrap_or_else(dropped)
         }
     }

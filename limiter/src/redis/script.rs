@@ -131,7 +131,7 @@ impl Script {
         };
 
         let replies = read(reply, keys.len(), epoch)
-            .ok_or_else(|| StoreError::Refused("the script's reply has the wrong shape".into()))?;
+            .ok_or_else(|| StoreErrorKind::Other.error("the script's reply has the wrong shape"))?;
         if let Some(reply) = replies.iter().flatten().next() {
             redis.clock.set(reply.now);
         }

@@ -59,7 +59,7 @@ impl Slot {
 
 impl Shards {
     pub(super) fn new(main_host: &Address, timeout: Duration) -> Self {
-        let unknown = Err(StoreError::Unreachable("no answer yet".into()));
+        let unknown = Err(StoreError::unreachable("no answer yet"));
         let shard = Shard::new(unknown, &main_host.to_string(), timeout);
         shard.has_slots.store(true, Relaxed);
         Self {

@@ -42,7 +42,7 @@ pub(super) struct Unreported {
 
 impl Reporter {
     pub fn new(instance: String, observer: Option<Box<dyn Observer>>) -> Self {
-        let last_error = Mutex::new(StoreError::Unreachable("no answer yet".into()));
+        let last_error = Mutex::new(StoreError::unreachable("no answer yet"));
         Self {
             instance,
             observer,

@@ -22,7 +22,9 @@ async fn fails_with(url: &str, kind: Kind) -> StoreError {
 async fn an_address_where_no_redis_is() {
     let closed = Port::claim().unwrap();
     let error = fails_with(&format!("redis://{}", closed.address()), Kind::CannotConnect).await;
-    assert!(matches!(error, StoreError::Unreachable(why) if why.ends_with("Connection refused")));
+    assert!(
+        matches!(error, StoreError::Unreachable(why) if why.to_string().ends_with("Connection refused"))
+    );
     // No resolver is asked for a name with an empty label.
     fails_with("redis://no..such", Kind::UnknownHost).await;
 
