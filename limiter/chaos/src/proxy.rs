@@ -27,6 +27,8 @@ pub enum Link {
     Cut,
     /// Closes a connection instead of delivering this text.
     CutAt(&'static str),
+    /// Delivers this text to the server, and then closes the connection instead of delivering the reply.
+    CutAfter(&'static str),
     /// Keeps sockets open and delivers nothing. TCP cannot skip bytes, so a connection that lost
     /// some stays silent for good.
     Swallow,
@@ -147,12 +149,15 @@ async fn forward(
             Link::CutAt(text) if String::from_utf8_lossy(&buffer[..length]).contains(text) => {
                 return Ok(());
             }
+            Link::CutAfter(text) if String::from_utf8_lossy(&buffer[..length]).contains(text) => {
+                return to.write_all(&buffer[..length]).await;
+            }
             Link::Swallow => {
                 let swallowed = tokio::io::copy(&mut from, &mut tokio::io::sink()).await;
                 return swallowed.map(drop);
             }
             Link::Delay(delay) => sleep(delay).await,
-            Link::Open | Link::CutAt(_) => {}
+            Link::Open | Link::CutAt(_) | Link::CutAfter(_) => {}
         }
         to.write_all(&buffer[..length]).await?;
     }
