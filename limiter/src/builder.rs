@@ -15,9 +15,9 @@ use crate::{
     duration::in_range,
     policy::check_name,
     redis::{KeyNames, Redis},
-    repair,
     report::Reporter,
     shared::Shared,
+    write_back,
 };
 
 /// Sets up a [`Limiter`]. Not `Debug`, since the Redis URL may hold a password.
@@ -156,7 +156,7 @@ impl Builder {
                 Arc::clone(&reporter),
                 stop.clone(),
             )?;
-            started.thread.spawn(repair::run(Arc::clone(&started), Arc::clone(&stores)));
+            started.thread.spawn(write_back::run(Arc::clone(&started), Arc::clone(&stores)));
             redis = Some(started);
         }
         reporter.start(&runtime, stop);

@@ -68,7 +68,8 @@ impl Guard {
             } else if Instant::now() >= deadline {
                 return (answer, Err(Denial::PointsHeld));
             }
-            waiter = waiter.or_else(|| self.counter.lines.join(key.id(), MOST_WAITING_ON_A_KEY));
+            waiter =
+                waiter.or_else(|| self.counter.wait_queues.join(key.id(), MOST_WAITING_ON_A_KEY));
             if waiter.is_none() {
                 return (answer, Err(Denial::TooManyWaiting));
             }

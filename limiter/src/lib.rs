@@ -26,7 +26,6 @@ mod policy;
 mod quota;
 mod rate;
 mod redis;
-mod repair;
 mod report;
 mod request;
 mod rules;
@@ -34,6 +33,7 @@ mod shared;
 mod store;
 #[cfg(test)]
 mod tests;
+mod write_back;
 
 pub use builder::Builder;
 #[cfg(feature = "tls")]

@@ -11,9 +11,9 @@ use tokio::time::timeout;
 use crate::{
     ConfigError, Guard, Key, Ladder, LockRecord, Policy, Quota, ServerInfo, StoreError,
     counter::Counter,
-    repair::{Stores, wait_for_write_backs},
     rules::LockChange,
     shared::Shared,
+    write_back::{Stores, wait_for_write_backs},
 };
 
 /// One store, shared by any number of policies. Cheap to clone.

@@ -86,8 +86,8 @@ impl Claim {
     pub async fn wait(self, longest: Duration) -> Result<Charge, Refusal> {
         let deadline = Instant::now() + longest.min(LONGEST);
         let Part { counter, key, .. } = &self.parts[0];
-        // Only the front of the line asks, so a crowd costs Redis no more than one caller does.
-        let waiter = counter.lines.join(key.id(), MOST_WAITING_ON_A_KEY);
+        // Only the front of the queue asks, so a crowd costs Redis no more than one caller does.
+        let waiter = counter.wait_queues.join(key.id(), MOST_WAITING_ON_A_KEY);
         let front = match &waiter {
             Some(waiter) => timeout_at(deadline, waiter.front.lock()).await.ok(),
             None => None,

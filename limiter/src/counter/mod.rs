@@ -10,7 +10,7 @@ use crate::{
     algorithms::{Gcra, Lockout, Periods, Places, Window},
     background::Background,
     duration::LONGEST,
-    memory::{Lines, RefusalCache, Setup, WhenFull},
+    memory::{RefusalCache, Setup, WaitQueues, WhenFull},
     policy::check_name,
     rate::Kind,
     redis::Shard,
@@ -25,7 +25,7 @@ pub(crate) struct Counter {
     /// A guard has one store. A quota has one for each algorithm, since a claim can name any rate.
     pub stores: Vec<Arc<Store>>,
     /// The callers that wait for their turn, by key.
-    pub lines: Lines,
+    pub wait_queues: WaitQueues,
     pub shared: Arc<Shared>,
     pub report: Registration,
     rules: Rules,
@@ -53,9 +53,9 @@ impl Counter {
                 Store::new::<Places>(name, &setup_for_places(&setup, &shared), &report, redis),
             ],
         };
-        let lines = Lines::default();
+        let wait_queues = WaitQueues::default();
         let refusals = RefusalCache::new();
-        Ok(Self { policy, stores, lines, shared, report, rules: setup.rules, refusals })
+        Ok(Self { policy, stores, wait_queues, shared, report, rules: setup.rules, refusals })
     }
 
     /// The store of the algorithm that counts at this rate.

@@ -11,8 +11,8 @@ use crate::{
     Key, LockRecord, Rate, StoreError,
     duration::LONGEST,
     redis::Redis,
-    repair::write_back,
     rules::{Answer, Call, LockChange, Locks, Op, millis},
+    write_back::write_back,
 };
 
 impl Counter {

@@ -2,19 +2,19 @@
 
 mod backlog;
 mod entry;
-mod lines;
 mod overflow;
 mod records;
 mod refusal_cache;
 mod table;
+mod wait_queues;
 
 use std::fmt::Debug;
 
 use compact_str::CompactString;
 
 pub(crate) use self::{
-    backlog::Backlog, entry::RepairPlan, lines::Lines, records::Records,
-    refusal_cache::RefusalCache,
+    backlog::Backlog, entry::RepairPlan, records::Records, refusal_cache::RefusalCache,
+    wait_queues::WaitQueues,
 };
 use crate::{
     StoreError,

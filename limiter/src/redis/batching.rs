@@ -10,8 +10,8 @@ use fred::prelude::Value;
 use futures_util::future::try_join_all;
 use tokio::time::sleep;
 
-use super::{KeyNames, connection::Connection, deadline::within, errors};
-use crate::StoreError;
+use super::{KeyNames, connection::Connection, errors};
+use crate::{StoreError, store::within};
 
 /// With two servers, the chance that all of these keys belong to the same one is 1 in 2^31.
 const TEST_KEYS: usize = 32;

@@ -3,10 +3,9 @@
 use futures_util::future::try_join_all;
 
 use super::{
-    Redis, ServerInfo, Shard, batching::keeps_keys_together, connection::Connection,
-    deadline::within, probe::Probe,
+    Redis, ServerInfo, Shard, batching::keeps_keys_together, connection::Connection, probe::Probe,
 };
-use crate::{StoreError, StoreErrorKind};
+use crate::{StoreError, StoreErrorKind, store::within};
 
 /// Probes every shard once, on the connection that decisions use, and asks how it is set up.
 ///

@@ -5,8 +5,8 @@ use fred::{
     types::config::Server,
 };
 
-use super::{address::Address, connection::Connection, deadline::within, tls};
-use crate::{StoreError, StoreErrorKind};
+use super::{address::Address, connection::Connection, tls};
+use crate::{StoreError, StoreErrorKind, store::within};
 
 /// Connecting takes several round trips, so it gets this many times a call's timeout.
 const TIMEOUTS_TO_CONNECT: u32 = 4;

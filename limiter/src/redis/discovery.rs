@@ -7,10 +7,10 @@ use futures_util::{FutureExt, future::select_ok};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    address::Address, connection::Connection, deadline::within, dialer::Dialer, layout::Layout,
+    address::Address, connection::Connection, dialer::Dialer, layout::Layout,
     redis_url::Deployment, sentinels, shards::Shards,
 };
-use crate::{StoreError, StoreErrorKind};
+use crate::{StoreError, StoreErrorKind, store::within};
 
 /// We ask even while no call fails, since a primary that has been replaced can go on taking writes.
 pub(super) const ASK_EVERY: Duration = Duration::from_secs(1);

@@ -22,15 +22,15 @@ pub(crate) struct Keyspace {
 pub(super) struct Request<A> {
     pub id: CompactString,
     pub slot: u16,
-    pub manner: Manner,
+    pub mode: SendMode,
     pub arguments: A,
 }
 
 /// How a request is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Manner {
+pub(super) enum SendMode {
     /// In one script call with other requests, as far as the connection allows.
-    Shared,
+    Batched,
     /// In a script call of its own, because Redis has refused it together with other keys.
     Alone,
     /// Alone and after `ASKING`, because its slot is still moving to this shard.
@@ -67,10 +67,10 @@ impl Keyspace {
         let calls = shard.link.call(async |connection| {
             let groups = self.group(batch, connection.can_batch.get() == Some(&true));
             let calls = groups.map(async |group| {
-                let Request { slot, manner, .. } = *batch[group[0]];
+                let Request { slot, mode, .. } = *batch[group[0]];
                 let keys: Vec<_> =
                     group.iter().map(|&i| (&names[i], &batch[i].arguments)).collect();
-                let asking = manner == Manner::Asking;
+                let asking = mode == SendMode::Asking;
                 let replies = self.script.run(&self.redis, connection, slot, asking, &keys).await?;
                 for (index, reply) in group.into_iter().zip(replies) {
                     results[index].get_or_init(|| reply);
@@ -97,10 +97,12 @@ impl Keyspace {
     ) -> impl Iterator<Item = Vec<usize>> + use<'a, A> {
         let mut groups = BTreeMap::<_, Vec<usize>>::new();
         for (index, request) in batch.iter().enumerate() {
-            let group = match request.manner {
-                Manner::Shared if can_batch => Group::Bucket(self.redis.keys.bucket(&request.id)),
-                Manner::Shared => Group::Key(&request.id),
-                Manner::Alone | Manner::Asking => Group::Alone(index),
+            let group = match request.mode {
+                SendMode::Batched if can_batch => {
+                    Group::Bucket(self.redis.keys.bucket(&request.id))
+                }
+                SendMode::Batched => Group::Key(&request.id),
+                SendMode::Alone | SendMode::Asking => Group::Alone(index),
             };
             groups.entry(group).or_default().push(index);
         }

@@ -12,10 +12,8 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::{
-    KeyNames, batching, connection::Connection, deadline::within, dialer::Dialer, layout::Primary,
-};
-use crate::{StoreError, StoreErrorKind};
+use super::{KeyNames, batching, connection::Connection, dialer::Dialer, layout::Primary};
+use crate::{StoreError, StoreErrorKind, store::within};
 
 /// No backoff: however long the outage, Redis is found again at once.
 const DIAL_AT_MOST_EVERY: Duration = Duration::from_millis(100);

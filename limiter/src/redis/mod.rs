@@ -12,10 +12,8 @@
 
 mod address;
 mod batching;
-mod breaker;
 mod check;
 mod connection;
-mod deadline;
 mod dialer;
 mod discovery;
 mod errors;

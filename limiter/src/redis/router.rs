@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::{
     Arguments, Keyspace, PerShard, Shard,
     errors::{CallError, Redirect},
-    keyspace::{Manner, Request},
+    keyspace::{Request, SendMode},
     queue::{Queue, Read},
 };
 use crate::{StoreError, StoreErrorKind, rules::Epoch};
@@ -66,15 +66,15 @@ impl<A: Arguments + Clone, T: Send + 'static> Router<A, T> {
             *route = self.route(id);
         }
 
-        let mut manner = Manner::Shared;
+        let mut mode = SendMode::Batched;
         for tries in 1..=MOST_TRIES {
             route.shard.breaker.check()?;
             let request =
-                Request { id: id.into(), slot: route.slot, manner, arguments: arguments.clone() };
+                Request { id: id.into(), slot: route.slot, mode, arguments: arguments.clone() };
             match self.send(&route.shard, request).await {
                 // A redirect means that the call changed nothing, so the next try cannot count twice.
                 Err(CallError::Redirect(redirect)) => {
-                    (*route, manner) = self.next_try(redirect, id, manner)
+                    (*route, mode) = self.next_try(redirect, id, mode)
                 }
                 Err(CallError::Failed(error)) => return Err(error),
                 Ok(result) => return Ok(result),
@@ -87,15 +87,17 @@ impl<A: Arguments + Clone, T: Send + 'static> Router<A, T> {
         Err(StoreErrorKind::Other.error("its nodes disagree about which of them holds a slot"))
     }
 
-    fn next_try(&self, redirect: Redirect, id: &str, manner: Manner) -> (Route, Manner) {
+    fn next_try(&self, redirect: Redirect, id: &str, mode: SendMode) -> (Route, SendMode) {
         let shards = &self.keyspace.redis.shards;
         shards.learn_from(&redirect);
         let route_to = |node| Route { shard: shards.find_or_add(&Ok(node)), ..self.route(id) };
         match redirect {
-            Redirect::Moved(node) if manner == Manner::Shared => (route_to(node), Manner::Shared),
-            Redirect::Moved(node) => (route_to(node), Manner::Alone),
-            Redirect::Ask(node) => (route_to(node), Manner::Asking),
-            Redirect::TryAlone => (self.route(id), Manner::Alone),
+            Redirect::Moved(node) if mode == SendMode::Batched => {
+                (route_to(node), SendMode::Batched)
+            }
+            Redirect::Moved(node) => (route_to(node), SendMode::Alone),
+            Redirect::Ask(node) => (route_to(node), SendMode::Asking),
+            Redirect::TryAlone => (self.route(id), SendMode::Alone),
         }
     }
 

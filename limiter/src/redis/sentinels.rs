@@ -12,13 +12,12 @@ use tokio::time::{Instant, sleep};
 use super::{
     address::Address,
     connection::Connection,
-    deadline::within,
     dialer::Dialer,
     discovery::{ASK_AT_MOST_EVERY, ASK_EVERY},
     layout::Layout,
     shards::Shards,
 };
-use crate::{StoreError, StoreErrorKind};
+use crate::{StoreError, StoreErrorKind, store::within};
 
 /// What one sentinel believes.
 #[derive(Clone, Debug)]

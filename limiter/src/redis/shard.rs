@@ -10,8 +10,8 @@ use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockW
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{breaker::Breaker, layout::Primary, link::Link};
-use crate::report::OutageReport;
+use super::{layout::Primary, link::Link};
+use crate::{report::OutageReport, store::Breaker};
 
 /// The part of Redis that fails as one: a primary, and whichever replica takes over from it. One
 /// server and Sentinel have one shard, and a Cluster has several.

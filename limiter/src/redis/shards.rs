@@ -19,13 +19,12 @@ use tokio::{
 
 use super::{
     address::Address,
-    deadline::within,
     errors::Redirect,
     key_names::SLOTS,
     layout::{Layout, Primary},
     shard::{PerShard, Shard},
 };
-use crate::{StoreError, rules::Epoch};
+use crate::{StoreError, rules::Epoch, store::within};
 
 /// A shard with no slots is kept this long after it was last needed, to finish its calls and repairs.
 const KEEP_AN_IDLE_SHARD_FOR: Duration = Duration::from_secs(60);

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::StoreError;
 
-/// Says whether Redis is worth asking. Only the probe moves it, so that a flood of slow requests
+/// Says whether a shard is worth asking. Only the probe moves it, so that a flood of slow requests
 /// cannot switch the limits off.
 #[derive(Debug, Default)]
 pub(crate) struct Breaker {
@@ -35,12 +35,12 @@ impl Breaker {
         self.moves.load(Acquire).div_ceil(2)
     }
 
-    pub(super) fn open(&self, cause: StoreError) {
+    pub fn open(&self, cause: StoreError) {
         *self.cause.lock() = Some(cause);
         self.moves.fetch_add(1, Release);
     }
 
-    pub(super) fn close(&self) {
+    pub fn close(&self) {
         self.moves.fetch_add(1, Release);
     }
 }

@@ -14,7 +14,7 @@
 //! `store_up` comes only once the repair is complete. If a shard's slots were given to other shards,
 //! their tasks repair those keys, and its `store_up` does not wait for them.
 
-mod write_back;
+mod key;
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,7 +22,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-pub(crate) use self::write_back::write_back;
+pub(crate) use self::key::write_back;
 use crate::{
     StoreError,
     memory::Backlog,

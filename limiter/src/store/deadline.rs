@@ -1,4 +1,4 @@
-//! A timeout that measures Redis, and not us.
+//! A timeout that measures the store, and not us.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ const SLICES: u64 = 25;
 /// whole process, such as a container's CPU quota makes, costs a single slice however long it is.
 /// Only the limiter's own thread may call this: on a shared one, `work` could be held up while the
 /// slices go by.
-pub(super) async fn within<T>(
+pub(crate) async fn within<T>(
     timeout: Duration,
     work: impl Future<Output = Result<T, StoreError>>,
 ) -> Result<T, StoreError> {

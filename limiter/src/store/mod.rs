@@ -1,7 +1,11 @@
 //! One policy's records for one algorithm: in Redis, and this process's copy of them.
 
+mod breaker;
+mod deadline;
+
 use std::sync::Arc;
 
+pub(crate) use self::{breaker::Breaker, deadline::within};
 use crate::{
     memory::{Backlog, Memory, Records, Setup},
     redis::{Keyspace, PerShard, Redis, Router, Script, Swap},
