@@ -2,12 +2,12 @@
 
 use std::{io, thread};
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
 use scopeguard::ScopeGuard;
 use tokio::runtime::{self, Handle};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::ConfigError;
+use crate::{ConfigError, StoreError};
 
 /// Starts a thread with a runtime of its own. The thread ends, and drops its tasks, at `stop`.
 pub(crate) fn start_thread(name: &str, stop: CancellationToken) -> Result<Handle, ConfigError> {
@@ -19,10 +19,18 @@ pub(crate) fn start_thread(name: &str, stop: CancellationToken) -> Result<Handle
     Ok(handle)
 }
 
+/// Runs `work` on the limiter's own `thread`. It goes on there even if this future is dropped.
+pub(crate) fn run_on<T: Send + 'static>(
+    thread: &Handle,
+    work: impl Future<Output = Result<T, StoreError>> + Send + 'static,
+) -> impl Future<Output = Result<T, StoreError>> {
+    thread.spawn(work).unwrap_or_else(|ended| Err(StoreError::unreachable(&ended.to_string())))
+}
+
 /// Finishes one limiter's settlements, releases and support operations, and knows which are under way.
 #[derive(Clone, Debug)]
 pub(crate) struct Background {
-    /// The limiter's own thread. A limiter without Redis has none, but its work never has to wait.
+    /// The limiter's own thread. A limiter without a store has none, but its work never has to wait.
     thread: Option<Handle>,
     under_way: TaskTracker,
 }
@@ -53,7 +61,7 @@ impl Background {
         }
     }
 
-    /// In place of [`finish`](Self::finish), for a caller that cannot await. The work's first call to Redis
+    /// In place of [`finish`](Self::finish), for a caller that cannot await. The work's first call to the store
     /// is queued before this returns, and so goes ahead of whatever the caller asks next.
     pub fn detach(self, work: impl Future<Output: Send> + Send + 'static) {
         self.finish(work).now_or_never();

@@ -10,14 +10,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     ConfigError, Limiter, Observer,
-    background::Background,
+    background::{Background, start_thread},
     clock::Clock,
     duration::in_range,
     policy::check_name,
     redis::{KeyNames, Redis},
     report::Reporter,
-    shared::Shared,
-    write_back,
+    shared::{Backend, Shared},
+    write_back::WriteBacks,
 };
 
 /// Sets up a [`Limiter`]. Not `Debug`, since the Redis URL may hold a password.
@@ -33,7 +33,7 @@ pub struct Builder {
     max_local_keys: usize,
     observer: Option<Box<dyn Observer>>,
     pub(crate) system_time: SystemTime,
-    pub(crate) lease: Duration,
+    pub(crate) hold_jobs_for: Duration,
 }
 
 impl Limiter {
@@ -50,7 +50,7 @@ impl Limiter {
             max_local_keys: 100_000,
             observer: None,
             system_time: SystemTime::now(),
-            lease: Duration::from_secs(20),
+            hold_jobs_for: Duration::from_secs(20),
         }
     }
 }
@@ -115,12 +115,12 @@ impl Builder {
         self
     }
 
-    /// How many keys each policy keeps in memory, for each kind of rate. The default is 100,000.
+    /// How many keys each policy keeps in memory. The default is 100,000. Keys with locks have room of
+    /// their own, ten times as large.
     ///
-    /// Beyond the cap, a quota that allows in an outage drops its smallest counts to make room, and one
-    /// that refuses in an outage refuses new keys. New keys of any other policy share overflow
-    /// counters: 1,024 for each 100,000 keys of the cap, rounded up, and at least one. A lock is never
-    /// dropped.
+    /// When the memory is full, the eighth with the smallest counts is dropped, and
+    /// [`Event::StoreDegraded`](crate::Event::StoreDegraded) reports any that Redis lacks. A running lock
+    /// is never dropped.
     pub fn max_local_keys(mut self, keys: usize) -> Self {
         self.max_local_keys = keys;
         self
@@ -143,34 +143,36 @@ impl Builder {
         let stop_when_dropped = stop.clone().drop_guard();
         let clock = Arc::new(Clock::starting_at(self.system_time));
         let reporter = Arc::new(Reporter::new(self.instance, self.observer));
-        let stores = Arc::default();
 
-        let mut redis = None;
+        let (mut redis, mut backend) = (None, None);
         if let Some(url) = &self.redis {
-            let started = Redis::start(
+            let thread = start_thread("limiter-redis", stop.clone())?;
+            let store = Redis::start(
                 url,
                 self.ca_file.as_deref(),
                 KeyNames::new(self.namespace, self.buckets),
                 timeout,
                 Arc::clone(&clock),
                 Arc::clone(&reporter),
-                stop.clone(),
+                thread.clone(),
             )?;
-            started.thread.spawn(write_back::run(Arc::clone(&started), Arc::clone(&stores)));
-            redis = Some(started);
+            redis = Some(Arc::clone(&store));
+            let write_backs = Arc::new(WriteBacks::new(store.clone(), Arc::clone(&reporter)));
+            thread.spawn(Arc::clone(&write_backs).run());
+            backend = Some(Backend { store, write_backs, thread });
         }
         reporter.start(&runtime, stop);
 
         let shared = Arc::new(Shared {
-            background: Background::new(redis.as_ref().map(|redis| redis.thread.clone())),
-            redis,
+            background: Background::new(backend.as_ref().map(|backend| backend.thread.clone())),
+            backend,
             clock,
             reporter,
             max_local_keys: self.max_local_keys,
             instances: self.instances,
-            lease: self.lease,
+            hold_jobs_for: self.hold_jobs_for,
             _stop: stop_when_dropped,
         });
-        Ok(Limiter { shared, stores, counters: Arc::default() })
+        Ok(Limiter { shared, redis, counters: Arc::default() })
     }
 }

@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use crate::rules::{Moment, millis};
 
-/// Redis's last reported time, plus the monotonic time since.
+/// The store's last reported time, plus the monotonic time since.
 ///
-/// Records pass between instances through Redis, so they must all be dated by one clock.
+/// Records pass between instances through the store, so they must all be dated by one clock.
 #[derive(Debug)]
 pub(crate) struct Clock {
     start: Instant,
@@ -17,7 +17,7 @@ pub(crate) struct Clock {
 }
 
 impl Clock {
-    /// Runs from `time` until Redis first answers.
+    /// Runs from `time` until the store first answers.
     pub fn starting_at(time: SystemTime) -> Self {
         let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let at_start = Moment::from_millis(millis(since_epoch));

@@ -30,7 +30,7 @@ impl Decision {
     }
 
     /// How many points are spent, which after an overrun can be more than the limit. `None` if nothing
-    /// is being counted. A block that outlasts a fixed window may drop that window's count.
+    /// is being counted.
     pub fn used(&self) -> Option<u32> {
         self.0.is_metered().then_some(self.0.used)
     }

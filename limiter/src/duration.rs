@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::ConfigError;
 
-/// Keeps every time within the 14 digits that Redis's JSON encoder writes exactly.
+/// Keeps every time in microseconds below 2^53, so that a double holds it exactly.
 pub(crate) const LONGEST: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
 
 pub(crate) fn parse_duration(text: &str) -> Result<Duration, ConfigError> {

@@ -7,7 +7,7 @@ use crate::{
     backoff::Backoff,
     counter::Counter,
     per_request,
-    rules::{Answer, HoldId, LockChange, Op},
+    rules::{Answer, Id, LockChange, Op},
 };
 
 /// How long a caller waits for a point that attempts under way are holding.
@@ -45,19 +45,19 @@ impl Guard {
     /// wait for one, for up to ten seconds.
     pub async fn attempt(&self, key: &Key) -> Result<Attempt, Denial> {
         let (answer, hold) = per_request(self.wait_for_a_point(key)).await;
-        self.counter.report_decision(key, self.counter.policy.rate(), &answer);
+        self.counter.report_decision(key, &answer);
         let counter = Arc::clone(&self.counter);
         Ok(Attempt { counter, key: key.clone(), hold: hold?, source: answer.source })
     }
 
     /// Returns the last answer, and what came of the wait.
-    async fn wait_for_a_point(&self, key: &Key) -> (Answer, Result<HoldId, Denial>) {
+    async fn wait_for_a_point(&self, key: &Key) -> (Answer, Result<Id, Denial>) {
         let deadline = Instant::now() + WAIT_FOR_A_POINT;
         let mut backoff = Backoff::new();
         let mut waiter = None;
         loop {
-            // Each try has its own id, since a repair may be about to release that of an earlier one.
-            let hold = HoldId::random();
+            // Each try has its own id, since a write-back may be about to release that of an earlier one.
+            let hold = Id::random();
             let answer = self.counter.decide(key, self.counter.call(Op::Reserve(hold))).await;
             if answer.is_allowed() {
                 return (answer, Ok(hold));
@@ -132,7 +132,7 @@ impl Guard {
 pub struct Attempt {
     counter: Arc<Counter>,
     key: Key,
-    hold: HoldId,
+    hold: Id,
     source: Source,
 }
 
@@ -159,12 +159,12 @@ impl Attempt {
         self.source
     }
 
-    /// A point is settled where it was reserved.
     async fn settle(&self, op: Op) -> Answer {
-        let call = self.counter.call(op);
-        match self.source {
-            Source::Redis => self.counter.decide(&self.key, call).await,
-            _ => self.counter.decide_without_redis(&self.key, call),
+        if self.source == Source::Unmetered {
+            // An attempt that was let through uncounted stays uncounted.
+            let peek = self.counter.call(Op::Peek(1));
+            return self.counter.decide_without_the_store(&self.key, &peek, false);
         }
+        self.counter.decide(&self.key, self.counter.call(op)).await
     }
 }

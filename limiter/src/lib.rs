@@ -1,7 +1,6 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
 
-mod algorithms;
 mod as_text;
 mod background;
 mod backoff;

@@ -5,15 +5,13 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use crate::{
     ConfigError, Guard, Key, Ladder, LockRecord, Policy, Quota, ServerInfo, StoreError,
-    counter::Counter,
-    rules::LockChange,
-    shared::Shared,
-    write_back::{Stores, wait_for_write_backs},
+    counter::Counter, redis::Redis, rules::LockChange, shared::Shared,
 };
 
 /// One store, shared by any number of policies. Cheap to clone.
@@ -22,7 +20,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Limiter {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) stores: Arc<Stores>,
+    pub(crate) redis: Option<Arc<Redis>>,
     pub(crate) counters: Arc<Mutex<HashMap<String, Weak<Counter>>>>,
 }
 
@@ -54,11 +52,20 @@ impl Limiter {
 
     /// Whether Redis is in use, as of the last probe.
     pub fn health(&self) -> Health {
-        match &self.shared.redis {
-            None => Health::Memory,
-            Some(redis) if redis.shards.any_is_down() => Health::Down,
-            Some(_) => Health::Up,
-        }
+        let Some(backend) = &self.shared.backend else { return Health::Memory };
+        let any_is_down = backend.store.shards().iter().any(|shard| shard.breaker.is_open());
+        if any_is_down { Health::Down } else { Health::Up }
+    }
+
+    /// Waits until Redis can decide for every quota and guard that has been made, or is found to be down.
+    /// Call it before serving.
+    ///
+    /// It is quick, except on the first start after an upgrade from `a818d07` or earlier, when the stored
+    /// counts are moved to today's format. Without this wait, that starts with a policy's first call, and
+    /// calls use their outage mode if it takes longer than the timeout.
+    pub async fn ready(&self) {
+        let counters: Vec<_> = self.counters.lock().values().filter_map(Weak::upgrade).collect();
+        join_all(counters.iter().map(|counter| counter.ready())).await;
     }
 
     /// Whether a tenth or more of decisions have used their outage mode for 3 seconds, for any cause.
@@ -71,7 +78,7 @@ impl Limiter {
     /// Tries now every command that a decision needs, on every shard, and tells what the server is.
     /// `None` if there is no Redis. It waits for the connection, and then gives Redis the usual timeout.
     pub async fn check(&self) -> Result<Option<ServerInfo>, StoreError> {
-        match &self.shared.redis {
+        match &self.redis {
             Some(redis) => redis.check().await.map(Some),
             None => Ok(None),
         }
@@ -102,8 +109,8 @@ impl Limiter {
     pub async fn flush(&self, longest: Duration) -> Result<(), StoreError> {
         let wait = async {
             self.shared.background.wait_until_idle().await;
-            match &self.shared.redis {
-                Some(redis) => wait_for_write_backs(redis).await,
+            match &self.shared.backend {
+                Some(backend) => backend.write_backs.wait().await,
                 None => Ok(()),
             }
         };
@@ -129,9 +136,6 @@ impl Limiter {
         }
         let counter = Arc::new(Counter::new(policy, ladder, Arc::clone(&self.shared))?);
         counters.insert(counter.policy.name().into(), Arc::downgrade(&counter));
-        if self.shared.redis.is_some() {
-            self.stores.lock().extend_from_slice(&counter.stores);
-        }
         Ok(counter)
     }
 }

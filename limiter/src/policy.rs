@@ -5,8 +5,8 @@ use crate::{ConfigError, Rate};
 /// What a policy does while Redis is down: the choice of who suffers. In every mode, a lock or
 /// block that this process knows of still refuses.
 ///
-/// `Allow` and `Refuse` count nothing during an outage, even for work that Redis admitted before it. So they
-/// lose a [failed attempt](crate::Attempt::fail), and any [cost above the estimate](crate::Charge::settle).
+/// Work that Redis admitted can end during an outage. In every mode, its [failure](crate::Attempt::fail) or
+/// its [real cost](crate::Charge::settle) is then counted when Redis returns.
 ///
 /// An `Outage` parses from the names that it displays as, such as `limit_locally`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
@@ -16,7 +16,7 @@ pub enum Outage {
     /// Let everything through, and report it. Whatever the limit protected takes the load.
     Allow,
     /// Keep limiting in this process, from what it last knew. Each instance counts alone, and
-    /// writes its counts back when Redis returns.
+    /// adds what it admitted to the count in Redis when that returns.
     LimitLocally,
     /// As `LimitLocally`, but on its own this process admits only its part of each limit: divided
     /// by [`Builder::instances`](crate::Builder::instances), rounded down, and at least 1. A client

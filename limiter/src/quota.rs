@@ -3,7 +3,7 @@ use std::{sync::Arc, time::Duration};
 use crate::{
     Claim, Decision, Key, Policy, StoreError,
     counter::Counter,
-    rules::{HoldId, LockChange, Op},
+    rules::{LockChange, Op},
 };
 
 /// So many points in so much time, for each key. Made by [`Limiter::quota`](crate::Limiter::quota),
@@ -14,14 +14,12 @@ pub struct Quota(pub(crate) Arc<Counter>);
 impl Quota {
     /// Spends one point, if one is left.
     ///
-    /// For [work in flight](crate::Rate::in_flight) use [`claim`](Self::claim), whose charge holds the
-    /// place. A place that is taken here cannot be freed, so it stays taken for 20 seconds, or without
-    /// Redis for good.
+    /// At a limit on [work in flight](crate::Rate::in_flight), this only says whether a place is free.
+    /// To keep one, use [`claim`](Self::claim), whose charge holds it.
     pub async fn consume(&self, key: &Key) -> Decision {
-        let rate = self.policy().rate();
-        let op = if rate.is_in_flight() { Op::Reserve(HoldId::random()) } else { Op::Spend(1) };
+        let op = if self.policy().rate().is_in_flight() { Op::Peek(1) } else { Op::Spend(1) };
         let answer = self.0.decide(key, self.0.call(op)).await;
-        self.0.report_decision(key, rate, &answer);
+        self.0.report_decision(key, &answer);
         Decision(answer)
     }
 
@@ -42,15 +40,13 @@ impl Quota {
     }
 
     /// Gives the key all its points back, and lifts a block. It frees no place of work in flight.
+    /// A charge from before the unlock then counts for nothing, however it is settled.
     pub async fn unlock(&self, key: &Key) -> Result<(), StoreError> {
         self.0.change_locks(key, LockChange::Unlock).await
     }
 
     /// Refuses the key for `length`, up to ten years, at any rate. It shortens no block, and gives
     /// no point back.
-    ///
-    /// A block that an older version of this crate stored holds only for fixed windows and smooth rates.
-    /// To extend it to the other rates, [import](crate::Limiter::import) its record, or block the key again.
     ///
     /// If it fails to reach Redis, the block still holds in this process, and is written back when
     /// Redis returns. Until then, other processes do not know of it.

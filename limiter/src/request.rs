@@ -6,7 +6,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::redis::Shard;
+use crate::store::ShardStatus;
 
 tokio::task_local! {
     /// Each shard that kept this request waiting in vain, by its address in memory, with the number of
@@ -24,12 +24,12 @@ pub fn per_request<F: Future>(work: F) -> impl Future<Output = F::Output> {
     GAVE_UP.scope(GAVE_UP.try_get().unwrap_or_default(), work)
 }
 
-pub(crate) fn gave_up_on(shard: &Shard) -> bool {
+pub(crate) fn gave_up_on(shard: &ShardStatus) -> bool {
     let then = GAVE_UP.try_with(|all| all.lock().get(&ptr::from_ref(shard).addr()).copied());
     then == Ok(Some(shard.signs_of_life.load(Relaxed)))
 }
 
-pub(crate) fn give_up_on(shard: &Shard) {
+pub(crate) fn give_up_on(shard: &ShardStatus) {
     let address = ptr::from_ref(shard).addr();
     // Outside `per_request`, each call stands alone.
     let _ = GAVE_UP.try_with(|all| all.lock().insert(address, shard.signs_of_life.load(Relaxed)));

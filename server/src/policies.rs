@@ -61,8 +61,8 @@ pub struct LimitSettings {
     /// How many Catraca servers share the limits. The outage mode `share` needs this
     #[arg(long, env)]
     pub instances: Option<NonZeroU32>,
-    /// How many keys, such as IP addresses, each limit keeps in this instance's memory. Further keys
-    /// share overflow counters while Redis is down, so a flood can get them refused
+    /// How many keys, such as IP addresses, each limit keeps in this instance's memory. When that is
+    /// full, the smallest counts are dropped
     #[arg(long, env, default_value = "100000")]
     pub local_keys: NonZeroUsize,
 }

@@ -35,8 +35,8 @@ const GRACE: Duration = Duration::from_secs(10);
 const GRACE_FOR_REDIS: Duration = Duration::from_secs(2);
 const CLEAN_UP_EVERY: Duration = Duration::from_secs(3600);
 
-/// A server that has bound its ports, migrated the database and loaded the recorded locks. It
-/// answers no requests until [`Server::run`] is called.
+/// A server that has bound its ports, migrated the database and Redis, and loaded the recorded
+/// locks. It answers no requests until [`Server::run`] is called.
 pub struct Server {
     pub services: Services,
     listener: TcpListener,
@@ -81,6 +81,8 @@ impl Server {
         database.warning().inspect(|warning| tracing::warn!("{warning}"));
         // Have waiting mail checked against the limit again, since `EMAIL_LIMIT` may have changed.
         mail::wake(&db, None).await.context("DATABASE_URL")?;
+        // After an upgrade, this moves the counts that the earlier release left in Redis.
+        limiter.ready().await;
         let services = Arc::new(AllServices {
             locks: LockLog::load(db.clone(), limiter.clone()).await.context("DATABASE_URL")?,
             token_owners: TokenOwners::start(db.clone()),

@@ -20,8 +20,8 @@ use crate::{Decision, Policy, Quota};
 /// ```
 ///
 /// Points go back only to the window that they came from, and under a smooth rate only if they have
-/// not come back by themselves. An outage between the charge and its refund may lose the refund.
-/// Another instance that has just refused the key may go on refusing it for up to a second.
+/// not come back by themselves. A settlement that is made during an outage is sent when Redis is
+/// back, in every outage mode. Another instance that has just refused the key may go on refusing it for up to a second.
 #[derive(Debug)]
 pub struct Charge {
     pub(super) parts: AnsweredParts,

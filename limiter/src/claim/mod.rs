@@ -49,9 +49,11 @@ impl Claim {
     /// Uses this rate in place of the policy's, for every limit named so far.
     ///
     /// What the key has just spent at other rates counts at this one too, so it still counts after a
-    /// change of plan. Calls at one rate never free the points that were spent at another. A key has
-    /// one count for fixed windows, another for smooth rates, and one for each period. So a move from
-    /// one of those to another starts from zero, as from a calendar day to a calendar month.
+    /// change of plan. Calls at one rate never free the points that were spent at another. For two
+    /// limits that count apart, such as a day's and a month's, make two quotas.
+    ///
+    /// There are two exceptions. A move between a smooth rate and any other kind starts from zero, and so
+    /// does a move to [an end that you name](Rate::until).
     pub fn rate(mut self, rate: Rate) -> Self {
         self.parts.iter_mut().for_each(|part| part.rate = rate);
         self
@@ -168,9 +170,8 @@ fn any_refused(parts: &[Answered]) -> bool {
 
 /// Counts the outcome in the metrics and the events. A refusal counts only for the limits that refused.
 fn report(outcome: Result<Charge, Refusal>) -> Result<Charge, Refusal> {
-    let report = |Answered { part, answer, .. }: &_| {
-        part.counter.report_decision(&part.key, part.rate, answer)
-    };
+    let report =
+        |Answered { part, answer, .. }: &_| part.counter.report_decision(&part.key, answer);
     match &outcome {
         Ok(charge) => charge.parts.iter().for_each(report),
         Err(refusal) => refusal.refusing().for_each(report),

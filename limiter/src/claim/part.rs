@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 
 use super::place::Place;
 use crate::{
-    Decision, Key, Policy, Rate, Source,
+    Decision, Key, Policy, Rate,
     counter::Counter,
     per_request,
-    rules::{Answer, Call, Epoch, Op, Verdict},
+    rules::{Answer, Call, CountedIn, Moment, Op, Verdict},
 };
 
 #[derive(Clone, Debug)]
@@ -27,10 +27,8 @@ pub(super) struct Part {
 pub(super) struct Answered {
     pub part: Part,
     pub answer: Answer,
-    /// The points that were counted, and so can be given back.
-    counted: u32,
-    /// The key's epoch when they were counted.
-    epoch: Option<Epoch>,
+    /// Whether the points were asked for by a spend, and not by a peek.
+    was_spent: bool,
     /// The place that was taken, at a limit on work in flight. The `Arc` only makes this struct
     /// `Clone`, which a `Refusal` needs. A refusal has freed its places, so no place is ever shared.
     pub place: Option<Arc<Place>>,
@@ -51,7 +49,7 @@ impl Part {
         if self.can_never_fit() {
             return !self.counter.policy.is_log_only();
         }
-        self.counter.is_known_to_refuse(&self.key, self.call(Op::Peek(self.points())))
+        self.counter.is_known_to_refuse(&self.key, &self.call(Op::Peek(self.points())))
     }
 
     /// `op` is `Op::Peek` or `Op::Spend`.
@@ -61,21 +59,17 @@ impl Part {
             // Boxed, so that the future of every other claim stays small.
             let (answer, place) = Box::pin(Place::take(&self.counter, &self.key, self.rate)).await;
             let place = place.map(Arc::new);
-            return Answered { part: self, answer, counted: 0, epoch: None, place };
+            return Answered { part: self, answer, was_spent: false, place };
         }
-        let epoch = self.epoch();
         let mut answer = self.counter.decide(&self.key, self.call(op)).await;
         if self.can_never_fit() {
             answer.verdict = Verdict::NeverFits;
         }
-        let was_counted =
-            matches!(op, Op::Spend(_)) && answer.verdict == Verdict::Allowed && answer.is_metered();
-        let counted = if was_counted { self.points() } else { 0 };
-        Answered { part: self, answer, counted, epoch, place: None }
+        Answered { part: self, answer, was_spent: matches!(op, Op::Spend(_)), place: None }
     }
 
     /// As [`ask`](Self::ask), for one limit of several. The points are refunded if the result is dropped
-    /// without being unwrapped, or if this future is dropped while Redis has the spend.
+    /// without being unwrapped, or if this future is dropped while the store has the spend.
     pub async fn ask_revocably(self, op: fn(u32) -> Op) -> ScopeGuard<Answered, fn(Answered)> {
         let refund: fn(Answered) = |mut answered| {
             answered.part.counter.background().detach(async move { answered.settle(0).await });
@@ -86,11 +80,7 @@ impl Part {
     }
 
     fn call(&self, op: Op) -> Call {
-        Call { op, rate: self.rate }
-    }
-
-    fn epoch(&self) -> Option<Epoch> {
-        self.counter.epoch(&self.key, self.rate)
+        Call::new(op, self.rate)
     }
 }
 
@@ -103,22 +93,24 @@ impl Answered {
             }
             return;
         }
-        // A limit that refused has nothing to settle, even if it is log-only and the work went ahead.
-        if self.answer.verdict != Verdict::Allowed || actual == self.counted {
+        // A limit that refused has nothing to settle, even if it is log-only and the work went ahead. Nor
+        // has one that let the work through uncounted.
+        let Self { part, answer, was_spent, .. } = &*self;
+        let was_counted = *was_spent && answer.verdict == Verdict::Allowed && answer.is_metered();
+        if !was_counted || actual == part.points() {
             return;
         }
-        let Part { counter, key, .. } = &self.part;
-        let difference = actual.abs_diff(self.counted);
-        let refund = self.part.call(Op::Refund(difference, self.answer.receipt));
-        let answer = if actual > self.counted {
-            counter.decide(key, self.part.call(Op::Overrun(difference))).await
-        } else if self.answer.source == Source::Local {
-            counter.decide_without_redis(key, refund)
-        } else if self.epoch == self.part.epoch() {
-            counter.decide(key, refund).await
+        let (points, receipt) = (actual.abs_diff(part.points()), answer.receipt);
+        let answer = if actual > part.points() {
+            part.counter
+                .decide(&part.key, part.call(Op::Add { points, at: Moment::MAX, receipt }))
+                .await
+        } else if receipt.counted_in == CountedIn::MemoryAndMaybeStore {
+            // If the store lacks the spend, a refund there would free other callers' points.
+            let refund = part.call(Op::Refund { points, receipt });
+            part.counter.decide_without_the_store(&part.key, &refund, false)
         } else {
-            // Redis may have lost the spend since, and the refund would then free others' points.
-            return;
+            part.counter.decide(&part.key, part.call(Op::Refund { points, receipt })).await
         };
         // This limit let the caller through, whatever is left of it now.
         self.answer = Answer { verdict: Verdict::Allowed, ..answer };
@@ -132,7 +124,7 @@ impl Answered {
 
     /// Whether its rate has a named end that comes before the call could pass, so that waiting is no use.
     pub fn ends_before_its_turn(&self) -> bool {
-        self.part.rate.period().ends <= self.answer.retry_at.millis()
+        self.part.rate.period().is_some_and(|period| period.ends <= self.answer.retry_at.millis())
     }
 
     pub fn decision(&self) -> (Policy, Decision) {

@@ -1,7 +1,6 @@
 //! A place for work in flight, from when it is asked for until it is freed.
 //!
-//! A place is stored as a *hold*: a random id, and the time when it lapses. The *lease* is how long a hold
-//! lasts from its last renewal.
+//! In the key's record, a place is a [hold](crate::rules::Hold), which lapses unless it is renewed.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,61 +9,62 @@ use tokio::{sync::watch, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Key, Rate, Source,
+    Key, Rate,
     counter::Counter,
-    rules::{Answer, Call, HoldId, Op, Verdict},
+    rules::{Answer, Call, CountedIn, Id, Op, Verdict},
 };
 
-/// A hold is renewed this many times in one lease, so a few late renewals lose no place.
-const RENEWALS_IN_A_LEASE: u32 = 4;
+/// A hold is renewed this many times before it would lapse, so a few late renewals lose no place.
+const RENEWALS_BEFORE_IT_LAPSES: u32 = 4;
 
-/// How soon to try again if Redis was not told of the place.
+/// How soon to try again if the store was not told of the place.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// A place that is held. Dropping it frees the place.
 #[derive(Debug)]
-pub(crate) struct Place(ScopeGuard<Holder, fn(Holder)>);
+pub(crate) struct Place(ScopeGuard<Job, fn(Job)>);
 
 /// What it takes to renew and to release one hold.
 #[derive(Clone, Debug)]
-struct Holder {
+struct Job {
     counter: Arc<Counter>,
     key: Key,
     rate: Rate,
-    hold: HoldId,
+    hold: Id,
     freed: CancellationToken,
 }
 
 impl Place {
-    /// Asks for a place. If this future is dropped while Redis has the call, the place is freed again.
+    /// Asks for a place. If this future is dropped while the store has the call, the place is freed again.
     pub(super) async fn take(
         counter: &Arc<Counter>,
         key: &Key,
         rate: Rate,
     ) -> (Answer, Option<Self>) {
-        let holder = Holder {
+        let job = Job {
             counter: Arc::clone(counter),
             key: key.clone(),
             rate,
-            hold: HoldId::random(),
+            hold: Id::random(),
             freed: CancellationToken::new(),
         };
-        let release: fn(Holder) = |holder| holder.counter.background().detach(holder.release());
-        let holder = scopeguard::guard(holder, release);
+        let release: fn(Job) = |job| job.counter.background().detach(job.release());
+        let job = scopeguard::guard(job, release);
         // Subscribed before the call, so that no loss of data after the call is missed.
-        let redis =
-            counter.shared.redis.as_ref().map(|redis| (redis, redis.new_epochs.subscribe()));
+        let backend = counter.shared.backend.as_ref();
+        let backend =
+            backend.map(|backend| (backend, backend.write_backs.possible_losses.subscribe()));
 
-        let answer = holder.send(Op::Reserve).await;
+        let answer = job.send(Op::Reserve).await;
         if answer.verdict != Verdict::Allowed {
             // There is nothing to release, so the guard is disarmed.
-            ScopeGuard::into_inner(holder);
+            ScopeGuard::into_inner(job);
             return (answer, None);
         }
-        if let Some((redis, new_epochs)) = redis {
-            redis.thread.spawn(holder.clone().keep_renewed(answer.source, new_epochs));
+        if let Some((backend, possible_losses)) = backend {
+            backend.thread.spawn(job.clone().keep_renewed(answer, possible_losses));
         }
-        (answer, Some(Self(holder)))
+        (answer, Some(Self(job)))
     }
 
     /// Frees the place as a drop does, and returns how the key then stands.
@@ -73,23 +73,23 @@ impl Place {
     }
 }
 
-impl Holder {
-    /// Renews the hold until the place is freed. A renewal also adds a hold that Redis lacks, so one is
-    /// sent as soon as Redis is back from an outage. `source` is where the place was granted.
-    async fn keep_renewed(self, mut source: Source, mut new_epochs: watch::Receiver<()>) {
-        let usual_pause = self.counter.shared.lease / RENEWALS_IN_A_LEASE;
+impl Job {
+    /// Renews the hold until the place is freed. A renewal also adds a hold that the store lacks, so one
+    /// is sent as soon as the store may have lost data. `answer` is the one that granted the place.
+    async fn keep_renewed(self, mut answer: Answer, mut possible_losses: watch::Receiver<()>) {
+        let usual_pause = self.counter.shared.hold_jobs_for / RENEWALS_BEFORE_IT_LAPSES;
         loop {
-            let pause =
-                if source == Source::Redis { usual_pause } else { usual_pause.min(RETRY_AFTER) };
+            let is_in_the_store = answer.receipt.counted_in == CountedIn::Store;
+            let pause = if is_in_the_store { usual_pause } else { usual_pause.min(RETRY_AFTER) };
             tokio::select! {
                 biased;
                 () = self.freed.cancelled() => return,
-                _ = new_epochs.changed() => {}
+                _ = possible_losses.changed() => {}
                 () = sleep(pause) => {}
             }
-            source = self.send(Op::Renew).await.source;
+            answer = self.send(Op::Renew).await;
             if self.freed.is_cancelled() {
-                // That renewal may have reached Redis after the release, and added the hold again.
+                // That renewal may have reached the store after the release, and added the hold again.
                 return self.counter.background().detach(self.release());
             }
         }
@@ -100,7 +100,7 @@ impl Holder {
         self.send(Op::Release).await
     }
 
-    async fn send(&self, op: fn(HoldId) -> Op) -> Answer {
-        self.counter.decide(&self.key, Call { op: op(self.hold), rate: self.rate }).await
+    async fn send(&self, op: fn(Id) -> Op) -> Answer {
+        self.counter.decide(&self.key, Call::new(op(self.hold), self.rate)).await
     }
 }

@@ -75,7 +75,7 @@ impl fmt::Display for Refusal {
             match answer.remaining {
                 _ if part.can_never_fit() => write!(f, "can never fit a cost of {cost}. "),
                 _ if answer.source == Source::Unavailable => write!(f, "cannot be checked now. "),
-                _ if !part.rate.period().contains(answer.now) => write!(f, "has ended. "),
+                _ if !part.rate.is_running(answer.now) => write!(f, "has ended. "),
                 _ if answered.lacks_a_place() => write!(f, "is in full use. "),
                 0 => write!(f, "is spent. "),
                 left => write!(f, "has {left} left, and this costs {cost}. "),

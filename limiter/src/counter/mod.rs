@@ -1,35 +1,51 @@
-//! The counts of one policy, in Redis or in memory. Quotas and guards are handles to this.
+//! The counts of one policy, in a store or in memory. Quotas and guards are handles to this.
 
 mod decide;
 mod support;
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use tokio::runtime::Handle;
 
 use crate::{
-    ConfigError, Key, Ladder, Outage, Policy, Rate,
-    algorithms::{Gcra, Lockout, Periods, Places, Window},
+    ConfigError, Key, Ladder, Outage, Policy,
     background::Background,
     duration::LONGEST,
-    memory::{RefusalCache, Setup, WaitQueues, WhenFull},
+    memory::{Copies, RefusalCache, Setup, WaitQueues},
     policy::check_name,
-    rate::Kind,
-    redis::Shard,
     report::Registration,
-    rules::{Answer, Call, Epoch, Op, Rules, millis},
-    shared::Shared,
-    store::Store,
+    rules::{Answer, Call, Op, Rules, millis},
+    shared::{Backend, Shared},
+    write_back::SharedRecords,
 };
+
+/// How long the hold of an attempt at a guard lasts, if it is never settled.
+const HOLD_ATTEMPTS_FOR: Duration = Duration::from_secs(30);
 
 pub(crate) struct Counter {
     pub policy: Policy,
-    /// A guard has one store. A quota has one for each algorithm, since a claim can name any rate.
-    pub stores: Vec<Arc<Store>>,
     /// The callers that wait for their turn, by key.
     pub wait_queues: WaitQueues,
     pub shared: Arc<Shared>,
     pub report: Registration,
-    rules: Rules,
+    /// `None` if the limiter has no store.
+    remote: Option<Remote>,
+    copies: Arc<Copies>,
     refusals: RefusalCache,
+}
+
+/// A policy's way to its store.
+struct Remote {
+    records: Arc<SharedRecords>,
+    /// The limiter's own thread.
+    thread: Handle,
 }
 
 impl Counter {
@@ -39,64 +55,53 @@ impl Counter {
         ladder: Option<&Ladder>,
         shared: Arc<Shared>,
     ) -> Result<Self, ConfigError> {
-        let name = policy.name();
-        check_name(name)?;
+        check_name(policy.name())?;
         let setup = memory_setup(&policy, ladder, &shared)?;
-        let report = Registration::new(&shared.reporter, &policy, setup.has_redis);
-        let redis = shared.redis.as_ref();
-        let stores = match ladder {
-            Some(_) => vec![Store::new::<Lockout>(name, &setup, &report, redis)],
-            None => vec![
-                Store::new::<Window>(name, &setup, &report, redis),
-                Store::new::<Gcra>(name, &setup, &report, redis),
-                Store::new::<Periods>(name, &setup, &report, redis),
-                Store::new::<Places>(name, &setup_for_places(&setup, &shared), &report, redis),
-            ],
-        };
-        let wait_queues = WaitQueues::default();
-        let refusals = RefusalCache::new();
-        Ok(Self { policy, stores, wait_queues, shared, report, rules: setup.rules, refusals })
+        let report = Registration::new(&shared.reporter, &policy, setup.has_a_store);
+        let copies = Arc::new(Copies::new(setup, report.clone()));
+        let remote = shared.backend.as_ref().map(|Backend { store, write_backs, thread }| {
+            let for_replies = Arc::clone(&copies);
+            let on_reply =
+                move |id: &str, call: &_, reply: &_| for_replies.apply_reply(id, call, reply);
+            let records = Arc::new(SharedRecords {
+                in_store: Arc::clone(store).open(&policy, &copies.setup.rules, Box::new(on_reply)),
+                copies: Arc::clone(&copies),
+                clock: Arc::clone(&shared.clock),
+                is_dropped: AtomicBool::new(false),
+            });
+            write_backs.add(Arc::clone(&records));
+            Remote { records, thread: thread.clone() }
+        });
+        let (wait_queues, refusals) = (WaitQueues::default(), RefusalCache::new());
+        Ok(Self { policy, wait_queues, shared, report, remote, copies, refusals })
     }
 
-    /// The store of the algorithm that counts at this rate.
-    fn store(&self, rate: Rate) -> &Store {
-        let index = match rate.kind {
-            _ if self.stores.len() == 1 => 0,
-            Kind::Window | Kind::NotIncluded => 0,
-            Kind::Smooth { .. } => 1,
-            Kind::Period(_) => 2,
-            #[cfg(feature = "calendar")]
-            Kind::Calendar(_) => 2,
-            Kind::InFlight => 3,
-        };
-        &self.stores[index]
-    }
-
-    /// The shard that counts the key at this rate, if there is a Redis.
-    fn shard(&self, key: &Key, rate: Rate) -> Option<Arc<Shard>> {
-        Some(self.store(rate).remote.as_ref()?.decisions.route(key.id()).shard)
-    }
-
-    /// The current epoch of the key's count at this rate, if there is a Redis.
-    pub fn epoch(&self, key: &Key, rate: Rate) -> Option<Epoch> {
-        Some(self.store(rate).remote.as_ref()?.decisions.epoch(key.id()))
+    /// See [`Limiter::ready`](crate::Limiter::ready).
+    pub async fn ready(&self) {
+        if let Some(Remote { records, .. }) = &self.remote {
+            records.in_store.ready().await;
+        }
     }
 
     /// Counts a caller's final answer in the metrics and the events.
-    pub fn report_decision(&self, key: &Key, rate: Rate, answer: &Answer) {
+    pub fn report_decision(&self, key: &Key, answer: &Answer) {
         let used_the_outage_mode = self.report.decision(key, answer);
-        if used_the_outage_mode && let Some(shard) = self.shard(key, rate) {
-            shard.outage_report.count_a_fallback(&self.policy);
+        if used_the_outage_mode && let Some(Remote { records, .. }) = &self.remote {
+            records.in_store.shard(key.id()).outage_report.count_a_fallback(&self.policy);
         }
     }
 
     /// `op` at the policy's own rate.
     pub fn call(&self, op: Op) -> Call {
-        Call { op, rate: self.policy.rate() }
+        Call::new(op, self.policy.rate())
     }
 
     pub fn background(&self) -> Background {
         self.shared.background.clone()
+    }
+
+    fn rules(&self) -> &Rules {
+        &self.copies.setup.rules
     }
 }
 
@@ -105,8 +110,7 @@ fn memory_setup(
     ladder: Option<&Ladder>,
     shared: &Shared,
 ) -> Result<Setup, ConfigError> {
-    let outage = policy.outage();
-    let has_redis = shared.redis.is_some();
+    let (outage, has_a_store) = (policy.outage(), shared.backend.is_some());
     if ladder.is_some() && policy.rate().burst().is_some() {
         return Err(ConfigError::GuardWithBurst(policy.name().into()));
     }
@@ -116,26 +120,30 @@ fn memory_setup(
     }
     let shared_by = match (outage, shared.instances) {
         (Outage::Share, None) => return Err(ConfigError::Instances(policy.name().into())),
-        (Outage::Share, Some(instances)) if has_redis => Some(instances.get()),
+        (Outage::Share, Some(instances)) if has_a_store => Some(instances.get()),
         _ => None,
     };
-    let when_full = match outage {
-        // Dropping a guard's count would give a guesser more tries.
-        _ if ladder.is_some() => WhenFull::Overflow,
-        Outage::LimitLocally | Outage::Share => WhenFull::Overflow,
-        Outage::Allow => WhenFull::DropSmallest,
-        Outage::Refuse => WhenFull::Fail,
+    let hold_for = match ladder {
+        Some(_) => HOLD_ATTEMPTS_FOR,
+        None if has_a_store => shared.hold_jobs_for,
+        // Without a store, a job's hold dies with its process. So it need not lapse, and is not renewed.
+        None => LONGEST,
     };
-    let rules = Rules::new(policy, ladder, !has_redis || outage.counts());
-    Ok(Setup { rules, cap: shared.max_local_keys, when_full, has_redis, shared_by })
+    Ok(Setup {
+        rules: Rules::new(policy, ladder, millis(hold_for)),
+        capacity: shared.max_local_keys,
+        has_a_store,
+        outage,
+        shared_by,
+    })
 }
 
-fn setup_for_places(setup: &Setup, shared: &Shared) -> Setup {
-    // If the limiter has no Redis, a place dies with its process. So it need not lapse, and is not renewed.
-    let hold_for = millis(if setup.has_redis { shared.lease } else { LONGEST });
-    let rules = Rules { hold_for, ..setup.rules.clone() };
-    // A place must be freed where it was taken, so it is neither dropped nor put in an overflow counter.
-    Setup { rules, when_full: WhenFull::Fail, ..setup.clone() }
+impl Drop for Counter {
+    fn drop(&mut self) {
+        if let Some(Remote { records, .. }) = &self.remote {
+            records.is_dropped.store(true, Relaxed);
+        }
+    }
 }
 
 /// Only the policy is shown. Refusals and charges hold a counter, so a derived `Debug` would put

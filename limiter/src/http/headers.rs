@@ -84,7 +84,7 @@ fn describe(policy: &Policy, decision: &Decision) -> String {
         #[cfg(feature = "calendar")]
         Kind::Calendar(_) => {
             let period = rate.at(|| decision.0.now).period();
-            format!(";w={}", seconds(period.ends - period.begins))
+            format!(";w={}", seconds(period.map_or(0, |period| period.ends - period.begins)))
         }
         Kind::InFlight => r#";qu="concurrent-requests""#.into(),
         Kind::Period(_) | Kind::NotIncluded => String::new(),

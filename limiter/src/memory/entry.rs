@@ -1,188 +1,185 @@
-//! This process's copy of one key, and how it follows Redis.
+//! This process's copy of one key, and how it follows the store.
 
-use super::Setup;
-use crate::rules::{
-    Algorithm, Answer, Call, Epoch, HoldId, LockChange, Locks, Millis, Moment, Op, Record, Reply,
-    Rules, Source, Stored, Verdict, Wire,
+use std::{mem, time::Duration};
+
+use super::{Setup, share::Share, unsent::Unsent};
+use crate::{
+    Outage, Source,
+    rules::{
+        Answer, Call, CountedIn, Counts, LockChange, Millis, Moment, Op, Record, Rules, Swap,
+        Verdict,
+    },
+    store::Reply,
 };
 
+/// A reply that is older than the copy by more than this is not late: the store's clock went back.
+const LATEST_REPLY: Duration = Duration::from_secs(10);
+
 #[derive(Debug, Default)]
-pub(super) struct Entry<A> {
-    pub record: Record<A>,
-    /// Under [`Outage::Share`](crate::Outage::Share), what this process has admitted on its own.
-    own_share: Option<Box<Record<A>>>,
-    /// The epoch in which Redis is known to hold all of this count. The count is *in sync* while that
-    /// is the current epoch. A change without Redis sets it to `None`, and a repair sets it again.
-    synced_in: Option<Epoch>,
-    /// Counts the changes without Redis, so that a repair can tell if it has missed one.
-    local_changes: u32,
+pub(super) struct Entry {
+    /// What this process goes by while the store is down. It has only this process's own holds.
+    pub record: Record,
+    /// The store's time when the counts were last read from it.
+    pub read_at: Moment,
+    /// Whether the store is known to lack a lock or a count of the `record`.
+    pub store_lacks_something: bool,
+    /// `None` unless the key was used while the store was down.
+    pub outage: Option<Box<OutageState>>,
 }
 
-/// What a repair must do for one key.
-#[derive(Debug)]
-pub(crate) struct RepairPlan {
-    /// What to write, unless Redis is right as it is.
-    pub write: Option<Stored>,
-    /// Whether the write brings Redis a count or a lock. If not, it only voids receipts.
-    pub adds_something: bool,
-    pub locks: Locks,
-    epoch: Epoch,
-    local_changes: u32,
+#[derive(Debug, Default)]
+pub(super) struct OutageState {
+    /// The counts as they were read from the store, while the `record` has this process's calls on top.
+    /// Only these go back to a store that has lost data, since the calls are added from `unsent`.
+    stored_counts: Option<Counts>,
+    pub unsent: Unsent,
+    pub share: Share,
 }
 
-impl<A: Wire> Entry<A> {
-    /// Applies a call to what Redis `found` before it ran that call. Also returns whether the key needs
-    /// a repair, because Redis lacks something of this copy or the count is out of sync.
-    pub fn learn(
-        &mut self,
-        found: &Record<A>,
-        reply: &Reply,
-        call: Call,
-        rules: &Rules,
-    ) -> (Answer, bool) {
-        let mut record = self.combined_with(found, reply, rules);
-        // An unlock needs no comparing, since it shows in what it has cancelled.
-        let differs = record.count != found.count || record.locks().spans != found.locks().spans;
-        let needs_repair = differs || self.synced_in != Some(reply.epoch);
-        let answer = Answer { source: Source::Redis, ..record.apply(call, rules, reply.now) };
-        self.keep(record, call.op.hold(), rules);
-        (answer, needs_repair)
+impl Entry {
+    /// Works out the answer to a call that the store has run, and brings the copy up to date.
+    pub fn apply_reply(&mut self, call: &Call, reply: &Reply, setup: &Setup) -> Answer {
+        let (now, source, is_late) = (reply.now, reply.source, self.is_late(reply));
+        let mut record = self.merge_with(reply, setup);
+        let answer = Answer { source, ..record.apply(call, &setup.rules, now) };
+
+        if let Some(outage) = &mut self.outage {
+            outage.unsent.remove(call);
+        }
+        if let Some(id) = call.op.hold().filter(|_| setup.keeps_counts()) {
+            let own_holds = &mut self.record.holds.0;
+            own_holds.retain(|hold| hold.id != id && hold.lapses > now.millis());
+            own_holds.extend(record.holds.0.iter().filter(|hold| hold.id == id));
+        }
+        self.update_copy(record, now, is_late, setup);
+        answer
     }
 
-    pub fn plan_repair(
+    /// Says how to give the store what it lacks, and to make any `change`. It is `None` if there is nothing
+    /// to do. The calls that are unsent are no part of this.
+    pub fn plan_swap(
         &mut self,
-        found: &Record<A>,
         reply: &Reply,
         change: Option<&LockChange>,
-        rules: &Rules,
-    ) -> RepairPlan {
-        let mut record = self.combined_with(found, reply, rules);
-        self.keep(record.clone(), None, rules);
+        setup: &Setup,
+    ) -> Option<Swap> {
+        let (now, is_late) = (reply.now, self.is_late(reply));
+        if !is_late {
+            self.store_lacks_something = false;
+        }
+        let mut wanted = self.merge_with(reply, setup);
+        self.update_copy(wanted.clone(), now, is_late, setup);
         if let Some(change) = change {
-            record.change_locks(change, rules, reply.now);
+            wanted.change_locks(change, &setup.rules, now);
         }
-        let adds_something = record != *found;
-        // A merge keeps only the higher count, which may lack any given spend. Refunding that spend
-        // would free another caller's points, so no spend from before the merge can be refunded.
-        if self.synced_in != Some(reply.epoch) {
-            record.count.void_receipts();
-        }
-        let write = (record != *found).then(|| A::encode(&record, found, rules, reply.now));
-        RepairPlan {
-            write: write.filter(|write| *write != reply.stored),
-            adds_something,
-            locks: record.locks().clone(),
-            epoch: reply.epoch,
-            local_changes: self.local_changes,
-        }
+        let swap = Swap::between(&reply.found, &wanted, &setup.rules, now)?;
+        let is_unlock = change == Some(&LockChange::Unlock);
+        Some(Swap { clear_before: if is_unlock { Millis::MAX } else { swap.clear_before }, ..swap })
     }
 
-    pub fn finish_repair(&mut self, plan: &RepairPlan, rules: &Rules, now: Moment) {
-        self.record.merge_locks(&plan.locks, rules, now);
-        if self.local_changes == plan.local_changes {
-            self.synced_in = Some(plan.epoch);
-        }
+    /// Replies can be read in another order than the store gave them. A late one has lower counts than
+    /// the copy, although the store has lost nothing.
+    fn is_late(&self, reply: &Reply) -> bool {
+        reply.now < self.read_at && self.read_at.since(reply.now) <= LATEST_REPLY
     }
 
-    /// What Redis found, merged with whatever only this copy knows.
-    fn combined_with(&mut self, found: &Record<A>, reply: &Reply, rules: &Rules) -> Record<A> {
-        self.record.advance_to(rules, reply.now);
-        if self.record.count == A::default() {
-            self.synced_in = Some(reply.epoch);
-        } else if reply.stored.value.is_empty() {
-            // No call removes a key whose count is running, so Redis has lost it.
-            self.synced_in = None;
+    /// Returns the record that the store found, with whatever it lacks of this copy.
+    fn merge_with(&mut self, reply: &Reply, Setup { rules, .. }: &Setup) -> Record {
+        let (mut record, now) = (reply.found.clone(), reply.now);
+        record.advance_to(rules, now);
+        if !self.record.locks.is_empty() {
+            let stored_locks = record.locks.clone();
+            record.merge_locks(&self.record.locks, rules, now);
+            self.store_lacks_something |= record.locks != stored_locks;
         }
-        let mut record = found.clone();
-        if self.synced_in == Some(reply.epoch) {
-            // Redis has all of our count. If its own is lower, there was a refund or this reply is late.
-            record.merge_locks(self.record.locks(), rules, reply.now);
-        } else {
-            record.merge(&self.record, rules, reply.now);
+        let stored_counts = self.outage.as_ref().and_then(|outage| outage.stored_counts.as_ref());
+        let stored_counts = stored_counts.unwrap_or(&self.record.counts);
+        if !self.is_late(reply) && !stored_counts.is_empty() {
+            self.store_lacks_something |= record.restore_from(stored_counts.clone(), now);
         }
         record
     }
 
-    /// Makes `record` the copy, without what this process need not keep.
-    fn keep(&mut self, mut record: Record<A>, hold: Option<HoldId>, rules: &Rules) {
-        match rules.keeps_counts {
-            true => record.count.keep_own_holds(&self.record.count, hold),
-            false => record.count = A::default(),
+    /// Takes the locks of a record that was read from the store, and its counts if they are wanted.
+    fn update_copy(&mut self, record: Record, read_at: Moment, is_late: bool, setup: &Setup) {
+        self.record.merge_locks(&record.locks, &setup.rules, read_at);
+        self.record.locks = record.locks;
+        if is_late || !setup.keeps_counts() {
+            return;
         }
-        self.record = record;
-    }
-}
-
-impl<A: Algorithm> Entry<A> {
-    /// Decides without Redis.
-    pub fn decide(&mut self, call: Call, setup: &Setup, now: Moment) -> Answer {
-        if !matches!(call.op, Op::Peek(_) | Op::Show) {
-            self.synced_in = None;
-            self.local_changes = self.local_changes.wrapping_add(1);
-        }
-        let now = self.after_last_unlock(now);
-        match setup.shared_by {
-            // A receipt matches `record` and not `own_share`, so only that is refunded.
-            Some(instances) if !matches!(call.op, Op::Refund(..)) => {
-                self.decide_with_share(call, instances, &setup.rules, now)
+        self.read_at = read_at;
+        match &mut self.outage {
+            Some(outage) if !outage.unsent.is_empty() => outage.stored_counts = Some(record.counts),
+            outage => {
+                self.record.counts = record.counts;
+                outage.iter_mut().for_each(|outage| outage.stored_counts = None);
+                outage.take_if(|outage| outage.share.expires() <= read_at.millis());
             }
-            _ => self.record.apply(call, &setup.rules, now),
         }
     }
 
-    /// A count must be dated after the last unlock, or a merge would cancel it. An unlock can be dated
-    /// now, or slightly ahead. One that is over a second ahead comes from a wrong clock, and is ignored.
-    fn after_last_unlock(&self, now: Moment) -> Moment {
-        let unlocked_at = self.record.locks().unlocked_at();
-        let is_just_now = (now.millis()..now.millis() + 1000).contains(&unlocked_at);
-        if is_just_now { Moment::from_millis(unlocked_at + 1) } else { now }
-    }
-
-    /// The call must fit both the whole limit and this process's share of it.
-    fn decide_with_share(
+    /// Decides a call that was meant for the store, and keeps what the store must hear of it. If the call
+    /// `may_have_run`, it was sent and its reply was lost.
+    pub fn decide_in_an_outage(
         &mut self,
-        call: Call,
-        instances: u32,
-        rules: &Rules,
+        call: &Call,
+        may_have_run: bool,
+        setup: &Setup,
         now: Moment,
     ) -> Answer {
-        let rate = call.rate.divided_by(instances);
-        let mut whole = self.record.clone();
-        let mut share = self.own_share.clone().unwrap_or_default();
-        share.merge_locks(whole.locks(), rules, now);
-        // This gives the share all the holds of this process, also those that Redis granted.
-        share.count.keep_own_holds(&whole.count, None);
-
-        let of_whole = whole.apply(call, rules, now);
-        let exceeds_the_share = call.op.asks_permission() && call.op.cost() > rate.capacity();
-        if exceeds_the_share && !of_whole.is_violation() {
-            // No wait would help, short of Redis's return.
-            return Answer { verdict: Verdict::Busy, source: Source::Unavailable, ..of_whole };
+        let outage = self.outage.get_or_insert_default();
+        outage.stored_counts.get_or_insert_with(|| self.record.counts.clone());
+        let rules = &setup.rules;
+        let mut answer = match setup.shared_by {
+            _ if !setup.keeps_counts() => uncounted(&mut self.record, call, setup, now),
+            Some(instances) => outage.share.apply(&mut self.record, call, instances, rules, now),
+            None => self.record.apply(call, rules, now),
+        };
+        if may_have_run {
+            answer.receipt.counted_in = CountedIn::MemoryAndMaybeStore;
         }
-        let of_share = share.apply(Call { rate, ..call }, rules, now);
-
-        let stricter = std::cmp::max_by_key(of_share, of_whole, |answer| {
-            let refuses = answer.verdict != Verdict::Allowed;
-            (answer.is_violation(), refuses, answer.retry_at, u32::MAX - answer.remaining)
-        });
-        if !call.op.asks_permission() || stricter.verdict == Verdict::Allowed {
-            // The failure that uses up the share starts a lock like any other.
-            whole.merge_locks(share.locks(), rules, now);
-            self.record = whole;
-            self.own_share = Some(share);
-        }
-        Answer { receipt: of_whole.receipt, used: of_whole.used, ..stricter }
+        outage.unsent.add(call, &answer, may_have_run, setup);
+        answer
     }
 
-    /// A new entry that starts from this one's counts, without its locks.
-    pub fn copy_counts(&self) -> Self {
-        let count_of = |record: &Record<A>| Record::new(record.count.clone(), Locks::default());
-        let own_share = self.own_share.as_deref().map(|share| Box::new(count_of(share)));
-        Self { record: count_of(&self.record), own_share, ..Self::default() }
+    /// Changes the copy alone. If that changes anything, the store has yet to hear of it.
+    pub fn change_locks(&mut self, change: &LockChange, setup: &Setup, now: Moment) {
+        self.record.locks.drop_expired(&setup.rules, now.millis());
+        let before = self.record.locks.clone();
+        self.record.change_locks(change, &setup.rules, now);
+        self.store_lacks_something |= setup.has_a_store && self.record.locks != before;
+    }
+
+    /// Stops trying to write the key back.
+    pub fn give_up(&mut self) {
+        self.store_lacks_something = false;
+        self.outage.iter_mut().for_each(|outage| drop(mem::take(&mut outage.unsent)));
+    }
+
+    pub fn needs_a_write_back(&self) -> bool {
+        self.store_lacks_something || self.outage.as_ref().is_some_and(|o| !o.unsent.is_empty())
+    }
+
+    /// How much would be lost with this entry: its count, its holds, and its unsent settlements.
+    pub fn weight(&self, now: Moment) -> u64 {
+        let unsent = self.outage.as_ref().map_or(0, |outage| outage.unsent.points());
+        self.record.counts.points(now).max(unsent) + self.record.holds.0.len() as u64
     }
 
     pub fn expires(&self, rules: &Rules) -> Millis {
-        let share = self.own_share.as_ref().map_or(0, |share| share.count.expires());
-        self.record.expires(rules).max(share)
+        let outage = self.outage.as_ref().map(|o| o.unsent.expires().max(o.share.expires()));
+        self.record.expires(rules).max(outage.unwrap_or(0))
     }
+}
+
+/// The answer of `Allow` or `Refuse`. A lock that is known refuses in either mode.
+fn uncounted(record: &mut Record, call: &Call, setup: &Setup, now: Moment) -> Answer {
+    let peek = record.apply(&Call::new(Op::Peek(call.op.cost()), call.rate), &setup.rules, now);
+    let (verdict, source) = match setup.outage {
+        _ if peek.lock_step.is_some() => return peek,
+        Outage::Refuse => (Verdict::Busy, Source::Unavailable),
+        _ => (Verdict::Allowed, Source::Unmetered),
+    };
+    let Answer { next_lock, log_only, receipt, .. } = peek;
+    Answer { verdict, source, next_lock, log_only, receipt, ..Answer::allowed(0, peek.now) }
 }

@@ -15,9 +15,6 @@ use crate::{
 /// The end of the year 9999, which is the last time that can be written as text.
 const LAST_TIME: Duration = Duration::from_secs(253_402_300_799);
 
-/// More than any zone puts its clocks back by.
-const LONGEST_CLOCK_CHANGE: Millis = 3 * 3600 * 1000;
-
 /// How much a key may have. It parses from text, and serde reads and writes the same text.
 ///
 /// | Parses from | Means |
@@ -45,7 +42,7 @@ pub(crate) enum Kind {
         burst: u32,
     },
     Period(Period),
-    /// No algorithm sees this kind, because [`Rate::at`] turns it into a `Period` for each call.
+    /// No rule sees this kind, because [`Rate::at`] turns it into a `Period` for each call.
     #[cfg(feature = "calendar")]
     Calendar(Calendar),
     InFlight,
@@ -134,13 +131,8 @@ impl Rate {
         self.burst().unwrap_or(self.limit)
     }
 
-    /// How long a window lasts. For the other kinds this is an upper bound, with room for a change of
-    /// the clocks, since a guard keeps the failures of a calendar period for this long.
     pub(crate) fn window_millis(self) -> Millis {
-        match self.kind {
-            Kind::Window | Kind::Smooth { .. } => millis(self.window),
-            _ => millis(self.window) + LONGEST_CLOCK_CHANGE,
-        }
+        millis(self.window)
     }
 
     /// The rate for a call at the time that `now` tells. A calendar rate becomes the period that is
@@ -156,9 +148,14 @@ impl Rate {
         }
     }
 
-    /// When a call at this rate can be counted.
-    pub(crate) fn period(self) -> Period {
-        if let Kind::Period(period) = self.kind { period } else { Period::ALWAYS }
+    /// The period in which a call at this rate can be counted, if it has one.
+    pub(crate) fn period(self) -> Option<Period> {
+        if let Kind::Period(period) = self.kind { Some(period) } else { None }
+    }
+
+    /// Whether a call at this rate can be counted `now`. Only a period ever ends.
+    pub(crate) fn is_running(self, now: Moment) -> bool {
+        self.period().is_none_or(|period| period.contains(now))
     }
 
     pub(crate) fn is_in_flight(self) -> bool {

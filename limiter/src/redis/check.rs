@@ -1,9 +1,11 @@
 //! What [`Limiter::check`](crate::Limiter::check) does.
 
+use fred::prelude::Value;
 use futures_util::future::try_join_all;
 
 use super::{
-    Redis, ServerInfo, Shard, batching::keeps_keys_together, connection::Connection, probe::Probe,
+    Redis, ServerInfo, Shard, batching::keeps_keys_together, connection::Connection,
+    probe::RedisProbe,
 };
 use crate::{StoreError, StoreErrorKind, store::within};
 
@@ -23,7 +25,7 @@ pub(super) async fn run(redis: &Redis) -> Result<ServerInfo, StoreError> {
 
 async fn check_shard(redis: &Redis, shard: &Shard) -> Result<ServerInfo, StoreError> {
     let connection = shard.link.connection().await?;
-    Probe::new(redis, shard).run(&shard.link, true).await?;
+    RedisProbe::new(redis, shard).run_on(&shard.link, true).await?;
     within(redis.connect_timeout, describe(redis, &connection)).await
 }
 
@@ -31,7 +33,7 @@ async fn check_shard(redis: &Redis, shard: &Shard) -> Result<ServerInfo, StoreEr
 fn with_shard_name(shard: &Shard, mut error: StoreError) -> StoreError {
     if let StoreError::Unreachable(cause) | StoreError::Refused(cause) = &mut error {
         let separator = if cause.details.is_empty() { "" } else { ": " };
-        cause.details += &format!("{separator}on shard {}", shard.name.lock());
+        cause.details += &format!("{separator}on shard {}", shard.status.name.lock());
     }
     error
 }
@@ -42,6 +44,8 @@ async fn describe(redis: &Redis, connection: &Connection) -> Result<ServerInfo, 
     server.is_sharded =
         server.is_cluster || !keeps_keys_together(connection, &untagged_prefix).await?;
     server.splits_buckets = redis.keys.has_buckets() && connection.can_batch.get() == Some(&false);
+    let scan = connection.send::<Value>("SCAN", &["0", "COUNT", "1"]).await;
+    server.forbids_scan = matches!(scan, Err(StoreError::Refused(_)));
     if server.is_cluster {
         let after_asking = connection.call("TIME", Vec::new(), true).await;
         server.forbids_asking =

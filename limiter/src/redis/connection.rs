@@ -26,6 +26,8 @@ pub(super) struct Connection {
     pub address: Address,
     pub server: ServerInfo,
     pub is_redis_6: bool,
+    /// Names the server's process, so it changes with a restart. It is `None` if `INFO` is forbidden.
+    pub run_id: Option<String>,
     /// Whether different keys of one bucket may share a script call, once `batching.rs` has found out.
     pub can_batch: OnceLock<bool>,
     timeouts: AtomicU32,
@@ -49,6 +51,7 @@ impl Connection {
             address,
             server: ServerInfo::default(),
             is_redis_6: false,
+            run_id: None,
             can_batch: OnceLock::new(),
             timeouts: AtomicU32::new(0),
             ended_with: Arc::clone(&ended_with),
@@ -84,18 +87,16 @@ impl Connection {
 
     /// Finds out what the server is.
     pub async fn greet(&mut self) -> Result<(), StoreError> {
-        self.server = match self.send::<Value>("INFO", &[]).await {
+        let texts: Vec<_> = match self.send::<Value>("INFO", &[]).await {
             // Envoy's proxy can reply with a list, which has one text for each server.
-            Ok(reply) => {
-                let texts = reply.into_array().into_iter().filter_map(Value::into_string);
-                texts
-                    .map(|info| ServerInfo::parse(&info))
-                    .reduce(ServerInfo::combine)
-                    .unwrap_or_default()
-            }
-            Err(StoreError::Refused(_)) => ServerInfo::default(),
+            Ok(reply) => reply.into_array().into_iter().filter_map(Value::into_string).collect(),
+            Err(StoreError::Refused(_)) => Vec::new(),
             Err(error) => return Err(error),
         };
+        let servers = texts.iter().map(|info| ServerInfo::parse(info));
+        self.server = servers.reduce(ServerInfo::combine).unwrap_or_default();
+        let mut lines = texts.iter().flat_map(|info| info.lines());
+        self.run_id = lines.find_map(|line| line.strip_prefix("run_id:")).map(Into::into);
         // Envoy's proxy can report `cluster_enabled:1` for servers that have no `CLUSTER` command.
         if self.server.is_cluster
             && let Err(error) = self.send::<String>("CLUSTER", &["INFO"]).await

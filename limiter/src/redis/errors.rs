@@ -6,13 +6,6 @@ use fred::error::{Error, ErrorKind};
 use super::address::Address;
 use crate::{StoreError, StoreErrorKind as Kind};
 
-/// Why a script call has no result for a key.
-#[derive(Clone, Debug)]
-pub(super) enum CallError {
-    Redirect(Redirect),
-    Failed(StoreError),
-}
-
 /// Redis has changed nothing for the call, and says how to send it again.
 #[derive(Clone, Debug)]
 pub(super) enum Redirect {
@@ -22,12 +15,6 @@ pub(super) enum Redirect {
     Ask(Address),
     /// The keys of the call are not all in one place.
     TryAlone,
-}
-
-impl From<StoreError> for CallError {
-    fn from(error: StoreError) -> Self {
-        Self::Failed(error)
-    }
 }
 
 /// What Redis's error replies contain. Inside a script, each version words a denial differently.
@@ -100,6 +87,12 @@ pub(super) fn redirect(error: &StoreError, asked: &Address, keys: usize) -> Opti
         "ASK" | "TRYAGAIN" | "CROSSSLOT" => Some(Redirect::TryAlone),
         _ => None,
     }
+}
+
+/// Whether a call that was sent may have run, although it ended in this error. Only Redis's own refusals
+/// are certain. An unknown error can come from a proxy that has lost its reply.
+pub(super) fn may_have_run(error: &StoreError) -> bool {
+    !matches!(error, StoreError::BadKey(_)) && REPLIES.iter().all(|(_, kind)| *kind != error.kind())
 }
 
 /// Whether Redis does not have the script that a call named by its hash.

@@ -27,7 +27,7 @@ impl KeyNames {
         Self { namespace, prefixes }
     }
 
-    /// The name of each id. `store` is a format and a policy, as in `w1:api`.
+    /// The name of each id. `store` is a format and a policy, as in `r2:api`.
     pub fn of<'a>(&self, store: &str, ids: impl ExactSizeIterator<Item = &'a str>) -> Vec<Bytes> {
         // The names are cut from one buffer, which saves an allocation for each.
         let mut buffer = BytesMut::with_capacity(64 * ids.len());
@@ -60,6 +60,11 @@ impl KeyNames {
     /// What the names in bucket 0 start with.
     pub fn first_prefix(&self) -> &str {
         &self.prefixes[0]
+    }
+
+    /// What the names of each bucket start with.
+    pub fn prefixes(&self) -> &[String] {
+        &self.prefixes
     }
 
     fn parts<'a>(&'a self, store: &'a str, id: &'a str) -> [&'a str; 4] {

@@ -6,14 +6,18 @@ use std::{
 use compact_str::CompactString;
 use futures_util::future::join_all;
 
-use super::{Arguments, Redis, Script, Shard, errors::CallError};
-use crate::{StoreError, rules::Reply};
+use super::{
+    Arguments, Redis, Script, Shard,
+    errors::{self, Redirect},
+    script::Found,
+};
+use crate::{StoreError, store::Failure};
 
-/// The keys of one policy and one algorithm in Redis, and a script to run on them.
+/// The keys of one policy in Redis, and a script to run on them.
 #[derive(Debug)]
-pub(crate) struct Keyspace {
+pub(super) struct Keyspace {
     pub redis: Arc<Redis>,
-    /// A format and a policy, as in `w1:api`.
+    /// A format and a policy, as in `r2:api`.
     pub name: String,
     pub script: Script,
 }
@@ -21,7 +25,6 @@ pub(crate) struct Keyspace {
 /// One call of the script, on one key.
 pub(super) struct Request<A> {
     pub id: CompactString,
-    pub slot: u16,
     pub mode: SendMode,
     pub arguments: A,
 }
@@ -47,10 +50,6 @@ enum Group<'a> {
 }
 
 impl Keyspace {
-    pub(super) fn slot(&self, id: &str) -> u16 {
-        self.redis.shards.slot(|| self.redis.keys.slot(&self.name, id))
-    }
-
     /// Runs a batch on one shard, within the timeout, and returns a result for each request in order.
     /// That takes one script call for each [`Group`].
     ///
@@ -59,34 +58,43 @@ impl Keyspace {
         &self,
         shard: &Shard,
         batch: &[&Request<impl Arguments>],
-    ) -> Vec<Result<Reply, CallError>> {
+    ) -> Vec<Result<Result<Found, Redirect>, Failure>> {
         let names = self.redis.keys.of(&self.name, batch.iter().map(|request| request.id.as_str()));
 
         // These are set as each group is answered, so they stand even if another one fails or hangs.
         let results: Vec<_> = batch.iter().map(|_| OnceLock::new()).collect();
+        let mut was_sent = false;
         let calls = shard.link.call(async |connection| {
+            was_sent = true;
             let groups = self.group(batch, connection.can_batch.get() == Some(&true));
             let calls = groups.map(async |group| {
-                let Request { slot, mode, .. } = *batch[group[0]];
                 let keys: Vec<_> =
                     group.iter().map(|&i| (&names[i], &batch[i].arguments)).collect();
-                let asking = mode == SendMode::Asking;
-                let replies = self.script.run(&self.redis, connection, slot, asking, &keys).await?;
+                let asking = batch[group[0]].mode == SendMode::Asking;
+                let replies = self.script.run(&self.redis, connection, asking, &keys).await;
+                let error = replies.as_ref().err().cloned();
+                let replies = replies.unwrap_or_else(|error| vec![Err(error); keys.len()]);
                 for (index, reply) in group.into_iter().zip(replies) {
                     results[index].get_or_init(|| reply);
                 }
-                shard.signs_of_life.fetch_add(1, Relaxed);
-                Ok(())
+                if error.is_none() {
+                    shard.status.signs_of_life.fetch_add(1, Relaxed);
+                }
+                error
             });
             // The link must hear of a broken socket, whatever else went wrong.
-            let errors = join_all(calls).await.into_iter().filter_map(Result::err);
+            let errors = join_all(calls).await.into_iter().flatten();
             let worst = errors.max_by_key(|error| matches!(error, StoreError::Unreachable(_)));
             worst.map_or(Ok(()), Err)
         });
-        let failure = calls.await.err().map(CallError::Failed);
-        // A request lacks a result only if there is a failure, so none is left out here.
-        let results = results.into_iter().map(OnceLock::into_inner);
-        results.filter_map(|result| result.or_else(|| failure.clone().map(Err))).collect()
+        // A request lacks a result only if the whole batch has failed, so none is left out here.
+        let failure = calls.await.err();
+        let results = results
+            .into_iter()
+            .filter_map(|one| one.into_inner().or_else(|| failure.clone().map(Err)));
+        let classify =
+            |error| Failure { may_have_run: was_sent && errors::may_have_run(&error), error };
+        results.map(|result| result.map_err(classify)).collect()
     }
 
     /// Divides a batch into script calls, and returns the indices of each call's requests.

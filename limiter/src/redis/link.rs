@@ -1,10 +1,4 @@
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -25,27 +19,13 @@ const DIAL_AT_MOST_EVERY: Duration = Duration::from_millis(100);
 pub(crate) struct Link {
     /// `None` while a connection is expected shortly, so that callers wait for it.
     state: watch::Sender<Option<Result<Arc<Connection>, StoreError>>>,
-    epoch: AtomicU32,
     renew: Notify,
     timeout: Duration,
 }
 
 impl Link {
     pub fn new(timeout: Duration) -> Self {
-        Self { state: Default::default(), epoch: 0.into(), renew: Notify::new(), timeout }
-    }
-
-    pub fn is_connected(&self) -> bool {
-        matches!(*self.state.borrow(), Some(Ok(_)))
-    }
-
-    /// Counts the times at which the server may have lost data. See [`Epoch`](crate::rules::Epoch).
-    pub fn epoch(&self) -> u32 {
-        self.epoch.load(Relaxed)
-    }
-
-    pub fn begin_an_epoch(&self) {
-        self.epoch.fetch_add(1, Relaxed);
+        Self { state: Default::default(), renew: Notify::new(), timeout }
     }
 
     /// Runs `work` on the connection, within the timeout.
@@ -67,7 +47,13 @@ impl Link {
         let mut changes = self.state.subscribe();
         loop {
             if let Some(state) = changes.borrow_and_update().clone() {
-                return state;
+                return match state {
+                    // Nothing was sent on it, so the caller's request is known not to have run.
+                    Ok(connection) if connection.closed.is_cancelled() => {
+                        Err(StoreErrorKind::ConnectionLost.error(""))
+                    }
+                    state => state,
+                };
             }
             // Cannot fail: `self` holds the sender.
             let _ = changes.changed().await;
@@ -106,7 +92,6 @@ impl Link {
 
     /// With a `failure`, callers fail at once. Without, they wait for the next connection.
     fn disconnect(&self, failure: Option<StoreError>) {
-        self.begin_an_epoch();
         self.state.send_replace(failure.map(Err));
     }
 

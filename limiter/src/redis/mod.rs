@@ -1,16 +1,16 @@
 //! The way to Redis. No type of the client library leaves this module.
 //!
 //! Redis is one or more [`Shard`]s, which fail apart. `discovery` finds them, and [`Shards`] says which
-//! one holds a slot. Each has its own `Link`s, which keep a `Connection` alive, and its own `probe`,
-//! which moves its `Breaker`.
+//! one holds a slot. Each has its own `Link`s, which keep a `Connection` alive, and its own `probe`.
 //!
-//! A decision goes through a [`Router`], which picks the shard; then a `Queue`, which gathers a batch
-//! for that shard; then a [`Keyspace`], which runs a [`Script`] on the batch.
+//! A decision goes through a [`Router`], which picks the shard; then a queue, which gathers a batch
+//! for that shard; then a [`Keyspace`], which runs a [`Script`] on the batch. The scripts are in `lua/`.
 //!
 //! Everything past the queue runs on the limiter's own thread. However busy or blocked the
 //! application's threads are, a call then times out only if Redis is slow.
 
 mod address;
+mod arguments;
 mod batching;
 mod check;
 mod connection;
@@ -21,8 +21,9 @@ mod key_names;
 mod keyspace;
 mod layout;
 mod link;
+mod migration;
 mod probe;
-mod queue;
+mod records;
 mod redis_url;
 mod router;
 mod script;
@@ -30,7 +31,6 @@ mod sentinels;
 mod server_info;
 mod shard;
 mod shards;
-mod swap;
 #[cfg(test)]
 mod tests;
 #[cfg(feature = "tls")]
@@ -54,41 +54,49 @@ use std::{
     time::Duration,
 };
 
-use futures_util::TryFutureExt;
-use tokio::{runtime::Handle, sync::watch, task::JoinError};
-use tokio_util::sync::CancellationToken;
+use tokio::runtime::Handle;
 
 pub use self::server_info::ServerInfo;
-use self::{address::Address, dialer::Dialer, redis_url::Deployment, shards::Shards};
-pub(crate) use self::{
-    key_names::KeyNames,
+use self::{
+    address::Address,
+    arguments::Arguments,
+    dialer::Dialer,
     keyspace::Keyspace,
-    redis_url::RedisUrl,
-    router::{Route, Router},
-    script::{Arguments, Script},
+    probe::RedisProbe,
+    records::RedisRecords,
+    redis_url::Deployment,
+    router::Router,
+    script::Script,
     shard::{PerShard, Shard},
-    swap::Swap,
+    shards::Shards,
 };
-use crate::{ConfigError, StoreError, background, clock::Clock, report::Reporter};
+pub(crate) use self::{key_names::KeyNames, redis_url::RedisUrl};
+use crate::{
+    ConfigError, Policy, StoreError,
+    background::run_on,
+    clock::Clock,
+    report::Reporter,
+    rules::Rules,
+    store::{self, OnReply, Records, ShardStatus, Store},
+};
 
 /// One Redis deployment, as one limiter sees it.
 #[derive(Debug)]
 pub(crate) struct Redis {
-    pub shards: Shards,
+    shards: Shards,
     /// The limiter's own thread.
-    pub thread: Handle,
-    pub reporter: Arc<Reporter>,
-    /// Signals each time that a shard is in use again after it may have lost data.
-    pub new_epochs: watch::Sender<()>,
+    thread: Handle,
+    reporter: Arc<Reporter>,
     keys: KeyNames,
     clock: Arc<Clock>,
     /// The timeout for work that takes several round trips.
     connect_timeout: Duration,
     warn_of_eviction: Once,
+    warn_of_no_scan: Once,
 }
 
 impl Redis {
-    /// Starts connecting, and returns at once. All background work ends with `stop`.
+    /// Starts connecting, and returns at once. All its work runs on `thread`.
     pub fn start(
         url: &str,
         ca_file: Option<&Path>,
@@ -96,7 +104,7 @@ impl Redis {
         timeout: Duration,
         clock: Arc<Clock>,
         reporter: Arc<Reporter>,
-        stop: CancellationToken,
+        thread: Handle,
     ) -> Result<Arc<Self>, ConfigError> {
         let RedisUrl { deployment, hosts, mut config } = RedisUrl::parse(url)?;
         if let Some(file) = ca_file {
@@ -105,13 +113,13 @@ impl Redis {
         let dialer = Dialer::new(config, &hosts[0].host, timeout);
         let redis = Arc::new(Self {
             shards: Shards::new(&hosts[0], timeout),
-            thread: background::start_thread("limiter-redis", stop)?,
+            thread,
             reporter,
-            new_epochs: watch::Sender::new(()),
             keys,
             clock,
             connect_timeout: dialer.timeout,
             warn_of_eviction: Once::new(),
+            warn_of_no_scan: Once::new(),
         });
         // Boxed, since the client's futures are large enough to overflow a stack in a debug build.
         redis.thread.spawn(Box::pin(Arc::clone(&redis).run(deployment, hosts, dialer)));
@@ -130,20 +138,27 @@ impl Redis {
         tokio::join!(
             shard.link.keep(&dialer, &shard.primary, Some(&self.keys)),
             shard.probe_link.keep(&dialer, &shard.primary, None),
-            probe::watch(&self, &shard),
+            store::watch(RedisProbe::new(&self, &shard), &shard.status, &self.reporter),
         );
-    }
-
-    pub fn on_own_thread<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = Result<T, StoreError>> + Send + 'static,
-    ) -> impl Future<Output = Result<T, StoreError>> {
-        let thread_ended = |error: JoinError| Err(StoreError::unreachable(&error.to_string()));
-        self.thread.spawn(work).unwrap_or_else(thread_ended)
     }
 
     pub async fn check(self: &Arc<Self>) -> Result<ServerInfo, StoreError> {
         let redis = Arc::clone(self);
-        self.on_own_thread(async move { check::run(&redis).await }).await
+        run_on(&self.thread, async move { check::run(&redis).await }).await
+    }
+}
+
+impl Store for Redis {
+    fn open(
+        self: Arc<Self>,
+        policy: &Policy,
+        rules: &Rules,
+        on_reply: OnReply,
+    ) -> Box<dyn Records> {
+        Box::new(RedisRecords::new(self, policy, rules, on_reply))
+    }
+
+    fn shards(&self) -> Vec<Arc<ShardStatus>> {
+        self.shards.statuses()
     }
 }

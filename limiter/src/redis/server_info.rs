@@ -21,6 +21,9 @@ pub struct ServerInfo {
     /// Whether it is a Cluster whose ACL lacks `ASKING`. Keys that have left a slot which is still
     /// moving then use their outage mode.
     pub forbids_asking: bool,
+    /// Whether it refuses `SCAN`. The counts and locks that an earlier release stored in it then cannot
+    /// be moved to today's format.
+    pub forbids_scan: bool,
 }
 
 impl ServerInfo {
@@ -42,6 +45,7 @@ impl ServerInfo {
             evicts: self.evicts.or(other.evicts),
             requires_full_coverage: self.requires_full_coverage || other.requires_full_coverage,
             forbids_asking: self.forbids_asking || other.forbids_asking,
+            forbids_scan: self.forbids_scan || other.forbids_scan,
             ..self
         }
     }

@@ -1,7 +1,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -11,25 +11,18 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{layout::Primary, link::Link};
-use crate::{report::OutageReport, store::Breaker};
+use crate::store::ShardStatus;
 
 /// The part of Redis that fails as one: a primary, and whichever replica takes over from it. One
 /// server and Sentinel have one shard, and a Cluster has several.
 #[derive(Debug)]
 pub(crate) struct Shard {
-    pub breaker: Breaker,
-    /// The connection for decisions and repairs.
+    pub status: Arc<ShardStatus>,
+    /// The connection for decisions and write-backs.
     pub link: Link,
     /// The probe has a connection to itself, so it never waits behind decisions.
     pub(super) probe_link: Link,
-    /// Goes up with each call that is answered, and each probe that passes.
-    pub signs_of_life: AtomicU64,
-    pub outage_report: OutageReport,
-    /// This shard has been told all that this process had to write back at this time.
-    pub repaired_up_to: Mutex<Instant>,
     pub(super) primary: Mutex<Primary>,
-    /// What events call it: the address of its latest primary.
-    pub(super) name: Mutex<String>,
     pub(super) has_slots: AtomicBool,
     /// When it last had slots, or a redirect last led to it.
     pub(super) last_needed: Mutex<Instant>,
@@ -40,14 +33,11 @@ pub(crate) struct Shard {
 impl Shard {
     /// The `name` is used until it has had a primary.
     pub(super) fn new(primary: Primary, name: &str, timeout: Duration) -> Arc<Self> {
+        let name = primary.as_ref().map_or(name.into(), ToString::to_string);
         Arc::new(Self {
-            breaker: Breaker::default(),
+            status: Arc::new(ShardStatus::new(name)),
             link: Link::new(timeout),
             probe_link: Link::new(timeout),
-            signs_of_life: AtomicU64::new(0),
-            outage_report: OutageReport::default(),
-            repaired_up_to: Mutex::new(Instant::now()),
-            name: Mutex::new(primary.as_ref().map_or(name.into(), ToString::to_string)),
             primary: Mutex::new(primary),
             has_slots: AtomicBool::new(false),
             last_needed: Mutex::new(Instant::now()),
@@ -67,7 +57,7 @@ impl Shard {
     /// Turns to another primary, as after a failover.
     pub(super) fn set_primary(&self, primary: Primary) {
         if let Ok(address) = &primary {
-            *self.name.lock() = address.to_string();
+            *self.status.name.lock() = address.to_string();
         }
         let former = std::mem::replace(&mut *self.primary.lock(), primary);
         if former.is_ok() {
@@ -88,10 +78,6 @@ pub(crate) struct PerShard<T>(RwLock<Vec<(Arc<Shard>, T)>>);
 impl<T> PerShard<T> {
     pub fn new() -> Self {
         Self(RwLock::default())
-    }
-
-    pub fn any(&self, test: impl Fn(&T) -> bool) -> bool {
-        self.0.read().iter().any(|(shard, value)| !shard.retired.is_cancelled() && test(value))
     }
 
     /// The result holds a lock, so do not keep it.

@@ -1,8 +1,7 @@
 //! Which [`Shard`] holds each slot.
 
 use std::{
-    fmt,
-    num::NonZeroU32,
+    fmt, ptr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -10,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use fred::util::redis_keyslot;
 use futures_util::FutureExt;
 use parking_lot::RwLock;
 use tokio::{
@@ -24,13 +24,16 @@ use super::{
     layout::{Layout, Primary},
     shard::{PerShard, Shard},
 };
-use crate::{StoreError, rules::Epoch, store::within};
+use crate::{StoreError, store::ShardStatus, store::within};
 
-/// A shard with no slots is kept this long after it was last needed, to finish its calls and repairs.
+/// A shard with no slots is kept this long after it was last needed, to finish its calls and write-backs.
 const KEEP_AN_IDLE_SHARD_FOR: Duration = Duration::from_secs(60);
 
+/// Among this many names, one falls on any shard, even one with a single slot.
+const KEY_NAMES: u32 = 1 << 18;
+
 pub(crate) struct Shards {
-    slots: RwLock<Vec<Slot>>,
+    slots: RwLock<Vec<Arc<Shard>>>,
     all: RwLock<Vec<Arc<Shard>>>,
     added: watch::Sender<()>,
     /// Whether a layout has ever divided the slots.
@@ -39,21 +42,7 @@ pub(crate) struct Shards {
     pub(super) has_a_layout: SetOnce<()>,
     /// Asks for a new layout, since Redis has said that this one is out of date.
     pub(super) slot_moved: Notify,
-    timeout: Duration,
-}
-
-#[derive(Clone)]
-struct Slot {
-    shard: Arc<Shard>,
-    /// A slot's epoch is that of its shard's link, plus this. Each link counts its epochs by itself. A
-    /// move loses no data, so it sets this to whatever keeps the slot's epoch as it was.
-    epoch_offset: i64,
-}
-
-impl Slot {
-    fn epoch(&self) -> i64 {
-        i64::from(self.shard.link.epoch()) + self.epoch_offset
-    }
+    pub(super) timeout: Duration,
 }
 
 impl Shards {
@@ -62,7 +51,7 @@ impl Shards {
         let shard = Shard::new(unknown, &main_host.to_string(), timeout);
         shard.has_slots.store(true, Relaxed);
         Self {
-            slots: RwLock::new(vec![Slot { shard: Arc::clone(&shard), epoch_offset: 0 }; SLOTS]),
+            slots: RwLock::new(vec![Arc::clone(&shard); SLOTS]),
             all: RwLock::new(vec![shard]),
             added: watch::Sender::new(()),
             is_sharded: AtomicBool::new(false),
@@ -84,23 +73,37 @@ impl Shards {
     }
 
     /// Takes note of what a redirect shows.
-    pub(super) fn learn_from(&self, redirect: &Redirect) {
+    pub(super) fn note(&self, redirect: &Redirect) {
         if let Redirect::Moved(_) = redirect {
             self.slot_moved.notify_one();
         }
     }
 
     pub fn of_slot(&self, slot: u16) -> Arc<Shard> {
-        Arc::clone(&self.slots.read()[usize::from(slot)].shard)
+        Arc::clone(&self.slots.read()[usize::from(slot)])
     }
 
-    pub fn epoch_of_slot(&self, slot: u16) -> Epoch {
-        let epoch = self.slots.read()[usize::from(slot)].epoch();
-        Epoch(NonZeroU32::MIN.saturating_add(epoch.try_into().unwrap_or(u32::MAX)))
+    /// Finds a key that falls on this shard. It tries `name(number)` for each number from `first` on, and
+    /// returns the number. There is none if the shard has no slots.
+    pub(super) fn find_a_key_on(
+        &self,
+        shard: &Shard,
+        first: u32,
+        name: impl Fn(u32) -> String,
+    ) -> Option<u32> {
+        let numbers = (0..KEY_NAMES).map(|tried| (first + tried) % KEY_NAMES);
+        numbers.take_while(|_| shard.has_slots()).find(|number| {
+            let slot = self.slot(|| redis_keyslot(name(*number).as_bytes()));
+            ptr::eq(&*self.of_slot(slot), shard)
+        })
+    }
+
+    pub fn statuses(&self) -> Vec<Arc<ShardStatus>> {
+        self.all.read().iter().map(|shard| Arc::clone(&shard.status)).collect()
     }
 
     pub fn any_is_down(&self) -> bool {
-        self.all.read().iter().any(|shard| shard.breaker.is_open())
+        self.all.read().iter().any(|shard| shard.status.breaker.is_open())
     }
 
     pub fn with_slots(&self) -> Vec<Arc<Shard>> {
@@ -150,7 +153,7 @@ impl Shards {
             |primary: Primary| layout.ranges.iter().any(|(_, its)| *its == primary);
         for (range, primary) in &layout.ranges {
             // If a new primary has the slots of one that is gone, their shard has failed over.
-            let former = &slots[range.start].shard;
+            let former = &slots[range.start];
             let is_new = self.with_slots().iter().all(|shard| shard.primary() != *primary);
             if is_new && !is_in_the_layout(former.primary()) {
                 former.set_primary(primary.clone());
@@ -158,7 +161,11 @@ impl Shards {
 
             let shard = self.find_or_add(primary);
             for slot in &mut slots[range.clone()] {
-                hand_over(slot, &shard);
+                // A shard that is down cannot have passed its data on.
+                if !Arc::ptr_eq(slot, &shard) && slot.status.breaker.is_open() {
+                    shard.status.may_have_lost_data.store(true, Relaxed);
+                }
+                *slot = Arc::clone(&shard);
             }
             shard.has_slots.store(true, Relaxed);
         }
@@ -178,19 +185,6 @@ impl Shards {
             shard.drop_connections();
         }
     }
-}
-
-fn hand_over(slot: &mut Slot, to: &Arc<Shard>) {
-    if Arc::ptr_eq(&slot.shard, to) {
-        return;
-    }
-    let epoch_offset = slot.epoch() - i64::from(to.link.epoch());
-    // A shard that is down cannot have passed its data on, so the new one needs a repair. That
-    // takes one new epoch. If many slots come, it gets one for each, which does no harm.
-    if slot.shard.breaker.is_open() {
-        to.link.begin_an_epoch();
-    }
-    *slot = Slot { shard: Arc::clone(to), epoch_offset };
 }
 
 impl fmt::Debug for Shards {

@@ -27,12 +27,12 @@ pub enum Event {
         /// The host and port of the shard's primary, or of the URL if no primary has been known.
         shard: String,
     },
-    /// The breaker of a shard closed, and the local records of its keys are back in Redis.
+    /// The breaker of a shard closed, and Redis has been given what it missed or lost of its keys.
     #[non_exhaustive]
     StoreUp {
         /// The time since `StoreDown`.
         down_for: Duration,
-        /// How many records were written back.
+        /// How many keys had something to write back.
         written_back: usize,
         /// What was decided on the shard's keys without Redis in that time.
         fallbacks: Vec<Fallbacks>,
@@ -123,6 +123,13 @@ pub enum Event {
         /// What the application calls its setting for that header.
         setting: &'static str,
     },
+    /// Redis refuses `SCAN`. So if an earlier release has stored counts or locks there, they were not
+    /// moved to today's format, and do not apply. Told once.
+    #[non_exhaustive]
+    MigrationFailed {
+        /// What Redis answered.
+        cause: StoreError,
+    },
 }
 
 /// How many decisions one policy made in its outage mode.
@@ -180,6 +187,11 @@ impl Event {
                 WARN,
                 maxmemory_policy = policy,
                 "Redis may evict counters and locks; set maxmemory-policy to noeviction"
+            ),
+            Self::MigrationFailed { cause } => log!(
+                WARN,
+                cause = cause.to_string(),
+                "counts that an earlier release left in Redis cannot be found; allow SCAN, and restart"
             ),
             Self::Violation { policy, subject, count, first, last } => log!(
                 WARN, policy, subject, count, first = %rfc3339(*first), last = %rfc3339(*last),

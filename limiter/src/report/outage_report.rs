@@ -13,6 +13,7 @@ struct Running {
     shard: String,
     since: Instant,
     fallbacks: Vec<Fallbacks>,
+    written_back: usize,
 }
 
 impl OutageReport {
@@ -23,6 +24,7 @@ impl OutageReport {
                 shard: shard.clone(),
                 since: Instant::now(),
                 fallbacks: Vec::new(),
+                written_back: 0,
             });
             reporter.emit(&Event::StoreDown { cause, policies: reporter.policies(), shard });
         }
@@ -37,9 +39,15 @@ impl OutageReport {
         }
     }
 
+    pub fn count_written_back(&self, keys: usize) {
+        self.0.lock().iter_mut().for_each(|outage| outage.written_back += keys);
+    }
+
     /// Does nothing if no outage has begun.
-    pub fn end(&self, reporter: &Reporter, written_back: usize) {
-        let Some(Running { shard, since, fallbacks }) = self.0.lock().take() else { return };
+    pub fn end(&self, reporter: &Reporter) {
+        let Some(Running { shard, since, fallbacks, written_back }) = self.0.lock().take() else {
+            return;
+        };
         reporter.emit(&Event::StoreUp {
             down_for: since.elapsed(),
             written_back,

@@ -14,12 +14,12 @@ use crate::{
 pub(crate) struct Registration {
     reporter: Arc<Reporter>,
     unreported: Arc<Unreported>,
-    has_redis: bool,
+    has_a_store: bool,
 }
 
 impl Registration {
-    pub fn new(reporter: &Arc<Reporter>, policy: &Policy, has_redis: bool) -> Self {
-        Self { reporter: Arc::clone(reporter), unreported: reporter.add(policy), has_redis }
+    pub fn new(reporter: &Arc<Reporter>, policy: &Policy, has_a_store: bool) -> Self {
+        Self { reporter: Arc::clone(reporter), unreported: reporter.add(policy), has_a_store }
     }
 
     /// Counts a caller's final answer in the metrics and the events. Returns whether it came from the
@@ -36,13 +36,13 @@ impl Registration {
         let used_the_outage_mode = match answer.source {
             Source::Redis | Source::Cache | Source::NotIncluded => false,
             // In the other modes, only a known lock is answered locally.
-            Source::Local => self.has_redis && policy.outage().counts(),
+            Source::Local => self.has_a_store && policy.outage().counts(),
             Source::Unmetered | Source::Unavailable => true,
         };
         if used_the_outage_mode {
             degraded.fetch_add(1, Relaxed);
         }
-        if self.has_redis {
+        if self.has_a_store {
             self.reporter.fallback_rate.count(used_the_outage_mode);
         }
         self.violation(key, answer);
@@ -76,8 +76,10 @@ impl Registration {
 
     /// Each count that a full memory drops stands for at least one request that is no longer metered.
     pub fn counts_dropped(&self, counts: usize) {
-        self.reporter.store_failed(StoreError::MemoryFull);
-        self.unreported.degraded.fetch_add(counts as u64, Relaxed);
+        if counts > 0 {
+            self.reporter.store_failed(StoreError::MemoryFull);
+            self.unreported.degraded.fetch_add(counts as u64, Relaxed);
+        }
     }
 
     fn violation(&self, key: &Key, answer: &Answer) {

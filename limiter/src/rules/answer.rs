@@ -62,7 +62,7 @@ pub(crate) struct Answer {
     pub lock_step: Option<u32>,
     /// How long the next lock would last.
     pub next_lock: Millis,
-    /// What it takes to refund a spend.
+    /// What it takes to settle a spend.
     pub receipt: Receipt,
 }
 

@@ -1,6 +1,4 @@
-use serde::{Deserialize, Serialize};
-
-use super::{Millis, Moment};
+use super::{IdempotencyKey, Millis, Moment};
 use crate::Rate;
 
 /// One operation on one key, at some rate.
@@ -8,9 +6,14 @@ use crate::Rate;
 pub(crate) struct Call {
     pub op: Op,
     pub rate: Rate,
+    pub idempotency_key: Option<IdempotencyKey>,
 }
 
 impl Call {
+    pub fn new(op: Op, rate: Rate) -> Self {
+        Self { op, rate, idempotency_key: None }
+    }
+
     /// See [`Rate::at`].
     pub fn at(self, now: impl FnOnce() -> Moment) -> Self {
         Self { rate: self.rate.at(now), ..self }
@@ -19,32 +22,36 @@ impl Call {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Op {
-    /// Asks whether so many points would fit, and spends nothing.
+    /// Asks whether so many points would fit, and changes nothing.
     Peek(u32),
-    /// A peek at one point by support staff. Their settings may have another rate than the servers', so
-    /// unlike a peek it never corrects the dates that Redis has stored.
-    Show,
     /// Spends so many points if they all fit, and else none.
     Spend(u32),
-    /// Spends so many points whether or not they fit, because the work cost more than its estimate.
-    Overrun(u32),
+    /// Counts points whether or not they fit, because the work is done: it cost more than its estimate,
+    /// or it was admitted while the store was down. They count as spent `at` that time, or now if that
+    /// is earlier. The `receipt` is that of the spend which admitted the work.
+    Add { points: u32, at: Moment, receipt: Receipt },
     /// Gives back so many points of the spend that got this receipt.
-    Refund(u32, Receipt),
-    /// Holds a place for work in flight, or one of a guard's points for an attempt.
-    Reserve(HoldId),
+    Refund { points: u32, receipt: Receipt },
+    /// Makes a hold, for work in flight or for an attempt at a guard, if there is room for one.
+    Reserve(Id),
     /// Makes a hold last longer. If the hold is missing it is added, even beyond the limit, because its
     /// work is running already.
-    Renew(HoldId),
+    Renew(Id),
     /// Ends a hold.
-    Release(HoldId),
+    Release(Id),
     /// Counts a failure, and ends the hold of its attempt if it had one.
-    Fail(Option<HoldId>),
+    Fail(Option<Id>),
 }
 
 impl Op {
     /// Whether it asks if the caller may go ahead. The others report what the caller has done.
     pub fn asks_permission(self) -> bool {
         matches!(self, Self::Peek(_) | Self::Spend(_) | Self::Reserve(_))
+    }
+
+    /// Whether it reports points that must be counted exactly once.
+    pub fn reports_points(self) -> bool {
+        matches!(self, Self::Add { .. } | Self::Refund { .. } | Self::Fail(_))
     }
 
     /// The points that its answer is about.
@@ -56,7 +63,7 @@ impl Op {
     }
 
     /// The hold that it makes, renews or ends.
-    pub fn hold(self) -> Option<HoldId> {
+    pub fn hold(self) -> Option<Id> {
         match self {
             Self::Reserve(hold) | Self::Renew(hold) | Self::Release(hold) => Some(hold),
             Self::Fail(hold) => hold,
@@ -64,13 +71,18 @@ impl Op {
         }
     }
 
-    /// The op to run in its place while the key is locked. Nothing is spent, reserved or counted as a
-    /// failure then, so retries never extend a lock.
-    pub fn while_locked(self) -> Self {
+    pub fn receipt(self) -> Option<Receipt> {
         match self {
-            Self::Spend(_) | Self::Reserve(_) | Self::Fail(None) => Self::Peek(self.cost()),
+            Self::Add { receipt, .. } | Self::Refund { receipt, .. } => Some(receipt),
+            _ => None,
+        }
+    }
+
+    /// The op to run in its place if it must neither count anything nor make a hold.
+    pub fn without_counting(self) -> Self {
+        match self {
             Self::Fail(Some(hold)) => Self::Release(hold),
-            _ => self,
+            _ => Self::Peek(self.cost()),
         }
     }
 }
@@ -78,26 +90,32 @@ impl Op {
 /// Says where spent points went, so that a refund takes back those points and no others.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Receipt {
-    /// When the window or the bucket that took them began.
-    pub began: u64,
-    /// For a smooth rate, two figures that tell how much of the spend is still in the bucket.
-    pub marks: [f64; 2],
+    pub points: u32,
+    pub spent_at: Moment,
+    /// When the bucket that took the points began, or the newest of the windows that did.
+    pub began: Millis,
+    /// For a smooth rate: the bucket's level after the spend, plus all that it had refunded by then.
+    pub level: f64,
+    pub counted_in: CountedIn,
 }
 
-/// A place for work in flight, or one of a guard's points that an attempt has reserved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Hold {
-    pub id: HoldId,
-    /// When it ends by itself, in case its process has died.
-    pub lapses: Millis,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum CountedIn {
+    Store,
+    /// In this process. If there is a store, a write-back adds the points to it.
+    #[default]
+    Memory,
+    /// In this process, after the store's reply was lost. The store may or may not have the points, so
+    /// they are neither added to it nor refunded from it.
+    MemoryAndMaybeStore,
 }
 
-/// Names a hold. It is below 10^14, so that it passes through Lua's JSON unchanged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct HoldId(pub u64);
+/// Names a hold, or a call that must count once. It is below 2^53, so that a double holds it exactly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Id(pub u64);
 
-impl HoldId {
+impl Id {
     pub fn random() -> Self {
-        Self(fastrand::u64(..10_u64.pow(14)))
+        Self(fastrand::u64(..1 << 53))
     }
 }

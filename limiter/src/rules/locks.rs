@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Millis, Rules};
+use super::{Millis, Moment, Rules};
 
-/// Its JSON is part of two stored formats: a Redis record, and a `LockRecord`.
+/// Its JSON is part of a stored format, that of a `LockRecord`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Locks {
     /// Usually one or none. `merge.rs` says why there can be more.
@@ -43,8 +43,6 @@ impl LockSpan {
 }
 
 impl Locks {
-    pub const NONE: &Self = &Self { spans: Vec::new(), unlock: None };
-
     pub fn is_empty(&self) -> bool {
         self.spans.is_empty() && self.unlock.is_none()
     }
@@ -67,10 +65,23 @@ impl Locks {
         remembered.map(|lock| lock.step).max().unwrap_or(0)
     }
 
-    /// When the last lock ends. Earlier failures no longer count, because they already led to a lock. A
-    /// block by support does not clear failures.
-    pub fn failures_count_from(&self) -> Millis {
-        self.spans.iter().filter(|lock| lock.step > 0).map(|lock| lock.ends).max().unwrap_or(0)
+    /// What was counted before this time no longer counts: an unlock has cleared it, or it has already
+    /// led to a lock. A block clears nothing.
+    pub fn counts_from(&self) -> Millis {
+        let locks = self.spans.iter().filter(|lock| lock.step > 0).map(|lock| lock.ends);
+        locks.chain(self.unlock.map(|unlock| unlock.at.saturating_add(1))).max().unwrap_or(0)
+    }
+
+    /// Returns `now`, or the millisecond after the last unlock if that is later. A count must be dated
+    /// after the unlock, or the unlock would cancel it. An unlock that is a second or more ahead comes
+    /// from a wrong clock, and is ignored here.
+    pub fn after_the_unlock(&self, now: Moment) -> Moment {
+        match self.unlock {
+            Some(Unlock { at, .. }) if (now.millis()..now.millis() + 1000).contains(&at) => {
+                Moment::from_millis(at + 1)
+            }
+            _ => now,
+        }
     }
 
     /// The time of the last unlock, or zero.

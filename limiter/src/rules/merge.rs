@@ -1,4 +1,4 @@
-//! The merge law: how two copies of one key become one.
+//! The merge law of locks: how two copies of one key's locks become one.
 //!
 //! Everything is dated by when it began. An unlock cancels all that began up to its own time, and
 //! of what is left the strictest counts. A merge keeps the later unlock, and every lock unless a
@@ -18,35 +18,76 @@
 //! lock would be gone, and B's unlock would then free the key. So A and C merge into a list of
 //! both, and B cancels just the first.
 
-use super::{Algorithm, Locks, Millis, Moment, Record, Rules};
+use super::{Counts, Locks, Millis, Moment, Record, Rules, locks::LockSpan};
 
-impl<A: Algorithm> Record<A> {
-    /// Takes in the locks and the count of another copy.
-    pub fn merge(&mut self, other: &Self, rules: &Rules, now: Moment) {
-        let mut other = other.clone();
-        other.advance_to(rules, now);
-        self.advance_to(rules, now);
-        // Unlocks go first, so that a cancelled count cannot outweigh a live one.
-        other.merge_locks(self.locks(), rules, now);
-        self.merge_locks(other.locks(), rules, now);
-        self.count.merge(&other.count, now);
+/// Changes a stored record, if its locks are still the `expected` ones. Its counts are not compared, so
+/// a swap gets through on a key that other processes keep spending on.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Swap {
+    pub expected: Locks,
+    pub locks: Locks,
+    /// The counts that began before this time are dropped.
+    pub clear_before: Millis,
+    /// The counts that the store has lost.
+    pub restore: Counts,
+    /// The record must be kept at least until then.
+    pub expires: Millis,
+}
+
+impl Swap {
+    /// The swap that gives a store the locks and counts of `wanted`, where it has `found`. It is `None`
+    /// if the store lacks nothing.
+    pub fn between(found: &Record, wanted: &Record, rules: &Rules, now: Moment) -> Option<Self> {
+        let mut current = found.clone();
+        let now = current.advance_to(rules, now);
+        let restore = current.counts.lacking_from(&wanted.counts, now);
+        let counts_from = wanted.locks.counts_from();
+        (current.locks != wanted.locks || !restore.is_empty()).then(|| Self {
+            expected: found.locks.clone(),
+            locks: wanted.locks.clone(),
+            clear_before: if counts_from > current.locks.counts_from() { counts_from } else { 0 },
+            restore,
+            expires: wanted.expires(rules),
+        })
+    }
+}
+
+impl Record {
+    /// Returns whether the record had the expected locks, and so was changed.
+    pub fn swap(&mut self, swap: &Swap, now: Moment) -> bool {
+        let is_as_expected = self.locks == swap.expected;
+        if is_as_expected {
+            self.locks = swap.locks.clone();
+            self.counts.clear_before(swap.clear_before);
+            self.counts.restore(&swap.restore, now);
+        }
+        is_as_expected
     }
 
     /// Takes in the locks of another copy.
     ///
-    /// An unlock clears the count only if it is news. If this copy knew of it already, its count is
-    /// newer than the unlock, even if the clock has gone back since.
+    /// A lock or an unlock clears older counts only if it is news. If this copy knew of it already, its
+    /// counts are newer, even if the clock has gone back since.
     pub fn merge_locks(&mut self, other: &Locks, rules: &Rules, now: Moment) {
         if other.is_empty() {
             return;
         }
-        let known_unlock = self.locks().unlocked_at();
-        self.locks.get_or_insert_default().merge(other, rules, now.millis());
-        let unlocked_at = self.locks().unlocked_at();
-        if unlocked_at > known_unlock {
-            self.count.clear_up_to(unlocked_at);
+        let counted_from = self.locks.counts_from();
+        self.locks.merge(other, rules, now.millis());
+        if self.locks.counts_from() > counted_from {
+            self.counts.clear_before(self.locks.counts_from());
         }
-        self.advance_to(rules, now);
+    }
+
+    /// Takes in what this record has lost of `older`, which are counts that it had earlier. Returns
+    /// whether there was any.
+    pub fn restore_from(&mut self, mut older: Counts, now: Moment) -> bool {
+        let now = self.locks.after_the_unlock(now);
+        older.clear_before(self.locks.counts_from());
+        older.advance_to(now);
+        let lost = self.counts.lacking_from(&older, now);
+        self.counts.restore(&lost, now);
+        !lost.is_empty()
     }
 }
 
@@ -61,24 +102,18 @@ impl Locks {
         }
         let unlocked_at = self.unlocked_at();
         self.spans.retain(|lock| lock.began > unlocked_at);
-        self.spans = drop_redundant(&self.spans, |newer, older| {
-            newer.ends >= older.ends && newer.step >= older.step
-        });
+        self.spans = without_redundant(&self.spans);
     }
 }
 
-/// Returns the items in descending order, without those for which an earlier one `is_as_strict`.
-/// Locks and tallies are ordered by when they began, so that puts the newest first.
-pub(crate) fn drop_redundant<T: Copy + Ord>(
-    items: &[T],
-    is_as_strict: impl Fn(&T, &T) -> bool,
-) -> Vec<T> {
-    let mut newest_first = items.to_vec();
+/// Returns the locks with the newest first, and without those for which a newer one is as strict.
+fn without_redundant(locks: &[LockSpan]) -> Vec<LockSpan> {
+    let mut newest_first = locks.to_vec();
     newest_first.sort_unstable_by(|a, b| b.cmp(a));
-    let mut kept = Vec::new();
-    for item in newest_first {
-        if !kept.iter().any(|newer| is_as_strict(newer, &item)) {
-            kept.push(item);
+    let mut kept: Vec<LockSpan> = Vec::new();
+    for lock in newest_first {
+        if !kept.iter().any(|newer| newer.ends >= lock.ends && newer.step >= lock.step) {
+            kept.push(lock);
         }
     }
     kept

@@ -1,11 +1,15 @@
-use super::{Algorithm, Answer, Call, Locks, Millis, Moment, Rules, Verdict, locks::Unlock};
+use super::{
+    Answer, Call, Counts, Locks, Millis, Moment, Op, Receipt, Rules, Verdict, holds::Holds,
+    idempotency::AppliedCalls, lockout, locks::Unlock,
+};
 
-/// The whole state of one key.
+/// The whole state of one key under one policy, whatever its rate and its outage mode.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Record<A> {
-    pub count: A,
-    /// `None` if there are none. Few keys have any, so this keeps the usual record small.
-    pub(super) locks: Option<Box<Locks>>,
+pub(crate) struct Record {
+    pub counts: Counts,
+    pub holds: Holds,
+    pub locks: Locks,
+    pub applied: AppliedCalls,
 }
 
 /// What can be done to a key's locks, apart from decisions.
@@ -16,50 +20,67 @@ pub(crate) enum LockChange {
     Import(Locks),
 }
 
-impl<A: Algorithm> Record<A> {
-    pub fn new(count: A, locks: Locks) -> Self {
-        Self { count, locks: (!locks.is_empty()).then(|| Box::new(locks)) }
-    }
-
+impl Record {
     /// Decides one call. Every answer that is counted comes from here, whether the record is this
-    /// process's own copy or was found in Redis.
-    pub fn apply(&mut self, call: Call, rules: &Rules, now: Moment) -> Answer {
-        self.advance_to(rules, now);
-        let locks = self.locks.as_deref().unwrap_or(Locks::NONE);
-        let is_locked = locks.running(now.millis()).is_some();
-        let op = if is_locked { call.op.while_locked() } else { call.op };
-        let mut answer = if call.rate.period().contains(now) {
-            self.count.apply(Call { op, ..call }, locks, rules, now)
-        } else {
+    /// process's own copy or was found in the store.
+    pub fn apply(&mut self, call: &Call, rules: &Rules, now: Moment) -> Answer {
+        let now = self.advance_to(rules, now);
+        let rate = call.rate;
+        let mut answer = if !rate.is_running(now) {
             Answer::refused_for_now(now)
+        } else {
+            let op = if self.admits(call, now) { call.op } else { call.op.without_counting() };
+            if rules.is_guard() {
+                lockout::apply(self, op, rate, rules, now)
+            } else if rate.is_in_flight() {
+                self.holds.apply(op, rate.limit(), rules, now)
+            } else {
+                self.counts.apply(op, rate, now)
+            }
         };
 
-        if answer.verdict == Verdict::JustLocked {
-            self.locks.get_or_insert_default().lock(rules, now.millis());
-        } else if is_locked {
-            answer.verdict = Verdict::Refused;
-        }
-        if let Some(lock) = self.locks().running(now.millis()) {
+        if let Some(lock) = self.locks.running(now.millis()) {
+            if answer.verdict != Verdict::JustLocked {
+                answer.verdict = Verdict::Refused;
+            }
             answer.remaining = 0;
             answer.retry_at = answer.retry_at.max(Moment::from_millis(lock.ends));
             answer.more_at = answer.retry_at;
             answer.resets_at = answer.retry_at;
             answer.lock_step = Some(lock.step);
         }
-        answer.next_lock = rules.lock_after(self.locks().step(rules, now.millis()));
-        answer.log_only = rules.log_only;
-        answer
+        Answer {
+            receipt: Receipt { points: call.op.cost(), spent_at: now, ..answer.receipt },
+            next_lock: rules.lock_after(self.locks.step(rules, now.millis())),
+            log_only: rules.log_only,
+            ..answer
+        }
+    }
+
+    /// Whether the call may count, or make a hold. It also remembers the call's idempotency key.
+    fn admits(&mut self, call: &Call, now: Moment) -> bool {
+        let is_new = call.idempotency_key.is_none_or(|key| self.applied.insert(key, now));
+        match call.op {
+            // Nothing new counts while the key is locked, so retries never extend a lock.
+            Op::Spend(_) | Op::Reserve(_) | Op::Fail(_) => {
+                is_new && self.locks.running(now.millis()).is_none()
+            }
+            // Whatever has cleared the spend from the count cancels its settlement too.
+            Op::Add { receipt, .. } | Op::Refund { receipt, .. } => {
+                is_new && receipt.spent_at.millis() >= self.locks.counts_from()
+            }
+            Op::Peek(_) | Op::Renew(_) | Op::Release(_) => true,
+        }
     }
 
     pub fn change_locks(&mut self, change: &LockChange, rules: &Rules, now: Moment) {
-        self.advance_to(rules, now);
-        let mut locks = self.locks().clone();
+        let mut locks = self.locks.clone();
         match change {
             LockChange::Block(length) => locks.spans.push(locks.new_span(*length, 0, now.millis())),
             LockChange::Import(theirs) => locks.clone_from(theirs),
             LockChange::Unlock => {
                 locks.unlock = Some(self.new_unlock(rules, now.millis()));
-                self.count.clear_up_to(Millis::MAX);
+                self.counts = Counts::default();
             }
         }
         self.merge_locks(&locks, rules, now);
@@ -67,28 +88,25 @@ impl<A: Algorithm> Record<A> {
 
     fn new_unlock(&self, rules: &Rules, now: Millis) -> Unlock {
         // It must cancel every lock here, even one that was dated by a clock that is ahead of ours.
-        let earliest = now.max(self.locks().unlocked_at().saturating_add(1));
-        let at = self.locks().spans.iter().map(|lock| lock.began).fold(earliest, Millis::max);
+        let earliest = now.max(self.locks.unlocked_at().saturating_add(1));
+        let at = self.locks.spans.iter().map(|lock| lock.began).fold(earliest, Millis::max);
         // It must also outlast any lock that another process has yet to write back.
         let longest_lock = rules.window + rules.lock_after(u32::MAX) + rules.remember_locks_for;
         Unlock { at, expires: self.expires(rules).max(now + longest_lock) }
     }
 
-    /// Drops what has expired. See [`Algorithm::advance_to`].
-    pub fn advance_to(&mut self, rules: &Rules, now: Moment) {
-        self.count.advance_to(now);
-        if let Some(locks) = &mut self.locks {
-            locks.drop_expired(rules, now.millis());
-        }
-        self.locks.take_if(|locks| locks.is_empty());
+    /// Drops what has expired. Returns the time by which to date what happens `now`, as
+    /// [`Locks::after_the_unlock`] explains.
+    pub fn advance_to(&mut self, rules: &Rules, now: Moment) -> Moment {
+        self.locks.drop_expired(rules, now.millis());
+        let now = self.locks.after_the_unlock(now);
+        self.counts.advance_to(now);
+        self.holds.advance_to(rules, now.millis());
+        now
     }
 
     /// When nothing of it matters any more.
     pub fn expires(&self, rules: &Rules) -> Millis {
-        self.locks().expires(rules).max(self.count.expires())
-    }
-
-    pub fn locks(&self) -> &Locks {
-        self.locks.as_deref().unwrap_or(Locks::NONE)
+        self.locks.expires(rules).max(self.counts.expires()).max(self.holds.expires())
     }
 }

@@ -19,6 +19,8 @@ pub(crate) struct Moment {
 }
 
 impl Moment {
+    pub const MAX: Self = Self { micros: u64::MAX };
+
     pub const fn from_millis(millis: Millis) -> Self {
         Self { micros: millis.saturating_mul(1000) }
     }
@@ -41,7 +43,8 @@ impl Moment {
     }
 }
 
-/// The time from `begins` up to, and not including, `ends`.
+/// The time from `begins` up to, and not including, `ends`. If a caller has named only the end, `begins`
+/// is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Period {
     pub begins: Millis,
@@ -49,8 +52,6 @@ pub(crate) struct Period {
 }
 
 impl Period {
-    pub const ALWAYS: Self = Self { begins: 0, ends: Millis::MAX };
-
     pub fn contains(self, now: Moment) -> bool {
         (self.begins..self.ends).contains(&now.millis())
     }

@@ -1,63 +1,86 @@
-//! One policy's records for one algorithm: in Redis, and this process's copy of them.
+//! What the limiter needs of a store that processes share, and the parts that every such store has.
+//!
+//! A store does three things. It runs batches of calls on records, it swaps a record's locks, and it
+//! answers a [`Probe`]. It decides nothing: it returns the record that it found, and the
+//! [rules](crate::rules) work the answer out from that.
 
 mod breaker;
 mod deadline;
+mod probe;
+mod queue;
+mod status;
 
-use std::sync::Arc;
+use std::{fmt::Debug, sync::Arc};
 
-pub(crate) use self::{breaker::Breaker, deadline::within};
+use futures_util::future::BoxFuture;
+
+pub(crate) use self::{
+    deadline::within,
+    probe::{Marker, Probe, watch},
+    queue::{Batches, Queue},
+    status::ShardStatus,
+};
 use crate::{
-    memory::{Backlog, Memory, Records, Setup},
-    redis::{Keyspace, PerShard, Redis, Router, Script, Swap},
-    report::Registration,
-    rules::{Answer, Call, Reply, Wire},
+    Policy, Source, StoreError,
+    rules::{Answer, Call, Moment, Record, Rules, Swap},
 };
 
-#[derive(Debug)]
-pub(crate) struct Store {
-    pub memory: Arc<dyn Memory>,
-    /// `None` if the limiter has no Redis.
-    pub remote: Option<Remote>,
+pub(crate) trait Store: Debug + Send + Sync {
+    /// The records of one policy. This does not wait, and sends nothing yet.
+    fn open(self: Arc<Self>, policy: &Policy, rules: &Rules, on_reply: OnReply)
+    -> Box<dyn Records>;
+
+    /// The parts of the store that can fail apart.
+    fn shards(&self) -> Vec<Arc<ShardStatus>>;
 }
 
-/// The ways to a store's keys in Redis.
-#[derive(Debug)]
-pub(crate) struct Remote {
-    /// Runs the algorithm's script, and has the memory learn from each reply.
-    pub decisions: Router<Call, Answer>,
-    /// Reads and replaces whole values, for repairs.
-    pub swaps: Router<Swap, Reply>,
-    /// The memory's backlog, once a repair has sorted it by shard.
-    pub backlogs: PerShard<Arc<Backlog>>,
+/// One policy's records in a [`Store`]. Each call waits no longer than the store's timeout, and fails at
+/// once if the breaker of the key's shard is open.
+pub(crate) trait Records: Send + Sync {
+    fn shard(&self, id: &str) -> Arc<ShardStatus>;
+
+    /// Changes the record as [`Record::apply`] would, and returns what [`OnReply`] made of the reply.
+    fn call<'a>(&'a self, id: &'a str, call: Call) -> BoxFuture<'a, Result<Answer, Failure>>;
+
+    /// Changes the record as [`Record::swap`] would. With `None`, it only reads the record.
+    fn swap<'a>(&'a self, id: &'a str, swap: Option<Swap>)
+    -> BoxFuture<'a, Result<Reply, Failure>>;
+
+    /// Waits until the records can be used, or the store is found to be down.
+    fn ready(&self) -> BoxFuture<'_, ()>;
 }
 
-impl Store {
-    pub fn new<A: Wire>(
-        policy: &str,
-        setup: &Setup,
-        report: &Registration,
-        redis: Option<&Arc<Redis>>,
-    ) -> Arc<Self> {
-        let memory = Arc::new(Records::<A>::new(setup.clone(), report.clone()));
-        let remote = redis.map(|redis| {
-            let keyspace = |lua| Keyspace {
-                redis: Arc::clone(redis),
-                name: format!("{}:{policy}", A::format(&setup.rules)),
-                script: Script::new(lua, &setup.rules),
-            };
-            let memory = Arc::clone(&memory);
-            let learn = move |id: &str, call: &Call, reply| memory.learn(id, *call, &reply);
-            Remote {
-                decisions: Router::new(keyspace(A::SCRIPT), Arc::new(learn)),
-                swaps: Router::new(keyspace(Swap::SCRIPT), Arc::new(|_, _, reply| Ok(reply))),
-                backlogs: PerShard::new(),
-            }
-        });
-        Arc::new(Self { memory, remote })
+/// Turns the reply to a call on one key into its answer. A store calls this on the limiter's own thread,
+/// in the order of a batch, and even if the caller has gone.
+pub(crate) type OnReply = Box<dyn Fn(&str, &Call, &Reply) -> Answer + Send + Sync>;
+
+/// What a store says of one key.
+#[derive(Debug)]
+pub(crate) struct Reply {
+    /// The record as it was *before* the store changed it.
+    pub found: Record,
+    /// The time by the store's clock.
+    pub now: Moment,
+    pub source: Source,
+}
+
+/// A call that got no reply.
+#[derive(Clone, Debug)]
+pub(crate) struct Failure {
+    pub error: StoreError,
+    /// Whether it was sent, so that only its reply may be lost.
+    pub may_have_run: bool,
+}
+
+/// The error of a call that is known not to have run.
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self { error, may_have_run: false }
     }
+}
 
-    pub fn has_a_backlog(&self) -> bool {
-        let is_waiting = |remote: &Remote| remote.backlogs.any(|backlog| !backlog.is_empty());
-        !self.memory.backlog().is_empty() || self.remote.as_ref().is_some_and(is_waiting)
+impl From<Failure> for StoreError {
+    fn from(failure: Failure) -> Self {
+        failure.error
     }
 }

@@ -12,7 +12,7 @@ fn millis(time: Timestamp) -> Millis {
 }
 
 fn period_at(rate: Rate, now: Millis) -> Period {
-    rate.at(|| Moment::from_millis(now)).period()
+    rate.at(|| Moment::from_millis(now)).period().unwrap()
 }
 
 #[test]
@@ -55,7 +55,6 @@ fn in_every_zone_a_change_of_the_clocks_leaves_no_moment_without_its_period() {
                     let period = period_at(rate, millis(now));
                     assert!(period.contains(Moment::from_millis(millis(now))), "{rate} at {now}");
                     assert_eq!(period_at(rate, period.ends - 1), period, "{rate} at {now}");
-                    assert!(period.ends - period.begins <= rate.window_millis(), "{rate} at {now}");
                 }
             }
         }

@@ -1,105 +1,67 @@
-//! The cap on keys in memory, and how memory follows Redis.
+//! How a copy follows the store.
 
-use std::{num::NonZeroU32, sync::Arc};
+use std::sync::Arc;
 
 use super::{START, after};
 use crate::{
-    Outage, Policy, Rate,
-    algorithms::Lockout,
-    memory::{Memory, Records, Setup, WhenFull},
+    Outage, Policy, Rate, Source,
+    memory::{Copies, Setup},
     report::{Registration, Reporter},
-    rules::{Call, Epoch, HoldId, LockChange, Millis, Op, Reply, Stored, Verdict},
+    rules::{Call, Millis, Op, Record, Window},
+    store::Reply,
 };
 
-struct Guarded {
-    memory: Records<Lockout>,
+struct Copy {
+    copies: Copies,
     rate: Rate,
 }
 
-impl Guarded {
-    fn with_cap(cap: usize) -> Self {
-        let rate = "3/15m".parse().unwrap();
-        let rules = super::rules(rate, Some("30m"));
-        let when_full = WhenFull::Overflow;
-        let setup = Setup { rules, cap, when_full, has_redis: true, shared_by: None };
-        let reporter = Arc::new(Reporter::new("test".into(), None));
-        let report =
-            Registration::new(&reporter, &Policy::new("logins", rate, Outage::LimitLocally), true);
-        Self { memory: Records::new(setup, report), rate }
-    }
-
-    fn step(&self, id: &str, op: Op, elapsed: Millis) -> Verdict {
-        let call = Call { op, rate: self.rate };
-        self.memory.decide(id, call, after(START, elapsed)).unwrap().verdict
-    }
-
-    /// Guesses until refused, and returns how many guesses there were.
-    fn guesses(&self, id: &str, elapsed: Millis) -> usize {
-        let guess = |_: &usize| {
-            let hold = HoldId::random();
-            self.step(id, Op::Reserve(hold), elapsed) == Verdict::Allowed
-                && self.step(id, Op::Fail(Some(hold)), elapsed) != Verdict::Refused
+impl Copy {
+    fn new() -> Self {
+        let rate = "10/15m".parse().unwrap();
+        let rules = super::rules(rate, None);
+        let setup = Setup {
+            rules,
+            capacity: 1,
+            has_a_store: true,
+            outage: Outage::LimitLocally,
+            shared_by: None,
         };
-        (0..100).take_while(guess).count()
+        let reporter = Arc::new(Reporter::new("test".into(), None));
+        let policy = Policy::new("links", rate, Outage::LimitLocally);
+        Self { copies: Copies::new(setup, Registration::new(&reporter, &policy, true)), rate }
     }
-}
 
-#[test]
-fn ten_times_the_cap_in_new_keys_evicts_nothing_and_frees_nobody() {
-    let guarded = Guarded::with_cap(500);
-    assert_eq!(guarded.guesses("locked", 0), 3);
-
-    let guesses: Vec<_> = (0..5000).map(|n| guarded.guesses(&format!("new-{n}"), n)).collect();
-
-    assert!(guesses.iter().all(|guesses| *guesses <= 3));
-    assert_eq!(guesses.iter().sum::<usize>(), 3 * (499 + 6), "the rest share 6 counters");
-    assert_eq!(guarded.guesses("locked", 5000), 0);
-    assert_eq!(guarded.memory.ids().len(), 500, "overflow stays local");
-}
-
-#[test]
-fn room_in_the_table_gives_a_key_on_overflow_no_fresh_start() {
-    let guarded = Guarded::with_cap(1);
-    guarded.step("tenant", Op::Reserve(HoldId::random()), 0);
-    assert_eq!(guarded.guesses("late", 0), 3);
-
-    let tenant_has_lapsed = 60_000;
-    assert_eq!(guarded.guesses("late", tenant_has_lapsed), 0);
-}
-
-#[test]
-fn expired_entries_make_room() {
-    let guarded = Guarded::with_cap(1);
-    guarded.guesses("old", 0);
-    guarded.guesses("new", 48 * 3_600_000);
-    assert_eq!(guarded.memory.ids(), ["new"]);
-}
-
-#[test]
-fn imported_locks_and_new_keys_do_not_take_each_others_room() {
-    let (elsewhere, here) = (Guarded::with_cap(1), Guarded::with_cap(1));
-    elsewhere.guesses("locked", 0);
-    let lock = LockChange::Import(elsewhere.memory.locks("locked"));
-
-    here.memory.change_locks("first", &lock, START).unwrap();
-    assert_eq!(here.guesses("new", 0), 3);
-    here.memory.change_locks("second", &lock, START).unwrap();
-
-    assert_eq!((here.guesses("first", 0), here.guesses("second", 0)), (0, 0));
-    assert_eq!(here.memory.ids().len(), 3);
+    /// Takes the reply to a spend that found these totals, and returns the count that the caller is told.
+    fn spend_on(&self, spent: u64, refunded: u64, elapsed: Millis) -> u32 {
+        let mut found = Record::default();
+        let began = START.millis();
+        found.counts.windows.0.push(Window { began, ends: began + 900_000, spent, refunded });
+        let reply = Reply { found, now: after(START, elapsed), source: Source::Redis };
+        self.copies.apply_reply("ana", &Call::new(Op::Spend(1), self.rate), &reply).used
+    }
 }
 
 /// On Cluster, a batch that waits for a slow shard can be read after a later one.
 #[test]
-fn replies_that_are_read_out_of_order_count_no_failure_twice() {
-    let guarded = Guarded::with_cap(1);
-    let fail_on = |value: String| {
-        let stored = Stored { value: value.into(), expires: 0 };
-        let reply = Reply { stored, now: START, epoch: Epoch(NonZeroU32::MIN) };
-        let call = Call { op: Op::Fail(None), rate: guarded.rate };
-        guarded.memory.learn("ana", call, &reply).unwrap().verdict
-    };
-    let tally =
-        |count| format!(r#"{{"tallies":[{{"began":{},"count":{count}}}]}}"#, START.millis());
-    assert_eq!([fail_on(tally(1)), fail_on(tally(0))], [Verdict::Allowed; 2]);
+fn a_reply_that_is_read_late_is_no_loss_of_data() {
+    let copy = Copy::new();
+    assert_eq!([copy.spend_on(5, 0, 2), copy.spend_on(4, 0, 1)], [6, 5]);
+    assert!(!copy.copies.needs_a_write_back("ana"));
+}
+
+#[test]
+fn a_count_that_a_refund_has_lowered_is_no_loss_of_data() {
+    let copy = Copy::new();
+    assert_eq!([copy.spend_on(5, 0, 1), copy.spend_on(6, 4, 2)], [6, 3]);
+    assert!(!copy.copies.needs_a_write_back("ana"));
+}
+
+#[test]
+fn a_later_reply_with_a_lower_total_is_answered_from_the_copy_and_written_back() {
+    for (spent, refunded) in [(2, 1), (6, 0)] {
+        let copy = Copy::new();
+        assert_eq!([copy.spend_on(5, 1, 1), copy.spend_on(spent, refunded, 2)], [5, 6]);
+        assert_eq!(Vec::from_iter(copy.copies.take_backlog()), ["ana"]);
+    }
 }

@@ -2,14 +2,14 @@
 
 use fastrand::Rng;
 
-use super::{Random, START, Walk, after, later};
+use super::{
+    START, after,
+    walk::{Usage, Walk, later},
+};
 use crate::{
     Rate,
-    algorithms::{Lockout, Periods},
-    rules::{Algorithm, Call, LockChange, Locks, Millis, Moment, Op, Rules, system_time},
+    rules::{Call, LockChange, Millis, Moment, Op, Record, Rules},
 };
-
-type Record = crate::rules::Record<Lockout>;
 
 /// Three copies of one key that went their own ways, and sometimes met.
 struct Copies {
@@ -28,40 +28,47 @@ impl Copies {
     }
 
     fn random(rng: &mut Rng) -> Self {
-        let (rate, rules) = Lockout::policy(rng);
-        let mut walks = [(); 3].map(|()| Walk::<Lockout>::new(rate));
+        let walk = Walk::new(Usage::Guard, rng);
+        let (rate, rules) = (walk.rate, walk.rules.clone());
+        let mut walks = [(); 3].map(|()| walk.clone());
         let mut now = START;
         for _ in 0..rng.usize(..50) {
             now = later(rng, now);
             let met = walks[rng.usize(..3)].record.clone();
             let walk = &mut walks[rng.usize(..3)];
             if rng.u8(..10) == 0 {
-                walk.record.merge(&met, &rules, now);
+                merge(&mut walk.record, &met, &rules, now);
             }
-            walk.random_step(rng, &rules, now);
+            walk.step(rng, now);
         }
-        // Reservations stay with their instance.
-        walks.iter_mut().for_each(|walk| walk.record.count.attempts.holds.clear());
+        // Holds stay with their process.
+        walks.iter_mut().for_each(|walk| walk.record.holds.0.clear());
         Self { rate, rules, now, all: walks.map(|walk| walk.record) }
     }
 
     fn merged(&self, a: &Record, b: &Record) -> Record {
         let mut merged = a.clone();
-        merged.merge(b, &self.rules, self.now);
+        merge(&mut merged, b, &self.rules, self.now);
         merged
     }
 
     /// What a caller would find: the failures, the end of the running lock, and the ladder's step.
     fn seen(&self, record: &Record, now: Moment) -> (u32, Option<Millis>, u32) {
-        let lock = record.locks().running(now.millis()).map(|lock| lock.ends);
-        let step = record.locks().step(&self.rules, now.millis());
+        let lock = record.locks.running(now.millis()).map(|lock| lock.ends);
+        let step = record.locks.step(&self.rules, now.millis());
         (failures(record, self.rate, &self.rules, now), lock, step)
     }
 }
 
+/// What a write-back does to the store's `record`, for a process that has `copy`.
+fn merge(record: &mut Record, copy: &Record, rules: &Rules, now: Moment) {
+    record.advance_to(rules, now);
+    record.merge_locks(&copy.locks, rules, now);
+    record.restore_from(copy.counts.clone(), now);
+}
+
 fn failures(record: &Record, rate: Rate, rules: &Rules, now: Moment) -> u32 {
-    let peek = Call { op: Op::Peek(1), rate };
-    rate.limit() - record.count.clone().apply(peek, record.locks(), rules, now).remaining
+    record.clone().apply(&Call::new(Op::Peek(1), rate), rules, now).used
 }
 
 #[test]
@@ -69,18 +76,22 @@ fn merging_can_be_repeated() {
     Copies::check(|copies| {
         let [a, b, _] = &copies.all;
         let once = copies.merged(a, b);
-        assert_eq!(copies.merged(&once, b), once);
+        assert_eq!(copies.merged(&once, b).locks, once.locks);
+        assert_eq!(
+            copies.seen(&copies.merged(&once, b), copies.now),
+            copies.seen(&once, copies.now)
+        );
         assert_eq!(copies.merged(&once, &once), once);
     });
 }
 
 #[test]
-fn merging_can_be_reordered() {
+fn merging_locks_can_be_reordered() {
     Copies::check(|copies| {
         let [a, b, c] = &copies.all;
-        assert_eq!(copies.merged(a, b), copies.merged(b, a));
+        assert_eq!(copies.merged(a, b).locks, copies.merged(b, a).locks);
         let left = copies.merged(&copies.merged(a, b), c);
-        assert_eq!(left, copies.merged(a, &copies.merged(b, c)));
+        assert_eq!(left.locks, copies.merged(a, &copies.merged(b, c)).locks);
     });
 }
 
@@ -88,8 +99,8 @@ fn merging_can_be_reordered() {
 fn merging_never_shortens_a_lock_that_support_left_alone() {
     Copies::check(|copies| {
         let [a, b, _] = &copies.all;
-        let Some(lock) = a.locks().running(copies.now.millis()) else { return };
-        if b.locks().unlocked_at() < lock.began {
+        let Some(lock) = a.locks.running(copies.now.millis()) else { return };
+        if b.locks.unlocked_at() < lock.began {
             let (_, ends, step) = copies.seen(&copies.merged(a, b), copies.now);
             assert!(ends >= Some(lock.ends) && step >= lock.step);
         }
@@ -102,7 +113,7 @@ fn merging_takes_the_maximum_of_failures_not_their_sum() {
         let failures =
             |record| copies.seen(&copies.merged(&Record::default(), record), copies.now).0;
         let [a, b, _] =
-            copies.all.clone().map(|record| Record::new(record.count, Locks::default()));
+            copies.all.clone().map(|record| Record { counts: record.counts, ..Record::default() });
         assert_eq!(failures(&copies.merged(&a, &b)), failures(&a).max(failures(&b)));
     });
 }
@@ -116,8 +127,8 @@ fn merging_never_brings_back_what_support_lifted() {
         record.change_locks(&LockChange::Unlock, rules, now);
 
         for later in [0, 30, 100, 1000].map(|millis| after(now, millis)) {
-            record.merge(stale, rules, later);
-            record.merge(unheard_of, rules, later);
+            merge(&mut record, stale, rules, later);
+            merge(&mut record, unheard_of, rules, later);
             assert_eq!(copies.seen(&record, later), (0, None, 0));
         }
     });
@@ -131,32 +142,14 @@ fn failures_that_led_to_a_lock_never_return() {
     let mut record = Record::default();
     let mut fail = |times| {
         for _ in 0..times {
-            record.apply(Call { op: Op::Fail(None), rate }, &rules, START);
+            record.apply(&Call::new(Op::Fail(None), rate), &rules, START);
         }
         record.clone()
     };
     let (stale, mut locked, later) = (fail(9), fail(1), after(START, 2 * DAY));
-    locked.merge(&stale, &rules, later);
+    merge(&mut locked, &stale, &rules, later);
     assert_eq!(
-        (failures(&locked, rate, &rules, later), locked.locks().step(&rules, later.millis())),
+        (failures(&locked, rate, &rules, later), locked.locks.step(&rules, later.millis())),
         (0, 0)
     );
-}
-
-#[test]
-fn a_second_repair_of_a_period_does_not_make_a_voided_receipt_good_again() {
-    let rate = Rate::until(1000, system_time(START.millis() + 1000)).unwrap();
-    let rules = super::rules(rate, None);
-    let apply =
-        |count: &mut Periods, op| count.apply(Call { op, rate }, Locks::NONE, &rules, START);
-    let mut in_redis = Periods::default();
-    apply(&mut in_redis, Op::Spend(1));
-    let mut cut_off = in_redis.clone();
-    apply(&mut cut_off, Op::Spend(499));
-
-    in_redis.void_receipts();
-    let receipt = apply(&mut in_redis, Op::Spend(100)).receipt;
-    in_redis.merge(&cut_off, START);
-    in_redis.void_receipts();
-    assert_eq!(apply(&mut in_redis, Op::Refund(100, receipt)).used, 500);
 }

@@ -1,38 +1,110 @@
-//! Reads a key, merges it with this process's copy, and writes it if it has not changed meanwhile.
-//! Done this way, the merge law is needed only in Rust, and not in Lua as well.
+//! The write-back of one key, in three steps:
+//!
+//! 1. Read the key's record, and compare it with this process's copy.
+//! 2. If the store lacks a lock, or has lost a count, give it those with a swap.
+//! 3. Send the calls that the store missed.
+//!
+//! Each step can be repeated, so a write-back can fail at any point, and two can run at once.
 
-use crate::{StoreError, redis::Swap, rules::LockChange, store::Store};
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
-/// A key can be so busy that it changes between every read and the write that follows. After this
-/// many tries the write is forced, which loses what was spent on that key in one round trip.
-const CAREFUL_TRIES: usize = 3;
+use futures_util::future::try_join_all;
 
-/// Merges this process's copy of a key into Redis, with any `change` on top.
-///
-/// Call it on the limiter's own thread. On a busier one, a reply could be stale by the time it is read.
-pub(crate) async fn write_back(
-    Store { memory, remote }: &Store,
-    id: &str,
-    change: Option<&LockChange>,
-) -> Result<(), StoreError> {
-    let Some(remote) = remote else { return Ok(()) };
-    let mut reply = remote.swaps.call(id, Swap::Read).await?;
-    let mut plan = memory.plan_repair(id, &reply, change)?;
-    for _ in 0..CAREFUL_TRIES {
-        let Some(new) = plan.write.take() else { break };
-        let expected = reply.stored;
-        reply =
-            remote.swaps.call(id, Swap::IfUnchanged { expected: expected.clone(), new }).await?;
-        if reply.stored != expected {
-            plan = memory.plan_repair(id, &reply, change)?;
+use crate::{
+    Source, StoreError, StoreErrorKind,
+    clock::Clock,
+    memory::Copies,
+    rules::{LockChange, Op, Record},
+    store::{Failure, Records, Reply},
+};
+
+/// A swap has to be tried again only if the key's locks have changed since they were read.
+const MOST_SWAPS: usize = 8;
+
+/// One policy's records in the store, and this process's copies of them.
+pub(crate) struct SharedRecords {
+    pub in_store: Box<dyn Records>,
+    pub copies: Arc<Copies>,
+    pub clock: Arc<Clock>,
+    /// Set when the policy's quota or guard is dropped.
+    pub is_dropped: AtomicBool,
+}
+
+impl SharedRecords {
+    /// Returns whether the store had to be told anything. What fails is tried again later.
+    pub async fn write_back(&self, id: &str) -> Result<bool, StoreError> {
+        let result = async { Ok(self.swap(id, None).await? | self.send_missed_calls(id).await?) };
+        match result.await {
+            // A key that holds something foreign cannot be written, and must not hold up the others.
+            Err(StoreError::BadKey(_)) => {
+                self.copies.give_up_on(id);
+                Ok(false)
+            }
+            result => {
+                if result.is_err() || self.copies.needs_a_write_back(id) {
+                    self.copies.retry_later(id);
+                }
+                result
+            }
         }
     }
-    if let Some(new) = plan.write.take().filter(|_| plan.adds_something) {
-        let replaced = remote.swaps.call(id, Swap::Force { new }).await?;
-        // The replaced value may have had a new lock. Memory takes it in, for the next repair to restore.
-        let _ = memory.plan_repair(id, &replaced, None);
-        memory.backlog().add_key(id);
+
+    /// Gives the store the locks and counts that it lacks, with any `change` on top. Returns whether that
+    /// changed its record.
+    pub async fn swap(
+        &self,
+        id: &str,
+        mut change: Option<&LockChange>,
+    ) -> Result<bool, StoreError> {
+        let mut reply = match self.in_store.swap(id, None).await {
+            // An unlock replaces a value that is no record.
+            Err(Failure { error: StoreError::BadKey(_), .. })
+                if change == Some(&LockChange::Unlock) =>
+            {
+                Reply { found: Record::default(), now: self.clock.now(), source: Source::Local }
+            }
+            reply => reply?,
+        };
+        for swaps in 0..MOST_SWAPS {
+            let Some(swap) = self.copies.plan_swap(id, &reply, change) else {
+                return Ok(swaps > 0);
+            };
+            reply = self.in_store.swap(id, Some(swap.clone())).await?;
+            // This makes the record that was found into the one that the store has now.
+            if reply.found.swap(&swap, reply.now) {
+                change = None;
+            }
+        }
+        Err(StoreErrorKind::Other.error("the locks of a key keep changing"))
     }
-    memory.finish_repair(id, &plan, reply.now);
-    Ok(())
+
+    /// Returns whether there were any.
+    async fn send_missed_calls(&self, id: &str) -> Result<bool, StoreError> {
+        let calls = self.copies.unsent_calls(id, self.clock.now());
+        let any = !calls.is_empty();
+        // Points are added first, since a refund may be of those points.
+        let (adds, others): (Vec<_>, _) =
+            calls.into_iter().partition(|call| matches!(call.op, Op::Add { .. }));
+        for calls in [adds, others] {
+            try_join_all(calls.into_iter().map(|call| self.in_store.call(id, call))).await?;
+        }
+        Ok(any)
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.is_dropped.load(Relaxed) && self.copies.ids_to_write_back().is_empty()
+    }
+}
+
+/// A derived `Debug` would print every key.
+impl fmt::Debug for SharedRecords {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedRecords").finish_non_exhaustive()
+    }
 }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use axum::response::IntoResponse;
-use chaos::{Cluster, Link, Redis, until};
+use chaos::{Cluster, Redis, until};
 use futures_util::{FutureExt, future::join_all};
 use limiter::{
     Charge, ConfigError, Event, Key, Outage, Outcome, Policy, Quota, Rate, Reason, Source,
 };
 use tokio::time::advance;
 
-use crate::support::{HOUR, Instance, MINUTE, MODES, admitted, ana, behind_proxy, left, passed};
+use crate::support::{HOUR, Instance, MINUTE, MODES, admitted, ana, left, passed};
 
 /// Runs `check` on a quota of 100 points in each form that there is: in memory, and on two
 /// instances of one Redis. It also gets the same kind of rate with 1,000 points.
@@ -151,26 +151,6 @@ async fn a_busy_smooth_rate_refunds_a_slow_call_in_full() {
     assert_eq!(left(&quota, &ana()).await, 10_000 + 5000 - 300);
 }
 
-#[tokio::test]
-async fn an_outage_may_lose_a_refund_but_frees_nobody_elses_points() {
-    let (redis, proxy, url) = behind_proxy().await;
-    let (cut_off, connected) = (Instance::on(&url), Instance::on(&redis.url()));
-    let [here, there] =
-        [&cut_off, &connected].map(|one| one.quota("q", "100/1h", Outage::LimitLocally));
-    charge(&here, 1).await;
-    proxy.set(Link::Cut);
-    cut_off.wait_for("store_down").await;
-
-    charge(&here, 30).await.settle(20).await;
-    charge(&here, 59).await;
-    let estimate = charge(&there, 90).await;
-    proxy.set(Link::Open);
-    cut_off.wait_for("store_up").await;
-
-    estimate.refund().await;
-    assert!(left(&there, &ana()).await <= 20, "80 points were spent in the outage");
-}
-
 #[tokio::test(flavor = "multi_thread")]
 async fn several_limits_are_spent_together_or_not_at_all_on_a_cluster() {
     let cluster = Cluster::start().await.unwrap();
@@ -199,7 +179,17 @@ async fn several_limits_are_spent_together_or_not_at_all_on_a_cluster() {
         assert_eq!(left(users, &Key::new(user)).await, 10 - own);
         assert_eq!(left(companies, &company).await, 25 - served);
     }
-    assert!((10..=25).contains(&served));
+
+    // A claim can be refused while others hold points that they will hand back. Without a crowd, all fit.
+    for user in ["ana", "bea", "eva"].map(Key::new) {
+        let claim = companies.claim(&company).and(users.claim(&user));
+        // This also drops any refusal that the instance would repeat.
+        claim.clone().show().await.unwrap();
+        while claim.clone().spend().await.is_ok() {
+            served += 1;
+        }
+    }
+    assert_eq!((served, left(companies, &company).await), (25, 0));
 }
 
 #[tokio::test(start_paused = true)]

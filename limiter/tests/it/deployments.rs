@@ -219,7 +219,7 @@ async fn wait_until_writes_reach(primary: &Redis, instance: &Instance) {
     let written = async || {
         let key = keys.next().unwrap();
         instance.calls.consume(&Key::new(&key)).await.source() == Source::Redis
-            && primary.says(&["GET", &format!("limiter:w1:calls:{key}")], "1").await
+            && primary.says(&["GET", &format!("limiter:r2:calls:{key}")], "1").await
     };
     until("writes reach the new primary", written).await.unwrap();
 }
@@ -299,9 +299,9 @@ async fn buckets_spread_over_the_shards_and_their_keys_share_calls_on_two_instan
 async fn keys_with_buckets_are_found_under_their_stored_names() {
     let redis = Redis::start().await.unwrap();
     for (buckets, id, name) in [
-        (3, "ana", "limiter:{16418}:w1:calls:ana"),
-        (3, "192.0.2.7", "limiter:{8209}:w1:calls:192.0.2.7"),
-        (16, "bea", "limiter:{41271}:w1:calls:bea"),
+        (3, "ana", "limiter:{16418}:r2:calls:ana"),
+        (3, "192.0.2.7", "limiter:{8209}:r2:calls:192.0.2.7"),
+        (16, "bea", "limiter:{41271}:r2:calls:bea"),
     ] {
         redis.expect_ok(&["SET", name, "42", "EX", "3000"]).await.unwrap();
         let decision = with_buckets(&redis.url(), buckets).calls.consume(&Key::new(id)).await;
@@ -312,7 +312,7 @@ async fn keys_with_buckets_are_found_under_their_stored_names() {
 #[tokio::test]
 async fn a_failing_slot_fails_only_its_own_decisions() {
     let cluster = Cluster::start().await.unwrap();
-    let rules = "acl setuser app on >p ~limiter:probe* ~limiter:w1:calls:good* +@all";
+    let rules = "acl setuser app on >p ~limiter:probe* ~limiter:r2:calls:good* +@all";
     for shard in &cluster.shards {
         shard.expect_ok(&rules.split(' ').collect::<Vec<_>>()).await.unwrap();
     }

@@ -21,7 +21,7 @@ async fn it_waits_for_a_settlement_that_nobody_awaits_but_not_beyond_its_deadlin
 
     redis.thaw().unwrap();
     instance.limiter.flush(PATIENCE).await.unwrap();
-    assert_eq!(redis.cli(&["GET", "limiter:w1:calls:ana"]).await.unwrap().trim(), "7");
+    assert_eq!(left(&Instance::on(&redis.url()).calls, &ana()).await, 93);
 }
 
 #[tokio::test]

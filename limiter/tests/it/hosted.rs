@@ -93,7 +93,7 @@ async fn keys_share_calls_once_a_redis_that_refused_the_test_of_batches_accepts_
         let command = [&["ACL", "SETUSER", "default", "resetkeys"], keys].concat();
         redis.expect_ok(&command).await.unwrap();
     };
-    allow_keys(&["~limiter:probe-marker", "~limiter:w1:*"]).await;
+    allow_keys(&["~limiter:probe-marker:*", "~limiter:r2:*"]).await;
     let instance = Instance::on(&redis.url());
     let keys: Vec<_> = (0..500).map(|n| Key::new(n.to_string())).collect();
     let calls_for_all_keys = async || {

@@ -8,10 +8,7 @@ use axum::{
     response::Response,
     routing::get,
 };
-use limiter::{
-    Limiter,
-    http::{ClientIpLayer, QuotaLayer, TrustedProxies},
-};
+use limiter::http::{ClientIpLayer, QuotaLayer, TrustedProxies};
 use tower::ServiceExt;
 
 use crate::support::{Instance, ana};
@@ -63,7 +60,7 @@ async fn a_refusal_is_a_problem_document_with_the_wait_rounded_up() {
 
 #[tokio::test]
 async fn an_unmetered_answer_invents_no_figures() {
-    let app = app(&Instance::new(Limiter::builder().max_local_keys(0)));
+    let app = app(&Instance::on("redis://127.0.0.1:0"));
     let response = call(&app, "127.0.0.1", "203.0.113.7").await;
     let mut names: Vec<_> = response.headers().keys().map(|name| name.as_str()).collect();
     names.retain(|name| name.contains("ratelimit"));

@@ -42,7 +42,7 @@ async fn a_crowd_on_two_instances_is_all_served_and_never_runs_more_than_the_lim
     });
     assert_eq!(join_all(callers).await.into_iter().max(), Some(3));
     until("the key is gone", async || {
-        redis.says(&["EXISTS", "limiter:f1:jobs-limit_locally:ana"], "0").await
+        redis.says(&["EXISTS", "limiter:r2:jobs-limit_locally:ana"], "0").await
     })
     .await
     .unwrap();
@@ -156,6 +156,7 @@ async fn a_place_whose_answer_was_lost_is_kept_if_its_work_runs_and_freed_if_not
         [Outage::LimitLocally, Outage::Refuse].map(|outage| jobs(&instance, 1, outage));
     // This also loads the script, so that Redis can run the calls below when it thaws.
     until_redis_counts(&strict, 0).await;
+    until_redis_counts(&lenient, 0).await;
 
     redis.freeze().unwrap();
     let (granted, refused) = tokio::join!(take(&lenient, 1), take(&strict, 1));
@@ -163,7 +164,7 @@ async fn a_place_whose_answer_was_lost_is_kept_if_its_work_runs_and_freed_if_not
     assert!(refused.is_empty());
     redis.thaw().unwrap();
 
-    until("all is repaired", async || instance.limiter.flush(PATIENCE).await.is_ok())
+    until("all is written back", async || instance.limiter.flush(PATIENCE).await.is_ok())
         .await
         .unwrap();
     assert_eq!((left(&lenient, &ana()).await, left(&strict, &ana()).await), (0, 1));

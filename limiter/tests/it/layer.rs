@@ -12,7 +12,7 @@ use axum::{
 };
 use futures_util::{FutureExt, StreamExt, future::pending, stream};
 use limiter::{
-    Key, Limiter, Outage, Policy,
+    Key, Outage, Policy,
     http::{QuotaLayer, Usage},
 };
 use tonic::{
@@ -105,7 +105,7 @@ async fn a_handler_can_give_the_layers_refusal_and_the_layer_can_give_ones_own()
 
 #[tokio::test]
 async fn a_store_that_is_down_is_a_503_where_the_policy_refuses() {
-    let instance = Instance::new(Limiter::builder().max_local_keys(0));
+    let instance = Instance::on("redis://127.0.0.1:0");
     let app = hello().layer(QuotaLayer::new(instance.quota("strict", "1/1h", Outage::Refuse)));
     let response = call(&app, "/").await;
     assert_eq!((response.status().as_u16(), &response.headers()["retry-after"]), (503, &5.into()));

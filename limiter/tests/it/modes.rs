@@ -120,7 +120,7 @@ async fn a_guard_that_allows_counts_nothing_in_an_outage_and_goes_on_after_it() 
 }
 
 #[tokio::test]
-async fn work_that_ends_in_an_outage_has_its_failure_and_extra_cost_counted_only_in_memory() {
+async fn work_that_ends_in_an_outage_has_its_failure_and_extra_cost_counted_in_every_mode() {
     let (_redis, proxy, url) = behind_proxy().await;
     let instance = Instance::on(&url);
     let mut in_progress = Vec::new();
@@ -147,12 +147,8 @@ async fn work_that_ends_in_an_outage_has_its_failure_and_extra_cost_counted_only
 
     for (guard, quota) in limits {
         let outage = guard.policy().outage();
-        let (guesses_left, calls_left) = match outage {
-            Outage::LimitLocally | Outage::Share => (9, 6),
-            _ => (10, 9),
-        };
-        assert_eq!(guesses(&guard, &ana()).await, guesses_left, "{outage}");
-        assert_eq!(admitted(&quota, &ana(), 10).await, calls_left, "{outage}");
+        assert_eq!(guesses(&guard, &ana()).await, 9, "{outage}");
+        assert_eq!(admitted(&quota, &ana(), 10).await, 6, "{outage}");
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chaos::{Link, PATIENCE, Redis, until};
 use futures_util::{FutureExt, future::join_all};
-use limiter::{Event, Health, Key, Limiter, Source, StoreError, per_request};
+use limiter::{Event, Health, Key, Source, StoreError, per_request};
 use tokio::time::timeout;
 
 use crate::support::{Instance, SHORT_TIMEOUT, admitted, ana, behind_proxy};
@@ -163,18 +163,19 @@ async fn nobody_waits_while_the_breaker_is_open() {
 async fn points_held_when_the_link_broke_are_given_back() {
     let (redis, proxy, url) = behind_proxy().await;
     let instance = Instance::on(&url);
-    let attempt = instance.attempt(&ana()).await;
-    let record = ["GET", "limiter:r1:logins:ana"];
-    assert!(redis.says(&record, "holds").await);
+    let mut attempts = join_all((0..10).map(async |_| instance.attempt(&ana()).await)).await;
 
     proxy.set(Link::Cut);
     instance.wait_for("store_down").await;
-    attempt.fail().await;
+    attempts.remove(0).fail().await;
+    join_all(attempts.into_iter().map(|attempt| attempt.release())).await;
     proxy.set(Link::Open);
     instance.wait_for("store_up").await;
 
-    assert!(redis.says(&record, r#""count":1"#).await);
-    assert!(!redis.says(&record, "holds").await);
+    // A hold that was left would make one of these wait, and then fail.
+    let elsewhere = Instance::on(&redis.url());
+    let _attempts = join_all((0..9).map(async |_| elsewhere.attempt(&ana()).await)).await;
+    assert_eq!(elsewhere.logins.peek(&ana()).await.remaining(), Some(9));
 }
 
 #[tokio::test]
@@ -208,26 +209,6 @@ async fn a_full_redis_is_down_without_flapping_though_it_answers_ping() {
     redis.set_memory_full(false).await.unwrap();
     instance.wait_for("store_up").await;
     assert_eq!(instance.events("store_down").len(), 1);
-}
-
-#[tokio::test]
-async fn keys_beyond_the_cap_are_limited_but_never_written_back() {
-    let mut redis = Redis::start().await.unwrap();
-    let builder = Limiter::builder().redis(redis.url()).timeout(PATIENCE);
-    let instance = Instance::new(builder.max_local_keys(50));
-    instance.fail(&ana(), 10).await;
-    redis.kill();
-    instance.wait_for("store_down").await;
-
-    for key in (0..500).map(|n| Key::new(n.to_string())) {
-        assert!(instance.guesses(&key).await <= 10);
-    }
-    assert_eq!(instance.guesses(&ana()).await, 0);
-
-    redis.restart_empty().await.unwrap();
-    instance.wait_for("store_up").await;
-    let keys = redis.cli(&["KEYS", "limiter:r1:*"]).await.unwrap();
-    assert_eq!(keys.lines().count(), 50);
 }
 
 #[tokio::test]

@@ -154,7 +154,7 @@ async fn the_place_of_a_killed_instance_lapses_and_an_instance_that_is_stopped_s
     let (doomed, mut process) = spawn(&redis, &port).await;
     let _stream = Call::long_stream(doomed).await;
     until_used(survivor, 2000).await;
-    let is_in_redis = async || redis.says(&["KEYS", "limiter:f1:*"], "streams").await;
+    let is_in_redis = async || redis.says(&["KEYS", "limiter:r2:*"], "streams").await;
     until("Redis has the place", is_in_redis).await.unwrap();
 
     process.signal(Signal::KILL).unwrap();

@@ -1,11 +1,9 @@
 //! One key that meets several rates, and a clock that goes back.
 
-use std::time::{Duration, SystemTime};
-
 use chaos::{Redis, until};
 use limiter::{Outage, Quota, Rate};
 
-use crate::support::{Instance, MINUTE, ana, passed};
+use crate::support::{Instance, MINUTE, ana, left, passed, redis_at, time};
 
 fn rate(text: &str) -> Rate {
     text.parse().unwrap()
@@ -51,34 +49,31 @@ async fn after_a_change_to_a_smaller_burst_the_wait_is_at_most_its_refill_time()
     }
 }
 
-/// To the limiter, values that are dated an hour ahead are the same as a clock that was put back.
 #[tokio::test]
 async fn a_clock_that_goes_back_lengthens_no_wait_beyond_the_window() {
-    let redis = Redis::start().await.unwrap();
-    let ahead = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() + 3_600_000;
-    let tally = format!(r#"{{"tallies":[{{"began":{ahead},"count":5}}]}}"#);
-    let bucket = format!(
-        r#"{{"bucket":{{"began":{ahead}000,"at":{ahead}000,"level":10000000,
-            "drained":0,"refunded":0,"limit":5,"window":2000}}}}"#
-    );
-    let failures = format!(r#"{{"tallies":[{{"began":{ahead},"count":9}}]}}"#);
-    let expiry = (ahead + 2000).to_string();
-    for (key, value) in
-        [("w1:plain", "5"), ("r1:local", &tally), ("g1:smooth", &bucket), ("r1:logins", &failures)]
-    {
-        let key = format!("limiter:{key}:ana");
-        redis.expect_ok(&["SET", &key, value, "PXAT", &expiry]).await.unwrap();
-    }
+    let redis = redis_at("2040-01-15T12:00:00Z").await;
     let instance = Instance::on(&redis.url());
+    let set_the_clock = |utc| redis.set_clock(time(utc)).unwrap();
+    let quotas = [
+        (instance.quota("plain", "5/1m", Outage::Allow), 1),
+        (instance.quota("local", "5/1m", Outage::LimitLocally), 5),
+        (instance.quota("smooth", "5/1m burst 5", Outage::Allow), 5),
+    ];
+    for (quota, cost) in &quotas {
+        while quota.claim(&ana()).cost(*cost).spend().await.is_ok() {}
+    }
+    instance.fail(&ana(), 9).await;
 
+    set_the_clock("2040-01-15T11:00:00Z");
     assert!(instance.logins.peek(&ana()).await.resets_in() <= Some(15 * MINUTE));
-    for quota in [
-        instance.quota("plain", "5/2s", Outage::Allow),
-        instance.quota("local", "5/2s", Outage::LimitLocally),
-        instance.quota("smooth", "5/2s burst 5", Outage::Allow),
-    ] {
+    for (quota, _) in &quotas {
+        // This also drops the refusal that the instance would repeat.
+        assert_eq!(left(quota, &ana()).await, 0);
         let wait = quota.consume(&ana()).await.retry_after().unwrap();
-        assert!(wait <= Duration::from_secs(2), "{wait:?} for {:?}", quota.policy());
-        until("the wait is over", async || quota.consume(&ana()).await.is_allowed()).await.unwrap();
+        assert!(wait <= MINUTE, "{wait:?} for {:?}", quota.policy());
+    }
+    set_the_clock("2040-01-15T11:05:00Z");
+    for (quota, _) in &quotas {
+        assert_eq!(left(quota, &ana()).await, 5, "{:?}", quota.policy());
     }
 }

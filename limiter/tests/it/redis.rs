@@ -1,9 +1,6 @@
 //! Exact counts on a healthy Redis.
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::sync::Arc;
 
 use chaos::{Redis, until};
 use futures_util::future::join_all;
@@ -58,9 +55,9 @@ async fn waiting_decisions_share_script_calls() {
 #[tokio::test]
 async fn a_bad_key_fails_only_its_own_decision() {
     let redis = Redis::start().await.unwrap();
-    redis.cli(&["LPUSH", "limiter:w1:calls:bad", "x"]).await.unwrap();
-    redis.cli(&["EXPIRE", "limiter:w1:calls:bad", "3600"]).await.unwrap();
-    redis.cli(&["SET", "limiter:r1:links:bad", "not json"]).await.unwrap();
+    redis.cli(&["LPUSH", "limiter:r2:calls:bad", "x"]).await.unwrap();
+    redis.cli(&["EXPIRE", "limiter:r2:calls:bad", "3600"]).await.unwrap();
+    redis.cli(&["SET", "limiter:r2:links:bad", "not json"]).await.unwrap();
     let instance = Instance::on(&redis.url());
     let keys = ["a", "bad", "b"].map(Key::new);
 
@@ -102,28 +99,6 @@ async fn consuming_does_not_change_when_a_block_ends() {
     assert_eq!(ends().await, before);
 }
 
-/// What is in Redis outlives a deployment. These values must stay readable.
-#[tokio::test]
-async fn records_in_the_first_format_are_read_whole() {
-    let redis = Redis::start().await.unwrap();
-    let locked = r#"{"locks":[{"began":1700000000000,"ends":4000000000000,"step":2}],
-        "unlock":{"at":1600000000000,"expires":4000000000000}}"#;
-    let failing = r#"{"tallies":[{"began":4000000000000,"count":7}],
-        "holds":[{"id":12345678901234,"lapses":4000000000000}]}"#;
-    for (key, value) in
-        [("r1:logins:ana", locked), ("r1:logins:bea", failing), ("w1:calls:ana", "42")]
-    {
-        let key = format!("limiter:{key}");
-        redis.expect_ok(&["SET", &key, value, "EX", "3600"]).await.unwrap();
-    }
-    let instance = Instance::on(&redis.url());
-
-    let lock = instance.logins.show(&ana()).await.unwrap().lock().unwrap();
-    assert_eq!(lock.next_lock(), 2 * HOUR);
-    assert_eq!(instance.logins.show(&Key::new("bea")).await.unwrap().remaining(), Some(3));
-    assert_eq!(instance.calls.show(&ana()).await.unwrap().remaining(), Some(58));
-}
-
 #[tokio::test]
 async fn dropping_the_limiter_closes_its_connections() {
     let redis = Redis::start().await.unwrap();
@@ -137,8 +112,8 @@ async fn dropping_the_limiter_closes_its_connections() {
 #[tokio::test]
 async fn a_bad_key_leaves_the_rest_of_its_request_metered() {
     let redis = Redis::start().await.unwrap();
-    redis.cli(&["LPUSH", "limiter:w1:calls:ana", "x"]).await.unwrap();
-    redis.cli(&["EXPIRE", "limiter:w1:calls:ana", "3600"]).await.unwrap();
+    redis.cli(&["LPUSH", "limiter:r2:calls:ana", "x"]).await.unwrap();
+    redis.cli(&["EXPIRE", "limiter:r2:calls:ana", "3600"]).await.unwrap();
     let instance = Instance::on(&redis.url());
     per_request(async {
         assert_eq!(instance.calls.consume(&ana()).await.source(), Source::Unmetered);
@@ -153,16 +128,14 @@ async fn a_changed_limit_applies_to_running_counts_and_leaves_blocks_alone() {
     let [spent, blocked] = ["spent", "blocked"].map(Key::new);
     for outage in [Outage::Allow, Outage::LimitLocally] {
         let restarted_with = |rate: &str| {
-            let policy = Policy::new("changing", rate.parse().unwrap(), outage);
+            let policy = Policy::new(&outage.to_string(), rate.parse().unwrap(), outage);
             Instance::on(&redis.url()).limiter.quota(policy).unwrap()
         };
         let daily = restarted_with("5/1d");
         assert_eq!(admitted(&daily, &spent, 6).await, 5);
         daily.block(&blocked, 12 * HOUR).await.unwrap();
 
-        if outage == Outage::Allow {
-            assert_eq!(left(&restarted_with("5/1ms"), &spent).await, 0, "support changes nothing");
-        }
+        assert_eq!(left(&restarted_with("5/1ms"), &spent).await, 0, "support changes nothing");
         let raised = restarted_with("7/1d");
         assert_eq!(admitted(&raised, &spent, 3).await, 2, "a refusal spent nothing");
 
@@ -171,63 +144,18 @@ async fn a_changed_limit_applies_to_running_counts_and_leaves_blocks_alone() {
         assert!(hourly.consume(&blocked).await.retry_after().unwrap() > 11 * HOUR);
 
         let brief = restarted_with("5/50ms");
-        until("the window ends", async || brief.peek(&spent).await.is_allowed()).await.unwrap();
+        until("the window ends", async || brief.consume(&spent).await.is_allowed()).await.unwrap();
     }
-}
-
-#[tokio::test]
-async fn the_later_forms_of_w1_and_r1_are_read_whole() {
-    let redis = Redis::start().await.unwrap();
-    let own_window = r#"{"tallies":[{"began":4000000000000,"count":7,"length":86400000}],
-        "revision":{"number":1,"reconciled":1,"expires":4000000000000}}"#;
-    for (key, value) in [
-        ("w1:calls:ana", own_window),
-        ("r1:links:ana", own_window),
-        ("w1:calls:bea", "1700000004294967296"),
-    ] {
-        redis.expect_ok(&["SET", &format!("limiter:{key}"), value, "EX", "7200"]).await.unwrap();
-    }
-    let instance = Instance::on(&redis.url());
-
-    assert_eq!((left(&instance.calls, &ana()).await, left(&instance.links, &ana()).await), (93, 3));
-    let bea = Key::new("bea");
-    assert!(instance.calls.consume(&bea).await.retry_after() > Some(HOUR));
-    let block = instance.limiter.export("calls", &bea).unwrap().running(SystemTime::now()).unwrap();
-    assert_eq!(block.since, SystemTime::UNIX_EPOCH + Duration::from_secs(1_700_000_000));
 }
 
 #[tokio::test]
 async fn an_unlock_replaces_a_bad_key() {
     let redis = Redis::start().await.unwrap();
-    redis.cli(&["LPUSH", "limiter:w1:calls:ana", "x"]).await.unwrap();
-    redis.cli(&["SET", "limiter:r1:links:ana", "not json"]).await.unwrap();
+    redis.cli(&["LPUSH", "limiter:r2:calls:ana", "x"]).await.unwrap();
+    redis.cli(&["SET", "limiter:r2:links:ana", "not json"]).await.unwrap();
     let instance = Instance::on(&redis.url());
     for quota in [&instance.calls, &instance.links] {
         quota.unlock(&ana()).await.unwrap();
         assert_eq!(admitted(quota, &ana(), 1).await, 1);
-    }
-}
-
-/// Both forms hold 30 points at `1/1h burst 100`, and 400 at `1/1d burst 1000`. They are dated 2096,
-/// which a limiter reads as "just now".
-#[tokio::test]
-async fn both_forms_of_g1_with_further_buckets_are_read_whole() {
-    let packed = "return redis.call('SET', KEYS[1], 'b'
-        .. struct.pack('<dddddddd', 4e15, 4e15, 30 * 36e8, 0, 0, 1, 36e5, 41e11)
-        .. struct.pack('<d', 100)
-        .. struct.pack('<dddddddd', 4e15, 4e15, 400 * 864e8, 0, 0, 1, 864e5, 1000))";
-    let json = r#"{
-        "bucket": {"began":4000000000000000,"at":4000000000000000,"level":108000000000,
-            "drained":0,"refunded":0,"limit":1,"window":3600000,"burst":100},
-        "further_buckets": [{"began":4000000000000000,"at":4000000000000000,"level":34560000000000,
-            "drained":0,"refunded":0,"limit":1,"window":86400000,"burst":1000}]}"#;
-    let redis = Redis::start().await.unwrap();
-    redis.expect_ok(&["EVAL", packed, "1", "limiter:g1:smooth:packed"]).await.unwrap();
-    redis.expect_ok(&["SET", "limiter:g1:smooth:json", json]).await.unwrap();
-
-    let quota = Instance::on(&redis.url()).quota("smooth", "1/1d burst 1000", Outage::Allow);
-    for key in ["packed", "json"].map(Key::new) {
-        assert_eq!(quota.consume(&key).await.remaining(), Some(569), "{key}");
-        assert_eq!(left(&quota, &key).await, 569, "{key}");
     }
 }

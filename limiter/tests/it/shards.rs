@@ -61,7 +61,7 @@ impl Fleet {
                 join_all(keys.iter().map(|key| admitted(quota, key, 1))).await;
             }
             for (shard, node) in cluster.shards.iter().enumerate() {
-                let names = node.cli(&["KEYS", &format!("*:{policy}:*")]).await.unwrap();
+                let names = node.cli(&["KEYS", &format!("*:r2:{policy}:*")]).await.unwrap();
                 assert!(!names.is_empty(), "shard {shard} has no key of {policy}");
                 counts.extend(names.lines().map(|name| Count {
                     quotas: quotas.clone(),
@@ -349,7 +349,7 @@ async fn a_half_moved_slot_keeps_limits_locks_and_refunds_exact() {
     let charges = old.iter().map(|key| instance.links.claim(key).cost(4).spend());
     let charges = join_all(charges).await;
     let attempts = join_all(old.iter().map(|key| instance.attempt(key))).await;
-    let name = cluster.shards[1].cli(&["KEYS", "*:links:0"]).await.unwrap();
+    let name = cluster.shards[1].cli(&["KEYS", "*:r2:links:0"]).await.unwrap();
     let slot = cluster.begin_move(&name, &cluster.shards[2]).await.unwrap();
 
     // Each release deletes its key, which the peek in the same batch then misses.
@@ -424,7 +424,7 @@ async fn nodes_that_send_a_call_back_and_forth_do_not_keep_it_for_ever() {
 }
 
 #[tokio::test]
-async fn keys_that_cannot_be_written_back_hold_up_no_other_repair() {
+async fn keys_that_cannot_be_written_back_hold_up_no_others() {
     let cluster = Cluster::of(2, Setup::default()).await.unwrap();
     let (node, instance) = (&cluster.shards[0], instance(&cluster.url(), None, PATIENCE));
     let keys = (0..10).flat_map(|n| [format!("good-{n}"), format!("forbidden-{n}")].map(Key::new));
@@ -438,12 +438,13 @@ async fn keys_that_cannot_be_written_back_hold_up_no_other_repair() {
     node.set_memory_full(false).await.unwrap();
     let names = node.cli(&["KEYS", "*:good-*"]).await.unwrap();
     assert!(!names.is_empty());
+    let elsewhere = self::instance(&cluster.url(), None, PATIENCE);
     for name in names.lines() {
-        let is_repaired = async || {
-            let record = node.cli(&["GET", name]).await.unwrap();
-            record.contains(r#""count":1"#) && !record.contains("holds")
+        let key = Key::new(name.rsplit(':').next().unwrap());
+        let is_written = async || {
+            elsewhere.logins.show(&key).await.is_ok_and(|standing| standing.remaining() == Some(9))
         };
-        until("its failure is written back, and its hold released", is_repaired).await.unwrap();
+        until("its failure is written back", is_written).await.unwrap();
     }
 }
 

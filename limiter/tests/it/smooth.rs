@@ -75,25 +75,3 @@ async fn rates_that_do_not_divide_evenly_do_not_drift() {
         }
     }
 }
-
-/// What is in Redis outlives a deployment. These values must stay readable.
-#[tokio::test]
-async fn a_record_in_the_format_g1_is_read_whole() {
-    let redis = chaos::Redis::start().await.unwrap();
-    let three_points = r#"{"bucket":{"began":4000000000000000,"at":4000000000000000,
-        "level":180000000,"drained":0,"refunded":0,"limit":1,"window":60000},
-        "revision":{"number":1,"reconciled":0,"expires":4000000000000}}"#;
-    redis.expect_ok(&["SET", "limiter:g1:q:ana", three_points, "EX", "3600"]).await.unwrap();
-    let quota = Instance::on(&redis.url()).quota("q", "1/1m burst 5", Outage::Allow);
-    assert_eq!(passed(&quota, &ana(), 5).await, 2);
-}
-
-#[tokio::test]
-async fn a_packed_bucket_in_the_format_g1_is_read_whole() {
-    let redis = chaos::Redis::start().await.unwrap();
-    let three_points = "struct.pack('<c1dddddddd', 'b', 4e15, 4e15, 18e7, 0, 0, 1, 6e4, 4.1e12)";
-    let set = format!("return redis.call('SET', KEYS[1], {three_points}, 'EX', 3600)");
-    redis.expect_ok(&["EVAL", &set, "1", "limiter:g1:q:ana"]).await.unwrap();
-    let quota = Instance::on(&redis.url()).quota("q", "1/1m burst 5", Outage::Allow);
-    assert_eq!(passed(&quota, &ana(), 5).await, 2);
-}

@@ -1,8 +1,10 @@
 use std::{
+    ops::Deref,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
+use chaos::{Link, Proxy};
 use limiter::{
     Attempt, Builder, Denial, Event, Guard, Health, Key, Limiter, Observer, Outage, Outcome,
     Policy, Quota, Source,
@@ -137,6 +139,47 @@ impl Instance {
                 && self.calls.peek(&Key::new("-")).await.source() == Source::Redis
         };
         chaos::until("Redis is in use", in_use).await.unwrap()
+    }
+}
+
+/// An instance whose own link to Redis can be broken.
+pub struct Linked {
+    instance: Instance,
+    pub link: Proxy,
+}
+
+impl Linked {
+    pub async fn to(redis: &chaos::Redis) -> Self {
+        let link = Proxy::start(redis.address()).await.unwrap();
+        let instance = Instance::on(&format!("redis://{}", link.address()));
+        instance.connected().await;
+        Self { instance, link }
+    }
+
+    /// Cuts the link, and waits until the breaker has opened.
+    pub async fn cut(&self) {
+        self.link.set(Link::Cut);
+        chaos::until("it is down", async || self.limiter.health() == Health::Down).await.unwrap();
+    }
+
+    pub async fn heal(&self) {
+        self.link.set(Link::Open);
+        self.is_up_to_date().await;
+    }
+
+    /// Waits until it uses Redis, and has nothing left to write back.
+    pub async fn is_up_to_date(&self) {
+        self.connected().await;
+        let is_flushed = async || self.limiter.flush(chaos::PATIENCE).await.is_ok();
+        chaos::until("all is written back", is_flushed).await.unwrap();
+    }
+}
+
+impl Deref for Linked {
+    type Target = Instance;
+
+    fn deref(&self) -> &Instance {
+        &self.instance
     }
 }
 

@@ -28,7 +28,7 @@ async fn deployments_with_different_prefixes_share_no_counter() {
             Some("99")
         );
     }
-    assert!(world.redis.says(&["GET", &format!("staging:w1:api:{OFFICE}")], "1").await);
+    assert!(world.redis.says(&["GET", &format!("staging:r2:api:{OFFICE}")], "1").await);
 }
 
 #[tokio::test]

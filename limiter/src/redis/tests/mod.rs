@@ -1,6 +1,11 @@
 //! How shards follow a layout, in the cases that take a real Cluster too long.
 
-use std::{sync::Arc, time::Duration};
+mod scripts;
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use fred::prelude::Value;
 
@@ -37,29 +42,26 @@ fn slots_with_no_known_node_are_a_shard_of_their_own() {
 }
 
 #[test]
-fn a_failover_keeps_the_shard_and_begins_an_epoch_for_its_slots_alone() {
+fn a_failover_keeps_the_shard() {
     let shards = two_shards();
-    let (shard, epochs) = (shards.of_slot(0), [0, 100].map(|slot| shards.epoch_of_slot(slot)));
+    let shard = shards.of_slot(0);
     let _named_by_a_redirect = shards.find_or_add(&Ok(Address::new("c", 7000)));
     assign(&shards, &[(0, 99, "c"), (100, 16383, "b")]);
 
     assert!(Arc::ptr_eq(&shard, &shards.of_slot(0)));
     assert_eq!(shard.primary(), Ok(Address::new("c", 7000)));
-    assert_ne!(shards.epoch_of_slot(0), epochs[0]);
-    assert_eq!(shards.epoch_of_slot(100), epochs[1]);
 }
 
 #[test]
-fn a_slot_keeps_its_epoch_when_it_moves_unless_its_shard_was_down() {
+fn a_slot_that_moves_has_lost_data_only_if_its_shard_was_down() {
     let shards = two_shards();
-    shards.of_slot(100).link.begin_an_epoch();
-    let epoch = shards.epoch_of_slot(0);
+    let new_shard = &shards.of_slot(100).status;
     assign(&shards, &[(0, 49, "a"), (50, 16383, "b")]);
-    assert_eq!(shards.epoch_of_slot(50), epoch);
+    assert!(!new_shard.may_have_lost_data.load(Relaxed));
 
-    shards.of_slot(0).breaker.open(StoreError::Timeout(Duration::ZERO));
+    shards.of_slot(0).status.breaker.open(StoreError::Timeout(Duration::ZERO));
     assign(&shards, &[(0, 16383, "b")]);
-    assert_ne!(shards.epoch_of_slot(0), epoch);
+    assert!(new_shard.may_have_lost_data.load(Relaxed));
 }
 
 #[tokio::test(start_paused = true)]

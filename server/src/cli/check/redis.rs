@@ -14,6 +14,7 @@ const KEYS_AT_ONCE: usize = 32;
 pub(super) async fn check(settings: &ServeSettings, report: &mut Report) {
     let builder = settings.redis.apply(Limiter::builder());
     let limiter = match settings.site.limits.start(builder) {
+        // The real policies are dropped unused, so their keys stay as the running release has them.
         Ok((limiter, _)) => limiter,
         Err(error) => {
             // The only error here that is not the limiter's `ConfigError` is the outage mode
@@ -47,6 +48,12 @@ pub(super) async fn check(settings: &ServeSettings, report: &mut Report) {
         note(
             "REDIS_URL",
             "add +asking to the Redis user's ACL, or keys use their outage mode while their slot moves",
+        );
+    }
+    if server.forbids_scan {
+        note(
+            "REDIS_URL",
+            "add +scan to the Redis user's ACL, or the counts that an earlier release stored there are not taken over",
         );
     }
     if server.splits_buckets {
@@ -85,20 +92,20 @@ fn eviction(server: &ServerInfo) -> Result<Finding> {
 }
 
 /// Makes real decisions in Redis with each kind of limit that the server can use. The policies are
-/// named `check-…`, so no real count changes. Their keys expire within an hour.
+/// named `check-…`, so no real count changes. Their counts expire within an hour.
 async fn decide_each_kind(limiter: &Limiter, settings: &RedisSettings) -> Result<Finding> {
     let with_its_fix = |error| with_its_fix(error, settings);
     let keys = [(); KEYS_AT_ONCE].map(|()| Key::new(rand::random::<u64>().to_string()));
     let policy = |name, rate: &str, outage| anyhow::Ok(Policy::new(name, rate.parse()?, outage));
     for (name, rate, outage) in [
         ("check-plain", "1/1s", Outage::Allow),
-        ("check-merged", "1/1s", Outage::LimitLocally),
         ("check-smooth", "1/1s burst 1", Outage::Allow),
         ("check-calendar", "1/calendar hour", Outage::Allow),
     ] {
         let quota = limiter.quota(policy(name, rate, outage)?)?;
-        // The first call of a kind may have to load its script, and so take twice as long as a running
-        // server's calls do. Its result does not count.
+        limiter.ready().await;
+        // The first call may have to load the script, and so take twice as long as a running server's
+        // calls do. Its result does not count.
         let _ = quota.peek(&keys[0]).await;
         // Call `show` before `consume`, because it returns Redis's error. `consume` would hide the error by
         // falling back to the outage mode.
@@ -115,7 +122,7 @@ async fn decide_each_kind(limiter: &Limiter, settings: &RedisSettings) -> Result
 
     let guard =
         limiter.guard(policy("check-guard", "1/1s", Outage::LimitLocally)?, "1s".parse()?)?;
-    guard.peek(&keys[0]).await;
+    limiter.ready().await;
     try_join_all(keys.iter().map(|key| guard.show(key))).await.map_err(with_its_fix)?;
     let attempts = keys.iter().map(async |key| match guard.attempt(key).await {
         Ok(attempt) if attempt.source() == Source::Redis => {

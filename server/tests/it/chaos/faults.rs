@@ -101,7 +101,7 @@ async fn cluster_shard_lost() {
         assert_eq!(server.metric("breaker_open", &[]).await, 0);
     }
     for (ip, served) in ips.iter().zip(served) {
-        let was_lost = cluster.shard_of(&format!("catraca:w1:api:{ip}")).await == 1;
+        let was_lost = cluster.shard_of(&format!("catraca:r2:api:{ip}")).await == 1;
         assert_eq!(served, if was_lost { 5 } else { 3 }, "{ip}");
     }
 }

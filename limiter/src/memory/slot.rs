@@ -1,0 +1,78 @@
+//! How an [`Entry`] is kept in the table.
+//!
+//! The usual key has one window and nothing else. That is kept beside the key's id, with no pointer to
+//! follow, so a decision reads little memory.
+
+use super::entry::Entry;
+use crate::rules::{Millis, Moment, Record, Window};
+
+#[derive(Debug)]
+pub(super) enum Slot {
+    OneWindow(OneWindow),
+    Other(Box<Entry>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct OneWindow {
+    began: Millis,
+    ends: Millis,
+    spent: u32,
+    refunded: u32,
+    read_at: Moment,
+}
+
+impl Slot {
+    pub fn new(entry: Entry) -> Self {
+        OneWindow::of(&entry).map_or_else(|| Self::Other(Box::new(entry)), Self::OneWindow)
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Entry) -> T) -> T {
+        match self {
+            Self::OneWindow(small) => read(&small.to_entry()),
+            Self::Other(entry) => read(entry),
+        }
+    }
+
+    pub fn change<T>(&mut self, change: impl FnOnce(&mut Entry) -> T) -> T {
+        match self {
+            Self::OneWindow(small) => {
+                let mut entry = small.to_entry();
+                let result = change(&mut entry);
+                *self = Self::new(entry);
+                result
+            }
+            Self::Other(entry) => {
+                let result = change(entry);
+                if let Some(small) = OneWindow::of(entry) {
+                    *self = Self::OneWindow(small);
+                }
+                result
+            }
+        }
+    }
+}
+
+impl OneWindow {
+    /// `None` if the entry has more than this can hold.
+    fn of(entry: &Entry) -> Option<Self> {
+        let Entry { record, read_at, store_lacks_something: false, outage: None } = entry else {
+            return None;
+        };
+        let Record { counts, holds, locks, .. } = record;
+        let ([window], [], []) = (&counts.windows.0[..], &counts.buckets.0[..], &holds.0[..])
+        else {
+            return None;
+        };
+        let Window { began, ends, spent, refunded } = *window;
+        let (spent, refunded) = (spent.try_into().ok()?, refunded.try_into().ok()?);
+        locks.is_empty().then_some(Self { began, ends, spent, refunded, read_at: *read_at })
+    }
+
+    fn to_entry(self) -> Entry {
+        let Self { began, ends, spent, refunded, read_at } = self;
+        let mut entry = Entry { read_at, ..Entry::default() };
+        let window = Window { began, ends, spent: spent.into(), refunded: refunded.into() };
+        entry.record.counts.windows.0.push(window);
+        entry
+    }
+}

@@ -1,0 +1,73 @@
+-- Fixed windows and periods. rules/windows.rs explains the rule, and call.lua names the arguments.
+
+local function end_of_a_window(began)
+  return kind == 'period' and period_ends or began + window
+end
+
+local function counts_now(began, ends)
+  if kind ~= 'period' then return began + window > now end
+  if period_begins == 0 then return ends == period_ends end
+  local length = period_ends - period_begins
+  return began >= period_begins
+    or (2 * (period_begins - began) < length and 2 * math.abs(ends - period_ends) < length)
+end
+
+-- The fullest window that counts at the call's rate. `fullest_began` is nil if there is none.
+local fullest_began, fullest_ends, fullest_spent, fullest_refunded
+
+-- Drops the windows that have ended, finds the fullest, and returns its count.
+local function read_windows()
+  local most = 0
+  fullest_began, fullest_ends, fullest_spent, fullest_refunded = nil, 0, 0, 0
+  for position = #windows - WINDOW_SIZE + 1, 1, -WINDOW_SIZE do
+    local began, ends, spent, refunded = unpack(WINDOW, windows, position)
+    if ends <= now then
+      windows = replace_row(windows, position, WINDOW_SIZE, '')
+    else
+      if began > now then
+        began, changed = now, true
+        windows = replace_row(windows, position, WINDOW_SIZE, pack(WINDOW, began, ends, spent, refunded))
+      end
+      local count = spent - refunded
+      if counts_now(began, ends) and (count > most or (count == most and ends > fullest_ends)) then
+        most, fullest_began, fullest_ends, fullest_spent, fullest_refunded = count, began, ends, spent, refunded
+      end
+    end
+  end
+  return most
+end
+
+-- Adds to the two totals of each window that began by `time`.
+local function add_to_totals(time, more_spent, more_refunded)
+  for position = 1, #windows, WINDOW_SIZE do
+    local began, ends, spent, refunded = unpack(WINDOW, windows, position)
+    if began <= time then
+      local row = pack(WINDOW, began, ends, spent + more_spent, min(refunded + more_refunded, spent))
+      windows, changed = replace_row(windows, position, WINDOW_SIZE, row), true
+    end
+  end
+end
+
+-- Counts points that were spent at `time`. `read_windows` must have run.
+local function add_to_windows(count, time)
+  if count == 0 then return end
+  local began = min(fullest_began or time, time)
+  local ends = end_of_a_window(began)
+  local covers_them = fullest_began and fullest_began <= time and fullest_ends >= ends
+  if not covers_them and ends > now then
+    insert_a_window(began, ends, fullest_spent, fullest_refunded)
+    keep_until(ends)
+  end
+  add_to_totals(time, count, 0)
+end
+
+local function apply_to_windows(action)
+  local count = read_windows()
+  if action == 'spend' and count + points <= limit then
+    add_to_windows(points, now)
+  elseif action == 'add' then
+    add_to_windows(points, math.floor(min(added_at, micros) / 1000))
+  elseif action == 'refund' then
+    add_to_totals(spent_began, 0, points)
+  end
+end

@@ -1,0 +1,451 @@
+//! Moves what earlier releases stored in Redis to the format `r2`. Nothing else knows the old formats:
+//!
+//! | Format | Was used for | Value |
+//! |---|---|---|
+//! | `r1` | guards, and fixed windows under `LimitLocally` or `Share` | JSON |
+//! | `w1` | the other fixed windows | a count; 2^32 + 1,000,000 × the time when a block began; or JSON |
+//! | `g1` | smooth rates | the letter `b` and doubles, or JSON |
+//! | `p1`, `f1` | periods, and work in flight | a length, rows of doubles, and then the locks as JSON |
+//!
+//! When a policy is first used, each shard is scanned for its old keys. Each is merged into the new key,
+//! and then deleted. A merge can be repeated, so the work can be cut off at any point, and several
+//! processes can do it at once. A key on each shard then says that the shard is done.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use fred::prelude::Value;
+use futures_util::future::join_all;
+use serde::Deserialize;
+use tokio::time::sleep;
+
+use super::{Arguments, Keyspace, PerShard, Redis, Router, Script, Shard, script::Found};
+use crate::{
+    Event, Policy, Rate, StoreError, StoreErrorKind,
+    background::run_on,
+    rules::{
+        Bucket, Call, Hold, Id, LockSpan, Locks, Millis, Moment, Op, Record, Rules, Swap, Window,
+    },
+    store::{Reply, within},
+};
+
+const OLD_FORMATS: [&str; 5] = ["r1", "w1", "g1", "p1", "f1"];
+
+/// Reads an old key, or deletes it if its one argument is 1.
+const READ_OR_DELETE: &str = "
+local delete
+local function read_arguments(packed)
+  local keys
+  keys, delete = unpack('<I4B', packed)
+  return keys
+end
+return each_key(read_arguments, function(key)
+  if delete == 1 then return call('DEL', key) end
+  return call('GET', key), expiry(key)
+end)";
+
+const KEYS_IN_A_SCAN: &str = "1000";
+const LOOK_EVERY: Duration = Duration::from_millis(5);
+const RETRY_AFTER: Duration = Duration::from_millis(50);
+/// After this many failures in a row, nobody waits for a scan, though it is still tried.
+const MOST_FAILURES_TO_WAIT_FOR: u32 = 60;
+/// The pause before another pass, if some keys could not be moved.
+const RETRY_THE_REST_AFTER: Duration = Duration::from_secs(5);
+/// A year, in seconds. After that the shard is scanned once more, and nothing is found.
+const REMEMBER_FOR: &str = "31536000";
+
+/// The migration of one policy.
+pub(super) struct Migration {
+    redis: Arc<Redis>,
+    policy: Policy,
+    rules: Rules,
+    old_keys: [Router<OldKey, Found>; 5],
+    swaps: Router<Option<Swap>, Reply>,
+    calls: Router<Call, ()>,
+    /// A shard's scan starts when it gets its value here.
+    scans: PerShard<Arc<Scan>>,
+    all_are_scanned: AtomicBool,
+}
+
+#[derive(Default)]
+struct Scan {
+    is_finished: AtomicBool,
+    /// How often in a row it has failed, while the shard was not down.
+    failures: AtomicU32,
+}
+
+#[derive(Clone, PartialEq)]
+enum OldKey {
+    Read,
+    Delete,
+}
+
+impl Arguments for OldKey {
+    fn pack(&self, packed: &mut Vec<u8>) {
+        packed.push((*self == Self::Delete).into());
+    }
+}
+
+impl Migration {
+    /// `swaps` and `calls` lead to the policy's new keys.
+    pub fn new(
+        redis: &Arc<Redis>,
+        policy: &Policy,
+        rules: &Rules,
+        swaps: Router<Option<Swap>, Reply>,
+        calls: Router<Call, ()>,
+    ) -> Arc<Self> {
+        let old_keys = OLD_FORMATS.map(|format| {
+            let name = format!("{format}:{}", policy.name());
+            let script = Script::new(&[READ_OR_DELETE], Vec::new());
+            let keyspace = Keyspace { redis: Arc::clone(redis), name, script };
+            Router::new(keyspace, Arc::new(|_, _, found| Ok(found)))
+        });
+        Arc::new(Self {
+            redis: Arc::clone(redis),
+            policy: policy.clone(),
+            rules: rules.clone(),
+            old_keys,
+            swaps,
+            calls,
+            scans: PerShard::new(),
+            all_are_scanned: AtomicBool::new(false),
+        })
+    }
+
+    /// Waits until the key's shard has been scanned, for no longer than a call may take. Until then a
+    /// call would start a new count beside the old one.
+    pub async fn wait_for(self: &Arc<Self>, id: &str) -> Result<(), StoreError> {
+        let shards = &self.redis.shards;
+        if self.all_are_scanned.load(Relaxed)
+            || (shards.has_a_layout.initialized() && self.is_scanned(&self.swaps.shard(id)))
+        {
+            return Ok(());
+        }
+        let (this, id) = (Arc::clone(self), id.to_owned());
+        let wait = async move {
+            let shards = &this.redis.shards;
+            shards.wait_for_a_layout().await?;
+            this.start_on_every_shard();
+            within(shards.timeout, this.wait_for_the_scan_of(&this.swaps.shard(&id))).await
+        };
+        run_on(&self.redis.thread, wait).await
+    }
+
+    /// Waits until every shard has been scanned, or is down.
+    pub async fn wait_for_all(self: &Arc<Self>) {
+        let this = Arc::clone(self);
+        let wait = async move {
+            this.redis.shards.has_a_layout.wait().await;
+            let shards = this.redis.shards.with_slots();
+            join_all(shards.iter().map(|shard| this.wait_for_the_scan_of(shard))).await;
+            Ok(())
+        };
+        let _ = run_on(&self.redis.thread, wait).await;
+    }
+
+    async fn wait_for_the_scan_of(self: &Arc<Self>, shard: &Arc<Shard>) -> Result<(), StoreError> {
+        while !self.is_scanned(shard) {
+            shard.status.breaker.check()?;
+            shard.link.connection().await?;
+            if self.scan_of(shard).failures.load(Relaxed) > MOST_FAILURES_TO_WAIT_FOR {
+                return Err(StoreErrorKind::NotReady
+                    .error("the keys of an earlier release keep failing to move"));
+            }
+            sleep(LOOK_EVERY).await;
+        }
+        Ok(())
+    }
+
+    /// Also notes whether all are scanned. A shard that is added after that has only keys of the others.
+    fn start_on_every_shard(self: &Arc<Self>) {
+        let shards = self.redis.shards.with_slots();
+        let unscanned = shards.iter().filter(|shard| !self.is_scanned(shard)).count();
+        self.all_are_scanned.fetch_or(unscanned == 0, Relaxed);
+    }
+
+    fn is_scanned(self: &Arc<Self>, shard: &Arc<Shard>) -> bool {
+        self.scan_of(shard).is_finished.load(Relaxed)
+    }
+
+    /// Starts the shard's scan, if this is the first time that anybody asks.
+    fn scan_of(self: &Arc<Self>, shard: &Arc<Shard>) -> Arc<Scan> {
+        let start = || {
+            let scan = Arc::default();
+            let work = Box::pin(Arc::clone(self).run(Arc::clone(shard), Arc::clone(&scan)));
+            self.redis.thread.spawn(shard.retired.clone().run_until_cancelled_owned(work));
+            scan
+        };
+        Arc::clone(&self.scans.get_or_insert(shard, start))
+    }
+
+    async fn run(self: Arc<Self>, shard: Arc<Shard>, scan: Arc<Scan>) {
+        loop {
+            let is_done = match self.pass(&shard).await {
+                Ok(is_done) => is_done,
+                // Redis has no `SCAN`, or the ACL forbids it. Limits go on, without the old counts.
+                Err(cause @ StoreError::Refused(_)) if is_permanent(&cause) => {
+                    let event = Event::MigrationFailed { cause };
+                    self.redis.warn_of_no_scan.call_once(|| self.redis.reporter.emit(&event));
+                    true
+                }
+                Err(_) => {
+                    let failures = scan.failures.load(Relaxed).saturating_add(1);
+                    let is_down = shard.status.breaker.is_open();
+                    scan.failures.store(if is_down { 0 } else { failures }, Relaxed);
+                    sleep(RETRY_AFTER).await;
+                    continue;
+                }
+            };
+            scan.is_finished.store(true, Relaxed);
+            self.start_on_every_shard();
+            if is_done {
+                return;
+            }
+            sleep(RETRY_THE_REST_AFTER).await;
+        }
+    }
+
+    /// Scans the shard once, unless it is done. Returns whether no old key is left on it.
+    async fn pass(&self, shard: &Arc<Shard>) -> Result<bool, StoreError> {
+        shard.status.breaker.check()?;
+        let (namespace, policy) = (&self.redis.keys.namespace, self.policy.name());
+        // A process with other buckets looks for other keys, so its work is no use to this one.
+        let buckets =
+            self.redis.keys.prefixes().iter().filter(|prefix| prefix.contains('{')).count();
+        let name = |number| format!("{namespace}:migrated:{policy}:{buckets}:{number}");
+        let Some(done_key) = self.redis.shards.find_a_key_on(shard, 0, name).map(name) else {
+            return Ok(true);
+        };
+        let send = async |command, arguments: &[&str]| {
+            shard
+                .link
+                .call(async |connection| connection.send::<Value>(command, arguments).await)
+                .await
+        };
+        if send("GET", &[&done_key]).await.is_ok_and(|value| !value.is_null()) {
+            return Ok(true);
+        }
+
+        let pattern = format!("{namespace}:*[rwgpf]1:{policy}:*");
+        let (mut cursor, mut is_done) = (String::from("0"), true);
+        loop {
+            let page = send("SCAN", &[&cursor, "MATCH", &pattern, "COUNT", KEYS_IN_A_SCAN]).await?;
+            let names: Vec<String>;
+            (cursor, names) = page.convert().map_err(|_| StoreErrorKind::Protocol.error(""))?;
+            let keys = names.iter().filter_map(|name| self.format_and_id(name));
+            for result in
+                join_all(keys.map(|(format, id)| self.try_to_move(format, id, shard))).await
+            {
+                is_done &= result?;
+            }
+            if cursor == "0" {
+                break;
+            }
+        }
+        if is_done {
+            // If this fails, the next process to start only scans again.
+            let _ = send("SET", &[&done_key, "1", "EX", REMEMBER_FOR]).await;
+        }
+        Ok(is_done)
+    }
+
+    /// The index of an old key's format, and its id. It is `None` for a key of other buckets.
+    fn format_and_id<'a>(&self, name: &'a str) -> Option<(usize, &'a str)> {
+        self.redis.keys.prefixes().iter().enumerate().find_map(|(bucket, prefix)| {
+            let (format, rest) = name.strip_prefix(prefix)?.split_once(':')?;
+            let id = rest.strip_prefix(self.policy.name())?.strip_prefix(':')?;
+            let format = OLD_FORMATS.iter().position(|old| *old == format)?;
+            (self.redis.keys.bucket(id) == bucket).then_some((format, id))
+        })
+    }
+
+    /// Returns whether the key is dealt with. Fails only if the `scanned` shard itself has a fault, so
+    /// that neither one key nor another shard holds up its other keys.
+    async fn try_to_move(
+        &self,
+        format: usize,
+        id: &str,
+        scanned: &Arc<Shard>,
+    ) -> Result<bool, StoreError> {
+        match self.move_key(format, id).await {
+            // A value that no release wrote is left where it is.
+            Ok(()) | Err(StoreError::BadKey(_)) => Ok(true),
+            Err(error) if is_permanent(&error) || !Arc::ptr_eq(&self.swaps.shard(id), scanned) => {
+                Ok(false)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn move_key(&self, format: usize, id: &str) -> Result<(), StoreError> {
+        let Found { value, expires, now } = self.old_keys[format].call(id, &OldKey::Read).await?;
+        // Another process has moved it.
+        let Some(value) = value.as_bytes() else { return Ok(()) };
+        let mut old = decode(OLD_FORMATS[format], value, expires, self.policy.rate())
+            .ok_or_else(|| StoreError::BadKey("it is in no known format".into()))?;
+        old.advance_to(&self.rules, now);
+
+        let mut reply = self.swaps.call(id, &None).await?;
+        loop {
+            let mut merged = reply.found.clone();
+            merged.advance_to(&self.rules, reply.now);
+            merged.merge_locks(&old.locks, &self.rules, reply.now);
+            merged.restore_from(old.counts.clone(), reply.now);
+            let swap = Swap::between(&reply.found, &merged, &self.rules, reply.now);
+            let Some(expected) = swap.as_ref().map(|swap| swap.expected.clone()) else { break };
+            reply = self.swaps.call(id, &swap).await?;
+            if reply.found.locks == expected {
+                break;
+            }
+        }
+        for hold in old.holds.0 {
+            let rate =
+                if self.rules.is_guard() { Ok(self.policy.rate()) } else { Rate::in_flight(1) };
+            let renew = Call::new(Op::Renew(hold.id), rate.unwrap_or(self.policy.rate()));
+            self.calls.call(id, &renew.at(|| now)).await?;
+        }
+        self.old_keys[format].call(id, &OldKey::Delete).await?;
+        Ok(())
+    }
+}
+
+fn is_permanent(error: &StoreError) -> bool {
+    matches!(error.kind(), StoreErrorKind::Permission | StoreErrorKind::Other)
+}
+
+/// Every field that any old JSON value has.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OldJson {
+    tallies: Vec<OldTally>,
+    holds: Vec<OldHold>,
+    bucket: Option<OldBucket>,
+    further_buckets: Vec<OldBucket>,
+    #[serde(flatten)]
+    locks: Locks,
+}
+
+#[derive(Deserialize)]
+struct OldTally {
+    began: Millis,
+    count: u64,
+    /// `None` stands for the policy's own rate.
+    length: Option<Millis>,
+}
+
+#[derive(Deserialize)]
+struct OldHold {
+    id: u64,
+    lapses: Millis,
+}
+
+/// Its times are in microseconds.
+#[derive(Deserialize)]
+struct OldBucket {
+    began: f64,
+    at: f64,
+    level: f64,
+    limit: f64,
+    window: f64,
+    /// Zero stands for the policy's own burst.
+    #[serde(default)]
+    burst: f64,
+}
+
+/// `expires` is when the old key does, and `rate` is the policy's own.
+fn decode(format: &str, value: &[u8], expires: Millis, rate: Rate) -> Option<Record> {
+    let mut record = Record::default();
+    let mut json = OldJson::default();
+    match (format, value) {
+        ("p1" | "f1", _) => {
+            let (length, rest) = value.split_first_chunk()?;
+            let (rows, locks) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+            if !locks.is_empty() {
+                json = serde_json::from_slice(locks).ok()?;
+            }
+            let numbers: Vec<_> = doubles(rows).into_iter().map(|number| number as u64).collect();
+            if format == "f1" {
+                let holds = numbers.as_chunks().0.iter();
+                json.holds.extend(holds.map(|&[id, lapses]| OldHold { id, lapses }));
+            } else {
+                let periods = numbers.as_chunks().0.iter();
+                let window = |&[_, ends, began, spent]: &[u64; 4]| Window {
+                    began,
+                    ends,
+                    spent,
+                    refunded: 0,
+                };
+                record.counts.windows.0.extend(periods.map(window));
+            }
+        }
+        (_, [b'{', ..]) => json = serde_json::from_slice(value).ok()?,
+        ("g1", [b'b', packed @ ..]) => {
+            // The first bucket has the key's expiry where the others have their burst. Its own burst comes
+            // next, unless it is from before bursts were stored.
+            let mut numbers = doubles(packed);
+            numbers.get(7)?;
+            numbers.remove(7);
+            numbers.resize(numbers.len().max(8), 0.0);
+            let bucket = |&[began, at, level, _, _, limit, window, burst]: &[f64; 8]| OldBucket {
+                began,
+                at,
+                level,
+                limit,
+                window,
+                burst,
+            };
+            json.further_buckets.extend(numbers.as_chunks().0.iter().map(bucket));
+        }
+        ("w1", _) => {
+            let number: u64 = str::from_utf8(value).ok()?.parse().ok()?;
+            match number.checked_sub(1 << 32) {
+                // Lua's doubles may have rounded the number down a little.
+                Some(block) => {
+                    let began = ((block + 500_000) / 1_000_000).max(1);
+                    json.locks.spans.push(LockSpan { began, ends: expires, step: 0 });
+                }
+                None => {
+                    let began = expires.saturating_sub(rate.window_millis());
+                    json.tallies.push(OldTally {
+                        began,
+                        count: number,
+                        length: Some(expires - began),
+                    });
+                }
+            }
+        }
+        _ => return None,
+    }
+
+    for OldTally { began, count, length } in json.tallies {
+        let period = rate.at(|| Moment::from_millis(began)).period().filter(|_| length.is_none());
+        let ends =
+            period.map_or(began + length.unwrap_or(rate.window_millis()), |period| period.ends);
+        record.counts.windows.0.push(Window { began, ends, spent: count, refunded: 0 });
+    }
+    for old in json.bucket.into_iter().chain(json.further_buckets) {
+        let at = Moment { micros: old.at as u64 };
+        let mut bucket = Bucket {
+            began: old.began as u64 / 1000,
+            limit: old.limit as u32,
+            window: old.window as u64,
+            burst: if old.burst == 0.0 { rate.capacity() } else { old.burst as u32 },
+            ..Bucket::empty(rate, at)
+        };
+        bucket.set_level(old.level, at);
+        record.counts.buckets.0.push(bucket);
+    }
+    record.holds.0.extend(json.holds.iter().map(|old| Hold { id: Id(old.id), lapses: old.lapses }));
+    record.locks = json.locks;
+    Some(record)
+}
+
+fn doubles(bytes: &[u8]) -> Vec<f64> {
+    bytes.as_chunks().0.iter().copied().map(f64::from_le_bytes).collect()
+}
