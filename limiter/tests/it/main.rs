@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod claims;
+mod counts;
 mod deployments;
 mod dropped;
 mod errors;
