@@ -9,6 +9,7 @@ mod errors;
 mod events;
 mod fleet_model;
 mod flush;
+mod full_memory;
 mod guard;
 mod hosted;
 mod http;
