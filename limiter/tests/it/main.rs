@@ -16,6 +16,7 @@ mod http;
 mod in_flight;
 mod layer;
 mod lock_records;
+mod migration;
 mod model;
 mod modes;
 mod outage;
