@@ -1,150 +1,279 @@
-//! Random costs, refunds and plan changes on two instances, while their links and Redis fail.
+//! Random estimates, settlements and failures on three instances, while their links are cut and healed.
 //!
-//! No point comes back by itself within a run, so what was admitted and not given back is a plain
-//! sum, and each mode has a bound on it.
+//! The test keeps a ledger of its own. No point comes back by itself within a run, so the true count
+//! of a key is a plain sum. Each answer and each count is checked against it, from above and below.
 
-use chaos::{Link, Proxy, Redis, until};
+use chaos::{Link, Redis};
 use fastrand::Rng;
-use limiter::{Charge, Health, Key, Outage, Quota, Rate, Source};
+use futures_util::future::join_all;
+use limiter::{Attempt, Charge, Guard, Key, Outage, Policy, Quota, Rate, Source};
 
-use crate::support::{INSTANCES, Instance, MODES};
+use crate::support::{INSTANCES, Instance, Linked, MODES};
+
+const FLEET: usize = 3;
 
 /// The points of the two plans.
-const PLANS: [u32; 2] = [20, 40];
-const MOST: u32 = PLANS[1];
+const PLANS: [u32; 2] = [150, 300];
 
-/// One key of one policy, and the truth about it.
+/// Too many for a run to reach, so that no lock clears a count.
+const FAILURES: u32 = 10_000;
+
+/// One key of one quota, and the truth about it.
 struct Account {
-    quotas: [Quota; 2],
+    quotas: Vec<Quota>,
     plans: [Rate; 2],
     key: Key,
-    open: Vec<(usize, u32, Source, Charge)>,
-    /// By instance: the points that were admitted and not given back.
-    in_use: [u32; 2],
-    /// Of those, the ones that were admitted without Redis.
-    without_redis: [u32; 2],
-    /// While no fault has touched it, Redis must be exact.
-    untouched: bool,
+    open: Vec<Estimate>,
+    /// What Redis must hold now.
+    in_redis: i64,
+    /// By instance: what Redis must get when that instance is back.
+    unsent: [i64; FLEET],
+    /// By instance: the count that it must go by in an outage.
+    known: [i64; FLEET],
+    /// By instance: what it has counted without Redis, which `Share` limits.
+    share: [i64; FLEET],
+}
+
+struct Estimate {
+    instance: usize,
+    cost: u32,
+    source: Source,
+    charge: Charge,
 }
 
 impl Account {
-    async fn random_call(&mut self, rng: &mut Rng) {
-        if rng.u8(..5) < 2 && !self.open.is_empty() {
-            let (at, cost, source, charge) = self.open.swap_remove(rng.usize(..self.open.len()));
-            let actual = rng.u32(..=cost) * rng.u32(..2);
-            charge.settle(actual).await;
-            self.in_use[at] -= cost - actual;
-            self.without_redis[at] -= if source == Source::Redis { 0 } else { cost - actual };
-        } else {
-            let (at, plan, cost) = (rng.usize(..2), rng.usize(..2), rng.u32(1..=12));
-            let claim = self.quotas[at].claim(&self.key).rate(self.plans[plan]).cost(cost);
-            if let Ok(charge) = claim.spend().await {
+    fn outage(&self) -> Outage {
+        self.quotas[0].policy().outage()
+    }
+
+    async fn spend(&mut self, rng: &mut Rng, is_cut: [bool; FLEET]) {
+        let (instance, plan, cost) = (rng.usize(..FLEET), rng.usize(..2), rng.u32(1..=40));
+        let fits = |count: i64, limit: u32| count + i64::from(cost) <= limit.into();
+        let must_pass = match self.outage() {
+            _ if !is_cut[instance] => fits(self.in_redis, PLANS[plan]),
+            Outage::Allow => true,
+            Outage::LimitLocally => fits(self.known[instance], PLANS[plan]),
+            Outage::Share => {
+                fits(self.known[instance], PLANS[plan])
+                    && fits(self.share[instance], PLANS[plan] / INSTANCES)
+            }
+            _ => false,
+        };
+
+        let claim = self.quotas[instance].claim(&self.key).rate(self.plans[plan]).cost(cost);
+        match claim.spend().await {
+            Ok(charge) => {
+                assert!(must_pass, "{cost} passed on {instance}: {self}");
                 let source = charge.decisions().next().unwrap().1.source();
-                self.in_use[at] += cost;
-                self.without_redis[at] += if source == Source::Redis { 0 } else { cost };
-                self.untouched &= source == Source::Redis;
-                self.open.push((at, cost, source, charge));
-                assert!(!self.untouched || self.total() <= PLANS[plan]);
+                if source != Source::Unmetered {
+                    self.count(instance, cost.into(), is_cut[instance]);
+                }
+                if source == Source::Local {
+                    self.share[instance] += i64::from(cost);
+                }
+                self.open.push(Estimate { instance, cost, source, charge });
+            }
+            Err(refusal) => match refusal.decisions().next().unwrap().1.source() {
+                // A refusal is repeated for up to a second, even if there is room again.
+                Source::Cache => {}
+                source => {
+                    assert!(!must_pass, "{cost} was refused on {instance}: {self}");
+                    if source == Source::Redis {
+                        self.known[instance] = self.in_redis;
+                    }
+                }
+            },
+        }
+    }
+
+    async fn settle(&mut self, rng: &mut Rng, is_cut: [bool; FLEET]) {
+        let Estimate { instance, cost, source, charge } =
+            self.open.swap_remove(rng.usize(..self.open.len()));
+        let actual = [0, rng.u32(..=cost), rng.u32(..=cost), cost + rng.u32(..10)][rng.usize(..4)];
+        charge.settle(actual).await;
+
+        let change = i64::from(actual) - i64::from(cost);
+        if source != Source::Unmetered && change != 0 {
+            self.count(instance, change, is_cut[instance]);
+            if is_cut[instance] && (source == Source::Local || change > 0) {
+                self.share[instance] += change;
             }
         }
     }
 
-    fn total(&self) -> u32 {
-        self.in_use.iter().sum()
+    fn count(&mut self, instance: usize, change: i64, is_cut: bool) {
+        if is_cut {
+            self.unsent[instance] += change;
+            self.known[instance] += change;
+        } else {
+            self.in_redis += change;
+            self.known[instance] = self.in_redis;
+        }
     }
 
-    async fn check(&self, data_was_lost: bool) {
-        let (policy, total) = (self.quotas[0].policy(), self.total());
-        let story =
-            format!("{policy:?}: {:?}, {:?} without Redis", self.in_use, self.without_redis);
-        let through_redis = total - self.without_redis.iter().sum::<u32>();
-        assert!(data_was_lost || through_redis <= MOST, "{story}");
-        let (most_each, most_each_without_redis) = match policy.outage() {
-            Outage::Allow => (u32::MAX, u32::MAX),
-            Outage::LimitLocally => (MOST, MOST),
-            Outage::Share => (MOST, MOST / INSTANCES),
-            _ => (u32::MAX, 0),
-        };
-        assert!(self.in_use.iter().all(|points| *points <= most_each), "{story}");
-        assert!(
-            self.without_redis.iter().all(|points| *points <= most_each_without_redis),
-            "{story}"
-        );
-
-        let [(_, seen)] = self.quotas[0].claim(&self.key).rate(self.plans[1]).peek().await[..]
-        else {
-            unreachable!()
-        };
-        if seen.source() == Source::Redis && !data_was_lost {
-            let counted = MOST - seen.remaining().unwrap();
-            assert!(counted >= through_redis, "more came back than was spent: {counted}, {story}");
-            // A smooth rate's refund may fall short by what has drained since, here a sliver.
-            let rounding = u32::from(policy.rate().burst().is_some());
-            assert!(!self.untouched || counted <= total + rounding, "{counted}, {story}");
-        }
+    /// Reads the count through `instance`, which is connected and has written everything back.
+    async fn check(&mut self, instance: usize) {
+        let claim = self.quotas[instance].claim(&self.key).rate(self.plans[1]);
+        let used = claim.show().await.unwrap()[0].1.used().unwrap();
+        assert_eq!(i64::from(used), self.in_redis, "{self}");
+        self.known[instance] = self.in_redis;
     }
 }
 
-fn accounts(instances: &[Instance; 2]) -> Vec<Account> {
+impl std::fmt::Display for Account {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { key, in_redis, unsent, known, share, .. } = self;
+        let policy = self.quotas[0].policy().name();
+        write!(f, "{policy} {key}: {in_redis}, unsent {unsent:?}, known {known:?}, share {share:?}")
+    }
+}
+
+fn accounts(fleet: &[Linked]) -> Vec<Account> {
     let fixed = PLANS.map(|points| format!("{points}/{points}d"));
-    let smooth = PLANS.map(|points| format!("1/{points}d burst {points}"));
+    let smooth = PLANS.map(|points| format!("1/10d burst {points}"));
     let period = PLANS.map(|points| format!("{points}/until 2099-01-01T00:00:00Z"));
     let mut accounts = Vec::new();
     for (kind, plans) in [("fixed", fixed), ("smooth", smooth), ("period", period)] {
         for outage in MODES {
             let name = format!("{kind}-{outage}");
-            let quotas = instances.each_ref().map(|one| one.quota(&name, &plans[0], outage));
+            let quotas: Vec<_> =
+                fleet.iter().map(|one| one.quota(&name, &plans[0], outage)).collect();
             accounts.extend((0..3).map(|key| Account {
                 quotas: quotas.clone(),
                 plans: plans.each_ref().map(|plan| plan.parse().unwrap()),
                 key: Key::new(key.to_string()),
                 open: Vec::new(),
-                in_use: [0; 2],
-                without_redis: [0; 2],
-                untouched: true,
+                in_redis: 0,
+                unsent: [0; FLEET],
+                known: [0; FLEET],
+                share: [0; FLEET],
             }));
         }
     }
     accounts
 }
 
+/// One key of one guard, and the truth about it.
+struct Guesser {
+    guards: Vec<Guard>,
+    open: Vec<Attempt>,
+    failures: u32,
+}
+
+impl Guesser {
+    fn new(fleet: &[Linked], outage: Outage) -> Self {
+        let rate = format!("{FAILURES}/1d").parse().unwrap();
+        let policy = Policy::new(&format!("guard-{outage}"), rate, outage);
+        let guard = |one: &Instance| one.limiter.guard(policy.clone(), "1h".parse().unwrap());
+        let guards = fleet.iter().map(|one| guard(one).unwrap()).collect();
+        Self { guards, open: Vec::new(), failures: 0 }
+    }
+
+    async fn step(&mut self, rng: &mut Rng, is_cut: [bool; FLEET]) {
+        if rng.bool() || self.open.is_empty() {
+            let instance = rng.usize(..FLEET);
+            let guard = &self.guards[instance];
+            let attempt = guard.attempt(&Key::new("guesser")).await;
+            let must_be_refused = is_cut[instance] && guard.policy().outage() == Outage::Refuse;
+            assert_eq!(attempt.is_err(), must_be_refused);
+            return self.open.extend(attempt);
+        }
+        let attempt = self.open.swap_remove(rng.usize(..self.open.len()));
+        if rng.u8(..4) == 0 {
+            return attempt.release().await;
+        }
+        self.failures += u32::from(attempt.source() != Source::Unmetered);
+        attempt.fail().await;
+    }
+
+    /// Every instance must be connected.
+    async fn check(&self) {
+        let standing = self.guards[0].show(&Key::new("guesser")).await.unwrap();
+        let counted = FAILURES - standing.remaining().unwrap();
+        assert_eq!(counted, self.failures, "{:?}", self.guards[0].policy());
+    }
+}
+
 #[tokio::test]
-async fn no_mix_of_calls_and_faults_passes_a_modes_bound_or_gives_back_more_than_was_spent() {
+async fn while_redis_keeps_its_data_every_answer_and_every_count_is_true() {
     let mut rng = Rng::with_seed(chaos::seed());
     let mut redis = Redis::start().await.unwrap();
-    let links = [
-        Proxy::start(redis.address()).await.unwrap(),
-        Proxy::start(redis.address()).await.unwrap(),
-    ];
-    let instances =
-        links.each_ref().map(|link| Instance::on(&format!("redis://{}", link.address())));
-    let mut accounts = accounts(&instances);
+    let fleet = join_all((0..FLEET).map(|_| Linked::to(&redis))).await;
+    let mut accounts = accounts(&fleet);
+    let mut guessers = MODES.map(|outage| Guesser::new(&fleet, outage));
 
-    for phase in 0..14 {
-        let data_was_lost = phase >= 10;
-        for _ in 0..300 {
-            let index = rng.usize(..accounts.len());
-            accounts[index].random_call(&mut rng).await;
-            accounts[index].check(data_was_lost).await;
+    for phase in 1..=12 {
+        let mut is_cut = [(); FLEET].map(|()| rng.bool());
+        if phase % 4 == 0 {
+            is_cut = [false; FLEET];
+        } else if phase == 6 {
+            // A restart that keeps the data must change nothing.
+            is_cut = [true; FLEET];
+        }
+        join_all(fleet.iter().zip(is_cut).map(async |(instance, is_cut)| match is_cut {
+            true => instance.cut().await,
+            false => instance.heal().await,
+        }))
+        .await;
+        if phase == 6 {
+            redis.expect_ok(&["SAVE"]).await.unwrap();
+            redis.restart_from_disk().await.unwrap();
         }
 
-        accounts.iter_mut().for_each(|account| account.untouched = false);
-        match phase {
-            9 => redis.restart_from_disk().await.unwrap(),
-            11 => redis.restart_empty().await.unwrap(),
-            _ if phase == 4 => redis.expect_ok(&["SAVE"]).await.unwrap(),
-            _ => {}
-        }
-        for (link, instance) in links.iter().zip(&instances) {
-            let is_cut = rng.u8(..5) < 2;
-            link.set(if is_cut { Link::Cut } else { Link::Open });
-            // Half the time, the calls meet the change before the breaker has.
-            if rng.bool() {
-                let expected = if is_cut { Health::Down } else { Health::Up };
-                until("the breaker follows", async || instance.limiter.health() == expected)
-                    .await
-                    .unwrap();
+        let connected = || (0..FLEET).filter(|instance| !is_cut[*instance]);
+        for account in &mut accounts {
+            for instance in connected() {
+                account.in_redis += std::mem::take(&mut account.unsent[instance]);
             }
+            for instance in connected() {
+                account.check(instance).await;
+            }
+        }
+        if connected().count() == FLEET {
+            join_all(guessers.iter().map(Guesser::check)).await;
+        }
+
+        for _ in 0..400 {
+            let index = rng.usize(..accounts.len());
+            let account = &mut accounts[index];
+            match rng.u8(..10) {
+                0 => guessers[rng.usize(..MODES.len())].step(&mut rng, is_cut).await,
+                1..5 if !account.open.is_empty() => account.settle(&mut rng, is_cut).await,
+                _ => account.spend(&mut rng, is_cut).await,
+            }
+        }
+    }
+}
+
+/// Here the links break under a crowd of settlements, so some of those are lost, and some of their replies.
+#[tokio::test]
+async fn each_settlement_counts_once_when_the_links_break_under_it() {
+    let mut rng = Rng::with_seed(chaos::seed());
+    let redis = Redis::start().await.unwrap();
+    let fleet = join_all((0..FLEET).map(|_| Linked::to(&redis))).await;
+    let quotas = fleet.iter().map(|one| one.quota("tokens", "1000000000/1d", Outage::Refuse));
+    let quotas: Vec<_> = quotas.collect();
+    let faults = ["refund", "add\0"].map(|call| [Link::CutAt(call), Link::CutAfter(call)]).concat();
+
+    for round in 0..10 {
+        let keys: Vec<_> = (0..20).map(|key| Key::new(format!("{round}-{key}"))).collect();
+        let mut ledger = vec![0; keys.len()];
+        let mut settlements = Vec::new();
+        for (key, truth) in keys.iter().zip(&mut ledger) {
+            for quota in quotas.iter().cycle().take(rng.usize(1..=6)) {
+                let actual = rng.u32(..200);
+                *truth += actual;
+                settlements.push(quota.claim(key).cost(100).spend().await.unwrap().settle(actual));
+            }
+        }
+        for instance in &fleet {
+            instance.link.set(faults[rng.usize(..faults.len())]);
+        }
+        join_all(settlements).await;
+        join_all(fleet.iter().map(Linked::heal)).await;
+
+        for (key, truth) in keys.iter().zip(ledger) {
+            assert_eq!(quotas[0].show(key).await.unwrap().used(), Some(truth), "{key}");
         }
     }
 }
