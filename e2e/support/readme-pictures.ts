@@ -23,7 +23,7 @@ export async function saveReadmePictures(lab: Lab, folder: string): Promise<void
 
   await page.setViewportSize({ width: 1280, height: 800 });
   await save("modes", visitor.region("Sign-in compared"));
-  for (const name of ["Kill Redis", "Attack", "Restart A", "Attack", "Sign in", "Flood"]) await lab.press(name);
+  for (const name of ["Kill Redis", "Attack", "Restart A", "Attack", "Sign in"]) await lab.press(name);
   await save("lab", page.locator(".lab"), lab.requests);
   await lab.press("Start Redis");
   await visitor.guess(ANA, 10);

@@ -2,7 +2,7 @@ import { expect, test } from "../support/fixtures";
 import { Lab, type Metrics } from "../support/lab";
 
 const PRESSES = Number(process.env.LAB_PRESSES ?? 12);
-const SENDERS = ["Attacker", "User", "Botnet", "Newcomers"];
+const SENDERS = ["Attacker", "User"];
 const SURFACES = {
   "Sign-in": { policy: "auth", limit: 10, userButton: "Sign in" },
   Email: { policy: "email", limit: 5, userButton: "Get a link" },
@@ -91,9 +91,8 @@ test("whatever is pressed, each caption agrees with the servers' own metrics", a
     const sendersOf: Record<string, string[]> = {
       Attack: ["Attacker"],
       [before.surface.userButton]: ["User"],
-      Flood: ["Botnet", "Newcomers"],
       // Links that were held back arrive when Redis is back.
-      [isRedisDown ? "Start Redis" : "Kill Redis"]: ["User", "Newcomers"],
+      [isRedisDown ? "Start Redis" : "Kill Redis"]: ["User"],
       [oneOf(["Restart A", "Restart B"])]: [],
     };
     const tourButton = await lab.visitor.region("Tour").getByRole("button").first().innerText();

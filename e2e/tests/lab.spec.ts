@@ -22,28 +22,26 @@ test.describe("on a phone", () => {
     await expect(lab.requests).toContainText("Sign-in under refuse (no outage yet)");
     await lab.press("Kill Redis");
 
-    await part("Start the tour", "1 of 7", "limit_locally", {
+    await part("Start the tour", "1 of 6", "limit_locally", {
       Attacker: "10 served, 6 rightly refused, locked for 30 minutes",
       User: "6 served",
       Engineer: "no alert",
     });
-    await part("Next", "2 of 7", "limit_locally", { Attacker: "10 served, 6 served beyond the limit", Engineer: "woken by 2 alerts" });
+    await part("Next", "2 of 6", "limit_locally", { Attacker: "10 served, 6 served beyond the limit", Engineer: "woken by 2 alerts" });
     // Server A serves 8 more after its restart, and server B the 2 that it had left.
-    await part("Next", "3 of 7", "limit_locally", { Attacker: /^10 served, 16 served beyond the limit.* locked/ });
+    await part("Next", "3 of 6", "limit_locally", { Attacker: /^10 served, 16 served beyond the limit.* locked/ });
     await expect(lab.part("Database")).toContainText("keeps 1 sign-in lock");
-    await part("Next", "4 of 7", "limit_locally", { Botnet: "40 served", Newcomers: "4 turned away" });
-    await expect(lab.part("Botnet")).toContainText("40/40 served");
     const underShare = { Attacker: /^\d+ served, \d+ rightly refused/, User: "5 served, 1 turned away, locked for 30 minutes" };
-    await part("Next", "5 of 7", "share", underShare);
-    await part("Next", "6 of 7", "refuse", { Attacker: "8 rightly refused", User: "1 sent after the outage" });
-    await part("Back", "5 of 7", "share", underShare);
+    await part("Next", "4 of 6", "share", underShare);
+    await part("Next", "5 of 6", "refuse", { Attacker: "8 rightly refused", User: "1 sent after the outage" });
+    await part("Back", "4 of 6", "share", underShare);
     await expect(lab.part("Redis")).toContainText("down");
 
-    await visitor.page.request.post("/lab/tour/6");
+    await visitor.page.request.post("/lab/tour/5");
     await expect(lab.caption("Attacker")).toHaveText("10 served, 22 served beyond the limit");
     await expect(tour.getByRole("button").first()).toHaveText("Compare");
     await lab.press("Restart B");
-    await expect(tour).toContainText("paused at 7 of 7");
+    await expect(tour).toContainText("paused at 6 of 6");
 
     await part("Start again", "Take the tour", "limit_locally", { Attacker: "nothing sent yet", Engineer: "no alert" });
     await expect(lab.button("Start again")).toBeFocused();
@@ -52,7 +50,7 @@ test.describe("on a phone", () => {
     await expect(visitor.region("Sign-in")).toContainText("10 of 10 left");
   });
 
-  test("the system stays in reach under the captions, and a reset cuts a flood short", async ({ demo, visit }) => {
+  test("the system stays in reach under the captions, and a reset cuts an attack short", async ({ demo, visit }) => {
     const visitor = await visit(demo);
     // The links to the metrics name new ports after a reset.
     const state = async () => ({ ...((await (await visitor.page.request.get("/lab/state")).json()) as object), metrics: [] });
@@ -62,7 +60,7 @@ test.describe("on a phone", () => {
     await visitor.page.addInitScript("window.requestIdleCallback = () => 0");
     const lab = await Lab.open(visitor);
 
-    await lab.button("Flood").click();
+    await lab.button("Attack").click();
     await expect(lab.marks("served").first()).toBeAttached();
     await lab.caption("Engineer").scrollIntoViewIfNeeded();
     await expect(lab.button("Kill Redis")).toBeInViewport({ ratio: 1 });
@@ -90,26 +88,26 @@ test("the comparison shows a cost of every mode, and leaves the visitor's system
   await expect(lab.status).toHaveText("Comparing the modes: API, 3 of 3… Another button was ignored meanwhile.", { timeout: 180_000 });
   await lab.isIdle();
 
-  // For each of allow, limit_locally, share and refuse: the attacker's victim, the user and the newcomers.
+  // For each of allow, limit_locally, share and refuse: the attacker's victim and the user.
   const expected = {
     "Sign-in": [
-      ["38 guesses beyond the limit", "6 served", "4 served"],
+      ["38 guesses beyond the limit", "6 served"],
       // Server A has two guesses left for the last attack, unless it has heard of B's lock by then.
-      [/^1[678] guesses beyond the limit$/, "6 served", "4 turned away"],
-      ["0 guesses beyond the limit", "1 turned away, locked for 30 minutes", "4 turned away"],
-      ["0 guesses beyond the limit", "6 turned away", "4 turned away"],
+      [/^1[678] guesses beyond the limit$/, "6 served"],
+      ["0 guesses beyond the limit", "1 turned away, locked for 30 minutes"],
+      ["0 guesses beyond the limit", "6 turned away"],
     ],
     Email: [
-      ["19 mails beyond the limit", "1 served", "4 served"],
-      ["9 mails beyond the limit", "1 served", "4 still held back"],
-      ["1 mail beyond the limit", "1 served", "4 still held back"],
-      ["0 mails beyond the limit", "1 sent after the outage", "4 sent after the outage"],
+      ["19 mails beyond the limit", "1 served"],
+      ["9 mails beyond the limit", "1 served"],
+      ["1 mail beyond the limit", "1 served"],
+      ["0 mails beyond the limit", "1 sent after the outage"],
     ],
     API: [
-      ["38 calls beyond the limit", "8 served", "4 served"],
-      ["18 calls beyond the limit", "8 served", "4 turned away"],
-      ["5 calls beyond the limit", "3 turned away", "4 turned away"],
-      ["0 calls beyond the limit", "8 turned away", "4 turned away"],
+      ["38 calls beyond the limit", "8 served"],
+      ["18 calls beyond the limit", "8 served"],
+      ["5 calls beyond the limit", "3 turned away"],
+      ["0 calls beyond the limit", "8 turned away"],
     ],
   };
   for (const [surface, results] of Object.entries(expected)) {
@@ -119,11 +117,10 @@ test("the comparison shows a cost of every mode, and leaves the visitor's system
     /^Served beyond the limit: 1[678] instead of 38 \(allow\)$/,
     "User turned away: 0 instead of 1 (share) or 6 (refuse)",
     /^Served beyond the limit: 1[678] instead of 0 \(share, refuse\)$/,
-    "Newcomers turned away: 4 instead of 0 (allow)",
     /^No\./,
   ]);
-  await expect(visitor.region("Email compared")).toContainText("Only if no flood comes. Then limit_locally and share would");
-  await expect(visitor.region("API compared")).toContainText("Only if no flood comes. Then limit_locally would");
+  await expect(visitor.region("Email compared")).toContainText("In this outage, yes: limit_locally and share.");
+  await expect(visitor.region("API compared")).toContainText("In this outage, yes: limit_locally.");
   await expect(lab.caption("Attacker")).toHaveText("nothing sent yet");
   await expect(lab.part("Redis")).toContainText("keeps the counts");
 

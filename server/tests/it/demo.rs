@@ -1,4 +1,5 @@
 use chaos::Signal;
+use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, net::TcpStream};
@@ -118,16 +119,18 @@ async fn the_lab_sees_a_redis_that_is_stopped_from_outside_in_the_middle_of_traf
     let mut demo = Server::start(catraca(&["demo"])).await;
     press(&demo, "surface/api").await;
     let stop_redis = async {
-        until("the flood has begun", async || marks(&demo, "served").await > 0).await;
+        until("the attack has begun", async || marks(&demo, "served").await > 0).await;
         let mut redis = TcpStream::connect(redis_address(&demo)).await.unwrap();
         redis.write_all(b"SHUTDOWN NOSAVE\r\n").await.unwrap();
         until("both servers alert", async || marks(&demo, "alert").await == 2).await;
         assert_eq!(lab(&demo).await["parts"]["redis"]["is_down"], true);
         press(&demo, "restart-a").await
     };
-    assert_eq!(tokio::join!(press(&demo, "flood"), stop_redis), (303, 303));
+    assert_eq!(tokio::join!(press(&demo, "attack"), stop_redis), (303, 303));
 
-    assert_eq!((marks(&demo, "served").await, marks(&demo, "alert").await), (44, 3));
+    let answered = ["served", "beyond", "refused"].map(|mark| marks(&demo, mark));
+    assert_eq!(join_all(answered).await.into_iter().sum::<usize>(), 16);
+    assert_eq!(marks(&demo, "alert").await, 3);
     demo.stop().await;
 }
 

@@ -67,18 +67,20 @@ async fn each_mode_admits_what_it_promises_and_keeps_what_is_locked() {
 }
 
 #[tokio::test]
-async fn a_flood_that_fills_local_keys_gets_newcomers_refused() {
+async fn a_flood_that_fills_local_keys_refuses_nobody_and_frees_no_spent_key() {
     let settings = [("API_OUTAGE", "limit_locally"), ("API_LIMIT", "3/1h"), ("LOCAL_KEYS", "20")];
     let (mut world, server) = World::with_server(&settings).await;
     world.redis.kill();
     server.event("store_down").await;
 
-    let mut statuses = Vec::new();
-    for _ in 0..25 {
-        statuses.push(server.stranger().call_api().await.status);
+    let office = server.client(OFFICE);
+    for _ in 0..3 {
+        assert_eq!(office.call_api().await.status, 200);
     }
-    // Twenty addresses fit in memory, and the next three use up the one overflow counter.
-    assert_eq!(statuses, [[200; 23].as_slice(), &[429; 2]].concat());
+    for _ in 0..60 {
+        assert_eq!(server.stranger().call_api().await.status, 200);
+    }
+    assert_eq!(office.call_api().await.status, 429);
 }
 
 #[tokio::test]

@@ -59,11 +59,9 @@ fn choice(remote: Remote) -> AnyView {
 fn record(remote: Remote) -> AnyView {
     let picture = remote.watch(|state| state.picture.clone());
     let table = remote.watch(|state| state.table.clone());
-    let scale = remote.watch(|state| state.scale.clone());
     view! {
         <section class="card record" aria-label="The requests">
             <div inner_html=move || picture.get()></div>
-            <p class="hint">{move || scale.get()}</p>
             <details>
                 <summary>"The requests as a table"</summary>
                 <div inner_html=move || table.get()></div>

@@ -19,8 +19,6 @@ pub struct LabState {
     pub picture: String,
     /// The HTML of the same requests as a table.
     pub table: String,
-    /// Says that the lab's flood is scaled down.
-    pub scale: String,
     /// The URLs of the two servers' metrics.
     pub metrics: [String; 2],
     pub compare: Button,
@@ -62,7 +60,7 @@ pub struct Choice {
 /// The boxes in the drawing of the system.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Parts {
-    pub clients: [Part; 3],
+    pub clients: [Part; 2],
     pub servers: [Part; 2],
     pub redis: Part,
     pub database: Part,

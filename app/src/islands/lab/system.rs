@@ -16,7 +16,7 @@ struct Tier {
     boxes: usize,
 }
 
-const CLIENTS: Tier = Tier { left: 0, right: 28, boxes: 3 };
+const CLIENTS: Tier = Tier { left: 0, right: 28, boxes: 2 };
 const SERVERS: Tier = Tier { left: 35, right: 64, boxes: 2 };
 const STORES: Tier = Tier { left: 71, right: 100, boxes: 2 };
 

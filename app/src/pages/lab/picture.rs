@@ -37,10 +37,6 @@ pub enum Sender {
     Attacker,
     /// An honest client who stays within the limit.
     User,
-    /// Many hostile clients who send one request each.
-    Botnet,
-    /// Honest clients who arrive after a flood.
-    Newcomers,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,17 +72,17 @@ pub struct Phrase {
 }
 
 impl Sender {
+    pub const ALL: [Self; 2] = [Self::Attacker, Self::User];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Attacker => "Attacker",
             Self::User => "User",
-            Self::Botnet => "Botnet",
-            Self::Newcomers => "Newcomers",
         }
     }
 
     pub fn is_honest(self) -> bool {
-        matches!(self, Self::User | Self::Newcomers)
+        self == Self::User
     }
 }
 

@@ -124,7 +124,7 @@ fn symbol(shape: Shape, x: usize, y: usize) -> AnyView {
 pub(super) fn legend(outcomes: &[Outcome]) -> AnyView {
     let words = |outcome: Outcome| match outcome {
         Outcome::TurnedAway => "honest, but turned away",
-        Outcome::HeldBack => "reset link still held back (for an hour, after a flood)",
+        Outcome::HeldBack => "reset link still held back",
         Outcome::Late => "reset link sent after the outage",
         _ => outcome.words(),
     };

@@ -27,7 +27,6 @@ impl Action {
         Some(match path.split('/').collect::<Vec<_>>()[..] {
             ["attack"] => Self::Step(Step::Send(Traffic::Attack)),
             ["user"] => Self::Step(Step::Send(Traffic::User)),
-            ["flood"] => Self::Step(Step::Send(Traffic::Flood)),
             ["restart-a"] => Self::Step(Step::Restart(0)),
             ["restart-b"] => Self::Step(Step::Restart(1)),
             ["kill"] => Self::Step(Step::KillRedis),

@@ -9,15 +9,14 @@ use super::record::Record;
 
 /// The picture of the visitor's own system, with a full caption for everybody.
 pub(super) fn main_picture(record: &Record) -> Picture {
-    let senders = [Sender::Attacker, Sender::User, Sender::Botnet, Sender::Newcomers];
-    let mut captions = Vec::from(senders.map(|sender| full_caption(record, sender)));
+    let mut captions = Vec::from(Sender::ALL.map(|sender| full_caption(record, sender)));
     captions.push(engineer(record));
     Picture { entries: record.entries.clone(), captions }
 }
 
-/// The picture of one mode in the comparison, with a short caption for each of `senders`.
-pub(super) fn trial_picture(record: &Record, senders: &[Sender]) -> Picture {
-    let captions = senders.iter().map(|sender| short_caption(record, *sender)).collect();
+/// The picture of one mode in the comparison, with a short caption for each sender.
+pub(super) fn trial_picture(record: &Record) -> Picture {
+    let captions = Sender::ALL.map(|sender| short_caption(record, sender)).into();
     Picture { entries: record.entries.clone(), captions }
 }
 
@@ -25,8 +24,6 @@ fn full_caption(record: &Record, sender: Sender) -> Caption {
     let role = match sender {
         Sender::Attacker => attacker_role(record),
         Sender::User => record.surface.facts().user_role.into(),
-        Sender::Botnet => "Many IP addresses send one request each.".into(),
-        Sender::Newcomers => "Honest people arrive after the botnet's flood.".into(),
     };
     Caption { who: sender.name().into(), result: result(record, sender), role: Some(role) }
 }

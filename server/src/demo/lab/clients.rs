@@ -36,8 +36,8 @@ pub(super) struct Clients {
 /// Where a person's reset link is.
 pub(super) enum Link {
     OnItsWay,
-    /// The email limit refused it, and the outbox will ask again after this wait.
-    HeldBack(Duration),
+    /// The email limit refused it, and the outbox will ask again later.
+    HeldBack,
     Arrived,
 }
 
@@ -102,7 +102,7 @@ impl Clients {
         loop {
             match self.link_of(request.person).await? {
                 Link::OnItsWay => wait.pause().await?,
-                Link::HeldBack(_) => return Ok(Answer::HeldBack),
+                Link::HeldBack => return Ok(Answer::HeldBack),
                 Link::Arrived => return Ok(Answer::Served),
             }
         }
@@ -113,10 +113,9 @@ impl Clients {
         if self.inbox.mails().iter().any(|mail| mail.to == email) {
             return Ok(Link::Arrived);
         }
-        let query = "SELECT due_at FROM outbox WHERE recipient = $1 AND state = 'waiting'";
-        let due: Option<Time> =
-            sqlx::query_scalar(query).bind(email).fetch_optional(&self.db).await?;
-        Ok(due.map_or(Link::OnItsWay, |due| Link::HeldBack(due.since(Time::now()))))
+        let query = "SELECT COUNT(*) FROM outbox WHERE recipient = $1 AND state = 'waiting'";
+        let waiting: i64 = sqlx::query_scalar(query).bind(email).fetch_one(&self.db).await?;
+        Ok(if waiting > 0 { Link::HeldBack } else { Link::OnItsWay })
     }
 
     /// Gives the person an account and a session, the first time that they send a request.

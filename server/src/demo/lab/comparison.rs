@@ -15,17 +15,16 @@ use super::{
     surface::{MODES, Surface, meaning},
     system::{Step, System},
     traffic::Traffic,
-    verdict::{COMPARED, verdict},
+    verdict::verdict,
 };
 
-const SCRIPT: [Step; 8] = [
+const SCRIPT: [Step; 7] = [
     Step::KillRedis,
     Step::Send(Traffic::Attack),
     Step::Restart(0),
     Step::Send(Traffic::Attack),
     Step::Send(Traffic::Attack),
     Step::Send(Traffic::User),
-    Step::Send(Traffic::Flood),
     Step::StartRedis,
 ];
 const PACE: Duration = Duration::from_millis(1);
@@ -67,7 +66,7 @@ impl Comparison {
             mode: record.mode.to_string(),
             meaning: meaning(record.mode).into(),
             is_default: record.mode == facts.default_mode,
-            picture: trial_picture(record, &COMPARED),
+            picture: trial_picture(record),
         };
         let (default, others): (Vec<_>, Vec<_>) =
             records.iter().partition(|record| record.mode == facts.default_mode);

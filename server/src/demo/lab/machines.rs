@@ -17,7 +17,7 @@ use super::{
     clients::{Clients, Link, http_client},
     record::{Answer, Health, Record, SharedRecord},
     server::{Server, Settings},
-    surface::{LOCAL_KEYS, SURFACES},
+    surface::SURFACES,
     traffic::{ATTACKER, Request, Traffic},
     wait::Wait,
 };
@@ -27,9 +27,7 @@ pub(super) const NO_REDIS: &str = "The demo has no Redis, so each server counts 
     real one, install redis-server (apt install redis-server, or brew install redis) and start the \
     demo again.";
 
-/// This tells apart two reasons for holding a link. An outage under `refuse` holds it for 5 s at a
-/// time. A limit that is used up holds it for much longer, and Redis's return does not free it.
-const LONGEST_HOLD_BY_AN_OUTAGE: Duration = Duration::from_secs(10);
+
 
 /// What the demo gives the lab to build its systems from.
 #[derive(Clone)]
@@ -187,17 +185,13 @@ impl Machines {
         }
     }
 
-    /// Waits for the servers to find Redis again, and for the links that only the outage held back.
+    /// Waits for the servers to find Redis again, and for the links that the outage held back.
     async fn wait_for_recovery(&mut self) -> Result<()> {
         self.wait_until_servers_report(false).await?;
         let wait = Wait::new("the reset links");
         for link in &self.held_links {
-            loop {
-                match self.clients.link_of(link.person).await? {
-                    Link::Arrived => break,
-                    Link::HeldBack(left) if left > LONGEST_HOLD_BY_AN_OUTAGE => break,
-                    _ => wait.pause().await?,
-                }
+            while !matches!(self.clients.link_of(link.person).await?, Link::Arrived) {
+                wait.pause().await?;
             }
         }
         self.observe().await
@@ -208,7 +202,6 @@ impl Machines {
 fn limit_settings(record: &Record) -> Settings {
     let mut settings = vec![
         ("INSTANCES".into(), "2".into()),
-        ("LOCAL_KEYS".into(), LOCAL_KEYS.to_string()),
         ("ACCOUNT_LIMIT".into(), "off".into()),
     ];
     for surface in SURFACES {

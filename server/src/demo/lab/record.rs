@@ -115,10 +115,7 @@ impl Record {
         };
         let index = self.entries.len();
         self.entries.push(Entry::Request { sender, server, outcome });
-        // A bot sends only one request, so a lock that it starts is on the overflow counter.
-        if let Answer::StartedLock(length) = answer
-            && sender != Sender::Botnet
-        {
+        if let Answer::StartedLock(length) = answer {
             self.entries.push(Entry::Lock { sender, server, seconds: length.as_secs() });
         }
         index

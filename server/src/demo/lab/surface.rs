@@ -18,9 +18,6 @@ pub(super) const SURFACES: [Surface; 3] = [Surface::Auth, Surface::Email, Surfac
 pub(super) const MODES: [Outage; 4] =
     [Outage::Allow, Outage::LimitLocally, Outage::Share, Outage::Refuse];
 
-/// The lab's servers remember only this many clients, so that a small flood fills their memory.
-pub(super) const LOCAL_KEYS: usize = 10;
-
 pub(super) struct Facts {
     pub name: &'static str,
     /// The word that the surface's settings start with, as in `AUTH_LIMIT`.

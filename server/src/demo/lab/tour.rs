@@ -7,7 +7,6 @@ use super::{surface::Surface, system::Step, traffic::Traffic};
 
 const ATTACK: Step = Step::Send(Traffic::Attack);
 const USER: Step = Step::Send(Traffic::User);
-const FLOOD: Step = Step::Send(Traffic::Flood);
 
 pub(super) struct Page {
     pub heading: &'static str,
@@ -30,7 +29,7 @@ const INTRODUCTION: Page = Page {
     steps: &[],
 };
 
-const WITH_REDIS: [Page; 8] = [
+const WITH_REDIS: [Page; 7] = [
     INTRODUCTION,
     Page {
         heading: "Redis is up, and the limit holds",
@@ -50,13 +49,6 @@ const WITH_REDIS: [Page; 8] = [
         lesson: "Server A restarted, and gave the attacker a new allowance. The attack ended when \
                  server B had counted ten guesses and locked it out.",
         steps: &[Step::KillRedis, ATTACK, Step::Restart(0), ATTACK],
-        ..INTRODUCTION
-    },
-    Page {
-        heading: "A flood fills the servers' memory",
-        lesson: "Clients that do not fit in memory get one common count. The botnet used that count \
-                 up, so honest newcomers are turned away (crosses).",
-        steps: &[Step::KillRedis, FLOOD],
         ..INTRODUCTION
     },
     Page {

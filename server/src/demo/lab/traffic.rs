@@ -2,7 +2,7 @@
 
 use app::pages::lab::Sender;
 
-use super::surface::{LOCAL_KEYS, Surface};
+use super::surface::Surface;
 
 const SERVER_A: usize = 0;
 const SERVERS: [usize; 2] = [0, 1];
@@ -14,8 +14,6 @@ pub(super) const ATTACKER: u16 = 0;
 pub(super) enum Traffic {
     Attack,
     User,
-    /// The botnet's flood, and the newcomers who follow it.
-    Flood,
 }
 
 #[derive(Clone, Copy)]
@@ -47,16 +45,6 @@ impl Traffic {
                 let user = new_person();
                 for number in 1..=facts.user_requests {
                     add(Sender::User, user, SERVER_A, number == facts.user_requests);
-                }
-            }
-            // The flood fills each server's memory, and then uses up the one overflow counter that
-            // all further clients share.
-            Self::Flood => {
-                for server in to_each_server(LOCAL_KEYS + facts.limit) {
-                    add(Sender::Botnet, new_person(), server, false);
-                }
-                for server in to_each_server(2) {
-                    add(Sender::Newcomers, new_person(), server, true);
                 }
             }
         }

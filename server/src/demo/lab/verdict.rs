@@ -4,15 +4,10 @@ use app::pages::lab::{Sender, Verdict};
 
 use super::{record::Record, surface::Surface};
 
-/// The senders whose requests can have a cost. The botnet's cannot.
-pub(super) const COMPARED: [Sender; 3] = [Sender::Attacker, Sender::User, Sender::Newcomers];
-/// The newcomers are the only ones who come after the flood.
-const BEFORE_THE_FLOOD: [Sender; 2] = [Sender::Attacker, Sender::User];
-
 pub(super) fn verdict(default: &Record, others: &[&Record]) -> Verdict {
     let mut buys = Vec::new();
     let mut gives_up = Vec::new();
-    for sender in COMPARED {
+    for sender in Sender::ALL {
         let ours = default.cost(sender);
         let figure = format!("{}: {ours}", name_of_cost(default.surface, sender));
         if let Some(worse) = costs(others, sender, |theirs| theirs > ours) {
@@ -23,12 +18,9 @@ pub(super) fn verdict(default: &Record, others: &[&Record]) -> Verdict {
         }
     }
 
-    let as_good = if let Some(modes) = modes_as_good(default, others, &COMPARED) {
-        format!("Yes: {modes}.")
-    } else if let Some(modes) = modes_as_good(default, others, &BEFORE_THE_FLOOD) {
-        format!("Only if no flood comes. Then {modes} would be as good or better.")
-    } else {
-        "No. Even with no flood, each of the others lets more through or hurts the user.".into()
+    let as_good = match modes_as_good(default, others) {
+        Some(modes) => format!("In this outage, yes: {modes}."),
+        None => "No. Each of the others lets more through or hurts the user.".into(),
     };
     Verdict { buys, gives_up, as_good }
 }
@@ -37,9 +29,7 @@ fn name_of_cost(surface: Surface, sender: Sender) -> &'static str {
     match (surface, sender) {
         (_, Sender::Attacker) => "Served beyond the limit",
         (Surface::Email, Sender::User) => "User's link delayed",
-        (Surface::Email, _) => "Newcomers' links delayed",
         (_, Sender::User) => "User turned away",
-        _ => "Newcomers turned away",
     }
 }
 
@@ -54,9 +44,9 @@ fn costs(records: &[&Record], sender: Sender, is_wanted: impl Fn(usize) -> bool)
     (!costs.is_empty()).then(|| costs.join(" or "))
 }
 
-fn modes_as_good(default: &Record, others: &[&Record], senders: &[Sender]) -> Option<String> {
+fn modes_as_good(default: &Record, others: &[&Record]) -> Option<String> {
     let is_as_good =
-        |other: &&Record| senders.iter().all(|sender| other.cost(*sender) <= default.cost(*sender));
+        |other: &&Record| Sender::ALL.iter().all(|sender| other.cost(*sender) <= default.cost(*sender));
     let as_good: Vec<_> = others.iter().copied().filter(is_as_good).collect();
     (!as_good.is_empty()).then(|| modes(&as_good).join(" and "))
 }

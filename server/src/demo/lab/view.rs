@@ -13,7 +13,7 @@ use super::{
     captions,
     comparison::Comparison,
     record::{Health, Record},
-    surface::{LOCAL_KEYS, MODES, SURFACES, Surface, meaning},
+    surface::{MODES, SURFACES, Surface, meaning},
     system::FULL,
     tour,
     turns::Status,
@@ -46,10 +46,6 @@ impl View {
             parts: self.parts(),
             picture: picture_html(self.title(), picture, &self.record.surface.outcomes()),
             table: table_html(&self.record.entries),
-            scale: format!(
-                "The flood is scaled down: here a server's memory holds {LOCAL_KEYS} clients, \
-                 instead of 100,000. Any further clients get one common count."
-            ),
             metrics: self.shown.system.metrics.clone(),
             compare: self.button("Compare the modes", "compare"),
             comparisons: self.shown.comparisons.iter().map(Comparison::html).collect(),
@@ -157,7 +153,6 @@ impl View {
             clients: [
                 self.client(Sender::Attacker, "Attack", "attack"),
                 self.client(Sender::User, user_button, "user"),
-                self.client(Sender::Botnet, "Flood", "flood"),
             ],
             servers: [self.server(0), self.server(1)],
             redis: self.redis(),
