@@ -4,12 +4,14 @@
 local function count(value)
   -- limitador keeps a set of its keys, which GET refuses.
   if type(value) == 'table' then return 0 end
-  if value:sub(1, 1) == '{' then return cjson.decode(value).tallies[1].count end
-  -- A period: the length of one row, and the row.
-  if value:sub(1, 4) == struct.pack('<I4', 32) then return select(5, struct.unpack('<I4dddd', value)) end
-  if value:sub(1, 1) ~= 'b' then return tonumber(value) end
-  local _, _, level, drained, _, _, window = struct.unpack('<ddddddd', value, 2)
-  return (level + drained) / (window * 1000)
+  if value:byte() ~= 2 then return tonumber(value) end
+  -- One of our records, which has one window, one bucket, or only holds.
+  local windows, buckets = struct.unpack('<I4c0I4c0', value, 10)
+  if windows ~= '' then return (struct.unpack('<d', windows, 17)) end
+  if buckets == '' then return 0 end
+  local began, _, at, level, _, limit, window = struct.unpack('<ddddddd', buckets)
+  local drained = (at - began * 1000) * limit
+  return math.floor((level + drained) / (window * 1000) + 0.5)
 end
 
 local sum = 0

@@ -7,7 +7,7 @@ use tokio::process::Command;
 pub const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers");
 
 /// The keys that hold counts, as patterns.
-pub const OUR_KEYS: &str = "catraca:*api:*";
+pub const OUR_KEYS: &str = "catraca:*r2:api:*";
 pub const NODE_KEYS: &str = "rlflx:*";
 
 /// So many an hour that nothing is refused.
