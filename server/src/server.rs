@@ -82,7 +82,7 @@ impl Server {
         // Have waiting mail checked against the limit again, since `EMAIL_LIMIT` may have changed.
         mail::wake(&db, None).await.context("DATABASE_URL")?;
         // After an upgrade, this moves the counts that the earlier release left in Redis.
-        limiter.ready().await;
+        stop.run_until_cancelled(limiter.ready()).await;
         let services = Arc::new(AllServices {
             locks: LockLog::load(db.clone(), limiter.clone()).await.context("DATABASE_URL")?,
             token_owners: TokenOwners::start(db.clone()),

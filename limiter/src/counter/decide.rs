@@ -16,15 +16,13 @@ const MOST_TRIES_FOR_A_PERIOD: u32 = 3;
 
 impl Counter {
     /// Always answers. It waits no longer than the timeout for a shard that is silent.
-    pub async fn decide(&self, key: &Key, call: Call) -> Answer {
-        match &self.remote {
-            _ if call.rate == Rate::NOT_INCLUDED => self.not_included(),
-            None => self.decide_without_the_store(key, &call, false),
-            Some(remote) => self.decide_with(remote, key, call).await,
+    pub async fn decide(&self, key: &Key, mut call: Call) -> Answer {
+        if call.rate == Rate::NOT_INCLUDED {
+            return self.not_included();
         }
-    }
-
-    async fn decide_with(&self, remote: &Remote, key: &Key, mut call: Call) -> Answer {
+        let Some(remote) = &self.remote else {
+            return self.decide_without_the_store(key, &call, false);
+        };
         let (shard, clock) = (remote.records.in_store.shard(key.id()), &self.shared.clock);
         if shard.breaker.is_open() {
             return self.decide_without_the_store(key, &call, false);
@@ -41,10 +39,10 @@ impl Counter {
         // With an idempotency key, the call can be sent again if its reply is lost.
         let first_sent = call.op.reports_points().then(|| clock.now());
         call.idempotency_key = first_sent.map(|_| IdempotencyKey::random());
-        match self.ask_the_store(remote, key, call).await {
+        match self.ask_the_store(remote, key, &call).await {
             Ok(answer) => {
                 self.refusals.update(key.id(), &call, outages, clock, answer);
-                self.copies.refund_the_share(key.id(), &call.at(|| answer.now), answer.now);
+                self.copies.refund_the_share(key.id(), &call, answer.now);
                 answer
             }
             Err(Failure { error, may_have_run }) => {
@@ -64,7 +62,7 @@ impl Counter {
         &self,
         Remote { records, thread }: &Remote,
         key: &Key,
-        call: Call,
+        call: &Call,
     ) -> Result<Answer, Failure> {
         if self.copies.needs_a_write_back(key.id()) {
             // The store must first hear what it has missed of this key, or it would decide on too low a count.
@@ -77,7 +75,7 @@ impl Counter {
         let mut sent = call.at(|| self.shared.clock.now());
         let mut tries = 1;
         loop {
-            let mut answer = records.in_store.call(key.id(), sent).await?;
+            let mut answer = records.in_store.call(key.id(), &sent).await?;
             let has_missed = call.rate.calendar().is_some() && !sent.rate.is_running(answer.now);
             if !has_missed || tries == MOST_TRIES_FOR_A_PERIOD {
                 answer.receipt.counted_in = CountedIn::Store;

@@ -62,7 +62,7 @@ impl Counter {
         let remote = shared.backend.as_ref().map(|Backend { store, write_backs, thread }| {
             let for_replies = Arc::clone(&copies);
             let on_reply =
-                move |id: &str, call: &_, reply: &_| for_replies.apply_reply(id, call, reply);
+                move |id: &str, call: &_, reply| for_replies.apply_reply(id, call, reply);
             let records = Arc::new(SharedRecords {
                 in_store: Arc::clone(store).open(&policy, &copies.setup.rules, Box::new(on_reply)),
                 copies: Arc::clone(&copies),

@@ -20,7 +20,7 @@ impl Counter {
         let Some(remote) = &self.remote else {
             return Ok(self.decide_without_the_store(key, &call, false));
         };
-        let answer = self.ask_the_store(remote, key, call).await?;
+        let answer = self.ask_the_store(remote, key, &call).await?;
         self.refusals.forget(key.id());
         Ok(answer)
     }

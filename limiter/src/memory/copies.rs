@@ -1,15 +1,8 @@
-use std::{collections::HashSet, mem};
+use std::collections::HashSet;
 
 use compact_str::CompactString;
-use parking_lot::Mutex;
 
-use super::{
-    Setup,
-    capacity::{Capacity, Kind},
-    entry::Entry,
-    slot::Slot,
-    table::Table,
-};
+use super::{Setup, entries::Entries, entry::Entry};
 use crate::{
     StoreError,
     report::Registration,
@@ -18,30 +11,27 @@ use crate::{
 };
 
 /// This process's copies of one policy's records: one [`Entry`] for each key. Without a store they are the
-/// records themselves.
+/// records themselves. Most methods find the key's entry, and call its method of the same name.
 #[derive(Debug)]
 pub(crate) struct Copies {
     pub setup: Setup,
-    table: Table<Slot>,
-    capacity: Capacity,
-    /// The keys that have come to need a write-back since this was last emptied, which happens 20 times
-    /// a second.
-    backlog: Mutex<HashSet<CompactString>>,
-    report: Registration,
+    entries: Entries,
 }
 
 impl Copies {
     pub fn new(setup: Setup, report: Registration) -> Self {
-        let capacity = Capacity::new(setup.capacity);
-        Self { setup, table: Table::new(), capacity, backlog: Mutex::default(), report }
+        Self { entries: Entries::new(setup.clone(), report), setup }
     }
 
     /// Decides a call of a policy that has no store.
     pub fn decide(&self, id: &str, call: &Call, now: Moment) -> Answer {
-        self.change(id, now, |entry| entry.record.apply(call, &self.setup.rules, now)).0
+        let rules = &self.setup.rules;
+        match self.entries.table.with(id, |slot| slot.try_to_spend(call, rules, now)) {
+            Some(Some(answer)) => answer,
+            _ => self.change(id, now, |entry| entry.record.apply(call, rules, now)),
+        }
     }
 
-    /// See [`Entry::decide_in_an_outage`].
     pub fn decide_in_an_outage(
         &self,
         id: &str,
@@ -49,136 +39,99 @@ impl Copies {
         may_have_run: bool,
         now: Moment,
     ) -> Answer {
-        self.change(id, now, |e| e.decide_in_an_outage(call, may_have_run, &self.setup, now)).0
+        self.change(id, now, |entry| {
+            entry.decide_in_an_outage(call, may_have_run, &self.setup, now)
+        })
     }
 
-    /// See [`Entry::apply_reply`].
-    pub fn apply_reply(&self, id: &str, call: &Call, reply: &Reply) -> Answer {
-        self.change(id, reply.now, |entry| entry.apply_reply(call, reply, &self.setup)).0
+    pub fn apply_reply(&self, id: &str, call: &Call, mut reply: Reply) -> Answer {
+        let has_nothing_to_keep = !self.setup.keeps_counts() && reply.found.locks.is_empty();
+        if has_nothing_to_keep && self.entries.table.with(id, |_| ()).is_none() {
+            let answer = reply.found.apply(call, &self.setup.rules, reply.now);
+            return Answer { source: reply.source, ..answer };
+        }
+        self.change(id, reply.now, |entry| entry.apply_reply(call, &reply, &self.setup))
     }
 
     /// Under `Share`, gives this process's part its points back for a refund that the store has made.
     pub fn refund_the_share(&self, id: &str, call: &Call, now: Moment) {
-        let Some(instances) = self.setup.shared_by else { return };
-        let refund = |entry: &mut Entry| {
-            entry.outage.iter_mut().for_each(|outage| outage.share.refund(call, instances, now));
-        };
-        self.table.with(id, |slot| slot.change(refund));
+        if let Some(instances) = self.setup.shared_by.filter(|_| call.op.receipt().is_some()) {
+            let call = call.at(|| now);
+            self.entries.change(id, |entry| {
+                entry
+                    .outage
+                    .iter_mut()
+                    .for_each(|outage| outage.share.refund(&call, instances, now));
+            });
+        }
     }
 
-    /// See [`Entry::plan_swap`].
     pub fn plan_swap(&self, id: &str, reply: &Reply, change: Option<&LockChange>) -> Option<Swap> {
-        self.change(id, reply.now, |entry| entry.plan_swap(reply, change, &self.setup)).0
+        self.change(id, reply.now, |entry| entry.plan_swap(reply, change, &self.setup))
     }
 
-    /// See [`Entry::change_locks`].
     pub fn change_locks(
         &self,
         id: &str,
         change: &LockChange,
         now: Moment,
     ) -> Result<(), StoreError> {
-        let ((), is_kept) = self.change(id, now, |e| e.change_locks(change, &self.setup, now));
+        let change = |entry: &mut Entry| entry.change_locks(change, &self.setup, now);
+        let ((), is_kept) = self.entries.change_or_add(id, now, change);
         if is_kept { Ok(()) } else { Err(StoreError::MemoryFull) }
     }
 
     pub fn locks(&self, id: &str) -> Locks {
-        self.read(id, |entry| entry.record.locks.clone()).unwrap_or_default()
+        self.entries.change(id, |entry| entry.record.locks.clone()).unwrap_or_default()
+    }
+
+    pub fn any_needs_a_write_back(&self) -> bool {
+        self.entries.any_needs_a_write_back()
     }
 
     pub fn needs_a_write_back(&self, id: &str) -> bool {
-        self.read(id, Entry::needs_a_write_back).unwrap_or(false)
+        self.any_needs_a_write_back()
+            && self.entries.change(id, |entry| entry.needs_a_write_back()) == Some(true)
     }
 
     /// The calls that tell the store what it missed. Each is kept until its reply is applied.
     pub fn unsent_calls(&self, id: &str, now: Moment) -> Vec<Call> {
-        let to_send = |entry: &mut Entry| Some(entry.outage.as_mut()?.unsent.prepare_to_send(now));
-        self.change(id, now, to_send).0.unwrap_or_default()
+        let calls = |entry: &mut Entry| Some(entry.outage.as_mut()?.unsent.prepare_to_send(now));
+        self.entries.change(id, calls).flatten().unwrap_or_default()
     }
 
     /// Has the key written back again, after a try that did not finish.
     pub fn retry_later(&self, id: &str) {
-        let mark = |slot: &mut Slot| slot.change(|entry| entry.store_lacks_something = true);
-        if self.table.with(id, mark).is_some() {
-            self.backlog.lock().insert(id.into());
+        if self.entries.change(id, |entry| entry.store_lacks_something = true).is_some() {
+            self.entries.add_to_the_backlog(id);
         }
     }
 
-    /// See [`Entry::give_up`].
-    pub fn give_up_on(&self, id: &str) {
-        self.table.with(id, |slot| slot.change(Entry::give_up));
+    pub fn give_up(&self, id: &str) {
+        self.entries.change(id, Entry::give_up);
     }
 
-    pub fn take_backlog(&self) -> HashSet<CompactString> {
-        mem::take(&mut self.backlog.lock())
+    /// The keys that have come to need a write-back since the last call of this.
+    pub fn take_the_backlog(&self) -> HashSet<CompactString> {
+        self.entries.take_the_backlog()
     }
 
     pub fn ids(&self) -> Vec<CompactString> {
         let mut ids = Vec::new();
-        self.table.for_each(|id, _| ids.push(id.clone()));
+        self.entries.table.for_each(|id, _| ids.push(id.clone()));
         ids
     }
 
     pub fn ids_to_write_back(&self) -> Vec<CompactString> {
         let mut ids = Vec::new();
-        self.table.for_each(|id, slot| {
+        self.entries.table.for_each(|id, slot| {
             ids.extend(slot.read(Entry::needs_a_write_back).then(|| id.clone()));
         });
         ids
     }
 
-    fn read<T>(&self, id: &str, read: impl FnOnce(&Entry) -> T) -> Option<T> {
-        self.table.with(id, |slot| slot.read(read))
-    }
-
-    /// Runs `work` on the key's entry, or on a new one. Returns its result, and whether its changes were
-    /// kept. They are, unless the entry is new and no room can be made for it.
-    fn change<T>(&self, id: &str, now: Moment, work: impl Fn(&mut Entry) -> T) -> (T, bool) {
-        let mut has_swept = false;
-        loop {
-            let (result, lacks_room_for) = self.table.with_or_insert(id, |slot| {
-                if let Some(slot) = slot {
-                    return ((slot.change(|entry| self.keep_track(id, entry, &work)), None), None);
-                }
-                let mut entry = Entry::default();
-                let result = work(&mut entry);
-                let kind = Kind::of(&entry);
-                if entry.expires(&self.setup.rules) <= now.millis() {
-                    ((result, None), None)
-                } else if self.capacity.has_room_for(kind, &self.table)
-                    && (has_swept || !self.capacity.has_grown(&self.table))
-                {
-                    let mut kept = Entry::default();
-                    self.keep_track(id, &mut kept, |kept| *kept = entry);
-                    ((result, None), Some(Slot::new(kept)))
-                } else {
-                    ((result, Some(kind)), None)
-                }
-            });
-            match lacks_room_for {
-                None => return (result, true),
-                Some(_) if has_swept => {
-                    self.report.counts_dropped(1);
-                    return (result, false);
-                }
-                // A sweep locks every part of the table, so it cannot run while this key's is locked.
-                Some(kind) => {
-                    let lost = self.capacity.sweep(kind, &self.table, &self.setup, now);
-                    self.report.counts_dropped(lost);
-                    has_swept = true;
-                }
-            }
-        }
-    }
-
-    /// Runs `work` on an entry that is in the table, and notes what that changes about it.
-    fn keep_track<T>(&self, id: &str, entry: &mut Entry, work: impl FnOnce(&mut Entry) -> T) -> T {
-        let (kind, needed_a_write_back) = (Kind::of(entry), entry.needs_a_write_back());
-        let result = work(entry);
-        self.capacity.note_a_change(kind, Kind::of(entry));
-        if !needed_a_write_back && entry.needs_a_write_back() {
-            self.backlog.lock().insert(id.into());
-        }
-        result
+    /// A key for which there is no room is answered like a new one.
+    fn change<T>(&self, id: &str, now: Moment, work: impl Fn(&mut Entry) -> T) -> T {
+        self.entries.change_or_add(id, now, work).0
     }
 }

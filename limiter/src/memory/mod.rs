@@ -1,7 +1,7 @@
 //! What a process keeps for itself: copies of records, recent refusals, and queues of waiting callers.
 
-mod capacity;
 mod copies;
+mod entries;
 mod entry;
 mod refusal_cache;
 mod share;

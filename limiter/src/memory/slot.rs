@@ -4,7 +4,7 @@
 //! follow, so a decision reads little memory.
 
 use super::entry::Entry;
-use crate::rules::{Millis, Moment, Record, Window};
+use crate::rules::{Answer, Call, Millis, Moment, Record, Rules, Window};
 
 #[derive(Debug)]
 pub(super) enum Slot {
@@ -24,6 +24,15 @@ pub(super) struct OneWindow {
 impl Slot {
     pub fn new(entry: Entry) -> Self {
         OneWindow::of(&entry).map_or_else(|| Self::Other(Box::new(entry)), Self::OneWindow)
+    }
+
+    /// See [`Window::try_to_spend`].
+    pub fn try_to_spend(&mut self, call: &Call, rules: &Rules, now: Moment) -> Option<Answer> {
+        let Self::OneWindow(small) = self else { return None };
+        let mut window = small.window();
+        let answer = window.try_to_spend(call, rules, now)?;
+        small.spent = window.spent.try_into().ok()?;
+        Some(answer)
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Entry) -> T) -> T {
@@ -68,11 +77,14 @@ impl OneWindow {
         locks.is_empty().then_some(Self { began, ends, spent, refunded, read_at: *read_at })
     }
 
+    fn window(self) -> Window {
+        let Self { began, ends, spent, refunded, .. } = self;
+        Window { began, ends, spent: spent.into(), refunded: refunded.into() }
+    }
+
     fn to_entry(self) -> Entry {
-        let Self { began, ends, spent, refunded, read_at } = self;
-        let mut entry = Entry { read_at, ..Entry::default() };
-        let window = Window { began, ends, spent: spent.into(), refunded: refunded.into() };
-        entry.record.counts.windows.0.push(window);
+        let mut entry = Entry { read_at: self.read_at, ..Entry::default() };
+        entry.record.counts.windows.0.push(self.window());
         entry
     }
 }

@@ -158,6 +158,10 @@ impl Rate {
         self.period().is_none_or(|period| period.contains(now))
     }
 
+    pub(crate) fn is_a_fixed_window(self) -> bool {
+        matches!(self.kind, Kind::Window)
+    }
+
     pub(crate) fn is_in_flight(self) -> bool {
         self.kind == Kind::InFlight
     }

@@ -1,6 +1,8 @@
 //! Packs the arguments of the scripts. Every number is a little-endian double, every word ends in a zero
 //! byte, and a list starts with its length in bytes.
 
+use std::mem;
+
 use bytes::BufMut;
 
 use crate::rules::{Call, CountedIn, Moment, Op, Period, Rules, Swap};
@@ -10,7 +12,16 @@ const NONE: f64 = -1.0;
 
 /// What a script is told about one key.
 pub(super) trait Arguments: Clone + PartialEq + Send + Sync + 'static {
+    /// Packs the part that neighbouring keys of a batch can have in common.
     fn pack(&self, packed: &mut Vec<u8>);
+
+    /// Whether `pack` gives the same for both, so that it need be sent only once.
+    fn packs_like(&self, other: &Self) -> bool {
+        self == other
+    }
+
+    /// Packs the rest. It follows the common part, for each of those keys in turn.
+    fn pack_the_rest(&self, _packed: &mut Vec<u8>) {}
 }
 
 impl Arguments for () {
@@ -29,7 +40,7 @@ pub(super) fn pack_rules(rules: &Rules) -> Vec<u8> {
 /// `lua/call.lua` reads this.
 impl Arguments for Call {
     fn pack(&self, packed: &mut Vec<u8>) {
-        let Self { op, rate, idempotency_key } = *self;
+        let Self { op, rate, .. } = *self;
         let (name, points, added_at) = match op {
             Op::Peek(points) => ("peek", points, Moment::MAX),
             Op::Spend(points) => ("spend", points, Moment::MAX),
@@ -42,7 +53,6 @@ impl Arguments for Call {
         };
         put_word(packed, name);
         put_numbers(packed, [points.into(), added_at.micros]);
-        packed.put_f64_le(op.hold().map_or(NONE, |hold| hold.0 as f64));
 
         let kind = match rate {
             _ if rate.is_in_flight() => "in flight",
@@ -59,9 +69,22 @@ impl Arguments for Call {
         put_numbers(packed, [receipt.points.into(), receipt.spent_at.micros, receipt.began]);
         packed.put_f64_le(receipt.level);
         packed.put_f64_le(u8::from(receipt.counted_in == CountedIn::Store).into());
+    }
 
-        let first_sent = idempotency_key.and_then(|key| key.first_sent);
-        packed.put_f64_le(idempotency_key.map_or(NONE, |key| key.id.0 as f64));
+    fn packs_like(&self, other: &Self) -> bool {
+        let differ_only_in_their_holds = mem::discriminant(&self.op)
+            == mem::discriminant(&other.op)
+            && matches!(self.op, Op::Reserve(_) | Op::Renew(_) | Op::Release(_) | Op::Fail(_));
+        self.rate == other.rate && (self.op == other.op || differ_only_in_their_holds)
+    }
+
+    fn pack_the_rest(&self, packed: &mut Vec<u8>) {
+        if matches!(self.op, Op::Peek(_) | Op::Spend(_)) {
+            return;
+        }
+        let first_sent = self.idempotency_key.and_then(|key| key.first_sent);
+        packed.put_f64_le(self.op.hold().map_or(NONE, |hold| hold.0 as f64));
+        packed.put_f64_le(self.idempotency_key.map_or(NONE, |key| key.id.0 as f64));
         packed.put_f64_le(first_sent.map_or(NONE, |sent| sent.micros as f64));
     }
 }

@@ -234,6 +234,7 @@ impl Migration {
 
         let pattern = format!("{namespace}:*[rwgpf]1:{policy}:*");
         let (mut cursor, mut is_done) = (String::from("0"), true);
+        let mut moved = 0;
         loop {
             let page = send("SCAN", &[&cursor, "MATCH", &pattern, "COUNT", KEYS_IN_A_SCAN]).await?;
             let names: Vec<String>;
@@ -242,11 +243,16 @@ impl Migration {
             for result in
                 join_all(keys.map(|(format, id)| self.try_to_move(format, id, shard))).await
             {
-                is_done &= result?;
+                let is_moved = result?;
+                is_done &= is_moved;
+                moved += usize::from(is_moved);
             }
             if cursor == "0" {
                 break;
             }
+        }
+        if moved > 0 {
+            tracing::info!(policy, moved, "the Redis keys of an earlier release were moved");
         }
         if is_done {
             // If this fails, the next process to start only scans again.

@@ -42,7 +42,7 @@ impl RedisRecords {
         };
         let window = rules.window;
         let answer =
-            move |id: &str, call: &Call, found| Ok(on_reply(id, call, &decode(found, window)?));
+            move |id: &str, call: &Call, found| Ok(on_reply(id, call, decode(found, window)?));
         let swaps =
             || Router::new(keyspace(SWAP), Arc::new(move |_, _, found| decode(found, window)));
         let unanswered_calls = Router::new(keyspace(DECIDE), Arc::new(|_, _, _| Ok(())));
@@ -59,10 +59,10 @@ impl Records for RedisRecords {
         Arc::clone(&self.calls.shard(id).status)
     }
 
-    fn call<'a>(&'a self, id: &'a str, call: Call) -> BoxFuture<'a, Result<Answer, Failure>> {
+    fn call<'a>(&'a self, id: &'a str, call: &'a Call) -> BoxFuture<'a, Result<Answer, Failure>> {
         Box::pin(async move {
             self.migration.wait_for(id).await?;
-            self.calls.call(id, &call).await
+            self.calls.call(id, call).await
         })
     }
 

@@ -120,11 +120,11 @@ impl Script {
         command.extend([script.clone(), Value::Integer(keys.len() as i64)]);
         command.extend(keys.iter().map(|(key, _)| Value::Bytes(Bytes::clone(key))));
         command.push(self.policy.clone());
-        // Neighbours with equal arguments share them, which is the usual case.
-        for neighbours in keys.chunk_by(|(_, a), (_, b)| a == b) {
+        for neighbours in keys.chunk_by(|(_, a), (_, b)| a.packs_like(b)) {
             let mut packed = Vec::with_capacity(160);
             packed.put_u32_le(neighbours.len() as u32);
             neighbours[0].1.pack(&mut packed);
+            neighbours.iter().for_each(|(_, arguments)| arguments.pack_the_rest(&mut packed));
             command.push(Value::Bytes(packed.into()));
         }
         command

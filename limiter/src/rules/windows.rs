@@ -10,7 +10,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Answer, Millis, Moment, Op, Period, Receipt, Verdict};
+use super::{Answer, Call, Millis, Moment, Op, Period, Receipt, Rules, Verdict};
 use crate::Rate;
 
 /// Beyond this many windows, a new one replaces the one that was added last.
@@ -32,6 +32,29 @@ pub(crate) struct Window {
 impl Window {
     pub fn count(&self) -> u64 {
         self.spent.saturating_sub(self.refunded)
+    }
+
+    /// The usual call on the usual key: a spend that fits into the key's one fixed window, at that window's
+    /// own length. It answers as [`Record::apply`](super::Record::apply) would, in a third of the time.
+    /// For any other call it changes nothing, and returns `None`.
+    pub fn try_to_spend(&mut self, call: &Call, rules: &Rules, now: Moment) -> Option<Answer> {
+        let Call { op: Op::Spend(points @ 1..), rate, .. } = *call else { return None };
+        let is_its_window = rate.is_a_fixed_window()
+            && self.began + rate.window_millis() == self.ends
+            && (self.began..self.ends).contains(&now.millis());
+        let used = u32::try_from(self.count() + u64::from(points)).ok()?;
+        let remaining = rate.limit().checked_sub(used).filter(|_| is_its_window)?;
+
+        self.spent += u64::from(points);
+        let ends = Moment::from_millis(self.ends);
+        Some(Answer {
+            used,
+            resets_at: ends,
+            more_at: ends,
+            receipt: Receipt { points, spent_at: now, began: self.began, ..Receipt::default() },
+            log_only: rules.log_only,
+            ..Answer::allowed(remaining, now)
+        })
     }
 
     fn is_the_same_as(&self, other: &Self) -> bool {
@@ -82,7 +105,7 @@ impl Windows {
         }
 
         let mut answer = self.figures(rate, now);
-        if !is_granted && !fits(self.count(rate, now)) {
+        if !is_granted && !fits(answer.used.into()) {
             let too_full = self.counting(rate, now).filter(|window| !fits(window.count()));
             let ends = too_full.map(|window| window.counts_until(rate)).max();
             answer.verdict = Verdict::Refused;
@@ -91,7 +114,7 @@ impl Windows {
         answer
     }
 
-    pub fn count(&self, rate: Rate, now: Moment) -> u64 {
+    fn count(&self, rate: Rate, now: Moment) -> u64 {
         self.fullest(rate, now).map_or(0, Window::count)
     }
 

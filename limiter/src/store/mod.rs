@@ -40,7 +40,7 @@ pub(crate) trait Records: Send + Sync {
     fn shard(&self, id: &str) -> Arc<ShardStatus>;
 
     /// Changes the record as [`Record::apply`] would, and returns what [`OnReply`] made of the reply.
-    fn call<'a>(&'a self, id: &'a str, call: Call) -> BoxFuture<'a, Result<Answer, Failure>>;
+    fn call<'a>(&'a self, id: &'a str, call: &'a Call) -> BoxFuture<'a, Result<Answer, Failure>>;
 
     /// Changes the record as [`Record::swap`] would. With `None`, it only reads the record.
     fn swap<'a>(&'a self, id: &'a str, swap: Option<Swap>)
@@ -52,7 +52,7 @@ pub(crate) trait Records: Send + Sync {
 
 /// Turns the reply to a call on one key into its answer. A store calls this on the limiter's own thread,
 /// in the order of a batch, and even if the caller has gone.
-pub(crate) type OnReply = Box<dyn Fn(&str, &Call, &Reply) -> Answer + Send + Sync>;
+pub(crate) type OnReply = Box<dyn Fn(&str, &Call, Reply) -> Answer + Send + Sync>;
 
 /// What a store says of one key.
 #[derive(Debug)]

@@ -1,8 +1,11 @@
-//! How a copy follows the store.
+//! How a copy follows the store, and the quick way to spend on one.
 
 use std::sync::Arc;
 
-use super::{START, after};
+use super::{
+    START, after,
+    walk::{Usage, Walk, later},
+};
 use crate::{
     Outage, Policy, Rate, Source,
     memory::{Copies, Setup},
@@ -38,7 +41,7 @@ impl Copy {
         let began = START.millis();
         found.counts.windows.0.push(Window { began, ends: began + 900_000, spent, refunded });
         let reply = Reply { found, now: after(START, elapsed), source: Source::Redis };
-        self.copies.apply_reply("ana", &Call::new(Op::Spend(1), self.rate), &reply).used
+        self.copies.apply_reply("ana", &Call::new(Op::Spend(1), self.rate), reply).used
     }
 }
 
@@ -62,6 +65,28 @@ fn a_later_reply_with_a_lower_total_is_answered_from_the_copy_and_written_back()
     for (spent, refunded) in [(2, 1), (6, 0)] {
         let copy = Copy::new();
         assert_eq!([copy.spend_on(5, 1, 1), copy.spend_on(spent, refunded, 2)], [5, 6]);
-        assert_eq!(Vec::from_iter(copy.copies.take_backlog()), ["ana"]);
+        assert_eq!(Vec::from_iter(copy.copies.take_the_backlog()), ["ana"]);
     }
+}
+
+#[test]
+fn the_quick_way_to_spend_gives_what_the_rule_does() {
+    let mut rng = fastrand::Rng::with_seed(chaos::seed());
+    let mut quick_spends = 0;
+    for usage in [Usage::Windows, Usage::Everything].repeat(300) {
+        let (mut walk, mut now) = (Walk::new(usage, &mut rng), START);
+        for _ in 0..50 {
+            now = later(&mut rng, now);
+            let mut by_the_rule = Record::default();
+            by_the_rule.counts.windows.0.extend(walk.record.counts.windows.0.first().copied());
+            let Some(call) = walk.step(&mut rng, now) else { continue };
+            let Some(mut window) = by_the_rule.counts.windows.0.first().copied() else { continue };
+            if let Some(answer) = window.try_to_spend(&call, &walk.rules, now) {
+                assert_eq!(answer, by_the_rule.apply(&call, &walk.rules, now));
+                assert_eq!(by_the_rule.counts.windows.0[..], [window]);
+                quick_spends += 1;
+            }
+        }
+    }
+    assert!((500..15_000).contains(&quick_spends), "{quick_spends} of 30,000");
 }

@@ -43,7 +43,7 @@ impl SharedRecords {
         match result.await {
             // A key that holds something foreign cannot be written, and must not hold up the others.
             Err(StoreError::BadKey(_)) => {
-                self.copies.give_up_on(id);
+                self.copies.give_up(id);
                 Ok(false)
             }
             result => {
@@ -92,13 +92,13 @@ impl SharedRecords {
         let (adds, others): (Vec<_>, _) =
             calls.into_iter().partition(|call| matches!(call.op, Op::Add { .. }));
         for calls in [adds, others] {
-            try_join_all(calls.into_iter().map(|call| self.in_store.call(id, call))).await?;
+            try_join_all(calls.iter().map(|call| self.in_store.call(id, call))).await?;
         }
         Ok(any)
     }
 
     pub(super) fn is_finished(&self) -> bool {
-        self.is_dropped.load(Relaxed) && self.copies.ids_to_write_back().is_empty()
+        self.is_dropped.load(Relaxed) && !self.copies.any_needs_a_write_back()
     }
 }
 

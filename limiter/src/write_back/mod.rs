@@ -113,7 +113,7 @@ impl WriteBacks {
         let mut keys = vec![Keys::new(); shards.len()];
         for policy in policies {
             let index_of = |shard: &_| shards.iter().position(|free| Arc::ptr_eq(free, shard));
-            let mut ids = policy.copies.take_backlog();
+            let mut ids = policy.copies.take_the_backlog();
             if any_has_skipped {
                 ids.extend(policy.copies.ids_to_write_back());
             }

@@ -45,6 +45,7 @@ local function decide(key)
     end
   end
 
+  if op ~= 'spend' and op ~= 'peek' then read_ids() end
   local value, ends = load(key)
   if op == 'peek' then return value, ends end
   micros, now, changed = redis_micros, redis_millis, false

@@ -33,7 +33,8 @@ local function start_a_lock()
 end
 
 local function apply_to_a_guard(action)
-  local tries_left = max(limit - read_windows(), 1)
+  local tries_left = limit - read_windows()
+  if tries_left < 1 then tries_left = 1 end
   update_holds(action, tries_left)
   if action == 'fail' and tries_left == 1 then
     start_a_lock()

@@ -37,12 +37,21 @@ local function keep_until(time)
   if time > new_expires then new_expires = time end
 end
 
+-- The four bytes that give a section's length, by that length.
+local length = setmetatable({}, {
+  __index = function(known, bytes)
+    known[bytes] = pack('<I4', bytes)
+    return known[bytes]
+  end,
+})
+
 local function save(key)
   if new_expires <= redis_millis or (windows == '' and buckets == '' and holds == '' and locks == '') then
     return call('DEL', key)
   end
-  local value = pack(RECORD, VERSION, new_expires,
-    #windows, windows, #buckets, buckets, #holds, holds, #locks, locks, #applied, applied)
+  -- Joining strings is faster than packing them.
+  local value = pack('<Bd', VERSION, new_expires) .. length[#windows] .. windows .. length[#buckets] .. buckets
+    .. length[#holds] .. holds .. length[#locks] .. locks .. length[#applied] .. applied
   -- Setting an expiry costs Redis time, so it is set only when it must move.
   if new_expires == expires then return call('SET', key, value, 'KEEPTTL') end
   call('SET', key, value, 'PXAT', format('%d', new_expires))

@@ -42,7 +42,8 @@ local function add_to_totals(time, more_spent, more_refunded)
   for position = 1, #windows, WINDOW_SIZE do
     local began, ends, spent, refunded = unpack(WINDOW, windows, position)
     if began <= time then
-      local row = pack(WINDOW, began, ends, spent + more_spent, min(refunded + more_refunded, spent))
+      refunded = refunded + more_refunded
+      local row = pack(WINDOW, began, ends, spent + more_spent, refunded < spent and refunded or spent)
       windows, changed = replace_row(windows, position, WINDOW_SIZE, row), true
     end
   end
@@ -51,7 +52,7 @@ end
 -- Counts points that were spent at `time`. `read_windows` must have run.
 local function add_to_windows(count, time)
   if count == 0 then return end
-  local began = min(fullest_began or time, time)
+  local began = fullest_began and fullest_began < time and fullest_began or time
   local ends = end_of_a_window(began)
   local covers_them = fullest_began and fullest_began <= time and fullest_ends >= ends
   if not covers_them and ends > now then

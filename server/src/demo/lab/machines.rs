@@ -27,8 +27,6 @@ pub(super) const NO_REDIS: &str = "The demo has no Redis, so each server counts 
     real one, install redis-server (apt install redis-server, or brew install redis) and start the \
     demo again.";
 
-
-
 /// What the demo gives the lab to build its systems from.
 #[derive(Clone)]
 pub struct Setup {
@@ -200,10 +198,8 @@ impl Machines {
 
 /// Only the record's surface refuses anybody in an outage, so that its mode alone explains the picture.
 fn limit_settings(record: &Record) -> Settings {
-    let mut settings = vec![
-        ("INSTANCES".into(), "2".into()),
-        ("ACCOUNT_LIMIT".into(), "off".into()),
-    ];
+    let mut settings =
+        vec![("INSTANCES".into(), "2".into()), ("ACCOUNT_LIMIT".into(), "off".into())];
     for surface in SURFACES {
         let facts = surface.facts();
         let rate = format!("{}/{}s", facts.limit, facts.window.as_secs());

@@ -45,8 +45,9 @@ fn costs(records: &[&Record], sender: Sender, is_wanted: impl Fn(usize) -> bool)
 }
 
 fn modes_as_good(default: &Record, others: &[&Record]) -> Option<String> {
-    let is_as_good =
-        |other: &&Record| Sender::ALL.iter().all(|sender| other.cost(*sender) <= default.cost(*sender));
+    let is_as_good = |other: &&Record| {
+        Sender::ALL.iter().all(|sender| other.cost(*sender) <= default.cost(*sender))
+    };
     let as_good: Vec<_> = others.iter().copied().filter(is_as_good).collect();
     (!as_good.is_empty()).then(|| modes(&as_good).join(" and "))
 }
