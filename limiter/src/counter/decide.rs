@@ -1,12 +1,8 @@
 //! The path of every decision: the refusal cache, then the store, then the outage mode.
 
-use std::sync::Arc;
-
 use super::{Counter, Remote};
 use crate::{
-    Key, Rate, StoreError,
-    background::run_on,
-    request,
+    Key, Rate, StoreError, request,
     rules::{Answer, Call, CountedIn, IdempotencyKey, Source, Verdict},
     store::Failure,
 };
@@ -58,24 +54,20 @@ impl Counter {
         }
     }
 
-    pub(super) async fn ask_the_store(
+    async fn ask_the_store(
         &self,
-        Remote { records, thread }: &Remote,
+        remote: &Remote,
         key: &Key,
         call: &Call,
     ) -> Result<Answer, Failure> {
-        if self.copies.needs_a_write_back(key.id()) {
-            // The store must first hear what it has missed of this key, or it would decide on too low a count.
-            let (records, id) = (Arc::clone(records), key.id.clone());
-            run_on(thread, async move { records.write_back(&id).await }).await?;
-        }
+        remote.catch_up(key).await?;
 
         // A calendar rate is sent as the period that is running by our copy of the store's clock. If that
         // period is not running when the store gets the call, it changes nothing, and the call is sent again.
         let mut sent = call.at(|| self.shared.clock.now());
         let mut tries = 1;
         loop {
-            let mut answer = records.in_store.call(key.id(), &sent).await?;
+            let mut answer = remote.records.in_store.call(key.id(), &sent).await?;
             let has_missed = call.rate.calendar().is_some() && !sent.rate.is_running(answer.now);
             if !has_missed || tries == MOST_TRIES_FOR_A_PERIOD {
                 answer.receipt.counted_in = CountedIn::Store;

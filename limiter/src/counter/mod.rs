@@ -15,8 +15,8 @@ use std::{
 use tokio::runtime::Handle;
 
 use crate::{
-    ConfigError, Key, Ladder, Outage, Policy,
-    background::Background,
+    ConfigError, Key, Ladder, Outage, Policy, StoreError,
+    background::{Background, run_on},
     duration::LONGEST,
     memory::{Copies, RefusalCache, Setup, WaitQueues},
     policy::check_name,
@@ -46,6 +46,17 @@ struct Remote {
     records: Arc<SharedRecords>,
     /// The limiter's own thread.
     thread: Handle,
+}
+
+impl Remote {
+    /// Writes the key back now, if it needs that. Otherwise the store would go by too low a count.
+    async fn catch_up(&self, key: &Key) -> Result<(), StoreError> {
+        if self.records.copies.needs_a_write_back(key.id()) {
+            let (records, id) = (Arc::clone(&self.records), key.id.clone());
+            run_on(&self.thread, async move { records.write_back(&id).await }).await?;
+        }
+        Ok(())
+    }
 }
 
 impl Counter {

@@ -12,17 +12,20 @@ use crate::{
 };
 
 impl Counter {
+    /// This only reads the record. A peek would also store the end of a window that its own rate shortens,
+    /// and support's settings may have another rate than the servers'.
     pub async fn show(&self, key: &Key, rate: Rate) -> Result<Answer, StoreError> {
         if rate == Rate::NOT_INCLUDED {
             return Ok(self.not_included());
         }
-        let call = Call::new(Op::Peek(1), rate);
+        let peek = Call::new(Op::Peek(1), rate);
         let Some(remote) = &self.remote else {
-            return Ok(self.decide_without_the_store(key, &call, false));
+            return Ok(self.decide_without_the_store(key, &peek, false));
         };
-        let answer = self.ask_the_store(remote, key, &call).await?;
+        remote.catch_up(key).await?;
+        let reply = remote.records.in_store.swap(key.id(), None).await?;
         self.refusals.forget(key.id());
-        Ok(answer)
+        Ok(self.copies.apply_reply(key.id(), &peek.at(|| reply.now), reply))
     }
 
     pub async fn block(self: &Arc<Self>, key: &Key, length: Duration) -> Result<(), StoreError> {

@@ -22,7 +22,7 @@ impl Call {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Op {
-    /// Asks whether so many points would fit, and changes nothing.
+    /// Asks whether so many points would fit, and spends nothing.
     Peek(u32),
     /// Spends so many points if they all fit, and else none.
     Spend(u32),

@@ -155,8 +155,9 @@ async fn a_place_whose_answer_was_lost_is_kept_if_its_work_runs_and_freed_if_not
     let [lenient, strict] =
         [Outage::LimitLocally, Outage::Refuse].map(|outage| jobs(&instance, 1, outage));
     // This also loads the script, so that Redis can run the calls below when it thaws.
-    until_redis_counts(&strict, 0).await;
-    until_redis_counts(&lenient, 0).await;
+    for jobs in [&lenient, &strict] {
+        assert_eq!(jobs.peek(&ana()).await.source(), Source::Redis);
+    }
 
     redis.freeze().unwrap();
     let (granted, refused) = tokio::join!(take(&lenient, 1), take(&strict, 1));

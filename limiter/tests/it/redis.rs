@@ -144,7 +144,7 @@ async fn a_changed_limit_applies_to_running_counts_and_leaves_blocks_alone() {
         assert!(hourly.consume(&blocked).await.retry_after().unwrap() > 11 * HOUR);
 
         let brief = restarted_with("5/50ms");
-        until("the window ends", async || brief.consume(&spent).await.is_allowed()).await.unwrap();
+        until("the window ends", async || brief.peek(&spent).await.is_allowed()).await.unwrap();
     }
 }
 

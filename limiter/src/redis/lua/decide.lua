@@ -47,7 +47,6 @@ local function decide(key)
 
   if op ~= 'spend' and op ~= 'peek' then read_ids() end
   local value, ends = load(key)
-  if op == 'peek' then return value, ends end
   micros, now, changed = redis_micros, redis_millis, false
   read_locks()
   if kind == 'period' and (now < period_begins or now >= period_ends) then return value, ends end

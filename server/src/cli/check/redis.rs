@@ -104,9 +104,9 @@ async fn decide_each_kind(limiter: &Limiter, settings: &RedisSettings) -> Result
     ] {
         let quota = limiter.quota(policy(name, rate, outage)?)?;
         limiter.ready().await;
-        // The first call may have to load the script, and so take twice as long as a running server's
-        // calls do. Its result does not count.
-        let _ = quota.peek(&keys[0]).await;
+        // The first calls may have to load their scripts, and so take twice as long as a running server's
+        // calls do. Their results do not count.
+        let _ = (quota.peek(&keys[0]).await, quota.show(&keys[0]).await);
         // Call `show` before `consume`, because it returns Redis's error. `consume` would hide the error by
         // falling back to the outage mode.
         try_join_all(keys.iter().map(|key| quota.show(key))).await.map_err(with_its_fix)?;

@@ -17,7 +17,7 @@ use crate::{
         BrowserCookie, EmailAddress, IdempotencyKey, Receipt, Secret, Visitor, browsers,
         hasher::PasswordHash, sessions, users,
     },
-    db::{Db, Time},
+    db::Db,
     demo::PASSWORD,
 };
 
