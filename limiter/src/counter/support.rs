@@ -12,8 +12,8 @@ use crate::{
 };
 
 impl Counter {
-    /// This only reads the record. A peek would also store the end of a window that its own rate shortens,
-    /// and support's settings may have another rate than the servers'.
+    /// This only reads the record. A peek would also correct a window that seems to begin in the future.
+    /// That is how a running window looks to support's settings, if those have a shorter one than the servers'.
     pub async fn show(&self, key: &Key, rate: Rate) -> Result<Answer, StoreError> {
         if rate == Rate::NOT_INCLUDED {
             return Ok(self.not_included());
@@ -23,7 +23,7 @@ impl Counter {
             return Ok(self.decide_without_the_store(key, &peek, false));
         };
         remote.catch_up(key).await?;
-        let reply = remote.records.in_store.swap(key.id(), None).await?;
+        let reply = remote.records.in_store.read(key.id()).await?;
         self.refusals.forget(key.id());
         Ok(self.copies.apply_reply(key.id(), &peek.at(|| reply.now), reply))
     }
@@ -81,5 +81,5 @@ async fn change_in_the_store(
     change: LockChange,
 ) -> Result<(), StoreError> {
     let (records, id) = (Arc::clone(records), key.id.clone());
-    run_on(thread, async move { records.swap(&id, Some(&change)).await.map(drop) }).await
+    run_on(thread, async move { records.restore(&id, Some(&change)).await.map(drop) }).await
 }

@@ -94,10 +94,18 @@ impl Copies {
             && self.entries.change(id, |entry| entry.needs_a_write_back()) == Some(true)
     }
 
-    /// The calls that tell the store what it missed. Each is kept until its reply is applied.
-    pub fn unsent_calls(&self, id: &str, now: Moment) -> Vec<Call> {
-        let calls = |entry: &mut Entry| Some(entry.outage.as_mut()?.unsent.prepare_to_send(now));
+    /// The next of the calls that tell the store what it missed. Each is kept until its reply is applied.
+    pub fn open_the_next_tries(&self, id: &str, now: Moment) -> Vec<Call> {
+        let calls =
+            |entry: &mut Entry| Some(entry.outage.as_mut()?.unsent.open_the_next_tries(now));
         self.entries.change(id, calls).flatten().unwrap_or_default()
+    }
+
+    /// Notes that a try at one of those calls has failed without running.
+    pub fn close_a_try(&self, id: &str, call: &Call) {
+        self.entries.change(id, |entry| {
+            entry.outage.iter_mut().for_each(|outage| outage.unsent.close_a_try(call))
+        });
     }
 
     /// Has the key written back again, after a try that did not finish.

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A reply that is older than the copy by more than this is not late: the store's clock went back.
-const LATEST_REPLY: Duration = Duration::from_secs(10);
+const MOST_LATENESS: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default)]
 pub(super) struct Entry {
@@ -80,7 +80,7 @@ impl Entry {
     /// Replies can be read in another order than the store gave them. A late one has lower counts than
     /// the copy, although the store has lost nothing.
     fn is_late(&self, reply: &Reply) -> bool {
-        reply.now < self.read_at && self.read_at.since(reply.now) <= LATEST_REPLY
+        reply.now < self.read_at && self.read_at.since(reply.now) <= MOST_LATENESS
     }
 
     /// Returns the record that the store found, with whatever it lacks of this copy.
@@ -135,6 +135,7 @@ impl Entry {
             Some(instances) => outage.share.apply(&mut self.record, call, instances, rules, now),
             None => self.record.apply(call, rules, now),
         };
+        self.store_lacks_something |= answer.verdict == Verdict::JustLocked;
         if may_have_run {
             answer.receipt.counted_in = CountedIn::MemoryAndMaybeStore;
         }

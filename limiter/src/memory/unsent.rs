@@ -1,28 +1,35 @@
 //! The calls that tell a store what it missed of one key.
 
 use super::Setup;
-use crate::rules::{
-    Answer, Call, CountedIn, Id, IdempotencyKey, Millis, Moment, Op, Receipt, Verdict,
-};
+use crate::rules::{Answer, Call, CountedIn, IdempotencyKey, Millis, Moment, Op, Receipt, Verdict};
 
 /// Calls on the same window are combined, so a key usually has two at most, and one for each hold that
-/// has ended. Beyond this many, such a hold is left to lapse.
-const MOST_CALLS: usize = 1000;
+/// has ended. Holds get only half of this room. Any further one is left to lapse.
+const MOST_CALLS: usize = 2000;
 
-/// Each call comes with the time after which it would change nothing. It stays here until the store
-/// has answered it.
+/// A call stays here until the store has answered it.
 #[derive(Debug, Default)]
-pub(super) struct Unsent(Vec<(Call, Millis)>);
+pub(super) struct Unsent(Vec<Missed>);
+
+#[derive(Debug)]
+struct Missed {
+    /// It has an idempotency key while any try at it is open, and is not changed then.
+    call: Call,
+    /// After this time the call would change nothing.
+    expires: Millis,
+    /// How many tries at it are under way, or have lost their reply.
+    open_tries: u32,
+}
 
 impl Unsent {
     /// Keeps whatever the store must hear of a call that got this `answer` without it.
     pub fn add(&mut self, call: &Call, answer: &Answer, may_have_run: bool, setup: &Setup) {
         let now = answer.now;
-        self.0.retain(|(_, expires)| *expires > now.millis());
+        self.0.retain(|missed| missed.expires > now.millis());
 
         let is_allowed = answer.verdict == Verdict::Allowed;
         let (is_locked, receipt) = (answer.lock_step.is_some(), answer.receipt);
-        let points = match call.op {
+        let counting_op = match call.op {
             // A spend has no idempotency key, so one that may have run is not sent again.
             Op::Spend(points @ 1..) if is_allowed && setup.keeps_counts() && !may_have_run => {
                 // It must go into the very windows that a refund will take it from.
@@ -40,7 +47,7 @@ impl Unsent {
             }
             _ => None,
         };
-        if let Some(op) = points {
+        if let Some(op) = counting_op {
             let idempotency_key = call.idempotency_key.filter(|_| may_have_run);
             self.push(Call { op, idempotency_key, ..*call });
         }
@@ -53,49 +60,65 @@ impl Unsent {
             }
             _ => None,
         };
-        if let Some(hold) = ended_hold {
-            self.release(hold, call, now.millis() + setup.rules.hold_for);
+        if let Some(hold) = ended_hold.filter(|_| self.0.len() < MOST_CALLS / 2) {
+            let (call, expires) =
+                (Call::new(Op::Release(hold), call.rate), now.millis() + setup.rules.hold_for);
+            self.0.push(Missed { call, expires, open_tries: 0 });
         }
     }
 
     fn push(&mut self, call: Call) {
-        let same_window = self
-            .0
-            .iter_mut()
-            .find_map(|(earlier, expires)| Some((combine(earlier, &call)?, earlier, expires)));
-        if let Some((both, earlier, expires)) = same_window {
-            (*earlier, *expires) = (both, matters_until(&both));
-        } else if self.0.len() < 2 * MOST_CALLS {
-            self.0.push((call, matters_until(&call)));
+        let combined =
+            self.0.iter_mut().find_map(|earlier| Some((combine(&earlier.call, &call)?, earlier)));
+        let missed = |call: Call| {
+            let open_tries = call.idempotency_key.is_some().into();
+            Missed { call, expires: matters_until(&call), open_tries }
+        };
+        if let Some((both, earlier)) = combined {
+            *earlier = missed(both);
+        } else if self.0.len() < MOST_CALLS {
+            self.0.push(missed(call));
         }
     }
 
-    fn release(&mut self, hold: Id, call: &Call, lapses: Millis) {
-        if self.0.len() < MOST_CALLS {
-            self.0.push((Call::new(Op::Release(hold), call.rate), lapses));
-        }
-    }
-
-    /// The calls to send now. From here on each may have run, so nothing more is combined with it.
-    pub fn prepare_to_send(&mut self, now: Moment) -> Vec<Call> {
-        self.0.retain(|(_, expires)| *expires > now.millis());
-        let calls = self.0.iter_mut().map(|(call, _)| {
-            if call.op.reports_points() {
-                call.idempotency_key.get_or_insert_with(IdempotencyKey::random);
+    /// Opens a try at the calls that are next, and returns them. The order is this:
+    ///
+    /// 1. Points that were tried before. The others wait for those, and so go on being combined.
+    /// 2. Points to add, since a refund may be of those points.
+    /// 3. The rest.
+    pub fn open_the_next_tries(&mut self, now: Moment) -> Vec<Call> {
+        self.0.retain(|missed| missed.expires > now.millis());
+        let turn = |Missed { call, .. }: &Missed| match call.op {
+            _ if call.idempotency_key.is_some() => 1,
+            Op::Add { .. } => 2,
+            _ => 3,
+        };
+        let first_turn = self.0.iter().map(turn).min();
+        let next = self.0.iter_mut().filter(|missed| Some(turn(missed)) == first_turn);
+        let tries = next.map(|Missed { call, open_tries, .. }| {
+            if !call.op.reports_points() {
+                return *call;
             }
-            let this_try = *call;
-            if let Some(key) = &mut call.idempotency_key {
-                key.first_sent.get_or_insert(now);
-            }
-            this_try
+            *open_tries = open_tries.saturating_add(1);
+            let key = call.idempotency_key.unwrap_or_else(IdempotencyKey::random);
+            let first_sent = key.first_sent.or(Some(now));
+            call.idempotency_key = Some(IdempotencyKey { first_sent, ..key });
+            Call { idempotency_key: Some(key), ..*call }
         });
-        calls.collect()
+        tries.collect()
+    }
+
+    /// Closes a try that is known not to have run.
+    pub fn close_a_try(&mut self, failed: &Call) {
+        for missed in self.0.iter_mut().filter(|missed| is_the_same(&missed.call, failed)) {
+            missed.open_tries = missed.open_tries.saturating_sub(1);
+            missed.call.idempotency_key.take_if(|_| missed.open_tries == 0);
+        }
     }
 
     /// Drops the call, if it is one of these, since the store has answered it.
     pub fn remove(&mut self, answered: &Call) {
-        let id = |call: &Call| call.idempotency_key.map(|key| key.id);
-        self.0.retain(|(call, _)| call.op != answered.op || id(call) != id(answered));
+        self.0.retain(|missed| !is_the_same(&missed.call, answered));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -104,7 +127,7 @@ impl Unsent {
 
     /// The points of its largest call.
     pub fn points(&self) -> u64 {
-        let points = self.0.iter().map(|(call, _)| match call.op {
+        let points = self.0.iter().map(|missed| match missed.call.op {
             Op::Add { points, .. } | Op::Refund { points, .. } => points,
             _ => 0,
         });
@@ -112,15 +135,20 @@ impl Unsent {
     }
 
     pub fn expires(&self) -> Millis {
-        self.0.iter().map(|(_, expires)| *expires).max().unwrap_or(0)
+        self.0.iter().map(|missed| missed.expires).max().unwrap_or(0)
     }
 }
 
-/// One call that does the work of both, if they are on the same window or bucket and neither was sent.
+fn is_the_same(a: &Call, b: &Call) -> bool {
+    let id = |call: &Call| call.idempotency_key.map(|key| key.id);
+    a.op == b.op && id(a) == id(b)
+}
+
+/// One call that does the work of both, if they are on the same window or bucket and neither may have run.
 fn combine(earlier: &Call, later: &Call) -> Option<Call> {
     let (first, second) = (earlier.op.receipt()?, later.op.receipt()?);
-    let were_not_sent = earlier.idempotency_key.is_none() && later.idempotency_key.is_none();
-    if !were_not_sent || earlier.rate != later.rate || first.began != second.began {
+    let have_not_run = earlier.idempotency_key.is_none() && later.idempotency_key.is_none();
+    if !have_not_run || earlier.rate != later.rate || first.began != second.began {
         return None;
     }
     let op = match (earlier.op, later.op) {

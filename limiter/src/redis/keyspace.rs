@@ -72,8 +72,9 @@ impl Keyspace {
                     group.iter().map(|&i| (&names[i], &batch[i].arguments)).collect();
                 let asking = batch[group[0]].mode == SendMode::Asking;
                 let replies = self.script.run(&self.redis, connection, asking, &keys).await;
-                let error = replies.as_ref().err().cloned();
                 let replies = replies.unwrap_or_else(|error| vec![Err(error); keys.len()]);
+                let mut errors = replies.iter().filter_map(|reply| reply.as_ref().err());
+                let error = errors.find(|error| !matches!(error, StoreError::BadKey(_))).cloned();
                 for (index, reply) in group.into_iter().zip(replies) {
                     results[index].get_or_init(|| reply);
                 }

@@ -52,9 +52,10 @@ end)";
 const KEYS_IN_A_SCAN: &str = "1000";
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 const RETRY_AFTER: Duration = Duration::from_millis(50);
-/// After this many failures in a row, nobody waits for a scan, though it is still tried.
+/// After this many failures in a row, calls stop waiting for a scan, and use their outage mode. The scan
+/// is still tried.
 const MOST_FAILURES_TO_WAIT_FOR: u32 = 60;
-/// The pause before another pass, if some keys could not be moved.
+/// The pause before another pass, if some keys could not be moved. It doubles each time, up to an hour.
 const RETRY_THE_REST_AFTER: Duration = Duration::from_secs(5);
 /// A year, in seconds. After that the shard is scanned once more, and nothing is found.
 const REMEMBER_FOR: &str = "31536000";
@@ -185,6 +186,7 @@ impl Migration {
     }
 
     async fn run(self: Arc<Self>, shard: Arc<Shard>, scan: Arc<Scan>) {
+        let mut pause = RETRY_THE_REST_AFTER;
         loop {
             let is_done = match self.pass(&shard).await {
                 Ok(is_done) => is_done,
@@ -207,7 +209,8 @@ impl Migration {
             if is_done {
                 return;
             }
-            sleep(RETRY_THE_REST_AFTER).await;
+            sleep(pause).await;
+            pause = Duration::from_hours(1).min(2 * pause);
         }
     }
 
@@ -297,18 +300,16 @@ impl Migration {
             .ok_or_else(|| StoreError::BadKey("it is in no known format".into()))?;
         old.advance_to(&self.rules, now);
 
-        let mut reply = self.swaps.call(id, &None).await?;
-        loop {
-            let mut merged = reply.found.clone();
-            merged.advance_to(&self.rules, reply.now);
-            merged.merge_locks(&old.locks, &self.rules, reply.now);
-            merged.restore_from(old.counts.clone(), reply.now);
-            let swap = Swap::between(&reply.found, &merged, &self.rules, reply.now);
-            let Some(expected) = swap.as_ref().map(|swap| swap.expected.clone()) else { break };
-            reply = self.swaps.call(id, &swap).await?;
-            if reply.found.locks == expected {
-                break;
-            }
+        let Reply { found, now, .. } = self.swaps.call(id, &None).await?;
+        let mut merged = found.clone();
+        merged.advance_to(&self.rules, now);
+        merged.merge_locks(&old.locks, &self.rules, now);
+        merged.restore_from(old.counts, now);
+        let swap = Swap::between(&found, &merged, &self.rules, now);
+        if swap.is_some() && self.swaps.call(id, &swap).await?.found.locks != found.locks {
+            return Err(
+                StoreErrorKind::NotReady.error("the locks of a key changed while it was moved")
+            );
         }
         for hold in old.holds.0 {
             let rate =

@@ -52,6 +52,11 @@ impl RedisRecords {
             migration: Migration::new(&redis, policy, rules, swaps(), unanswered_calls),
         }
     }
+
+    async fn read_or_swap(&self, id: &str, swap: Option<Swap>) -> Result<Reply, Failure> {
+        self.migration.wait_for(id).await?;
+        self.swaps.call(id, &swap).await
+    }
 }
 
 impl Records for RedisRecords {
@@ -66,15 +71,12 @@ impl Records for RedisRecords {
         })
     }
 
-    fn swap<'a>(
-        &'a self,
-        id: &'a str,
-        swap: Option<Swap>,
-    ) -> BoxFuture<'a, Result<Reply, Failure>> {
-        Box::pin(async move {
-            self.migration.wait_for(id).await?;
-            self.swaps.call(id, &swap).await
-        })
+    fn read<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Reply, Failure>> {
+        self.read_or_swap(id, None).boxed()
+    }
+
+    fn swap<'a>(&'a self, id: &'a str, swap: Swap) -> BoxFuture<'a, Result<Reply, Failure>> {
+        self.read_or_swap(id, Some(swap)).boxed()
     }
 
     fn ready(&self) -> BoxFuture<'_, ()> {

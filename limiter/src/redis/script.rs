@@ -105,12 +105,9 @@ impl Script {
         if let Some(found) = replies.iter().flatten().next() {
             redis.clock.set(found.now);
         }
-        if let Some(error) = replies.iter().find_map(fault_of_the_server) {
-            return Err(error);
-        }
         let results = replies.into_iter().map(|reply| match reply {
             Ok(found) => Ok(Ok(found)),
-            Err(error) => redirect_in(error).map(Err),
+            Err(error) => redirect_in(error).map(Err).map_err(blame_the_server),
         });
         Ok(results.collect())
     }
@@ -150,9 +147,15 @@ fn read(reply: Value, keys: usize) -> Option<Vec<Result<Found, StoreError>>> {
     Some(replies)
 }
 
-/// Redis 6.2 runs a script until its first write, so a fault of the whole server shows on a key.
-fn fault_of_the_server(result: &Result<Found, StoreError>) -> Option<StoreError> {
-    let Err(StoreError::BadKey(why)) = result else { return None };
-    let error = errors::from_reply(why);
-    matches!(error.kind(), StoreErrorKind::ReadOnly | StoreErrorKind::OutOfMemory).then_some(error)
+/// Some faults of the whole server show on a key: a command that the ACL lacks, and on Redis 6.2, which
+/// runs a script until its first write, a server that is full or read-only.
+fn blame_the_server(error: StoreError) -> StoreError {
+    use StoreErrorKind::{OutOfMemory, Permission, ReadOnly};
+    let StoreError::BadKey(why) = &error else { return error };
+    let of_the_server = errors::from_reply(why);
+    if matches!(of_the_server.kind(), Permission | OutOfMemory | ReadOnly) {
+        of_the_server
+    } else {
+        error
+    }
 }

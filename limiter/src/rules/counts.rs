@@ -34,7 +34,7 @@ impl Counts {
 
     /// The part of `copy` that these counts lack. If `copy` was read earlier from the store that these
     /// come from, that is exactly what the store has lost.
-    pub fn lacking_from(&self, copy: &Self, now: Moment) -> Self {
+    pub fn missing_parts_of(&self, copy: &Self, now: Moment) -> Self {
         let mut lacking = Self::default();
         lacking.windows.0.extend(copy.windows.0.iter().copied().filter(|w| self.windows.lack(w)));
         lacking.buckets.0.extend(copy.buckets.0.iter().filter(|b| self.buckets.lack(b, now)));

@@ -40,7 +40,7 @@ impl Swap {
     pub fn between(found: &Record, wanted: &Record, rules: &Rules, now: Moment) -> Option<Self> {
         let mut current = found.clone();
         let now = current.advance_to(rules, now);
-        let restore = current.counts.lacking_from(&wanted.counts, now);
+        let restore = current.counts.missing_parts_of(&wanted.counts, now);
         let counts_from = wanted.locks.counts_from();
         (current.locks != wanted.locks || !restore.is_empty()).then(|| Self {
             expected: found.locks.clone(),
@@ -85,7 +85,7 @@ impl Record {
         let now = self.locks.after_the_unlock(now);
         older.clear_before(self.locks.counts_from());
         older.advance_to(now);
-        let lost = self.counts.lacking_from(&older, now);
+        let lost = self.counts.missing_parts_of(&older, now);
         self.counts.restore(&lost, now);
         !lost.is_empty()
     }

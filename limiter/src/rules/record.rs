@@ -21,8 +21,8 @@ pub(crate) enum LockChange {
 }
 
 impl Record {
-    /// Decides one call. Every answer that is counted comes from here, whether the record is this
-    /// process's own copy or was found in the store.
+    /// Decides one call. The record is this process's own copy, or the one that the store found when it
+    /// ran the same call.
     pub fn apply(&mut self, call: &Call, rules: &Rules, now: Moment) -> Answer {
         let now = self.advance_to(rules, now);
         let rate = call.rate;

@@ -6,7 +6,8 @@
 //!
 //! 1. Each spend is added to every running window.
 //! 2. A call goes by the fullest window that [counts](Window::counts_until) at its rate.
-//! 3. If that window ends before one of the call's own rate would, a copy of it gets the later end.
+//! 3. If that window ends before one of the call's own rate would, a new window with the later end
+//!    starts from its count.
 
 use smallvec::SmallVec;
 

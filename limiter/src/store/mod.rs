@@ -1,8 +1,8 @@
 //! What the limiter needs of a store that processes share, and the parts that every such store has.
 //!
 //! A store does three things. It runs batches of calls on records, it swaps a record's locks, and it
-//! answers a [`Probe`]. It decides nothing: it returns the record that it found, and the
-//! [rules](crate::rules) work the answer out from that.
+//! answers a [`Probe`]. For a call it returns no verdict, but the record as it was before. The
+//! [rules](crate::rules) replay the call on that, to work the answer out.
 
 mod breaker;
 mod deadline;
@@ -42,9 +42,10 @@ pub(crate) trait Records: Send + Sync {
     /// Changes the record as [`Record::apply`] would, and returns what [`OnReply`] made of the reply.
     fn call<'a>(&'a self, id: &'a str, call: &'a Call) -> BoxFuture<'a, Result<Answer, Failure>>;
 
-    /// Changes the record as [`Record::swap`] would. With `None`, it only reads the record.
-    fn swap<'a>(&'a self, id: &'a str, swap: Option<Swap>)
-    -> BoxFuture<'a, Result<Reply, Failure>>;
+    fn read<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Reply, Failure>>;
+
+    /// Changes the record as [`Record::swap`] would.
+    fn swap<'a>(&'a self, id: &'a str, swap: Swap) -> BoxFuture<'a, Result<Reply, Failure>>;
 
     /// Waits until the records can be used, or the store is found to be down.
     fn ready(&self) -> BoxFuture<'_, ()>;

@@ -29,7 +29,7 @@ pub(crate) trait Probe: Send {
 /// would move a shared one forward again.
 pub(crate) struct Marker {
     pub count: u64,
-    /// Names the process that served it, if that is known. Another process can lack what was written
+    /// Names the run of the server, if that is known. After a restart or a failover, a server can lack what was written
     /// after the last probe, which the count cannot show.
     pub server: Option<String>,
 }

@@ -14,18 +14,21 @@ use std::{
     },
 };
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 
 use crate::{
     Source, StoreError, StoreErrorKind,
     clock::Clock,
     memory::Copies,
-    rules::{LockChange, Op, Record},
+    rules::{Call, LockChange, Record},
     store::{Failure, Records, Reply},
 };
 
 /// A swap has to be tried again only if the key's locks have changed since they were read.
 const MOST_SWAPS: usize = 8;
+
+/// The missed calls of a key are sent in up to this many turns.
+const TURNS: usize = 3;
 
 /// One policy's records in the store, and this process's copies of them.
 pub(crate) struct SharedRecords {
@@ -39,7 +42,8 @@ pub(crate) struct SharedRecords {
 impl SharedRecords {
     /// Returns whether the store had to be told anything. What fails is tried again later.
     pub async fn write_back(&self, id: &str) -> Result<bool, StoreError> {
-        let result = async { Ok(self.swap(id, None).await? | self.send_missed_calls(id).await?) };
+        let result =
+            async { Ok(self.restore(id, None).await? | self.send_missed_calls(id).await?) };
         match result.await {
             // A key that holds something foreign cannot be written, and must not hold up the others.
             Err(StoreError::BadKey(_)) => {
@@ -57,12 +61,12 @@ impl SharedRecords {
 
     /// Gives the store the locks and counts that it lacks, with any `change` on top. Returns whether that
     /// changed its record.
-    pub async fn swap(
+    pub async fn restore(
         &self,
         id: &str,
         mut change: Option<&LockChange>,
     ) -> Result<bool, StoreError> {
-        let mut reply = match self.in_store.swap(id, None).await {
+        let mut reply = match self.in_store.read(id).await {
             // An unlock replaces a value that is no record.
             Err(Failure { error: StoreError::BadKey(_), .. })
                 if change == Some(&LockChange::Unlock) =>
@@ -75,7 +79,7 @@ impl SharedRecords {
             let Some(swap) = self.copies.plan_swap(id, &reply, change) else {
                 return Ok(swaps > 0);
             };
-            reply = self.in_store.swap(id, Some(swap.clone())).await?;
+            reply = self.in_store.swap(id, swap.clone()).await?;
             // This makes the record that was found into the one that the store has now.
             if reply.found.swap(&swap, reply.now) {
                 change = None;
@@ -86,15 +90,24 @@ impl SharedRecords {
 
     /// Returns whether there were any.
     async fn send_missed_calls(&self, id: &str) -> Result<bool, StoreError> {
-        let calls = self.copies.unsent_calls(id, self.clock.now());
-        let any = !calls.is_empty();
-        // Points are added first, since a refund may be of those points.
-        let (adds, others): (Vec<_>, _) =
-            calls.into_iter().partition(|call| matches!(call.op, Op::Add { .. }));
-        for calls in [adds, others] {
-            try_join_all(calls.iter().map(|call| self.in_store.call(id, call))).await?;
+        let send = async |call: &Call| {
+            let result = self.in_store.call(id, call).await;
+            if result.as_ref().is_err_and(|failure| !failure.may_have_run) {
+                self.copies.close_a_try(id, call);
+            }
+            result
+        };
+        for turn in 0..TURNS {
+            let calls = self.copies.open_the_next_tries(id, self.clock.now());
+            if calls.is_empty() {
+                return Ok(turn > 0);
+            }
+            join_all(calls.iter().map(send))
+                .await
+                .into_iter()
+                .try_for_each(|result| result.map(drop))?;
         }
-        Ok(any)
+        Ok(true)
     }
 
     pub(super) fn is_finished(&self) -> bool {

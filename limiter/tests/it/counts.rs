@@ -380,3 +380,30 @@ async fn the_failures_of_an_outage_are_added_up_and_the_next_one_locks() {
     a.heal().await;
     assert_eq!((b.guesses(&few).await, b.guesses(&many).await), (3, 1));
 }
+
+#[tokio::test]
+async fn spends_add_up_while_redis_can_be_read_but_refuses_their_write_back() {
+    let api = Api::start().await;
+    let policies = [api.tokens(MONTH, Outage::LimitLocally)];
+    let Tokens { a, b } = &policies[0];
+    spend(a, 1000).await;
+    assert_eq!(used(b).await, 1000);
+
+    // Until the breaker opens, each call reads the key for a write-back, and then fails to write it.
+    api.redis.expect_ok(&["ACL", "SETUSER", "default", "-set"]).await.unwrap();
+    for _ in 0..100 {
+        spend(a, 2).await;
+    }
+    api.redis.expect_ok(&["ACL", "SETUSER", "default", "+set"]).await.unwrap();
+    api.assert_counted(&policies, 1200).await;
+}
+
+#[tokio::test]
+async fn a_lock_that_starts_in_an_outage_is_written_back_by_itself() {
+    let Api { redis: _redis, a, b } = Api::start().await;
+    a.fail(&ana(), 9).await;
+    a.cut().await;
+    assert!(a.logins.add_failure(&ana()).await.lock().is_some());
+    a.heal().await;
+    assert!(b.locked_for(&ana()).await.is_some());
+}

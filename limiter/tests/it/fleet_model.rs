@@ -12,8 +12,9 @@ use crate::support::{INSTANCES, Instance, Linked, MODES};
 
 const FLEET: usize = 3;
 
-/// The points of the two plans.
-const PLANS: [u32; 2] = [150, 300];
+/// The points of the two plans, and of a third at which counts are read. A smooth rate shows no more than
+/// its burst of what was spent at other rates.
+const PLANS: [u32; 3] = [150, 300, 3000];
 
 /// Too many for a run to reach, so that no lock clears a count.
 const FAILURES: u32 = 10_000;
@@ -21,7 +22,7 @@ const FAILURES: u32 = 10_000;
 /// One key of one quota, and the truth about it.
 struct Account {
     quotas: Vec<Quota>,
-    plans: [Rate; 2],
+    plans: [Rate; 3],
     key: Key,
     open: Vec<Estimate>,
     /// What Redis must hold now.
@@ -46,24 +47,36 @@ impl Account {
         self.quotas[0].policy().outage()
     }
 
-    async fn spend(&mut self, rng: &mut Rng, is_cut: [bool; FLEET]) {
-        let (instance, plan, cost) = (rng.usize(..FLEET), rng.usize(..2), rng.u32(1..=40));
-        let fits = |count: i64, limit: u32| count + i64::from(cost) <= limit.into();
-        let must_pass = match self.outage() {
-            _ if !is_cut[instance] => fits(self.in_redis, PLANS[plan]),
+    /// A smooth rate's refund leaves out what has drained since the spend. That is a sliver of a point
+    /// here, which rounds up to one.
+    fn rounding(&self) -> u32 {
+        self.plans[0].burst().is_some().into()
+    }
+
+    /// Whether so many points fit on that instance, by the ledger.
+    fn fit(&self, points: u32, plan: usize, instance: usize, is_cut: bool) -> bool {
+        let fit = |count: i64, limit: u32| count + i64::from(points) <= limit.into();
+        match self.outage() {
+            _ if !is_cut => fit(self.in_redis, PLANS[plan]),
             Outage::Allow => true,
-            Outage::LimitLocally => fits(self.known[instance], PLANS[plan]),
+            Outage::LimitLocally => fit(self.known[instance], PLANS[plan]),
             Outage::Share => {
-                fits(self.known[instance], PLANS[plan])
-                    && fits(self.share[instance], PLANS[plan] / INSTANCES)
+                fit(self.known[instance], PLANS[plan])
+                    && fit(self.share[instance], PLANS[plan] / INSTANCES)
             }
             _ => false,
-        };
+        }
+    }
+
+    async fn spend(&mut self, rng: &mut Rng, is_cut: [bool; FLEET]) {
+        let (instance, plan, cost) = (rng.usize(..FLEET), rng.usize(..2), rng.u32(1..=40));
+        let may_pass = self.fit(cost, plan, instance, is_cut[instance]);
+        let must_pass = self.fit(cost + self.rounding(), plan, instance, is_cut[instance]);
 
         let claim = self.quotas[instance].claim(&self.key).rate(self.plans[plan]).cost(cost);
         match claim.spend().await {
             Ok(charge) => {
-                assert!(must_pass, "{cost} passed on {instance}: {self}");
+                assert!(may_pass, "{cost} passed on {instance}: {self}");
                 let source = charge.decisions().next().unwrap().1.source();
                 if source != Source::Unmetered {
                     self.count(instance, cost.into(), is_cut[instance]);
@@ -95,7 +108,9 @@ impl Account {
         let change = i64::from(actual) - i64::from(cost);
         if source != Source::Unmetered && change != 0 {
             self.count(instance, change, is_cut[instance]);
-            if is_cut[instance] && (source == Source::Local || change > 0) {
+            let is_of_the_share =
+                if change > 0 { is_cut[instance] } else { source == Source::Local };
+            if is_of_the_share {
                 self.share[instance] += change;
             }
         }
@@ -113,9 +128,10 @@ impl Account {
 
     /// Reads the count through `instance`, which is connected and has written everything back.
     async fn check(&mut self, instance: usize) {
-        let claim = self.quotas[instance].claim(&self.key).rate(self.plans[1]);
+        let claim = self.quotas[instance].claim(&self.key).rate(self.plans[2]);
         let used = claim.show().await.unwrap()[0].1.used().unwrap();
-        assert_eq!(i64::from(used), self.in_redis, "{self}");
+        let truth = self.in_redis..=self.in_redis + i64::from(self.rounding());
+        assert!(truth.contains(&used.into()), "{used} used: {self}");
         self.known[instance] = self.in_redis;
     }
 }
@@ -130,7 +146,7 @@ impl std::fmt::Display for Account {
 
 fn accounts(fleet: &[Linked]) -> Vec<Account> {
     let fixed = PLANS.map(|points| format!("{points}/{points}d"));
-    let smooth = PLANS.map(|points| format!("1/10d burst {points}"));
+    let smooth = PLANS.map(|points| format!("1/1d burst {points}"));
     let period = PLANS.map(|points| format!("{points}/until 2099-01-01T00:00:00Z"));
     let mut accounts = Vec::new();
     for (kind, plans) in [("fixed", fixed), ("smooth", smooth), ("period", period)] {
