@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use chaos::{Link, Redis, until};
-use limiter::Outage;
+use limiter::{Key, Outage};
 
-use crate::support::{HOUR, Instance, MODES, admitted, ana, behind_proxy, left};
+use crate::support::{HOUR, Instance, Linked, MODES, admitted, ana, behind_proxy, left};
 
 /// Waits for the probe to run twice, which gives any write-back several chances to start.
 async fn two_probes(redis: &Redis) {
@@ -73,4 +73,56 @@ async fn a_block_gets_through_on_a_key_that_changes_between_every_read_and_write
     let both = async { tokio::join!(far.block(&key, HOUR), flood) };
     let (blocked, ()) = tokio::time::timeout(chaos::PATIENCE, both).await.unwrap();
     assert_eq!(blocked, Ok(()));
+}
+
+/// As behind a proxy whose server fails over to a replica that lagged: no connection is lost.
+#[tokio::test]
+async fn each_instance_notices_older_data_behind_its_open_connection() {
+    let redis = Redis::start().await.unwrap();
+    let instances = [(); 3].map(|()| Instance::on(&redis.url()));
+    let keys = ["a", "b", "c"].map(Key::new);
+    let spend = async |points| {
+        for (instance, key) in instances.iter().zip(&keys) {
+            assert_eq!(admitted(&instance.links, key, points).await, points);
+        }
+    };
+    let markers = async || {
+        let read = "local counts = {}
+            for _, key in ipairs(redis.call('KEYS', '*probe-marker*')) do counts[#counts + 1] = redis.call('GET', key) end
+            return counts";
+        let counts = redis.cli(&["EVAL", read, "0"]).await.unwrap();
+        counts.lines().map(|count| count.parse().unwrap()).collect::<Vec<u32>>()
+    };
+    spend(2).await;
+    until("all have probed", async || markers().await.len() == 3).await.unwrap();
+    let copy =
+        "for _, key in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', key, key, 'DB', 1) end
+        return 'OK'";
+    redis.expect_ok(&["EVAL", copy, "0"]).await.unwrap();
+    spend(5).await;
+    let highest = markers().await.into_iter().max();
+    until("all have probed again", async || markers().await.into_iter().min() > highest)
+        .await
+        .unwrap();
+
+    redis.expect_ok(&["SWAPDB", "0", "1"]).await.unwrap();
+    let elsewhere = Instance::on(&redis.url());
+    for key in &keys {
+        until("the count is back", async || left(&elsewhere.links, key).await == 3).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_redis_that_has_kept_its_data_is_sent_nothing_after_an_outage() {
+    let redis = Redis::start().await.unwrap();
+    let instance = Linked::to(&redis).await;
+    instance.fail(&ana(), 10).await;
+    assert_eq!(admitted(&instance.links, &ana(), 7).await, 7);
+    two_probes(&redis).await;
+
+    instance.cut().await;
+    let before = instance.store_calls();
+    instance.link.set(Link::Open);
+    instance.wait_for("store_up").await;
+    assert_eq!(instance.store_calls(), before);
 }

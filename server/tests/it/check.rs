@@ -170,9 +170,11 @@ async fn a_sharded_redis_passes_with_notes_on_what_would_make_it_better() {
     let without_tags = ShardingProxy::start(servers, ShardingOptions::default()).await.unwrap();
     let cluster = Cluster::of(1, Setup::default()).await.unwrap();
     let node = &cluster.shards[0];
-    node.expect_ok(&["ACL", "SETUSER", "app", "on", ">p", "~*", "+@all", "-asking", "-config"])
-        .await
-        .unwrap();
+    node.expect_ok(&[
+        "ACL", "SETUSER", "app", "on", ">p", "~*", "+@all", "-asking", "-scan", "-config",
+    ])
+    .await
+    .unwrap();
 
     for (url, buckets, expected) in [
         (serverless.url(), "", &[][..]),
@@ -181,7 +183,7 @@ async fn a_sharded_redis_passes_with_notes_on_what_would_make_it_better() {
         (without_tags.url(), "", &["REDIS_BUCKETS"]),
         (without_tags.url(), "3", &["hash tags"]),
         (cluster.url(), "", &["cluster-require-full-coverage", "REDIS_BUCKETS"]),
-        (cluster.url().replace("//", "//app:p@"), "3", &["+asking"]),
+        (cluster.url().replace("//", "//app:p@"), "3", &["+asking", "+scan"]),
     ] {
         let notes = notes(&world, &[("REDIS_URL", &url), ("REDIS_BUCKETS", buckets)]).await;
         assert_eq!(notes.len(), expected.len(), "{url}: {notes:?}");

@@ -69,6 +69,19 @@ async fn the_counts_locks_and_blocks_of_5b2ee46_go_on() {
 }
 
 #[tokio::test]
+async fn check_leaves_the_keys_of_a_running_release_alone_and_serve_moves_them_before_it_serves() {
+    let (world, _) = left_by("5b2ee46").await;
+    let old_keys =
+        async || world.redis.cli(&["KEYS", "catraca:[wr]1:*"]).await.unwrap().lines().count();
+    let before = old_keys().await;
+    assert_eq!(world.check(&[]).await, "");
+    assert!(before > 5 && old_keys().await == before, "{before}");
+
+    let _server = world.serve(&[]).await;
+    assert_eq!(old_keys().await, 0);
+}
+
+#[tokio::test]
 async fn mail_that_5b2ee46_left_waiting_goes_out_when_its_window_ends() {
     let (world, _) = left_by("5b2ee46").await;
     world.redis.expect_ok(&["FLUSHALL"]).await.unwrap();
