@@ -45,12 +45,16 @@ impl Copies {
     }
 
     pub fn apply_reply(&self, id: &str, call: &Call, mut reply: Reply) -> Answer {
+        let (rules, now) = (&self.setup.rules, reply.now);
+        let quickly =
+            self.entries.table.with(id, |slot| slot.try_to_follow(&reply.found, call, rules, now));
         let has_nothing_to_keep = !self.setup.keeps_counts() && reply.found.locks.is_empty();
-        if has_nothing_to_keep && self.entries.table.with(id, |_| ()).is_none() {
-            let answer = reply.found.apply(call, &self.setup.rules, reply.now);
-            return Answer { source: reply.source, ..answer };
-        }
-        self.change(id, reply.now, |entry| entry.apply_reply(call, &reply, &self.setup))
+        let answer = match quickly {
+            Some(Some(answer)) => answer,
+            None if has_nothing_to_keep => reply.found.apply(call, rules, now),
+            _ => self.change(id, now, |entry| entry.apply_reply(call, &reply, &self.setup)),
+        };
+        Answer { source: reply.source, ..answer }
     }
 
     /// Under `Share`, gives this process's part its points back for a refund that the store has made.

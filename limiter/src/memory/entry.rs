@@ -39,9 +39,9 @@ pub(super) struct OutageState {
 impl Entry {
     /// Works out the answer to a call that the store has run, and brings the copy up to date.
     pub fn apply_reply(&mut self, call: &Call, reply: &Reply, setup: &Setup) -> Answer {
-        let (now, source, is_late) = (reply.now, reply.source, self.is_late(reply));
+        let (now, is_late) = (reply.now, self.is_late(reply));
         let mut record = self.merge_with(reply, setup);
-        let answer = Answer { source, ..record.apply(call, &setup.rules, now) };
+        let answer = record.apply(call, &setup.rules, now);
 
         if let Some(outage) = &mut self.outage {
             outage.unsent.remove(call);

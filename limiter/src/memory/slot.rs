@@ -35,6 +35,25 @@ impl Slot {
         Some(answer)
     }
 
+    /// The same, on the record that the store `found` at the time `now`, which then becomes the copy. It is
+    /// `None` unless that record is one window too, and has all that the copy has.
+    pub fn try_to_follow(
+        &mut self,
+        found: &Record,
+        call: &Call,
+        rules: &Rules,
+        now: Moment,
+    ) -> Option<Answer> {
+        let Self::OneWindow(copy) = *self else { return None };
+        if now < copy.read_at || found.counts.windows.lack(&copy.window()) {
+            return None;
+        }
+        let mut new = Self::OneWindow(OneWindow::of_a_record(found, now)?);
+        let answer = new.try_to_spend(call, rules, now)?;
+        *self = new;
+        Some(answer)
+    }
+
     pub fn read<T>(&self, read: impl FnOnce(&Entry) -> T) -> T {
         match self {
             Self::OneWindow(small) => read(&small.to_entry()),
@@ -67,14 +86,17 @@ impl OneWindow {
         let Entry { record, read_at, store_lacks_something: false, outage: None } = entry else {
             return None;
         };
-        let Record { counts, holds, locks, .. } = record;
+        Self::of_a_record(record, *read_at)
+    }
+
+    fn of_a_record(Record { counts, holds, locks, .. }: &Record, read_at: Moment) -> Option<Self> {
         let ([window], [], []) = (&counts.windows.0[..], &counts.buckets.0[..], &holds.0[..])
         else {
             return None;
         };
         let Window { began, ends, spent, refunded } = *window;
         let (spent, refunded) = (spent.try_into().ok()?, refunded.try_into().ok()?);
-        locks.is_empty().then_some(Self { began, ends, spent, refunded, read_at: *read_at })
+        locks.is_empty().then_some(Self { began, ends, spent, refunded, read_at })
     }
 
     fn window(self) -> Window {
