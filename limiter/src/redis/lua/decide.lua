@@ -5,16 +5,15 @@
 
 local APPLIED, APPLIED_SIZE, MOST_APPLIED = '<dd', 16, 16
 local NEVER = -1
+local find, sub = string.find, string.sub
 
 -- Remembers the call, and returns true, unless it may have been applied before. See rules/idempotency.rs.
 local function remember_the_call()
-  local is_full = #applied >= MOST_APPLIED * APPLIED_SIZE
-  for position = 1, #applied, APPLIED_SIZE do
-    local id, at = unpack(APPLIED, applied, position)
-    if id == call_id or (is_full and position == 1 and first_sent >= 0 and first_sent <= at) then return false end
-  end
+  local row, is_full = pack(APPLIED, call_id, micros), #applied >= MOST_APPLIED * APPLIED_SIZE
+  if find(applied, sub(row, 1, 8), 1, true) then return false end
+  if is_full and first_sent >= 0 and first_sent <= unpack('<d', applied, 9) then return false end
   if is_full then applied = applied:sub(APPLIED_SIZE + 1) end
-  applied, changed = applied .. pack(APPLIED, call_id, micros), true
+  applied, changed = applied .. row, true
   return true
 end
 

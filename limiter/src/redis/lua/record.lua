@@ -9,7 +9,7 @@ local policy_window, hold_for, remember_locks_for, ladder = unpack('<dddI4c0', A
 local VERSION, RECORD = 2, '<BdI4c0I4c0I4c0I4c0I4c0'
 local WINDOW, WINDOW_SIZE, MOST_WINDOWS = '<dddd', 32, 8
 local BUCKET, BUCKET_SIZE, MOST_BUCKETS = '<dddddddd', 64, 8
-local min, max = math.min, math.max
+local min, max, byte = math.min, math.max, string.byte
 
 -- The loaded record.
 local windows, buckets, holds, locks, applied
@@ -19,7 +19,7 @@ local expires, new_expires
 -- Returns what the key holds. If that is a bare count, it also returns the expiry.
 local function load(key)
   local value, _ = call('GET', key), nil
-  if value and value:byte() == VERSION then
+  if value and byte(value) == VERSION then
     _, expires, windows, buckets, holds, locks, applied = unpack(RECORD, value)
     new_expires = expires
     return value

@@ -1,9 +1,5 @@
 -- Fixed windows and periods. rules/windows.rs explains the rule, and call.lua names the arguments.
 
-local function end_of_a_window(began)
-  return kind == 'period' and period_ends or began + window
-end
-
 local function counts_now(began, ends)
   if kind ~= 'period' then return began + window > now end
   if period_begins == 0 then return ends == period_ends end
@@ -53,7 +49,7 @@ end
 local function add_to_windows(count, time)
   if count == 0 then return end
   local began = fullest_began and fullest_began < time and fullest_began or time
-  local ends = end_of_a_window(began)
+  local ends = kind == 'period' and period_ends or began + window
   local covers_them = fullest_began and fullest_began <= time and fullest_ends >= ends
   if not covers_them and ends > now then
     insert_a_window(began, ends, fullest_spent, fullest_refunded)
