@@ -311,11 +311,10 @@ impl Migration {
                 StoreErrorKind::NotReady.error("the locks of a key changed while it was moved")
             );
         }
+        // A renewal adds a missing hold, whatever the limit is.
+        let any_limit = Rate::in_flight(1).unwrap_or(self.policy.rate());
         for hold in old.holds.0 {
-            let rate =
-                if self.rules.is_guard() { Ok(self.policy.rate()) } else { Rate::in_flight(1) };
-            let renew = Call::new(Op::Renew(hold.id), rate.unwrap_or(self.policy.rate()));
-            self.calls.call(id, &renew.at(|| now)).await?;
+            self.calls.call(id, &Call::new(Op::Renew(hold.id), any_limit)).await?;
         }
         self.old_keys[format].call(id, &OldKey::Delete).await?;
         Ok(())
