@@ -52,8 +52,7 @@ impl Claim {
     /// change of plan. Calls at one rate never free the points that were spent at another. For two
     /// limits that count apart, such as a day's and a month's, make two quotas.
     ///
-    /// There are two exceptions. A move between a smooth rate and any other kind starts from zero, and so
-    /// does a move to [an end that you name](Rate::until).
+    /// Only a move to [an end that you name](Rate::until) starts from zero, since that begins a new period.
     pub fn rate(mut self, rate: Rate) -> Self {
         self.parts.iter_mut().for_each(|part| part.rate = rate);
         self

@@ -19,6 +19,7 @@ const FORMAT: &str = "r2";
 pub(super) const DECIDE: &[&str] = &[
     include_str!("lua/record.lua"),
     include_str!("lua/call.lua"),
+    include_str!("lua/carry_over.lua"),
     include_str!("lua/windows.lua"),
     include_str!("lua/buckets.lua"),
     include_str!("lua/holds.lua"),

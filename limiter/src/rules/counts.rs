@@ -1,4 +1,4 @@
-use super::{Answer, Millis, Moment, Op, Window, buckets::Buckets, windows::Windows};
+use super::{Answer, Millis, Moment, Op, Window, buckets::Buckets, carry_over, windows::Windows};
 use crate::Rate;
 
 /// The points that one key has spent. Smooth rates count in `buckets`, and all others in `windows`.
@@ -14,9 +14,12 @@ impl Counts {
     }
 
     pub fn apply(&mut self, op: Op, rate: Rate, now: Moment) -> Answer {
-        match rate.burst() {
-            Some(_) => self.buckets.apply(op, rate, now),
-            None => self.windows.apply(op, rate, now),
+        if rate.burst().is_some() {
+            let carried = carry_over::from_windows(&self.windows, rate, now);
+            self.buckets.apply(op, rate, carried, now)
+        } else {
+            let carried = carry_over::from_buckets(&self.buckets, rate, now);
+            self.windows.apply(op, rate, carried, now)
         }
     }
 

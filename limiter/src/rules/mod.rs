@@ -7,6 +7,7 @@ mod answer;
 mod bucket;
 mod buckets;
 mod call;
+mod carry_over;
 mod counts;
 mod format;
 mod holds;

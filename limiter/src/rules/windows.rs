@@ -11,7 +11,9 @@
 
 use smallvec::SmallVec;
 
-use super::{Answer, Call, Millis, Moment, Op, Period, Receipt, Rules, Verdict};
+use super::{
+    Answer, Call, Millis, Moment, Op, Period, Receipt, Rules, Verdict, carry_over::FromBuckets,
+};
 use crate::Rate;
 
 /// Beyond this many windows, a new one replaces the one that was added last.
@@ -81,7 +83,7 @@ impl Window {
     }
 }
 
-fn end_of_a_window(began: Millis, rate: Rate) -> Millis {
+pub(super) fn end_of_a_window(began: Millis, rate: Rate) -> Millis {
     rate.period().map_or(began + rate.window_millis(), |period| period.ends)
 }
 
@@ -95,9 +97,17 @@ impl Windows {
         });
     }
 
-    pub fn apply(&mut self, op: Op, rate: Rate, now: Moment) -> Answer {
+    /// The points that are `carried` over from buckets count on top of the fullest window's.
+    pub(super) fn apply(
+        &mut self,
+        op: Op,
+        rate: Rate,
+        carried: Option<FromBuckets>,
+        now: Moment,
+    ) -> Answer {
         let fits = |count: u64| count + u64::from(op.cost()) <= rate.limit().into();
-        let is_granted = matches!(op, Op::Spend(_)) && fits(self.count(rate, now));
+        let count = self.count(rate, now) + carried.map_or(0, |carried| carried.points.into());
+        let is_granted = matches!(op, Op::Spend(_)) && fits(count);
         match op {
             Op::Spend(points) if is_granted => self.add(points, now, rate, now),
             Op::Add { points, at, .. } => self.add(points, at.min(now), rate, now),
@@ -106,9 +116,16 @@ impl Windows {
         }
 
         let mut answer = self.figures(rate, now);
+        if let Some(FromBuckets { points, until }) = carried {
+            answer.used = answer.used.saturating_add(points);
+            answer.remaining = answer.remaining.saturating_sub(points);
+            answer.resets_at = answer.resets_at.max(Moment::from_millis(until));
+            answer.more_at = answer.resets_at;
+        }
         if !is_granted && !fits(answer.used.into()) {
             let too_full = self.counting(rate, now).filter(|window| !fits(window.count()));
             let ends = too_full.map(|window| window.counts_until(rate)).max();
+            let ends = ends.max(carried.map(|carried| carried.until));
             answer.verdict = Verdict::Refused;
             answer.retry_at = ends.map_or(answer.resets_at, Moment::from_millis);
         }

@@ -66,27 +66,23 @@ async fn a_change_of_plan_applies_at_once_to_the_same_count() {
 }
 
 #[tokio::test]
-async fn a_plan_may_have_a_longer_window_than_its_policy_and_the_two_kinds_count_apart() {
+async fn a_plan_may_have_a_longer_window_than_its_policy() {
     let redis = Redis::start().await.unwrap();
     let instance = Instance::on(&redis.url());
     for outage in [Outage::Allow, Outage::LimitLocally] {
-        let quota = instance.quota(&outage.to_string(), "5/1ms", outage);
-        let [daily, smooth] = ["2/1d", "1/1d burst 2"].map(|rate| rate.parse().unwrap());
-        for rate in [daily, smooth] {
-            quota.claim(&ana()).rate(rate).cost(2).spend().await.unwrap();
+        for (name, plan) in [("daily", "2/1d"), ("smooth", "1/1d burst 2")] {
+            let quota = instance.quota(&format!("{name}-{outage}"), "5/1ms", outage);
+            let claim = || quota.claim(&ana()).rate(plan.parse().unwrap());
+            claim().cost(2).spend().await.unwrap();
+            until("the policy's window is over", async || left(&quota, &ana()).await == 5)
+                .await
+                .unwrap();
+            assert!(claim().spend().await.is_err());
+            quota.unlock(&ana()).await.unwrap();
+            assert!(claim().peek().await[0].1.is_allowed());
+            quota.block(&ana(), HOUR).await.unwrap();
+            assert!(claim().spend().await.is_err());
         }
-        until("the policy's window is over", async || left(&quota, &ana()).await == 5)
-            .await
-            .unwrap();
-        for rate in [daily, smooth] {
-            assert!(quota.claim(&ana()).rate(rate).spend().await.is_err());
-        }
-        quota.unlock(&ana()).await.unwrap();
-        for rate in [daily, smooth] {
-            assert!(quota.claim(&ana()).rate(rate).peek().await[0].1.is_allowed());
-        }
-        quota.block(&ana(), HOUR).await.unwrap();
-        assert!(quota.claim(&ana()).rate(smooth).spend().await.is_err());
     }
 }
 
@@ -298,10 +294,19 @@ async fn support_sees_what_was_used_beyond_the_limit_at_the_customers_own_rate()
     let servers = Instance::on(&redis.url());
     let support = Instance::on(&redis.url());
     for plan in ["1000/1d", "1/1d burst 1000"] {
-        let plan = plan.parse().unwrap();
-        servers.calls.claim(&ana()).rate(plan).cost(900).spend().await.unwrap().settle(1200).await;
+        let (customer, plan) = (Key::new(plan), plan.parse().unwrap());
+        servers
+            .calls
+            .claim(&customer)
+            .rate(plan)
+            .cost(900)
+            .spend()
+            .await
+            .unwrap()
+            .settle(1200)
+            .await;
 
-        let shown = support.calls.claim(&ana()).rate(plan).show().await.unwrap();
+        let shown = support.calls.claim(&customer).rate(plan).show().await.unwrap();
         let (policy, decision) = &shown[0];
         assert_eq!(policy.rate(), plan);
         assert_eq!((decision.used(), decision.remaining()), (Some(1200), Some(0)));

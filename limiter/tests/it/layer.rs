@@ -42,7 +42,7 @@ async fn the_request_chooses_key_cost_and_rate_or_is_skipped() {
     let calls = Instance::in_memory().calls;
     let app = hello().layer(QuotaLayer::from_fn(move |request| match request.uri.path() {
         "/free" => None,
-        "/pro" => Some(calls.claim(&ana()).rate("50/1s burst 10".parse().unwrap())),
+        "/pro" => Some(calls.claim(&Key::new("pro")).rate("50/1s burst 10".parse().unwrap())),
         path => Some(calls.claim(&ana()).cost(path[1..].parse().unwrap())),
     }));
 

@@ -77,3 +77,47 @@ async fn a_clock_that_goes_back_lengthens_no_wait_beyond_the_window() {
         assert_eq!(left(quota, &ana()).await, 5, "{:?}", quota.policy());
     }
 }
+
+#[tokio::test]
+async fn a_count_follows_its_customer_to_a_smooth_rate_and_back() {
+    let redis = redis_at("2040-01-15T12:00:00Z").await;
+    let smooth = rate("1/1h burst 10000");
+    for instance in [Instance::in_memory(), Instance::on(&redis.url())] {
+        for (name, window) in [("fixed", "10000/30d"), ("month", "10000/calendar month")] {
+            for (order, old, new) in [("to", rate(window), smooth), ("from", smooth, rate(window))]
+            {
+                let quota =
+                    instance.quota(&format!("{name}-{order}"), window, Outage::LimitLocally);
+                let spend =
+                    async |rate, cost| quota.claim(&ana()).rate(rate).cost(cost).spend().await;
+                let estimate = spend(old, 6000).await.unwrap();
+                assert_eq!(left_at(&quota, new).await, 4000, "from {old} to {new}");
+
+                assert!(spend(new, 4001).await.is_err(), "from {old} to {new}");
+                spend(new, 1000).await.unwrap();
+                estimate.settle(5000).await;
+                for rate in [old, new] {
+                    assert_eq!(left_at(&quota, rate).await, 4000, "{rate}, from {old} to {new}");
+                }
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn points_from_another_kind_of_rate_come_back_by_the_new_rate() {
+    let redis = redis_at("2040-01-15T12:00:00Z").await;
+    let quota = Instance::on(&redis.url()).quota("plan", "100/1m", Outage::Allow);
+    let changes = [
+        ("1000/calendar month", "10/1m burst 10"),
+        ("1/1d burst 1000", "10/1m"),
+        ("1/1d burst 1000", "10/calendar hour"),
+    ];
+    for (old, new) in changes {
+        quota.unlock(&ana()).await.unwrap();
+        quota.claim(&ana()).rate(rate(old)).cost(800).spend().await.unwrap();
+        let refusal = quota.claim(&ana()).rate(rate(new)).spend().await.unwrap_err();
+        let wait = refusal.retry_after().unwrap();
+        assert!(!wait.is_zero() && wait <= rate(new).window(), "{wait:?} from {old} to {new}");
+    }
+}

@@ -77,8 +77,9 @@ async fn assert_is_read_whole(fixture: &str, [mixed_month, two_modes]: [u32; 2])
 
     let [plain, local, smooth] = quotas(&instance);
     let month = instance.quota("month", "100/calendar month", Outage::LimitLocally);
-    for (rate, used) in
-        [("1/1h burst 100", 22), ("100/calendar month", mixed_month), ("3 in flight", 1)]
+    // The 22 points at the smooth rate and those of the month count at either rate.
+    let both = 22 + mixed_month;
+    for (rate, used) in [("1/1h burst 100", both), ("100/calendar month", both), ("3 in flight", 1)]
     {
         assert_eq!(used_at(&plain, "2001:db8::/64", rate).await, used, "{rate}");
     }

@@ -31,6 +31,7 @@ local function apply_to_buckets(action)
     end
   end
   buckets = kept
+  if windows ~= '' then total = total + carried_from_windows() end
 
   local cost = points * point
   if points > 0 and (action == 'add' or (action == 'spend' and cost <= burst * point - total)) then

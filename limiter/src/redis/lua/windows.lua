@@ -60,6 +60,7 @@ end
 
 local function apply_to_windows(action)
   local count = read_windows()
+  if buckets ~= '' then count = count + carried_from_buckets() end
   if action == 'spend' and count + points <= limit then
     add_to_windows(points, now)
   elseif action == 'add' then
