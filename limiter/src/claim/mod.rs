@@ -48,11 +48,12 @@ impl Claim {
 
     /// Uses this rate in place of the policy's, for every limit named so far.
     ///
-    /// What the key has just spent at other rates counts at this one too, so it still counts after a
-    /// change of plan. Calls at one rate never free the points that were spent at another. For two
-    /// limits that count apart, such as a day's and a month's, make two quotas.
+    /// Points that the key has spent at another rate count at this one too, until either rate would have
+    /// given them back. So a count survives a change of plan. At their own rate they count for their full
+    /// time, whatever other rates are used. For two limits that count apart, such as a day's and a
+    /// month's, make two quotas.
     ///
-    /// Only a move to [an end that you name](Rate::until) starts from zero, since that begins a new period.
+    /// A move to [an end that you name](Rate::until) starts from zero, since that begins a new period.
     pub fn rate(mut self, rate: Rate) -> Self {
         self.parts.iter_mut().for_each(|part| part.rate = rate);
         self

@@ -27,13 +27,13 @@ impl Buckets {
         });
     }
 
-    /// The units that are `carried` over from windows count like one more bucket.
-    pub fn apply(&mut self, op: Op, rate: Rate, carried: f64, now: Moment) -> Answer {
+    /// The `units_from_windows` count like one more bucket.
+    pub fn apply(&mut self, op: Op, rate: Rate, units_from_windows: f64, now: Moment) -> Answer {
         let empty = Bucket::empty(rate, now);
         let found = self.with_the_rate_of(&empty).copied();
         let mut own = found.unwrap_or(empty);
         let [point, cost, full] = [1, op.cost(), own.burst].map(|n| units_in(n, own.window));
-        let level = self.levels(own, now).sum::<f64>() + carried;
+        let level = self.levels(own, now).sum::<f64>() + units_from_windows;
         let is_granted = matches!(op, Op::Spend(_)) && cost <= full - level;
         match op {
             Op::Spend(points @ 1..) if is_granted => {
@@ -53,8 +53,8 @@ impl Buckets {
 
         // All buckets drain at once, so their total falls at least as fast as a single bucket does,
         // and it is zero when the fullest is empty.
-        let level = self.levels(own, now).sum::<f64>() + carried;
-        let fullest = self.levels(own, now).fold(carried, f64::max);
+        let level = self.levels(own, now).sum::<f64>() + units_from_windows;
+        let fullest = self.levels(own, now).fold(units_from_windows, f64::max);
         let falls_to = |target: f64| {
             let excess = (level - target).min(fullest);
             now.plus_micros((excess / f64::from(rate.limit())).ceil() as u64)

@@ -1,8 +1,7 @@
 //! How a count survives a move between a smooth rate and a window or a period.
 //!
-//! Smooth rates spend into buckets, and the others into windows. A call also counts what the other kind
-//! still holds, but never changes it. So no point is held twice, and a refund finds its points where they
-//! were spent.
+//! Smooth rates spend into buckets, and the others into windows. A call also counts the points of the other
+//! kind, but does not move them. So each point is stored once, where its refund will find it.
 
 use super::{
     Bucket, Millis, Moment, Window,
@@ -20,17 +19,17 @@ pub(super) struct FromBuckets {
     pub until: Millis,
 }
 
-/// A bucket counts with the points that it still has, if its last call was within one window of `rate`, or
-/// in its period. A period with a named end always starts from zero.
+/// The points that have not drained from a bucket count as if they were spent when the bucket last changed.
+/// They stop counting when a window of `rate` that began then would end.
 pub(super) fn from_buckets(buckets: &Buckets, rate: Rate, now: Moment) -> Option<FromBuckets> {
     let carried = buckets.0.iter().filter_map(|bucket| {
-        let last_call = bucket.at.millis();
-        let is_in_the_period =
-            rate.period().is_none_or(|period| period.begins > 0 && period.begins <= last_call);
+        let changed = bucket.at.millis();
+        if rate.period().is_some_and(|period| period.has_only_an_end() || changed < period.begins) {
+            return None;
+        }
         let points = bucket.points_at(now).ceil() as u32;
-        let until = end_of_a_window(last_call, rate).min(bucket.expires);
-        (is_in_the_period && points > 0 && until > now.millis())
-            .then_some(FromBuckets { points, until })
+        let until = end_of_a_window(changed, rate).min(bucket.expires);
+        (points > 0 && until > now.millis()).then_some(FromBuckets { points, until })
     });
     carried.reduce(|a, b| FromBuckets {
         points: a.points.saturating_add(b.points),
@@ -38,8 +37,8 @@ pub(super) fn from_buckets(buckets: &Buckets, rate: Rate, now: Moment) -> Option
     })
 }
 
-/// What the fullest window counts for at a smooth `rate`, in the units of that rate: its count, capped at
-/// the burst, and drained since the window began.
+/// What the windows count for at a smooth `rate`, in the units of that rate. Each window's count is capped
+/// at the burst, and drained as if it was all spent when the window began. The highest result counts.
 pub(super) fn from_windows(windows: &Windows, rate: Rate, now: Moment) -> f64 {
     let as_a_bucket = |window: &Window| {
         let points = window.count().min(rate.capacity().into()) as u32;

@@ -15,8 +15,8 @@ impl Counts {
 
     pub fn apply(&mut self, op: Op, rate: Rate, now: Moment) -> Answer {
         if rate.burst().is_some() {
-            let carried = carry_over::from_windows(&self.windows, rate, now);
-            self.buckets.apply(op, rate, carried, now)
+            let units = carry_over::from_windows(&self.windows, rate, now);
+            self.buckets.apply(op, rate, units, now)
         } else {
             let carried = carry_over::from_buckets(&self.buckets, rate, now);
             self.windows.apply(op, rate, carried, now)

@@ -52,6 +52,11 @@ pub(crate) struct Period {
 }
 
 impl Period {
+    /// Such a period starts from zero, because nobody can tell which earlier points belong to it.
+    pub fn has_only_an_end(self) -> bool {
+        self.begins == 0
+    }
+
     pub fn contains(self, now: Moment) -> bool {
         (self.begins..self.ends).contains(&now.millis())
     }

@@ -72,9 +72,9 @@ impl Window {
         }
     }
 
-    fn belongs_to(&self, Period { begins, ends }: Period) -> bool {
-        if begins == 0 {
-            // The caller has named only the end, and each end that it names starts from zero.
+    fn belongs_to(&self, period: Period) -> bool {
+        let Period { begins, ends } = period;
+        if period.has_only_an_end() {
             return self.ends == ends;
         }
         // The same month in another time zone can have begun a little earlier.
@@ -124,10 +124,10 @@ impl Windows {
         }
         if !is_granted && !fits(answer.used.into()) {
             let too_full = self.counting(rate, now).filter(|window| !fits(window.count()));
-            let ends = too_full.map(|window| window.counts_until(rate)).max();
-            let ends = ends.max(carried.map(|carried| carried.until));
+            let ends = too_full.map(|window| window.counts_until(rate));
+            let last_end = ends.chain(carried.map(|carried| carried.until)).max();
             answer.verdict = Verdict::Refused;
-            answer.retry_at = ends.map_or(answer.resets_at, Moment::from_millis);
+            answer.retry_at = last_end.map_or(answer.resets_at, Moment::from_millis);
         }
         answer
     }

@@ -7,8 +7,9 @@ local function carried_from_buckets()
   for position = 1, #buckets, BUCKET_SIZE do
     local _, ends, at, level, _, its_limit, its_window = unpack(BUCKET, buckets, position)
     at = min(at, micros)
-    local counts = at >= (now - window + 1) * 1000
-    if kind == 'period' then counts = period_begins > 0 and at >= period_begins * 1000 end
+    local at_millis = math.floor(at / 1000)
+    local counts = at_millis + window > now
+    if kind == 'period' then counts = period_begins > 0 and at_millis >= period_begins end
     if counts and ends > now then
       total = total + math.ceil(max(level - (micros - at) * its_limit, 0) / (its_window * 1000))
     end
@@ -16,7 +17,7 @@ local function carried_from_buckets()
   return total
 end
 
--- What the fullest window counts for at the call's smooth rate, in the units of that rate.
+-- What the windows count for at the call's smooth rate, in the units of that rate.
 local function carried_from_windows()
   local most = 0
   for position = 1, #windows, WINDOW_SIZE do
