@@ -3,23 +3,23 @@
 -- It returns no verdict, but the value that it found, and Rust works the answer out from that. Redis has
 -- one thread, and this way a refusal costs it least.
 
-local APPLIED, APPLIED_SIZE, MOST_APPLIED = '<dd', 16, 16
+local APPLIED, APPLIED_SIZE, MOST_APPLIED = '<c8d', 16, 16
 local NEVER = -1
-local find, sub = string.find, string.sub
+local find = string.find
 
 -- Remembers the call, and returns true, unless it may have been applied before. See rules/idempotency.rs.
 local function remember_the_call()
-  local row, is_full = pack(APPLIED, call_id, micros), #applied >= MOST_APPLIED * APPLIED_SIZE
-  if find(applied, sub(row, 1, 8), 1, true) then return false end
+  if applied ~= '' and find(applied, call_id, 1, true) then return false end
+  local is_full = #applied >= MOST_APPLIED * APPLIED_SIZE
   if is_full and first_sent >= 0 and first_sent <= unpack('<d', applied, 9) then return false end
   if is_full then applied = applied:sub(APPLIED_SIZE + 1) end
-  applied, changed = applied .. row, true
+  applied, changed = applied .. pack(APPLIED, call_id, micros), true
   return true
 end
 
 -- Returns the op to run. A call that must not count becomes a peek, or only ends its hold.
 local function admitted_op()
-  local is_admitted = call_id < 0 or remember_the_call()
+  local is_admitted = call_id == NO_CALL_ID or remember_the_call()
   if op == 'add' or op == 'refund' then
     is_admitted = is_admitted and spent_at >= counts_from * 1000
   elseif op == 'spend' or op == 'reserve' or op == 'fail' then
@@ -46,8 +46,9 @@ local function decide(key)
 
   if op ~= 'spend' and op ~= 'peek' then read_ids() end
   local value, ends = load(key)
-  micros, now, changed = redis_micros, redis_millis, false
-  read_locks()
+  changed = false
+  -- Most keys have no locks, and so the same locks as the key before them.
+  if locks ~= locks_last_read then read_locks() end
   if kind == 'period' and (now < period_begins or now >= period_ends) then return value, ends end
 
   local action = admitted_op()

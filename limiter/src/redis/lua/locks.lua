@@ -3,11 +3,12 @@
 local LOCK, LOCK_SIZE, UNLOCK = '<ddd', 24, -1
 local keep_locks_for = max(remember_locks_for, policy_window)
 
--- What the loaded record's locks come to. `unlock_row` is empty if it has no unlock.
-local is_locked, counts_from, ladder_step, unlock_row, unlocked_at
+-- A section of locks, and what it comes to. `unlock_row` is empty if it has no unlock.
+local locks_last_read, is_locked, counts_from, ladder_step, unlock_row, unlocked_at
 
--- Also moves the time of the call after the last unlock.
+-- Reads the loaded record's locks. Also sets the time of the call, which must be after the last unlock.
 local function read_locks()
+  locks_last_read, micros, now = locks, redis_micros, redis_millis
   is_locked, counts_from, ladder_step, unlock_row, unlocked_at = false, 0, 0, '', 0
   -- The unlock comes first, so the locks are read at the moved time.
   for position = 1, #locks, LOCK_SIZE do

@@ -51,11 +51,19 @@ local function add_to_windows(count, time)
   local began = fullest_began and fullest_began < time and fullest_began or time
   local ends = kind == 'period' and period_ends or began + window
   local covers_them = fullest_began and fullest_began <= time and fullest_ends >= ends
-  if not covers_them and ends > now then
-    insert_a_window(began, ends, fullest_spent, fullest_refunded)
-    keep_until(ends)
+  local needs_a_window = not covers_them and ends > now
+  if needs_a_window then keep_until(ends) end
+
+  -- The first two branches do what the last would, for the usual key with no window or one. They save
+  -- Redis a tenth of the call.
+  if needs_a_window and windows == '' then
+    windows, changed = pack(WINDOW, began, ends, count, 0), true
+  elseif covers_them and #windows == WINDOW_SIZE then
+    windows, changed = pack(WINDOW, fullest_began, fullest_ends, fullest_spent + count, fullest_refunded), true
+  else
+    if needs_a_window then insert_a_window(began, ends, fullest_spent, fullest_refunded) end
+    add_to_totals(time, count, 0)
   end
-  add_to_totals(time, count, 0)
 end
 
 local function apply_to_windows(action)
