@@ -45,8 +45,11 @@ impl Window {
         let is_its_window = rate.is_a_fixed_window()
             && self.began + rate.window_millis() == self.ends
             && (self.began..self.ends).contains(&now.millis());
+        if !is_its_window {
+            return None;
+        }
         let used = u32::try_from(self.count() + u64::from(points)).ok()?;
-        let remaining = rate.limit().checked_sub(used).filter(|_| is_its_window)?;
+        let remaining = rate.limit().checked_sub(used)?;
 
         self.spent += u64::from(points);
         let ends = Moment::from_millis(self.ends);

@@ -6,7 +6,7 @@ local points            -- how many to spend, add or refund
 local added_at          -- for 'add': when the points were spent, in microseconds
 local kind              -- of the rate: 'window', 'period', 'smooth' or 'in flight'
 local limit, window, burst, period_begins, period_ends  -- the numbers of the rate, as `Rate` and `Period` have them
-local spent_points, spent_at, spent_began, spent_level  -- for 'add' and 'refund': the `Receipt`
+local spent_points, spent_at, spent_began, spent_level  -- for 'add' and 'refund': the fields of the `Receipt`
 local spent_in_store    -- 1 if the receipt is from Redis, and 0 if it is from a process's memory
 
 -- These follow for each of those keys, unless the op is 'peek' or 'spend'. Each is -1 if there is none.

@@ -10,9 +10,11 @@ local find = string.find
 -- Remembers the call, and returns true, unless it may have been applied before. See rules/idempotency.rs.
 local function remember_the_call()
   if applied ~= '' and find(applied, call_id, 1, true) then return false end
-  local is_full = #applied >= MOST_APPLIED * APPLIED_SIZE
-  if is_full and first_sent >= 0 and first_sent <= unpack('<d', applied, 9) then return false end
-  if is_full then applied = applied:sub(APPLIED_SIZE + 1) end
+  if #applied >= MOST_APPLIED * APPLIED_SIZE then
+    local _, oldest_applied_at = unpack(APPLIED, applied)
+    if first_sent >= 0 and first_sent <= oldest_applied_at then return false end
+    applied = applied:sub(APPLIED_SIZE + 1)
+  end
   applied, changed = applied .. pack(APPLIED, call_id, micros), true
   return true
 end
@@ -25,7 +27,8 @@ local function admitted_op()
   elseif op == 'spend' or op == 'reserve' or op == 'fail' then
     is_admitted = is_admitted and not is_locked
   end
-  return is_admitted and op or op == 'fail' and 'release' or 'peek'
+  if is_admitted then return op end
+  return op == 'fail' and 'release' or 'peek'
 end
 
 local function decide(key)
@@ -37,6 +40,7 @@ local function decide(key)
       call('SET', key, '1', 'PXAT', format('%d', redis_millis + window))
       return false
     end
+    -- INCR fails if the value is a whole record, and the call then takes the general path.
     local count = ends ~= NEVER and ends <= redis_millis + window and try('INCR', key)
     if type(count) == 'number' then
       if count > limit then call('SET', key, count - 1, 'KEEPTTL') end
@@ -47,7 +51,7 @@ local function decide(key)
   if op ~= 'spend' and op ~= 'peek' then read_ids() end
   local value, ends = load(key)
   changed = false
-  -- Most keys have no locks, and so the same locks as the key before them.
+  -- What `read_locks` found holds for any key with the same section, which is usually the empty one.
   if locks ~= locks_last_read then read_locks() end
   if kind == 'period' and (now < period_begins or now >= period_ends) then return value, ends end
 

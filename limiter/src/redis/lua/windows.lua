@@ -1,8 +1,11 @@
 -- Fixed windows and periods. rules/windows.rs explains the rule, and call.lua names the arguments.
 
+-- Whether a window counts at the call's rate.
 local function counts_now(began, ends)
   if kind ~= 'period' then return began + window > now end
+  -- The period of `Rate::until` has only an end.
   if period_begins == 0 then return ends == period_ends end
+  -- The same month in another time zone can have begun a little earlier.
   local length = period_ends - period_begins
   return began >= period_begins
     or (2 * (period_begins - began) < length and 2 * math.abs(ends - period_ends) < length)
