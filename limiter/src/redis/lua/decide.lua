@@ -1,7 +1,7 @@
 -- Applies one call to each key, as `Record::apply` in rules/record.rs would. call.lua names the arguments.
 --
 -- It returns no verdict, but the value that it found, and Rust works the answer out from that. Redis has
--- one thread, and this way a refusal costs it least.
+-- one thread, so the script leaves to Rust all the work that it can.
 
 local APPLIED, APPLIED_SIZE, MOST_APPLIED = '<c8d', 16, 16
 local NEVER = -1
@@ -11,6 +11,7 @@ local find = string.find
 local function remember_the_call()
   if applied ~= '' and find(applied, call_id, 1, true) then return false end
   if #applied >= MOST_APPLIED * APPLIED_SIZE then
+    -- A call that was first sent before all the remembered ones may have been applied, and then forgotten.
     local _, oldest_applied_at = unpack(APPLIED, applied)
     if first_sent >= 0 and first_sent <= oldest_applied_at then return false end
     applied = applied:sub(APPLIED_SIZE + 1)

@@ -3,11 +3,11 @@
 local LOCK, LOCK_SIZE, UNLOCK = '<ddd', 24, -1
 local LADDER_STEP_SIZE = 8
 
--- After its end, a lock sets the ladder's step for `remember_locks_for`, and for a window it cancels old
--- copies of the failures that led to it.
+-- A lock is kept after its end for two reasons. It sets the next step of the ladder. And until their window
+-- has ended, a process may write back the failures that led to it, which must not count again.
 local keep_locks_for = max(remember_locks_for, policy_window)
 
--- Only `read_locks` sets these, and the time of the call.
+-- Only `read_locks` sets these. It also sets `now` and `micros`, which call.lua declares.
 local locks_last_read          -- the section that it read
 local is_locked                -- whether a lock or a block is running
 local counts_from              -- points from before this time were cleared by a lock or an unlock
@@ -31,7 +31,7 @@ local function read_locks()
       end
     elseif ends > redis_millis then
       counts_from, unlock_row, unlocked_at = began + 1, pack(LOCK, began, ends, step), began
-      -- An unlock that is a second or more ahead comes from a wrong clock.
+      -- An unlock that is a second or more ahead comes from a wrong clock, so it does not move `now`.
       if began >= now and began < now + 1000 then now, micros = began + 1, (began + 1) * 1000 end
     end
   end
