@@ -4,7 +4,8 @@ use tokio::runtime::Handle;
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    background::Background, clock::Clock, report::Reporter, store::Store, write_back::WriteBacks,
+    background::Background, clock::Clock, report::Reporter, store::SharedStore,
+    write_back::WriteBacks,
 };
 
 /// What all the policies of one limiter have in common. Its background work ends with it.
@@ -25,7 +26,7 @@ pub(crate) struct Shared {
 /// A store, and the work that runs for it.
 #[derive(Debug)]
 pub(crate) struct Backend {
-    pub store: Arc<dyn Store>,
+    pub store: Arc<dyn SharedStore>,
     pub write_backs: Arc<WriteBacks>,
     /// The limiter's own thread.
     pub thread: Handle,

@@ -77,7 +77,7 @@ use crate::{
     clock::Clock,
     report::Reporter,
     rules::Rules,
-    store::{self, OnReply, Records, ShardStatus, Store},
+    store::{self, OnReply, Records, ShardStatus, SharedStore},
 };
 
 /// One Redis deployment, as one limiter sees it.
@@ -148,7 +148,7 @@ impl Redis {
     }
 }
 
-impl Store for Redis {
+impl SharedStore for Redis {
     fn open(
         self: Arc<Self>,
         policy: &Policy,

@@ -25,7 +25,7 @@ use crate::{
     rules::{Answer, Call, Moment, Record, Rules, Swap},
 };
 
-pub(crate) trait Store: Debug + Send + Sync {
+pub(crate) trait SharedStore: Debug + Send + Sync {
     /// The records of one policy. This does not wait, and sends nothing yet.
     fn open(self: Arc<Self>, policy: &Policy, rules: &Rules, on_reply: OnReply)
     -> Box<dyn Records>;
@@ -34,7 +34,7 @@ pub(crate) trait Store: Debug + Send + Sync {
     fn shards(&self) -> Vec<Arc<ShardStatus>>;
 }
 
-/// One policy's records in a [`Store`]. Each call waits no longer than the store's timeout, and fails at
+/// One policy's records in a [`SharedStore`]. Each call waits no longer than the store's timeout, and fails at
 /// once if the breaker of the key's shard is open.
 pub(crate) trait Records: Send + Sync {
     fn shard(&self, id: &str) -> Arc<ShardStatus>;

@@ -29,7 +29,7 @@ pub(crate) use self::key::SharedRecords;
 use crate::{
     StoreError,
     report::Reporter,
-    store::{ShardStatus, Store},
+    store::{ShardStatus, SharedStore},
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -40,7 +40,7 @@ const CHUNK: usize = 64;
 /// The write-backs of one limiter to one store.
 #[derive(Debug)]
 pub(crate) struct WriteBacks {
-    store: Arc<dyn Store>,
+    store: Arc<dyn SharedStore>,
     reporter: Arc<Reporter>,
     /// A policy that was dropped stays here until all of it is written back.
     policies: Mutex<Vec<Arc<SharedRecords>>>,
@@ -51,7 +51,7 @@ pub(crate) struct WriteBacks {
 type Keys = Vec<(Arc<SharedRecords>, CompactString)>;
 
 impl WriteBacks {
-    pub fn new(store: Arc<dyn Store>, reporter: Arc<Reporter>) -> Self {
+    pub fn new(store: Arc<dyn SharedStore>, reporter: Arc<Reporter>) -> Self {
         Self {
             store,
             reporter,
