@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use crate::{Ladder, Outage, Rate};
+use crate::{Ladder, Outage, Rate, Store};
 
 macro_rules! serde_as_text {
     ($setting:ty) => {
@@ -23,3 +23,4 @@ macro_rules! serde_as_text {
 serde_as_text!(Ladder);
 serde_as_text!(Outage);
 serde_as_text!(Rate);
+serde_as_text!(Store);

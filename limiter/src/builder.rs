@@ -17,7 +17,6 @@ use crate::{
     redis::{KeyNames, Redis},
     report::Reporter,
     shared::{Backend, Shared},
-    write_back::WriteBacks,
 };
 
 /// Sets up a [`Limiter`]. Not `Debug`, since the Redis URL may hold a password.
@@ -141,12 +140,13 @@ impl Builder {
 
         let stop = CancellationToken::new();
         let stop_when_dropped = stop.clone().drop_guard();
-        let clock = Arc::new(Clock::starting_at(self.system_time));
+        let new_clock = || Arc::new(Clock::starting_at(self.system_time));
         let reporter = Arc::new(Reporter::new(self.instance, self.observer));
 
         let (mut redis, mut backend) = (None, None);
         if let Some(url) = &self.redis {
             let thread = start_thread("limiter-redis", stop.clone())?;
+            let clock = new_clock();
             let store = Redis::start(
                 url,
                 self.ca_file.as_deref(),
@@ -157,16 +157,15 @@ impl Builder {
                 thread.clone(),
             )?;
             redis = Some(Arc::clone(&store));
-            let write_backs = Arc::new(WriteBacks::new(store.clone(), Arc::clone(&reporter)));
-            thread.spawn(Arc::clone(&write_backs).run());
-            backend = Some(Backend { store, write_backs, thread });
+            backend = Some(Backend::start(store, clock, thread, &reporter));
         }
         reporter.start(&runtime, stop);
 
         let shared = Arc::new(Shared {
             background: Background::new(backend.as_ref().map(|backend| backend.thread.clone())),
-            backend,
-            clock,
+            redis: backend,
+            database: None,
+            own_clock: new_clock(),
             reporter,
             max_local_keys: self.max_local_keys,
             instances: self.instances,

@@ -1,5 +1,7 @@
 use std::{fmt, time::Duration};
 
+use crate::Store;
+
 /// A limiter, policy, rate or ladder that cannot be built as asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -68,6 +70,12 @@ pub enum ConfigError {
     /// Something that needs a feature of this crate which is off.
     #[error("this needs the limiter's feature `{0}`")]
     Feature(&'static str),
+    /// Not the name of a store.
+    #[error("expected redis, database or memory")]
+    Store,
+    /// A policy names a store that the limiter was not given.
+    #[error("the policy {0:?} counts in the store `{1}`, but the limiter has no URL for that")]
+    MissingStore(String, Store),
 }
 
 /// Why the store gave no good answer.
@@ -78,16 +86,16 @@ pub enum ConfigError {
 #[non_exhaustive]
 pub enum StoreError {
     /// No answer came in time. The command may still have run.
-    #[error("Redis did not answer within {0:?}")]
+    #[error("the store did not answer within {0:?}")]
     Timeout(Duration),
     /// There is no usable connection.
-    #[error("Redis is unreachable: {0}")]
+    #[error("the store is unreachable: {0}")]
     Unreachable(Cause),
-    /// Redis answered with an error, for instance because it is full or read-only.
-    #[error("Redis refused the call: {0}")]
+    /// The store answered with an error, for instance because it is full or read-only.
+    #[error("the store refused the call: {0}")]
     Refused(Cause),
-    /// Redis works, but not for this key, which may hold something else.
-    #[error("Redis could not update one key: {0}")]
+    /// The store works, but not for this key, which may hold something else.
+    #[error("the store could not update one key: {0}")]
     BadKey(String),
     /// This process has no room for another key.
     #[error("the limiter's memory is full")]
@@ -137,7 +145,7 @@ pub enum StoreErrorKind {
     /// The user or the password is wrong or missing.
     #[strum(to_string = "the login failed")]
     Login,
-    /// The user's ACL lacks a command or a key.
+    /// The user lacks a permission, such as a command or a key in Redis's ACL.
     #[strum(to_string = "its user lacks a permission")]
     Permission,
     /// The server is older than Redis 6.2.

@@ -45,7 +45,7 @@ pub use key::Key;
 pub use ladder::Ladder;
 pub use limiter::{Health, Limiter};
 pub use lock_record::{LockPeriod, LockRecord};
-pub use policy::{Outage, Policy};
+pub use policy::{Outage, Policy, Store};
 pub use quota::Quota;
 pub use rate::Rate;
 pub use redis::ServerInfo;

@@ -10,11 +10,14 @@ use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use crate::{
-    ConfigError, Guard, Key, Ladder, LockRecord, Policy, Quota, ServerInfo, StoreError,
-    counter::Counter, redis::Redis, rules::LockChange, shared::Shared,
+    ConfigError, Guard, Key, Ladder, LockRecord, Policy, Quota, ServerInfo, Store, StoreError,
+    counter::Counter,
+    redis::Redis,
+    rules::LockChange,
+    shared::{Backend, Shared},
 };
 
-/// One store, shared by any number of policies. Cheap to clone.
+/// The stores, shared by any number of policies. Cheap to clone.
 ///
 /// Its background work ends when it and all its quotas and guards are dropped.
 #[derive(Clone)]
@@ -24,21 +27,21 @@ pub struct Limiter {
     pub(crate) counters: Arc<Mutex<HashMap<String, Weak<Counter>>>>,
 }
 
-/// The state of a limiter's store.
+/// The state of a limiter's stores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Health {
-    /// There is no Redis, by choice.
+    /// There is no such shared store, by choice.
     Memory,
-    /// Decisions go to Redis.
+    /// Decisions go to their store.
     Up,
-    /// A breaker is open: every policy is in its outage mode, on Cluster for the keys of that shard.
+    /// A breaker is open: that store's policies are in their outage mode, on Cluster for the keys of one shard.
     Down,
 }
 
 impl Limiter {
     /// A limit on how often something is done. Fails if the policy's name is bad, or is that of a
-    /// quota or guard which has not been dropped.
+    /// quota or guard which has not been dropped, or if the limiter lacks the store that it names.
     pub fn quota(&self, policy: Policy) -> Result<Quota, ConfigError> {
         self.add(policy, None).map(Quota)
     }
@@ -50,11 +53,14 @@ impl Limiter {
         Ok(Guard { counter, ladder })
     }
 
-    /// Whether Redis is in use, as of the last probe.
+    /// The state of all stores together, as of the last probe. It is `Down` if any of them is.
     pub fn health(&self) -> Health {
-        let Some(backend) = &self.shared.backend else { return Health::Memory };
-        let any_is_down = backend.store.shards().iter().any(|shard| shard.breaker.is_open());
-        if any_is_down { Health::Down } else { Health::Up }
+        health(self.shared.backends())
+    }
+
+    /// The state of one store. The database is probed only if a policy counts in it.
+    pub fn health_of(&self, store: Store) -> Health {
+        health(self.shared.backend(store).into_iter())
     }
 
     /// Waits until Redis can decide for every quota and guard that has been made, or is found to be down.
@@ -68,11 +74,16 @@ impl Limiter {
         join_all(counters.iter().map(|counter| counter.ready())).await;
     }
 
-    /// Whether a tenth or more of decisions have used their outage mode for 3 seconds, for any cause.
-    /// That can be so while [`health`](Self::health) is `Up`, since a probe tries only a key of its own.
-    /// It ends within 3 seconds of the last such decision, and is never so without Redis.
+    /// Whether a tenth or more of one store's decisions have used their outage mode for 3 seconds, for any
+    /// cause. That can be so while [`health`](Self::health) is `Up`, since a probe tries only a key of its
+    /// own. It ends within 3 seconds of the last such decision.
     pub fn is_degraded(&self) -> bool {
-        self.shared.reporter.fallback_rate.is_degraded()
+        Store::ALL.into_iter().any(|store| self.is_degraded_on(store))
+    }
+
+    /// As [`is_degraded`](Self::is_degraded), for this store alone. Memory is never degraded.
+    pub fn is_degraded_on(&self, store: Store) -> bool {
+        self.shared.reporter.of(store).fallback_rate.is_degraded()
     }
 
     /// Tries now every command that a decision needs, on every shard, and tells what the server is.
@@ -104,15 +115,13 @@ impl Limiter {
     /// Waits up to `longest` for the settlements, releases and write-backs that are under way, and then
     /// [flushes the events](Self::flush_events). Call it when the process has stopped taking requests.
     ///
-    /// It fails if the time runs out, or if Redis is down, which it does not wait out. Redis may then
+    /// It fails if the time runs out, or if a store is down, which it does not wait out. That store may then
     /// lack something that this process has counted. A charge that is still held is not waited for.
     pub async fn flush(&self, longest: Duration) -> Result<(), StoreError> {
         let wait = async {
             self.shared.background.wait_until_idle().await;
-            match &self.shared.backend {
-                Some(backend) => backend.write_backs.wait().await,
-                None => Ok(()),
-            }
+            let write_backs = self.shared.backends().map(|backend| backend.write_backs.wait());
+            join_all(write_backs).await.into_iter().collect()
         };
         let result = timeout(longest, wait).await;
         self.flush_events();
@@ -137,6 +146,14 @@ impl Limiter {
         let counter = Arc::new(Counter::new(policy, ladder, Arc::clone(&self.shared))?);
         counters.insert(counter.policy.name().into(), Arc::downgrade(&counter));
         Ok(counter)
+    }
+}
+
+fn health<'a>(backends: impl Iterator<Item = &'a Backend>) -> Health {
+    match backends.map(Backend::is_down).max() {
+        None => Health::Memory,
+        Some(false) => Health::Up,
+        Some(true) => Health::Down,
     }
 }
 

@@ -1,12 +1,45 @@
-use std::{str::FromStr, sync::Arc};
+use std::{str::FromStr, sync::Arc, time::Duration};
 
 use crate::{ConfigError, Rate};
 
-/// What a policy does while Redis is down: the choice of who suffers. In every mode, a lock or
+/// Where a policy keeps its counts. It parses from the names that it displays as, such as `database`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Store {
+    /// Shared by all processes, and fast. A Redis that restarts empty loses its counts.
+    Redis,
+    /// Shared by all processes, and durable. Each call that counts waits for a commit.
+    Database,
+    /// Each process counts alone, and a restart forgets its counts. This store is never down.
+    Memory,
+}
+
+impl Store {
+    pub(crate) const ALL: [Self; 3] = [Self::Redis, Self::Database, Self::Memory];
+
+    /// The stores for a policy that names none, best first. A count that lasts a day or more is too
+    /// valuable to lose with Redis's data.
+    pub(crate) fn defaults_for(rate: Rate) -> [Self; 3] {
+        let lasts_long = rate.window() >= Duration::from_hours(24) || rate.period().is_some();
+        if lasts_long { [Self::Database, Self::Redis, Self::Memory] } else { Self::ALL }
+    }
+}
+
+impl FromStr for Store {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        let name = text.trim().to_lowercase();
+        Self::ALL.into_iter().find(|store| store.to_string() == name).ok_or(ConfigError::Store)
+    }
+}
+
+/// What a policy does while its [`Store`] is down: the choice of who suffers. In every mode, a lock or
 /// block that this process knows of still refuses.
 ///
-/// Work that Redis admitted can end during an outage. In every mode, its [failure](crate::Attempt::fail) or
-/// its [real cost](crate::Charge::settle) is then counted when Redis returns.
+/// Work that the store admitted can end during an outage. In every mode, its [failure](crate::Attempt::fail) or
+/// its [real cost](crate::Charge::settle) is then counted when the store returns.
 ///
 /// An `Outage` parses from the names that it displays as, such as `limit_locally`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
@@ -16,7 +49,7 @@ pub enum Outage {
     /// Let everything through, and report it. Whatever the limit protected takes the load.
     Allow,
     /// Keep limiting in this process, from what it last knew. Each instance counts alone, and
-    /// adds what it admitted to the count in Redis when that returns.
+    /// adds what it admitted to the count in the store when that returns.
     LimitLocally,
     /// As `LimitLocally`, but on its own this process admits only its part of each limit: divided
     /// by [`Builder::instances`](crate::Builder::instances), rounded down, and at least 1. A client
@@ -45,19 +78,33 @@ impl FromStr for Outage {
     }
 }
 
-/// A named limit, and what becomes of it when Redis is down.
+/// A named limit, and what becomes of it when its store is down.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Policy {
     name: Arc<str>,
     rate: Rate,
     outage: Outage,
+    store: Option<Store>,
     log_only: bool,
 }
 
 impl Policy {
-    /// The name appears in Redis keys, headers and events.
+    /// The name appears in stored keys, headers and events.
     pub fn new(name: &str, rate: Rate, outage: Outage) -> Self {
-        Self { name: name.into(), rate, outage, log_only: false }
+        Self { name: name.into(), rate, outage, store: None, log_only: false }
+    }
+
+    /// Names the store. The default is Redis. It is the database if the limiter has no Redis, or if the
+    /// policy's own rate has a window of a day or longer, or [a named end](Rate::until). It is memory only
+    /// if the limiter has neither.
+    #[must_use]
+    pub fn with_store(self, store: Store) -> Self {
+        Self { store: Some(store), ..self }
+    }
+
+    /// The store that was named or chosen. It is never `None` for the policy of a quota or a guard.
+    pub fn store(&self) -> Option<Store> {
+        self.store
     }
 
     /// For trying a limit out: it counts as usual, but refuses nobody and shows in no header. Whom
@@ -88,7 +135,7 @@ impl Policy {
         self.rate
     }
 
-    /// What it does while Redis is down.
+    /// What it does while its store is down.
     pub fn outage(&self) -> Outage {
         self.outage
     }

@@ -4,17 +4,18 @@ use tokio::runtime::Handle;
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    background::Background, clock::Clock, report::Reporter, store::SharedStore,
+    Store, background::Background, clock::Clock, report::Reporter, store::SharedStore,
     write_back::WriteBacks,
 };
 
 /// What all the policies of one limiter have in common. Its background work ends with it.
 #[derive(Debug)]
 pub(crate) struct Shared {
-    /// `None` if the limiter counts in memory.
-    pub backend: Option<Backend>,
+    pub redis: Option<Backend>,
+    pub database: Option<Backend>,
     pub background: Background,
-    pub clock: Arc<Clock>,
+    /// The clock of the policies that count in memory.
+    pub own_clock: Arc<Clock>,
     pub reporter: Arc<Reporter>,
     pub max_local_keys: usize,
     pub instances: Option<NonZeroU32>,
@@ -23,11 +24,48 @@ pub(crate) struct Shared {
     pub _stop: DropGuard,
 }
 
-/// A store, and the work that runs for it.
+impl Shared {
+    /// `None` for memory, and for a store that the limiter was not given.
+    pub fn backend(&self, store: Store) -> Option<&Backend> {
+        match store {
+            Store::Redis => self.redis.as_ref(),
+            Store::Database => self.database.as_ref(),
+            Store::Memory => None,
+        }
+    }
+
+    pub fn backends(&self) -> impl Iterator<Item = &Backend> {
+        self.redis.iter().chain(&self.database)
+    }
+
+    pub fn has(&self, store: Store) -> bool {
+        store == Store::Memory || self.backend(store).is_some()
+    }
+}
+
+/// A shared store, and the work that runs for it.
 #[derive(Debug)]
 pub(crate) struct Backend {
     pub store: Arc<dyn SharedStore>,
+    pub clock: Arc<Clock>,
     pub write_backs: Arc<WriteBacks>,
-    /// The limiter's own thread.
+    /// The limiter's own thread for this store.
     pub thread: Handle,
+}
+
+impl Backend {
+    pub fn start(
+        store: Arc<dyn SharedStore>,
+        clock: Arc<Clock>,
+        thread: Handle,
+        reporter: &Arc<Reporter>,
+    ) -> Self {
+        let write_backs = Arc::new(WriteBacks::new(Arc::clone(&store), Arc::clone(reporter)));
+        thread.spawn(Arc::clone(&write_backs).run());
+        Self { store, clock, write_backs, thread }
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.store.shards().iter().any(|shard| shard.breaker.is_open())
+    }
 }

@@ -51,9 +51,9 @@ impl Place {
         let release: fn(Job) = |job| job.counter.background().detach(job.release());
         let job = scopeguard::guard(job, release);
         // Subscribed before the call, so that no loss of data after the call is missed.
-        let backend = counter.shared.backend.as_ref();
-        let backend =
-            backend.map(|backend| (backend, backend.write_backs.possible_losses.subscribe()));
+        let backend = counter
+            .backend()
+            .map(|backend| (backend, backend.write_backs.possible_losses.subscribe()));
 
         let answer = job.send(Op::Reserve).await;
         if answer.verdict != Verdict::Allowed {

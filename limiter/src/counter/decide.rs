@@ -19,7 +19,7 @@ impl Counter {
         let Some(remote) = &self.remote else {
             return self.decide_without_the_store(key, &call, false);
         };
-        let (shard, clock) = (remote.records.in_store.shard(key.id()), &self.shared.clock);
+        let (shard, clock) = (remote.records.in_store.shard(key.id()), &self.clock);
         if shard.breaker.is_open() {
             return self.decide_without_the_store(key, &call, false);
         }
@@ -46,7 +46,7 @@ impl Counter {
                 if matches!(error, StoreError::Timeout(_) | StoreError::Unreachable(_)) {
                     request::give_up_on(&shard);
                 }
-                self.shared.reporter.store_failed(error);
+                self.shared.reporter.store_failed(self.store, error);
                 call.idempotency_key =
                     call.idempotency_key.map(|key| IdempotencyKey { first_sent, ..key });
                 self.decide_without_the_store(key, &call, may_have_run)
@@ -64,7 +64,7 @@ impl Counter {
 
         // A calendar rate is sent as the period that is running by our copy of the store's clock. If that
         // period is not running when the store gets the call, it changes nothing, and the call is sent again.
-        let mut sent = call.at(|| self.shared.clock.now());
+        let mut sent = call.at(|| self.clock.now());
         let mut tries = 1;
         loop {
             let mut answer = remote.records.in_store.call(key.id(), &sent).await?;
@@ -81,7 +81,7 @@ impl Counter {
     /// Answers from memory if there is no store, and by the outage mode if there is one. If the call
     /// `may_have_run`, it was sent to the store and its reply was lost.
     pub fn decide_without_the_store(&self, key: &Key, call: &Call, may_have_run: bool) -> Answer {
-        let now = self.shared.clock.now();
+        let now = self.clock.now();
         let call = call.at(|| now);
         if self.remote.is_none() {
             return self.copies.decide(key.id(), &call, now);
@@ -97,7 +97,7 @@ impl Counter {
             verdict: Verdict::NeverFits,
             source: Source::NotIncluded,
             log_only: self.rules().log_only,
-            ..Answer::allowed(0, self.shared.clock.now())
+            ..Answer::allowed(0, self.clock.now())
         }
     }
 
@@ -106,7 +106,7 @@ impl Counter {
         let shard = self.remote.as_ref().map(|remote| remote.records.in_store.shard(key.id()));
         let answer = match shard {
             Some(shard) if !shard.breaker.is_open() => {
-                self.refusals.get(key.id(), peek, shard.breaker.outages(), &self.shared.clock)
+                self.refusals.get(key.id(), peek, shard.breaker.outages(), &self.clock)
             }
             _ => Some(self.decide_without_the_store(key, peek, false)),
         };

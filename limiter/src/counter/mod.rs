@@ -15,8 +15,9 @@ use std::{
 use tokio::runtime::Handle;
 
 use crate::{
-    ConfigError, Key, Ladder, Outage, Policy, StoreError,
+    ConfigError, Key, Ladder, Outage, Policy, Store, StoreError,
     background::{Background, run_on},
+    clock::Clock,
     duration::LONGEST,
     memory::{Copies, RefusalCache, Setup, WaitQueues},
     policy::check_name,
@@ -35,7 +36,10 @@ pub(crate) struct Counter {
     pub wait_queues: WaitQueues,
     pub shared: Arc<Shared>,
     pub report: Registration,
-    /// `None` if the limiter has no store.
+    store: Store,
+    /// The clock of that store.
+    clock: Arc<Clock>,
+    /// `None` if the policy counts in memory.
     remote: Option<Remote>,
     copies: Arc<Copies>,
     refusals: RefusalCache,
@@ -67,24 +71,32 @@ impl Counter {
         shared: Arc<Shared>,
     ) -> Result<Self, ConfigError> {
         check_name(policy.name())?;
+        let store = choose_a_store(&policy, &shared)?;
+        let (policy, backend) = (policy.with_store(store), shared.backend(store));
+        let clock = Arc::clone(backend.map_or(&shared.own_clock, |backend| &backend.clock));
         let setup = memory_setup(&policy, ladder, &shared)?;
-        let report = Registration::new(&shared.reporter, &policy, setup.has_a_store);
+        let report = Registration::new(&shared.reporter, &policy, store);
         let copies = Arc::new(Copies::new(setup, report.clone()));
-        let remote = shared.backend.as_ref().map(|Backend { store, write_backs, thread }| {
+        let remote = backend.map(|Backend { store, write_backs, thread, .. }| {
             let for_replies = Arc::clone(&copies);
             let on_reply =
                 move |id: &str, call: &_, reply| for_replies.apply_reply(id, call, reply);
             let records = Arc::new(SharedRecords {
                 in_store: Arc::clone(store).open(&policy, &copies.setup.rules, Box::new(on_reply)),
                 copies: Arc::clone(&copies),
-                clock: Arc::clone(&shared.clock),
+                clock: Arc::clone(&clock),
                 is_dropped: AtomicBool::new(false),
             });
             write_backs.add(Arc::clone(&records));
             Remote { records, thread: thread.clone() }
         });
         let (wait_queues, refusals) = (WaitQueues::default(), RefusalCache::new());
-        Ok(Self { policy, wait_queues, shared, report, remote, copies, refusals })
+        Ok(Self { policy, wait_queues, shared, report, store, clock, remote, copies, refusals })
+    }
+
+    /// `None` if the policy counts in memory.
+    pub fn backend(&self) -> Option<&Backend> {
+        self.shared.backend(self.store)
     }
 
     /// See [`Limiter::ready`](crate::Limiter::ready).
@@ -116,12 +128,21 @@ impl Counter {
     }
 }
 
+fn choose_a_store(policy: &Policy, shared: &Shared) -> Result<Store, ConfigError> {
+    let mut defaults = Store::defaults_for(policy.rate()).into_iter();
+    match policy.store() {
+        Some(named) if shared.has(named) => Ok(named),
+        Some(named) => Err(ConfigError::MissingStore(policy.name().into(), named)),
+        None => Ok(defaults.find(|store| shared.has(*store)).unwrap_or(Store::Memory)),
+    }
+}
+
 fn memory_setup(
     policy: &Policy,
     ladder: Option<&Ladder>,
     shared: &Shared,
 ) -> Result<Setup, ConfigError> {
-    let (outage, has_a_store) = (policy.outage(), shared.backend.is_some());
+    let (outage, has_a_store) = (policy.outage(), policy.store() != Some(Store::Memory));
     if ladder.is_some() && policy.rate().burst().is_some() {
         return Err(ConfigError::GuardWithBurst(policy.name().into()));
     }

@@ -50,7 +50,7 @@ impl Counter {
             let holds_here = || counter.change_in_memory(&key, &change).is_ok();
             match change {
                 LockChange::Block(length) if result.is_ok() || holds_here() => {
-                    counter.report.locked(&key, 0, counter.shared.clock.now().millis() + length);
+                    counter.report.locked(&key, 0, counter.clock.now().millis() + length);
                 }
                 LockChange::Unlock if result.is_ok() => counter.report.unlocked(&key),
                 _ => {}
@@ -62,14 +62,14 @@ impl Counter {
     }
 
     pub fn change_in_memory(&self, key: &Key, change: &LockChange) -> Result<(), StoreError> {
-        self.copies.change_locks(key.id(), change, self.shared.clock.now())?;
+        self.copies.change_locks(key.id(), change, self.clock.now())?;
         self.refusals.forget(key.id());
         Ok(())
     }
 
     pub fn export(&self, key: &Key) -> Option<LockRecord> {
         let mut locks = self.copies.locks(key.id());
-        locks.drop_expired(self.rules(), self.shared.clock.now().millis());
+        locks.drop_expired(self.rules(), self.clock.now().millis());
         let expires = locks.expires(self.rules());
         (!locks.is_empty()).then(|| LockRecord::new(self.policy.name(), key, locks, expires))
     }

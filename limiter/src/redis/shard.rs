@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{layout::Primary, link::Link};
-use crate::store::ShardStatus;
+use crate::{Store, store::ShardStatus};
 
 /// The part of Redis that fails as one: a primary, and whichever replica takes over from it. One
 /// server and Sentinel have one shard, and a Cluster has several.
@@ -35,7 +35,7 @@ impl Shard {
     pub(super) fn new(primary: Primary, name: &str, timeout: Duration) -> Arc<Self> {
         let name = primary.as_ref().map_or(name.into(), ToString::to_string);
         Arc::new(Self {
-            status: Arc::new(ShardStatus::new(name)),
+            status: Arc::new(ShardStatus::new(Store::Redis, name)),
             link: Link::new(timeout),
             probe_link: Link::new(timeout),
             primary: Mutex::new(primary),

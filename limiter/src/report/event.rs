@@ -6,7 +6,7 @@ use std::{
 use humantime::format_rfc3339_millis as rfc3339;
 use tracing::Level;
 
-use crate::{Outage, Policy, StoreError, rules::millis};
+use crate::{Outage, Policy, Store, StoreError, rules::millis};
 
 /// Something that an operator should know.
 ///
@@ -16,37 +16,44 @@ use crate::{Outage, Policy, StoreError, rules::millis};
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
-    /// The breaker of a shard opened. One server and Sentinel are one shard. For each shard, this
+    /// The breaker of a shard opened. Only a Cluster has more than one. For each shard, this
     /// alternates strictly with [`StoreUp`](Self::StoreUp).
     #[non_exhaustive]
     StoreDown {
         /// What the probe ran into.
         cause: StoreError,
-        /// Every policy; each is now in its outage mode for the keys of that shard.
+        /// Every policy of that store; each is now in its outage mode for the keys of that shard.
         policies: Vec<Policy>,
-        /// The host and port of the shard's primary, or of the URL if no primary has been known.
+        /// The host and port of the shard's primary, or of the URL if no primary has been known. For
+        /// the database it is `database`.
         shard: String,
+        /// Redis or the database.
+        store: Store,
     },
-    /// The breaker of a shard closed, and Redis has been given what it missed or lost of its keys.
+    /// The breaker of a shard closed, and it has been given what it missed or lost of its keys.
     #[non_exhaustive]
     StoreUp {
         /// The time since `StoreDown`.
         down_for: Duration,
         /// How many keys had something to write back.
         written_back: usize,
-        /// What was decided on the shard's keys without Redis in that time.
+        /// What was decided on the shard's keys without it in that time.
         fallbacks: Vec<Fallbacks>,
         /// The same as in its `StoreDown`, even if a replica has taken over since.
         shard: String,
+        /// Redis or the database.
+        store: Store,
     },
     /// Decisions were made without the store, whether or not the breaker opened. At most one
-    /// every 30 seconds.
+    /// every 30 seconds for each store.
     #[non_exhaustive]
     StoreDegraded {
         /// The latest failure.
         cause: StoreError,
         /// What was decided that way since the last such event.
         fallbacks: Vec<Fallbacks>,
+        /// The store of those policies.
+        store: Store,
     },
     /// Redis may drop counters and locks when it is short of memory. Checked once.
     #[non_exhaustive]
@@ -158,25 +165,28 @@ impl Event {
             };
         }
         match self {
-            Self::StoreDown { cause, policies, shard } => log!(
+            Self::StoreDown { cause, policies, shard, store } => log!(
                 ERROR,
+                store = store.to_string(),
                 shard,
                 cause = cause.to_string(),
                 policies = list(policies.iter().map(|p| (p, p.outage()))),
-                "Redis is down; the keys of this shard are in their outage mode"
+                "a store is down; the keys of this shard are in their outage mode"
             ),
-            Self::StoreUp { down_for, written_back, fallbacks, shard } => log!(
+            Self::StoreUp { down_for, written_back, fallbacks, shard, store } => log!(
                 INFO,
+                store = store.to_string(),
                 shard,
                 duration_ms = millis(*down_for),
                 written_back,
                 unmetered = counts(fallbacks, &[Outage::Allow]),
                 local = counts(fallbacks, &[Outage::LimitLocally, Outage::Share]),
                 refused = counts(fallbacks, &[Outage::Refuse]),
-                "Redis is back; the limits of this shard are exact again"
+                "a store is back; the limits of this shard are exact again"
             ),
-            Self::StoreDegraded { cause, fallbacks } => log!(
+            Self::StoreDegraded { cause, fallbacks, store } => log!(
                 WARN,
+                store = store.to_string(),
                 cause = cause.to_string(),
                 unmetered = counts(fallbacks, &[Outage::Allow]),
                 local = counts(fallbacks, &[Outage::LimitLocally, Outage::Share]),

@@ -14,7 +14,7 @@ pub trait Observer: Send + Sync + 'static {
     /// A quota was consumed, or a guard was asked for a point.
     fn decision(&self, policy: &Policy, outcome: Outcome, source: Source) {}
 
-    /// A call to Redis, which may have carried many decisions, was answered or given up.
+    /// A call to a store, which may have carried many decisions, was answered or given up.
     fn store_call(&self, took: Duration) {}
 }
 

@@ -2,7 +2,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Event, Fallbacks, Reporter};
-use crate::{Policy, StoreError};
+use crate::{Policy, Store, StoreError};
 
 /// Tells of one shard's outages, so that its `store_down` and `store_up` come strictly in turn.
 #[derive(Debug, Default)]
@@ -10,6 +10,7 @@ pub(crate) struct OutageReport(Mutex<Option<Running>>);
 
 #[derive(Debug)]
 struct Running {
+    store: Store,
     shard: String,
     since: Instant,
     fallbacks: Vec<Fallbacks>,
@@ -18,15 +19,21 @@ struct Running {
 
 impl OutageReport {
     /// Does nothing if the last outage has yet to [end](Self::end).
-    pub fn begin(&self, reporter: &Reporter, shard: String, cause: StoreError) {
+    pub fn begin(&self, reporter: &Reporter, store: Store, shard: String, cause: StoreError) {
         if self.0.lock().is_none() {
             *self.0.lock() = Some(Running {
+                store,
                 shard: shard.clone(),
                 since: Instant::now(),
                 fallbacks: Vec::new(),
                 written_back: 0,
             });
-            reporter.emit(&Event::StoreDown { cause, policies: reporter.policies(), shard });
+            reporter.emit(&Event::StoreDown {
+                cause,
+                policies: reporter.policies_in(store),
+                shard,
+                store,
+            });
         }
     }
 
@@ -45,7 +52,8 @@ impl OutageReport {
 
     /// Does nothing if no outage has begun.
     pub fn end(&self, reporter: &Reporter) {
-        let Some(Running { shard, since, fallbacks, written_back }) = self.0.lock().take() else {
+        let Some(Running { store, shard, since, fallbacks, written_back }) = self.0.lock().take()
+        else {
             return;
         };
         reporter.emit(&Event::StoreUp {
@@ -53,6 +61,7 @@ impl OutageReport {
             written_back,
             fallbacks,
             shard,
+            store,
         });
     }
 }

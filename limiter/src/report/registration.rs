@@ -5,7 +5,7 @@ use super::{
     reporter::{Reporter, Unreported},
 };
 use crate::{
-    Key, Policy, Source, StoreError,
+    Key, Policy, Source, Store, StoreError,
     rules::{Answer, Millis, Verdict, system_time},
 };
 
@@ -14,12 +14,12 @@ use crate::{
 pub(crate) struct Registration {
     reporter: Arc<Reporter>,
     unreported: Arc<Unreported>,
-    has_a_store: bool,
+    store: Store,
 }
 
 impl Registration {
-    pub fn new(reporter: &Arc<Reporter>, policy: &Policy, has_a_store: bool) -> Self {
-        Self { reporter: Arc::clone(reporter), unreported: reporter.add(policy), has_a_store }
+    pub fn new(reporter: &Arc<Reporter>, policy: &Policy, store: Store) -> Self {
+        Self { reporter: Arc::clone(reporter), unreported: reporter.add(policy), store }
     }
 
     /// Counts a caller's final answer in the metrics and the events. Returns whether it came from the
@@ -33,17 +33,18 @@ impl Registration {
             Verdict::Busy => Outcome::Busy,
         };
         self.reporter.tell_observer(|observer| observer.decision(policy, outcome, answer.source));
+        let has_a_store = self.store != Store::Memory;
         let used_the_outage_mode = match answer.source {
-            Source::Redis | Source::Cache | Source::NotIncluded => false,
+            Source::Redis | Source::Database | Source::Cache | Source::NotIncluded => false,
             // In the other modes, only a known lock is answered locally.
-            Source::Local => self.has_a_store && policy.outage().counts(),
+            Source::Local => has_a_store && policy.outage().counts(),
             Source::Unmetered | Source::Unavailable => true,
         };
         if used_the_outage_mode {
             degraded.fetch_add(1, Relaxed);
         }
-        if self.has_a_store {
-            self.reporter.fallback_rate.count(used_the_outage_mode);
+        if has_a_store {
+            self.reporter.of(self.store).fallback_rate.count(used_the_outage_mode);
         }
         self.violation(key, answer);
         used_the_outage_mode
@@ -77,7 +78,7 @@ impl Registration {
     /// Each count that a full memory drops stands for at least one request that is no longer metered.
     pub fn counts_dropped(&self, counts: usize) {
         if counts > 0 {
-            self.reporter.store_failed(StoreError::MemoryFull);
+            self.reporter.store_failed(self.store, StoreError::MemoryFull);
             self.unreported.degraded.fetch_add(counts as u64, Relaxed);
         }
     }

@@ -16,7 +16,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{Event, FallbackRate, Fallbacks, Observer, violations::Violations};
-use crate::{Policy, StoreError, background};
+use crate::{Policy, Store, StoreError, background};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const VIOLATIONS_EVERY: Duration = Duration::from_secs(5);
@@ -27,6 +27,12 @@ pub(crate) struct Reporter {
     observer: Option<Box<dyn Observer>>,
     /// A policy whose quota or guard was dropped stays here until all of it is reported.
     policies: Mutex<Vec<Arc<Unreported>>>,
+    /// In the order of `Store::ALL`.
+    stores: [StoreReport; 3],
+}
+
+/// How the decisions of one store have fared lately.
+pub(crate) struct StoreReport {
     last_error: Mutex<StoreError>,
     pub fallback_rate: FallbackRate,
 }
@@ -42,14 +48,15 @@ pub(super) struct Unreported {
 
 impl Reporter {
     pub fn new(instance: String, observer: Option<Box<dyn Observer>>) -> Self {
-        let last_error = Mutex::new(StoreError::unreachable("no answer yet"));
-        Self {
-            instance,
-            observer,
-            policies: Mutex::default(),
-            last_error,
+        let stores = Store::ALL.map(|_| StoreReport {
+            last_error: Mutex::new(StoreError::unreachable("no answer yet")),
             fallback_rate: FallbackRate::default(),
-        }
+        });
+        Self { instance, observer, policies: Mutex::default(), stores }
+    }
+
+    pub fn of(&self, store: Store) -> &StoreReport {
+        &self.stores[store as usize]
     }
 
     pub(super) fn add(&self, policy: &Policy) -> Arc<Unreported> {
@@ -79,14 +86,15 @@ impl Reporter {
         }
     }
 
-    pub fn store_failed(&self, error: StoreError) {
-        *self.last_error.lock() = error;
+    pub fn store_failed(&self, store: Store, error: StoreError) {
+        *self.of(store).last_error.lock() = error;
     }
 
-    /// Every policy that is in use.
-    pub(super) fn policies(&self) -> Vec<Policy> {
+    /// Every policy of this store that is in use.
+    pub(super) fn policies_in(&self, store: Store) -> Vec<Policy> {
         let policies = self.policies.lock();
-        policies.iter().filter(|known| is_in_use(known)).map(|known| known.policy.clone()).collect()
+        let in_use = policies.iter().filter(|known| is_in_use(known)).map(|known| &known.policy);
+        in_use.filter(|policy| policy.store() == Some(store)).cloned().collect()
     }
 
     /// Reports what is coalesced, until `stop`. That runs on the application's runtime, so that it
@@ -108,17 +116,19 @@ impl Reporter {
 
     async fn run(&self) {
         let mut violations_due = Instant::now() + VIOLATIONS_EVERY;
-        let mut degraded_due = Instant::now();
+        let mut degraded_due = Store::ALL.map(|store| (store, Instant::now()));
         loop {
             sleep(LOOK_EVERY).await;
             let now = Instant::now();
-            self.fallback_rate.sample(now);
             if now >= violations_due {
                 self.report_violations();
                 violations_due = now + VIOLATIONS_EVERY;
             }
-            if now >= degraded_due && self.report_fallbacks() {
-                degraded_due = now + DEGRADED_AT_MOST_EVERY;
+            for (store, due) in &mut degraded_due {
+                self.of(*store).fallback_rate.sample(now);
+                if now >= *due && self.report_fallbacks(*store) {
+                    *due = now + DEGRADED_AT_MOST_EVERY;
+                }
             }
             self.policies.lock().retain(|policy| {
                 let has_violations = !policy.violations.lock().is_empty();
@@ -129,7 +139,9 @@ impl Reporter {
 
     pub fn flush(&self) {
         self.report_violations();
-        self.report_fallbacks();
+        for store in Store::ALL {
+            self.report_fallbacks(store);
+        }
     }
 
     fn report_violations(&self) {
@@ -143,16 +155,19 @@ impl Reporter {
     }
 
     /// Returns whether there were any.
-    fn report_fallbacks(&self) -> bool {
+    fn report_fallbacks(&self, store: Store) -> bool {
         let take = |unreported: &Arc<Unreported>| {
+            if unreported.policy.store() != Some(store) {
+                return None;
+            }
             let requests = unreported.degraded.swap(0, Relaxed);
             (requests > 0).then(|| Fallbacks { policy: unreported.policy.clone(), requests })
         };
         let fallbacks: Vec<_> = self.policies.lock().iter().filter_map(take).collect();
         let any = !fallbacks.is_empty();
         if any {
-            let cause = self.last_error.lock().clone();
-            self.emit(&Event::StoreDegraded { cause, fallbacks });
+            let cause = self.of(store).last_error.lock().clone();
+            self.emit(&Event::StoreDegraded { cause, fallbacks, store });
         }
         any
     }

@@ -15,9 +15,11 @@ const RETRY_SOON: Duration = Duration::from_secs(1);
 pub enum Source {
     /// From Redis: exact across instances.
     Redis,
-    /// A refusal that Redis gave less than a second ago, repeated without asking again.
+    /// From the database: exact across instances.
+    Database,
+    /// A refusal that the store gave less than a second ago, repeated without asking again.
     Cache,
-    /// From this process's memory, because Redis is down or there is none.
+    /// From this process's memory, because the store is down or is that memory.
     Local,
     /// From nowhere: the store failed, and the policy allows.
     Unmetered,

@@ -62,11 +62,11 @@ pub(crate) async fn watch(mut probe: impl Probe, shard: &ShardStatus, reporter: 
             }
             Err(cause) => {
                 (failures, successes) = (failures.saturating_add(1), 0);
-                reporter.store_failed(cause.clone());
+                reporter.store_failed(shard.store, cause.clone());
                 if !shard.breaker.is_open() && failures >= FAILURES_TO_OPEN {
                     shard.breaker.open(cause.clone());
                     let name = shard.name.lock().clone();
-                    shard.outage_report.begin(reporter, name, cause);
+                    shard.outage_report.begin(reporter, shard.store, name, cause);
                 }
             }
         }

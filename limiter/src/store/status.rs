@@ -4,11 +4,12 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::breaker::Breaker;
-use crate::report::OutageReport;
+use crate::{Store, report::OutageReport};
 
 /// How one shard is doing. A shard is a part of a store that fails as one.
 #[derive(Debug)]
 pub(crate) struct ShardStatus {
+    pub store: Store,
     /// What events call it.
     pub name: Mutex<String>,
     pub breaker: Breaker,
@@ -26,8 +27,9 @@ pub(crate) struct ShardStatus {
 }
 
 impl ShardStatus {
-    pub fn new(name: String) -> Self {
+    pub fn new(store: Store, name: String) -> Self {
         Self {
+            store,
             name: Mutex::new(name),
             breaker: Breaker::default(),
             signs_of_life: AtomicU64::new(0),

@@ -7,7 +7,7 @@ use super::{
     walk::{Usage, Walk, later},
 };
 use crate::{
-    Outage, Policy, Rate, Source,
+    Outage, Policy, Rate, Source, Store,
     memory::{Copies, Setup},
     report::{Registration, Reporter},
     rules::{Call, Millis, Op, Record, Window},
@@ -32,7 +32,10 @@ impl Copy {
         };
         let reporter = Arc::new(Reporter::new("test".into(), None));
         let policy = Policy::new("links", rate, Outage::LimitLocally);
-        Self { copies: Copies::new(setup, Registration::new(&reporter, &policy, true)), rate }
+        Self {
+            copies: Copies::new(setup, Registration::new(&reporter, &policy, Store::Redis)),
+            rate,
+        }
     }
 
     /// Takes the reply to a spend that found these totals, and returns the count that the caller is told.

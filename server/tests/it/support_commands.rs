@@ -107,7 +107,7 @@ async fn the_list_has_each_running_lock_and_block_once() {
 async fn every_command_works_with_redis_down_or_not_set_and_says_what_it_missed() {
     let mut world = World::new().await;
     world.redis.kill();
-    for (settings, why) in [(&[][..], "Redis is unreachable"), (NO_REDIS, "REDIS_URL is not set")] {
+    for (settings, why) in [(&[][..], "is unreachable"), (NO_REDIS, "REDIS_URL is not set")] {
         let server = world.serve(settings).await;
         let office = server.client(OFFICE);
         let answers = async |status| {
