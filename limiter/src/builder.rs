@@ -19,12 +19,15 @@ use crate::{
     shared::{Backend, Shared},
 };
 
-/// Sets up a [`Limiter`]. Not `Debug`, since the Redis URL may hold a password.
+/// Sets up a [`Limiter`]. Not `Debug`, since a URL may hold a password.
 #[must_use]
 pub struct Builder {
     redis: Option<String>,
     ca_file: Option<PathBuf>,
     timeout: Duration,
+    database: Option<String>,
+    database_timeout: Duration,
+    database_namespace: Option<String>,
     namespace: String,
     buckets: Option<NonZeroU8>,
     instance: String,
@@ -36,12 +39,15 @@ pub struct Builder {
 }
 
 impl Limiter {
-    /// Starts with no Redis, and the defaults that [`Builder`] lists.
+    /// Starts with no shared store, and the defaults that [`Builder`] lists.
     pub fn builder() -> Builder {
         Builder {
             redis: None,
             ca_file: None,
             timeout: Duration::from_millis(250),
+            database: None,
+            database_timeout: Duration::from_secs(2),
+            database_namespace: None,
             namespace: "limiter".into(),
             buckets: None,
             instance: format!("pid-{}", std::process::id()),
@@ -55,7 +61,7 @@ impl Limiter {
 }
 
 impl Builder {
-    /// Shares the counts through Redis 6.2 or later, or Valkey. Without this they stay in memory.
+    /// Shares counts through Redis 6.2 or later, or Valkey.
     ///
     /// | Deployment | URL |
     /// |---|---|
@@ -85,9 +91,37 @@ impl Builder {
         self
     }
 
-    /// What every Redis key starts with. The default is `limiter`.
+    /// Gives the limiter a database: `postgres://user:password@host/name` with the feature `postgres`, or
+    /// `sqlite://FILE` with the feature `sqlite`. Every lock, block and unlock is recorded there, and
+    /// policies can [count there](crate::Policy::with_store).
+    ///
+    /// The limiter opens up to three connections, and makes and migrates its own tables. A SQLite file is
+    /// made if it is missing, and is put into WAL mode.
+    ///
+    /// A PostgreSQL that is not on loopback or a Unix socket must have verified TLS, unless the URL has an
+    /// `sslmode` such as `require` or `disable`. The authority in an `sslrootcert` is trusted beside the
+    /// system's, and the host's name is then always checked.
+    pub fn database(mut self, url: impl Into<String>) -> Self {
+        self.database = Some(url.into());
+        self
+    }
+
+    /// As [`timeout`](Self::timeout), for the database. The default is 2 s, since a slow commit is no outage.
+    pub fn database_timeout(mut self, timeout: Duration) -> Self {
+        self.database_timeout = timeout;
+        self
+    }
+
+    /// What the names of the limiter's Redis keys and tables start with. The default is `limiter`. Limiters
+    /// with different namespaces can share a Redis or a database, and count apart.
     pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
         self.namespace = namespace.into();
+        self
+    }
+
+    /// The [namespace](Self::namespace) of the tables, if it differs from that of the Redis keys.
+    pub fn database_namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.database_namespace = Some(namespace.into());
         self
     }
 
@@ -118,54 +152,41 @@ impl Builder {
     /// their own, ten times as large.
     ///
     /// When the memory is full, the eighth with the smallest counts is dropped, and
-    /// [`Event::StoreDegraded`](crate::Event::StoreDegraded) reports any that Redis lacks. A running lock
+    /// [`Event::StoreDegraded`](crate::Event::StoreDegraded) reports any that the store lacks. A running lock
     /// is never dropped.
     pub fn max_local_keys(mut self, keys: usize) -> Self {
         self.max_local_keys = keys;
         self
     }
 
-    /// Hears of events, decisions and calls to Redis. Events are logged either way.
+    /// Hears of events, decisions and calls to the stores. Events are logged either way.
     pub fn observer(mut self, observer: impl Observer) -> Self {
         self.observer = Some(Box::new(observer));
         self
     }
 
     /// Starts the limiter. It needs a Tokio runtime now, but can outlive that runtime. It never waits
-    /// for Redis: one that is absent now is an outage like any other.
-    pub fn start(self) -> Result<Limiter, ConfigError> {
+    /// for a store: one that is absent now is an outage like any other.
+    pub fn start(mut self) -> Result<Limiter, ConfigError> {
         check_name(&self.namespace)?;
-        let timeout = in_range(self.timeout)?;
+        in_range(self.timeout)?;
         let runtime = Handle::try_current().map_err(|e| ConfigError::Runtime(e.to_string()))?;
 
         let stop = CancellationToken::new();
         let stop_when_dropped = stop.clone().drop_guard();
-        let new_clock = || Arc::new(Clock::starting_at(self.system_time));
-        let reporter = Arc::new(Reporter::new(self.instance, self.observer));
-
-        let (mut redis, mut backend) = (None, None);
-        if let Some(url) = &self.redis {
-            let thread = start_thread("limiter-redis", stop.clone())?;
-            let clock = new_clock();
-            let store = Redis::start(
-                url,
-                self.ca_file.as_deref(),
-                KeyNames::new(self.namespace, self.buckets),
-                timeout,
-                Arc::clone(&clock),
-                Arc::clone(&reporter),
-                thread.clone(),
-            )?;
-            redis = Some(Arc::clone(&store));
-            backend = Some(Backend::start(store, clock, thread, &reporter));
-        }
+        let reporter = Arc::new(Reporter::new(self.instance.clone(), self.observer.take()));
+        let redis = self.redis.as_ref().map(|url| self.start_redis(url, &reporter, &stop));
+        let (redis, redis_backend) = redis.transpose()?.unzip();
+        let database = self.database.as_ref().map(|url| self.start_database(url, &reporter, &stop));
+        let database = database.transpose()?;
         reporter.start(&runtime, stop);
 
+        let any_backend = redis_backend.as_ref().or(database.as_ref());
         let shared = Arc::new(Shared {
-            background: Background::new(backend.as_ref().map(|backend| backend.thread.clone())),
-            redis: backend,
-            database: None,
-            own_clock: new_clock(),
+            background: Background::new(any_backend.map(|backend| backend.thread.clone())),
+            redis: redis_backend,
+            database,
+            own_clock: self.new_clock(),
             reporter,
             max_local_keys: self.max_local_keys,
             instances: self.instances,
@@ -173,5 +194,59 @@ impl Builder {
             _stop: stop_when_dropped,
         });
         Ok(Limiter { shared, redis, counters: Arc::default() })
+    }
+
+    fn start_redis(
+        &self,
+        url: &str,
+        reporter: &Arc<Reporter>,
+        stop: &CancellationToken,
+    ) -> Result<(Arc<Redis>, Backend), ConfigError> {
+        let (thread, clock) = (start_thread("limiter-redis", stop.clone())?, self.new_clock());
+        let redis = Redis::start(
+            url,
+            self.ca_file.as_deref(),
+            KeyNames::new(self.namespace.clone(), self.buckets),
+            self.timeout,
+            Arc::clone(&clock),
+            Arc::clone(reporter),
+            thread.clone(),
+        )?;
+        Ok((Arc::clone(&redis), Backend::start(redis, clock, thread, reporter)))
+    }
+
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
+    fn start_database(
+        &self,
+        url: &str,
+        reporter: &Arc<Reporter>,
+        stop: &CancellationToken,
+    ) -> Result<Backend, ConfigError> {
+        let namespace = self.database_namespace.as_ref().unwrap_or(&self.namespace);
+        check_name(namespace)?;
+        let (thread, clock) = (start_thread("limiter-database", stop.clone())?, self.new_clock());
+        let database = crate::database::Database::start(
+            url,
+            namespace,
+            in_range(self.database_timeout)?,
+            Arc::clone(&clock),
+            Arc::clone(reporter),
+            thread.clone(),
+        )?;
+        Ok(Backend::start(database, clock, thread, reporter))
+    }
+
+    #[cfg(not(any(feature = "postgres", feature = "sqlite")))]
+    fn start_database(
+        &self,
+        url: &str,
+        _: &Arc<Reporter>,
+        _: &CancellationToken,
+    ) -> Result<Backend, ConfigError> {
+        Err(ConfigError::Feature(if url.contains("sqlite:") { "sqlite" } else { "postgres" }))
+    }
+
+    fn new_clock(&self) -> Arc<Clock> {
+        Arc::new(Clock::starting_at(self.system_time))
     }
 }

@@ -76,6 +76,9 @@ pub enum ConfigError {
     /// A policy names a store that the limiter was not given.
     #[error("the policy {0:?} counts in the store `{1}`, but the limiter has no URL for that")]
     MissingStore(String, Store),
+    /// A database URL that cannot be used. The message never repeats it, as it may hold a password.
+    #[error("unusable database URL: {0}")]
+    DatabaseUrl(String),
 }
 
 /// Why the store gave no good answer.
@@ -100,6 +103,9 @@ pub enum StoreError {
     /// This process has no room for another key.
     #[error("the limiter's memory is full")]
     MemoryFull,
+    /// The key is new, and the database already has as many keys of its policy as it may.
+    #[error("the database has a million keys of a policy, and takes no new ones")]
+    DatabaseFull,
 }
 
 /// Why the store is unreachable, or has refused a call. It displays as a phrase for people, and
@@ -177,8 +183,12 @@ impl StoreError {
         match self {
             Self::Timeout(_) => StoreErrorKind::Timeout,
             Self::Unreachable(cause) | Self::Refused(cause) => cause.kind,
-            Self::BadKey(_) | Self::MemoryFull => StoreErrorKind::Other,
+            Self::BadKey(_) | Self::MemoryFull | Self::DatabaseFull => StoreErrorKind::Other,
         }
+    }
+
+    pub(crate) fn foreign_value() -> Self {
+        Self::BadKey("it holds something that this limiter did not write".into())
     }
 
     pub(crate) fn unreachable(details: &str) -> Self {

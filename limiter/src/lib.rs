@@ -1,5 +1,12 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
+#![cfg_attr(
+    not(any(feature = "postgres", feature = "sqlite")),
+    allow(
+        dead_code,
+        reason = "some parts of the rules and of the limiter serve only the database"
+    )
+)]
 
 mod as_text;
 mod background;
@@ -10,6 +17,8 @@ mod ca_file;
 mod claim;
 mod clock;
 mod counter;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod database;
 mod decision;
 mod duration;
 mod error;

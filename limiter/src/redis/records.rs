@@ -95,9 +95,7 @@ pub(super) fn decode(
     if let Some(record) = value.as_bytes().and_then(Record::decode) {
         found = record;
     } else if !value.is_null() {
-        let foreign =
-            || StoreError::BadKey("it holds something that this limiter did not write".into());
-        let spent = value.as_u64().ok_or_else(foreign)?;
+        let spent = value.as_u64().ok_or_else(StoreError::foreign_value)?;
         let began = expires.saturating_sub(window);
         found.counts.windows.0.push(Window { began, ends: expires, spent, refunded: 0 });
     }

@@ -101,6 +101,11 @@ impl<A: Arguments, T: Send + 'static> Batches for OnOneShard<A, T> {
     type Request = Request<A>;
     type Reply = Result<T, Redirect>;
 
+    /// A batch holds up whatever else Redis has to do, so it is kept short.
+    const MOST_IN_A_BATCH: usize = 128;
+    /// More than one, so that Redis works on one batch while we read the reply to another.
+    const MOST_BATCHES_IN_FLIGHT: usize = 4;
+
     async fn run(&self, batch: &[&Request<A>]) -> Vec<Result<Self::Reply, Failure>> {
         let results = self.keyspace.run(&self.shard, batch).await;
         let read = |(request, result): (&&Request<A>, Result<_, Failure>)| match result? {

@@ -6,7 +6,7 @@
 use bytes::BufMut;
 
 use super::{
-    Bucket, Counts, Hold, Id, Locks, Moment, Record, Window,
+    Bucket, Counts, Hold, Id, Locks, Millis, Moment, Record, Window,
     buckets::Buckets,
     holds::Holds,
     idempotency::AppliedCalls,
@@ -18,6 +18,20 @@ use super::{
 const VERSION: u8 = 2;
 
 impl Record {
+    /// `expires` goes into the header.
+    pub fn encode(&self, expires: Millis) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(64);
+        bytes.put_u8(VERSION);
+        bytes.put_f64_le(expires as f64);
+        self.counts.encode(&mut bytes);
+        let holds = self.holds.0.iter().map(|hold| [hold.id.0 as f64, hold.lapses as f64]);
+        write_section(&mut bytes, holds.collect());
+        self.locks.encode(&mut bytes);
+        let applied = self.applied.0.iter().map(|(id, at)| [id.0 as f64, at.micros as f64]);
+        write_section(&mut bytes, applied.collect());
+        bytes
+    }
+
     /// `None` if the bytes are no record.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         // The header also has the record's expiry, which only the store needs.

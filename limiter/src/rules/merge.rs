@@ -35,6 +35,11 @@ pub(crate) struct Swap {
 }
 
 impl Swap {
+    /// An unlock clears every count, whatever its date. It also replaces a value that is no record.
+    pub fn is_an_unlock(&self) -> bool {
+        self.clear_before == Millis::MAX
+    }
+
     /// The swap that gives a store the locks and counts of `wanted`, where it has `found`. It is `None`
     /// if the store lacks nothing.
     pub fn between(found: &Record, wanted: &Record, rules: &Rules, now: Moment) -> Option<Self> {

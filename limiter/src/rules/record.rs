@@ -57,6 +57,23 @@ impl Record {
         }
     }
 
+    /// Applies the call for a store that has this record, and returns whether the store must save it. A
+    /// record that has merely dropped its expired parts need not be saved, so a refusal writes nothing.
+    pub fn apply_in_a_store(&mut self, call: &Call, rules: &Rules, now: Moment) -> bool {
+        let clock_went_back = self.is_dated_after(rules, self.locks.after_the_unlock(now));
+        self.advance_to(rules, now);
+        let before = self.clone();
+        self.apply(call, rules, now);
+        clock_went_back || *self != before
+    }
+
+    /// Whether [`advance_to`](Self::advance_to) would correct any date.
+    fn is_dated_after(&self, rules: &Rules, now: Moment) -> bool {
+        self.counts.windows.0.iter().any(|window| window.began > now.millis())
+            || self.counts.buckets.0.iter().any(|bucket| bucket.at > now)
+            || self.holds.expires() > now.millis() + rules.hold_for
+    }
+
     /// Whether the call may count, or make a hold. It also remembers the call's idempotency key.
     fn admits(&mut self, call: &Call, now: Moment) -> bool {
         let is_new = call.idempotency_key.is_none_or(|key| self.applied.insert(key, now));

@@ -13,16 +13,13 @@ use crate::{StoreError, report::Reporter};
 /// Beyond this many waiting calls, callers wait for room.
 const CAPACITY: usize = 4096;
 
-/// A batch holds up whatever else the store has to do, so it is kept short.
-const MOST_IN_A_BATCH: usize = 128;
-
-/// More than one, so that the store works on one batch while we read the reply to another.
-const MOST_BATCHES_IN_FLIGHT: usize = 4;
-
 /// What runs the batches of a [`Queue`].
 pub(crate) trait Batches: Send + Sync + 'static {
     type Request: Send + Sync + 'static;
     type Reply: Send + 'static;
+
+    const MOST_IN_A_BATCH: usize;
+    const MOST_BATCHES_IN_FLIGHT: usize;
 
     /// Runs one batch within the store's timeout, and returns a result for each request in order.
     fn run(
@@ -81,7 +78,7 @@ impl<B: Batches> Worker<B> {
         let mut in_flight = FuturesUnordered::new();
         let mut batch = Vec::new();
         loop {
-            let has_room = in_flight.len() < MOST_BATCHES_IN_FLIGHT;
+            let has_room = in_flight.len() < B::MOST_BATCHES_IN_FLIGHT;
             tokio::select! {
                 biased;
                 Some(result) = in_flight.next() => {
@@ -90,7 +87,7 @@ impl<B: Batches> Worker<B> {
                         let _ = caller.send(Err(StoreError::clone(&timeout).into()));
                     }
                 }
-                received = waiting.recv_many(&mut batch, MOST_IN_A_BATCH), if has_room => {
+                received = waiting.recv_many(&mut batch, B::MOST_IN_A_BATCH), if has_room => {
                     if received == 0 {
                         return;
                     }

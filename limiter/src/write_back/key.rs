@@ -50,6 +50,8 @@ impl SharedRecords {
                 self.copies.give_up(id);
                 Ok(false)
             }
+            // What the key has unsent is kept. The database asks for it when it has room again.
+            Err(StoreError::DatabaseFull) => Ok(false),
             result => {
                 if result.is_err() || self.copies.needs_a_write_back(id) {
                     self.copies.retry_later(id);
