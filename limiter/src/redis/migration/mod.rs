@@ -1,15 +1,10 @@
-//! Moves what earlier releases stored in Redis to the format `r2`. Nothing else knows the old formats:
-//!
-//! | Format | Was used for | Value |
-//! |---|---|---|
-//! | `r1` | guards, and fixed windows under `LimitLocally` or `Share` | JSON |
-//! | `w1` | the other fixed windows | a count; 2^32 + 1,000,000 × the time when a block began; or JSON |
-//! | `g1` | smooth rates | the letter `b` and doubles, or JSON |
-//! | `p1`, `f1` | periods, and work in flight | a length, rows of doubles, and then the locks as JSON |
+//! Moves what earlier releases stored in Redis to the format `r2`.
 //!
 //! When a policy is first used, each shard is scanned for its old keys. Each is merged into the new key,
 //! and then deleted. A merge can be repeated, so the work can be cut off at any point, and several
 //! processes can do it at once. A key on each shard then says that the shard is done.
+
+mod old_formats;
 
 use std::{
     sync::{
@@ -21,20 +16,15 @@ use std::{
 
 use fred::prelude::Value;
 use futures_util::future::join_all;
-use serde::Deserialize;
 use tokio::time::sleep;
 
 use super::{Arguments, Keyspace, PerShard, Redis, Router, Script, Shard, script::Found};
 use crate::{
     Event, Policy, Rate, StoreError, StoreErrorKind,
     background::run_on,
-    rules::{
-        Bucket, Call, Hold, Id, LockSpan, Locks, Millis, Moment, Op, Record, Rules, Swap, Window,
-    },
+    rules::{Call, Op, Rules, Swap},
     store::{Reply, within},
 };
-
-const OLD_FORMATS: [&str; 5] = ["r1", "w1", "g1", "p1", "f1"];
 
 /// Reads an old key, or deletes it if its one argument is 1.
 const READ_OR_DELETE: &str = "
@@ -101,7 +91,7 @@ impl Migration {
         swaps: Router<Option<Swap>, Reply>,
         calls: Router<Call, ()>,
     ) -> Arc<Self> {
-        let old_keys = OLD_FORMATS.map(|format| {
+        let old_keys = old_formats::NAMES.map(|format| {
             let name = format!("{format}:{}", policy.name());
             let script = Script::new(&[READ_OR_DELETE], Vec::new());
             let keyspace = Keyspace { redis: Arc::clone(redis), name, script };
@@ -269,7 +259,7 @@ impl Migration {
         self.redis.keys.prefixes().iter().enumerate().find_map(|(bucket, prefix)| {
             let (format, rest) = name.strip_prefix(prefix)?.split_once(':')?;
             let id = rest.strip_prefix(self.policy.name())?.strip_prefix(':')?;
-            let format = OLD_FORMATS.iter().position(|old| *old == format)?;
+            let format = old_formats::NAMES.iter().position(|old| *old == format)?;
             (self.redis.keys.bucket(id) == bucket).then_some((format, id))
         })
     }
@@ -296,8 +286,9 @@ impl Migration {
         let Found { value, expires, now } = self.old_keys[format].call(id, &OldKey::Read).await?;
         // Another process has moved it.
         let Some(value) = value.as_bytes() else { return Ok(()) };
-        let mut old = decode(OLD_FORMATS[format], value, expires, self.policy.rate())
-            .ok_or_else(|| StoreError::BadKey("it is in no known format".into()))?;
+        let mut old =
+            old_formats::decode(old_formats::NAMES[format], value, expires, self.policy.rate())
+                .ok_or_else(|| StoreError::BadKey("it is in no known format".into()))?;
         old.advance_to(&self.rules, now);
 
         let Reply { found, now, .. } = self.swaps.call(id, &None).await?;
@@ -323,135 +314,4 @@ impl Migration {
 
 fn is_permanent(error: &StoreError) -> bool {
     matches!(error.kind(), StoreErrorKind::Permission | StoreErrorKind::Other)
-}
-
-/// Every field that any old JSON value has.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct OldJson {
-    tallies: Vec<OldTally>,
-    holds: Vec<OldHold>,
-    bucket: Option<OldBucket>,
-    further_buckets: Vec<OldBucket>,
-    #[serde(flatten)]
-    locks: Locks,
-}
-
-#[derive(Deserialize)]
-struct OldTally {
-    began: Millis,
-    count: u64,
-    /// `None` stands for the policy's own rate.
-    length: Option<Millis>,
-}
-
-#[derive(Deserialize)]
-struct OldHold {
-    id: u64,
-    lapses: Millis,
-}
-
-/// Its times are in microseconds.
-#[derive(Deserialize)]
-struct OldBucket {
-    began: f64,
-    at: f64,
-    level: f64,
-    limit: f64,
-    window: f64,
-    /// Zero stands for the policy's own burst.
-    #[serde(default)]
-    burst: f64,
-}
-
-/// `expires` is when the old key does, and `rate` is the policy's own.
-fn decode(format: &str, value: &[u8], expires: Millis, rate: Rate) -> Option<Record> {
-    let mut record = Record::default();
-    let mut json = OldJson::default();
-    match (format, value) {
-        ("p1" | "f1", _) => {
-            let (length, rest) = value.split_first_chunk()?;
-            let (rows, locks) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-            if !locks.is_empty() {
-                json = serde_json::from_slice(locks).ok()?;
-            }
-            let numbers: Vec<_> = doubles(rows).into_iter().map(|number| number as u64).collect();
-            if format == "f1" {
-                let holds = numbers.as_chunks().0.iter();
-                json.holds.extend(holds.map(|&[id, lapses]| OldHold { id, lapses }));
-            } else {
-                let periods = numbers.as_chunks().0.iter();
-                let window = |&[_, ends, began, spent]: &[u64; 4]| Window {
-                    began,
-                    ends,
-                    spent,
-                    refunded: 0,
-                };
-                record.counts.windows.0.extend(periods.map(window));
-            }
-        }
-        (_, [b'{', ..]) => json = serde_json::from_slice(value).ok()?,
-        ("g1", [b'b', packed @ ..]) => {
-            // The first bucket has the key's expiry where the others have their burst. Its own burst comes
-            // next, unless it is from before bursts were stored.
-            let mut numbers = doubles(packed);
-            numbers.get(7)?;
-            numbers.remove(7);
-            numbers.resize(numbers.len().max(8), 0.0);
-            let bucket = |&[began, at, level, _, _, limit, window, burst]: &[f64; 8]| OldBucket {
-                began,
-                at,
-                level,
-                limit,
-                window,
-                burst,
-            };
-            json.further_buckets.extend(numbers.as_chunks().0.iter().map(bucket));
-        }
-        ("w1", _) => {
-            let number: u64 = str::from_utf8(value).ok()?.parse().ok()?;
-            match number.checked_sub(1 << 32) {
-                // Lua's doubles may have rounded the number down a little.
-                Some(block) => {
-                    let began = ((block + 500_000) / 1_000_000).max(1);
-                    json.locks.spans.push(LockSpan { began, ends: expires, step: 0 });
-                }
-                None => {
-                    let began = expires.saturating_sub(rate.window_millis());
-                    json.tallies.push(OldTally {
-                        began,
-                        count: number,
-                        length: Some(expires - began),
-                    });
-                }
-            }
-        }
-        _ => return None,
-    }
-
-    for OldTally { began, count, length } in json.tallies {
-        let period = rate.at(|| Moment::from_millis(began)).period().filter(|_| length.is_none());
-        let ends =
-            period.map_or(began + length.unwrap_or(rate.window_millis()), |period| period.ends);
-        record.counts.windows.0.push(Window { began, ends, spent: count, refunded: 0 });
-    }
-    for old in json.bucket.into_iter().chain(json.further_buckets) {
-        let at = Moment { micros: old.at as u64 };
-        let mut bucket = Bucket {
-            began: old.began as u64 / 1000,
-            limit: old.limit as u32,
-            window: old.window as u64,
-            burst: if old.burst == 0.0 { rate.capacity() } else { old.burst as u32 },
-            ..Bucket::empty(rate, at)
-        };
-        bucket.set_level(old.level, at);
-        record.counts.buckets.0.push(bucket);
-    }
-    record.holds.0.extend(json.holds.iter().map(|old| Hold { id: Id(old.id), lapses: old.lapses }));
-    record.locks = json.locks;
-    Some(record)
-}
-
-fn doubles(bytes: &[u8]) -> Vec<f64> {
-    bytes.as_chunks().0.iter().copied().map(f64::from_le_bytes).collect()
 }
