@@ -176,15 +176,15 @@ impl Builder {
         let stop_when_dropped = stop.clone().drop_guard();
         let reporter = Arc::new(Reporter::new(self.instance.clone(), self.observer.take()));
         let redis = self.redis.as_ref().map(|url| self.start_redis(url, &reporter, &stop));
-        let (redis, redis_backend) = redis.transpose()?.unzip();
+        let redis = redis.transpose()?;
         let database = self.database.as_ref().map(|url| self.start_database(url, &reporter, &stop));
         let database = database.transpose()?;
         reporter.start(&runtime, stop);
 
-        let any_backend = redis_backend.as_ref().or(database.as_ref());
+        let any_backend = redis.as_ref().map(|(_, backend)| backend).or(database.as_ref());
         let shared = Arc::new(Shared {
             background: Background::new(any_backend.map(|backend| backend.thread.clone())),
-            redis: redis_backend,
+            redis,
             database,
             own_clock: self.new_clock(),
             reporter,
@@ -193,7 +193,7 @@ impl Builder {
             hold_jobs_for: self.hold_jobs_for,
             _stop: stop_when_dropped,
         });
-        Ok(Limiter { shared, redis, counters: Arc::default() })
+        Ok(Limiter { shared, counters: Arc::default() })
     }
 
     fn start_redis(

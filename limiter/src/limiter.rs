@@ -12,7 +12,6 @@ use tokio::time::timeout;
 use crate::{
     ConfigError, Guard, Key, Ladder, LockRecord, Policy, Quota, ServerInfo, Store, StoreError,
     counter::Counter,
-    redis::Redis,
     rules::LockChange,
     shared::{Backend, Shared},
 };
@@ -23,7 +22,6 @@ use crate::{
 #[derive(Clone)]
 pub struct Limiter {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) redis: Option<Arc<Redis>>,
     pub(crate) counters: Arc<Mutex<HashMap<String, Weak<Counter>>>>,
 }
 
@@ -89,8 +87,8 @@ impl Limiter {
     /// Tries now every command that a decision needs, on every shard, and tells what the server is.
     /// `None` if there is no Redis. It waits for the connection, and then gives Redis the usual timeout.
     pub async fn check(&self) -> Result<Option<ServerInfo>, StoreError> {
-        match &self.redis {
-            Some(redis) => redis.check().await.map(Some),
+        match &self.shared.redis {
+            Some((redis, _)) => redis.check().await.map(Some),
             None => Ok(None),
         }
     }

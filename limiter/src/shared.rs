@@ -4,14 +4,20 @@ use tokio::runtime::Handle;
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    Store, background::Background, clock::Clock, report::Reporter, store::SharedStore,
+    Policy, Store,
+    background::Background,
+    clock::Clock,
+    redis::Redis,
+    report::Reporter,
+    rules::{Answer, Rules},
+    store::{OnReply, Records, SharedStore},
     write_back::WriteBacks,
 };
 
 /// What all the policies of one limiter have in common. Its background work ends with it.
 #[derive(Debug)]
 pub(crate) struct Shared {
-    pub redis: Option<Backend>,
+    pub redis: Option<(Arc<Redis>, Backend)>,
     pub database: Option<Backend>,
     pub background: Background,
     /// The clock of the policies that count in memory.
@@ -28,18 +34,33 @@ impl Shared {
     /// `None` for memory, and for a store that the limiter was not given.
     pub fn backend(&self, store: Store) -> Option<&Backend> {
         match store {
-            Store::Redis => self.redis.as_ref(),
+            Store::Redis => self.redis.as_ref().map(|(_, backend)| backend),
             Store::Database => self.database.as_ref(),
             Store::Memory => None,
         }
     }
 
     pub fn backends(&self) -> impl Iterator<Item = &Backend> {
-        self.redis.iter().chain(&self.database)
+        Store::ALL.into_iter().filter_map(|store| self.backend(store))
     }
 
     pub fn has(&self, store: Store) -> bool {
         store == Store::Memory || self.backend(store).is_some()
+    }
+
+    /// The policy's records in its store. Whatever older keys Redis has of that policy are moved to them.
+    pub fn open(
+        &self,
+        backend: &Backend,
+        policy: &Policy,
+        rules: &Rules,
+        on_reply: OnReply,
+    ) -> Box<dyn Records> {
+        let open = |on_reply| Arc::clone(&backend.store).open(policy, rules, on_reply);
+        let Some((redis, _)) = &self.redis else { return open(on_reply) };
+        // The migration's calls are not this process's own, so their replies must not reach its copies.
+        let ignore_the_reply: OnReply = Box::new(|_, _, reply| Answer::allowed(0, reply.now));
+        redis.with_a_migration(policy, rules, open(on_reply), open(ignore_the_reply))
     }
 }
 

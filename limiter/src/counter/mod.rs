@@ -77,18 +77,18 @@ impl Counter {
         let setup = memory_setup(&policy, ladder, &shared)?;
         let report = Registration::new(&shared.reporter, &policy, store);
         let copies = Arc::new(Copies::new(setup, report.clone()));
-        let remote = backend.map(|Backend { store, write_backs, thread, .. }| {
+        let remote = backend.map(|backend| {
             let for_replies = Arc::clone(&copies);
             let on_reply =
                 move |id: &str, call: &_, reply| for_replies.apply_reply(id, call, reply);
             let records = Arc::new(SharedRecords {
-                in_store: Arc::clone(store).open(&policy, &copies.setup.rules, Box::new(on_reply)),
+                in_store: shared.open(backend, &policy, &copies.setup.rules, Box::new(on_reply)),
                 copies: Arc::clone(&copies),
                 clock: Arc::clone(&clock),
                 is_dropped: AtomicBool::new(false),
             });
-            write_backs.add(Arc::clone(&records));
-            Remote { records, thread: thread.clone() }
+            backend.write_backs.add(Arc::clone(&records));
+            Remote { records, thread: backend.thread.clone() }
         });
         let (wait_queues, refusals) = (WaitQueues::default(), RefusalCache::new());
         Ok(Self { policy, wait_queues, shared, report, store, clock, remote, copies, refusals })

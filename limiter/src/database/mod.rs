@@ -48,7 +48,6 @@ use crate::{
 pub(crate) struct Database {
     tables: Arc<Tables>,
     status: Arc<ShardStatus>,
-    clock: Arc<Clock>,
     /// All policies share these queues, so that one commit serves them all.
     calls: Queue<Batcher<Call>>,
     swaps: Queue<Batcher<Option<Swap>>>,
@@ -86,7 +85,6 @@ impl Database {
             row_counts: RowCounts::default(),
             start_the_probe: Once::new(),
             tables,
-            clock,
             reporter,
             thread,
         });

@@ -55,11 +55,6 @@ impl Records for DatabaseRecords {
     fn swap<'a>(&'a self, id: &'a str, swap: Swap) -> BoxFuture<'a, Result<Reply, Failure>> {
         self.send(&self.database.swaps, id, Some(swap)).boxed()
     }
-
-    /// A call connects by itself, so there is nothing to wait for.
-    fn ready(&self) -> BoxFuture<'_, ()> {
-        async {}.boxed()
-    }
 }
 
 impl Job for Call {

@@ -62,6 +62,7 @@ use self::{
     arguments::Arguments,
     dialer::Dialer,
     keyspace::Keyspace,
+    migration::{MigratingRecords, Migration},
     probe::RedisProbe,
     records::RedisRecords,
     redis_url::Deployment,
@@ -140,6 +141,24 @@ impl Redis {
             shard.probe_link.keep(&dialer, &shard.primary, None),
             store::watch(RedisProbe::new(&self, &shard), &shard.status, &self.reporter),
         );
+    }
+
+    /// Returns `records` with a migration in front, which moves the policy's old Redis keys into
+    /// `destination`. Both lead to the same records, in Redis or in the database.
+    pub fn with_a_migration(
+        self: &Arc<Self>,
+        policy: &Policy,
+        rules: &Rules,
+        records: Box<dyn Records>,
+        destination: Box<dyn Records>,
+    ) -> Box<dyn Records> {
+        let migration = Migration::new(self, policy, rules, destination);
+        Box::new(MigratingRecords { records, migration })
+    }
+
+    /// `keyspace` is a format and a policy, as in `r2:api`.
+    fn shard_of(&self, keyspace: &str, id: &str) -> Arc<Shard> {
+        self.shards.of_slot(self.shards.slot(|| self.keys.slot(keyspace, id)))
     }
 
     pub async fn check(self: &Arc<Self>) -> Result<ServerInfo, StoreError> {

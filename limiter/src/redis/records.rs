@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use futures_util::{FutureExt, future::BoxFuture};
 
-use super::{
-    Keyspace, Redis, Router, Script, arguments::pack_rules, migration::Migration, script::Found,
-};
+use super::{Keyspace, Redis, Router, Script, arguments::pack_rules, script::Found};
 use crate::{
     Policy, Source, StoreError,
     rules::{Answer, Call, Record, Rules, Swap, Window},
@@ -14,7 +12,7 @@ use crate::{
 };
 
 /// The part of a Redis key that names the format. Its digit is the version.
-const FORMAT: &str = "r2";
+pub(super) const FORMAT: &str = "r2";
 
 pub(super) const DECIDE: &[&str] = &[
     include_str!("lua/record.lua"),
@@ -28,10 +26,10 @@ pub(super) const DECIDE: &[&str] = &[
 ];
 pub(super) const SWAP: &[&str] = &[include_str!("lua/record.lua"), include_str!("lua/swap.lua")];
 
+/// A call needs the layout of the shards. `MigratingRecords` waits for that.
 pub(super) struct RedisRecords {
     calls: Router<Call, Answer>,
     swaps: Router<Option<Swap>, Reply>,
-    migration: Arc<Migration>,
 }
 
 impl RedisRecords {
@@ -44,19 +42,11 @@ impl RedisRecords {
         let window = rules.window;
         let answer =
             move |id: &str, call: &Call, found| Ok(on_reply(id, call, decode(found, window)?));
-        let swaps =
-            || Router::new(keyspace(SWAP), Arc::new(move |_, _, found| decode(found, window)));
-        let unanswered_calls = Router::new(keyspace(DECIDE), Arc::new(|_, _, _| Ok(())));
+        let reply = move |_: &str, _: &Option<Swap>, found| decode(found, window);
         Self {
             calls: Router::new(keyspace(DECIDE), Arc::new(answer)),
-            swaps: swaps(),
-            migration: Migration::new(&redis, policy, rules, swaps(), unanswered_calls),
+            swaps: Router::new(keyspace(SWAP), Arc::new(reply)),
         }
-    }
-
-    async fn read_or_swap(&self, id: &str, swap: Option<Swap>) -> Result<Reply, Failure> {
-        self.migration.wait_for(id).await?;
-        self.swaps.call(id, &swap).await
     }
 }
 
@@ -66,22 +56,15 @@ impl Records for RedisRecords {
     }
 
     fn call<'a>(&'a self, id: &'a str, call: &'a Call) -> BoxFuture<'a, Result<Answer, Failure>> {
-        Box::pin(async move {
-            self.migration.wait_for(id).await?;
-            self.calls.call(id, call).await
-        })
+        self.calls.call(id, call).boxed()
     }
 
     fn read<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Reply, Failure>> {
-        self.read_or_swap(id, None).boxed()
+        self.swaps.call(id, &None).boxed()
     }
 
     fn swap<'a>(&'a self, id: &'a str, swap: Swap) -> BoxFuture<'a, Result<Reply, Failure>> {
-        self.read_or_swap(id, Some(swap)).boxed()
-    }
-
-    fn ready(&self) -> BoxFuture<'_, ()> {
-        self.migration.wait_for_all().boxed()
+        Box::pin(async move { self.swaps.call(id, &Some(swap)).await })
     }
 }
 

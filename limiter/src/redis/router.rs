@@ -41,7 +41,7 @@ impl<A: Arguments, T: Send + 'static> Router<A, T> {
 
     pub fn shard(&self, id: &str) -> Arc<Shard> {
         let Keyspace { redis, name, .. } = &*self.keyspace;
-        redis.shards.of_slot(redis.shards.slot(|| redis.keys.slot(name, id)))
+        redis.shard_of(name, id)
     }
 
     /// Fails at once if the breaker of the key's shard is open. The layout must be known.

@@ -94,6 +94,16 @@ impl Record {
         self.counts.restore(&lost, now);
         !lost.is_empty()
     }
+
+    /// Takes in counts that were kept apart from this record's, such as in another store. Doing that twice
+    /// is the same as doing it once.
+    pub fn add_counts(&mut self, mut other: Counts, now: Moment) {
+        let now = self.locks.after_the_unlock(now);
+        other.clear_before(self.locks.counts_from());
+        other.advance_to(now);
+        self.counts.windows.exchange_spends(&mut other.windows);
+        self.counts.restore(&other, now);
+    }
 }
 
 impl Locks {

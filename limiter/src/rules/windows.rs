@@ -202,6 +202,27 @@ impl Windows {
         }
     }
 
+    /// For two sets of windows that have counted different spends of one key: adds to each window what the
+    /// other set has counted since that window began. If they have a window in common, this was done before.
+    pub fn exchange_spends(&mut self, other: &mut Self) {
+        if self.0.iter().any(|ours| other.0.iter().any(|theirs| ours.is_the_same_as(theirs))) {
+            return;
+        }
+        let ours = self.clone();
+        self.add_spends_of(other);
+        other.add_spends_of(&ours);
+    }
+
+    fn add_spends_of(&mut self, other: &Self) {
+        for window in &mut self.0 {
+            let since = other.0.iter().filter(|theirs| theirs.began >= window.began);
+            if let Some(fullest) = since.max_by_key(|theirs| theirs.count()) {
+                window.spent += fullest.spent;
+                window.refunded += fullest.refunded;
+            }
+        }
+    }
+
     fn counting(&self, rate: Rate, now: Moment) -> impl Iterator<Item = &Window> {
         self.0.iter().filter(move |window| window.counts_until(rate) > now.millis())
     }

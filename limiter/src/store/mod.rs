@@ -48,7 +48,9 @@ pub(crate) trait Records: Send + Sync {
     fn swap<'a>(&'a self, id: &'a str, swap: Swap) -> BoxFuture<'a, Result<Reply, Failure>>;
 
     /// Waits until the records can be used, or the store is found to be down.
-    fn ready(&self) -> BoxFuture<'_, ()>;
+    fn ready(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
 }
 
 /// Turns the reply to a call on one key into its answer. A store calls this on the limiter's own thread,

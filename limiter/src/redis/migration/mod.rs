@@ -1,10 +1,12 @@
-//! Moves what earlier releases stored in Redis to the format `r2`.
+//! Moves a policy's Redis keys to where its records belong today. Those are the keys in the formats of
+//! earlier releases. If the policy counts in the database, they are also its keys in today's format.
 //!
-//! When a policy is first used, each shard is scanned for its old keys. Each is merged into the new key,
-//! and then deleted. A merge can be repeated, so the work can be cut off at any point, and several
+//! When a policy is first used, each shard is scanned for such *old keys*. Each is merged into the policy's
+//! record, and then deleted. A merge can be repeated, so the work can be cut off at any point, and several
 //! processes can do it at once. A key on each shard then says that the shard is done.
 
 mod old_formats;
+mod records;
 
 use std::{
     sync::{
@@ -18,12 +20,17 @@ use fred::prelude::Value;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
-use super::{Arguments, Keyspace, PerShard, Redis, Router, Script, Shard, script::Found};
+pub(super) use self::records::MigratingRecords;
+use super::{
+    Arguments, Keyspace, PerShard, Redis, Router, Script, Shard,
+    records::{FORMAT, decode},
+    script::Found,
+};
 use crate::{
-    Event, Policy, Rate, StoreError, StoreErrorKind,
+    Event, Policy, Rate, Store, StoreError, StoreErrorKind,
     background::run_on,
-    rules::{Call, Op, Rules, Swap},
-    store::{Reply, within},
+    rules::{Call, Op, Record, Rules, Swap},
+    store::{Records, Reply, within},
 };
 
 /// Reads an old key, or deletes it if its one argument is 1.
@@ -55,12 +62,17 @@ pub(super) struct Migration {
     redis: Arc<Redis>,
     policy: Policy,
     rules: Rules,
-    old_keys: [Router<OldKey, Found>; 5],
-    swaps: Router<Option<Swap>, Reply>,
-    calls: Router<Call, ()>,
+    /// The formats to look for, each with the way to its keys.
+    old_keys: Vec<OldKeys>,
+    destination: Box<dyn Records>,
     /// A shard's scan starts when it gets its value here.
     scans: PerShard<Arc<Scan>>,
     all_are_scanned: AtomicBool,
+}
+
+struct OldKeys {
+    format: &'static str,
+    router: Router<OldKey, Found>,
 }
 
 #[derive(Default)]
@@ -83,38 +95,40 @@ impl Arguments for OldKey {
 }
 
 impl Migration {
-    /// `swaps` and `calls` lead to the policy's new keys.
     pub fn new(
         redis: &Arc<Redis>,
         policy: &Policy,
         rules: &Rules,
-        swaps: Router<Option<Swap>, Reply>,
-        calls: Router<Call, ()>,
+        destination: Box<dyn Records>,
     ) -> Arc<Self> {
-        let old_keys = old_formats::NAMES.map(|format| {
+        let todays_format = is_in_the_database(policy).then_some(FORMAT);
+        let old_keys = old_formats::NAMES.into_iter().chain(todays_format).map(|format| {
             let name = format!("{format}:{}", policy.name());
             let script = Script::new(&[READ_OR_DELETE], Vec::new());
             let keyspace = Keyspace { redis: Arc::clone(redis), name, script };
-            Router::new(keyspace, Arc::new(|_, _, found| Ok(found)))
+            OldKeys { format, router: Router::new(keyspace, Arc::new(|_, _, found| Ok(found))) }
         });
         Arc::new(Self {
             redis: Arc::clone(redis),
             policy: policy.clone(),
             rules: rules.clone(),
-            old_keys,
-            swaps,
-            calls,
+            old_keys: old_keys.collect(),
+            destination,
             scans: PerShard::new(),
             all_are_scanned: AtomicBool::new(false),
         })
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.all_are_scanned.load(Relaxed)
     }
 
     /// Waits until the key's shard has been scanned, for no longer than a call may take. Until then a
     /// call would start a new count beside the old one.
     pub async fn wait_for(self: &Arc<Self>, id: &str) -> Result<(), StoreError> {
         let shards = &self.redis.shards;
-        if self.all_are_scanned.load(Relaxed)
-            || (shards.has_a_layout.initialized() && self.is_scanned(&self.swaps.shard(id)))
+        if self.is_finished()
+            || (shards.has_a_layout.initialized() && self.is_scanned(&self.shard_of(id)))
         {
             return Ok(());
         }
@@ -123,7 +137,7 @@ impl Migration {
             let shards = &this.redis.shards;
             shards.wait_for_a_layout().await?;
             this.start_on_every_shard();
-            within(shards.timeout, this.wait_for_the_scan_of(&this.swaps.shard(&id))).await
+            within(shards.timeout, this.wait_for_the_scan_of(&this.shard_of(&id))).await
         };
         run_on(&self.redis.thread, wait).await
     }
@@ -140,13 +154,17 @@ impl Migration {
         let _ = run_on(&self.redis.thread, wait).await;
     }
 
+    /// The shard that has, or would have, this id's key in today's format.
+    fn shard_of(&self, id: &str) -> Arc<Shard> {
+        self.redis.shard_of(&format!("{FORMAT}:{}", self.policy.name()), id)
+    }
+
     async fn wait_for_the_scan_of(self: &Arc<Self>, shard: &Arc<Shard>) -> Result<(), StoreError> {
         while !self.is_scanned(shard) {
             shard.status.breaker.check()?;
             shard.link.connection().await?;
             if self.scan_of(shard).failures.load(Relaxed) > MOST_FAILURES_TO_WAIT_FOR {
-                return Err(StoreErrorKind::NotReady
-                    .error("the keys of an earlier release keep failing to move"));
+                return Err(StoreErrorKind::NotReady.error("old Redis keys keep failing to move"));
             }
             sleep(LOOK_EVERY).await;
         }
@@ -221,11 +239,17 @@ impl Migration {
                 .call(async |connection| connection.send::<Value>(command, arguments).await)
                 .await
         };
-        if send("GET", &[&done_key]).await.is_ok_and(|value| !value.is_null()) {
+        // Its value says where the keys went, so a policy that changes its store is scanned again.
+        let (done, versions) =
+            if is_in_the_database(&self.policy) { ("database", "[12]") } else { ("1", "1") };
+        if send("GET", &[&done_key])
+            .await
+            .is_ok_and(|value| value.as_str().as_deref() == Some(done))
+        {
             return Ok(true);
         }
 
-        let pattern = format!("{namespace}:*[rwgpf]1:{policy}:*");
+        let pattern = format!("{namespace}:*[rwgpf]{versions}:{policy}:*");
         let (mut cursor, mut is_done) = (String::from("0"), true);
         let mut moved = 0;
         loop {
@@ -233,9 +257,7 @@ impl Migration {
             let names: Vec<String>;
             (cursor, names) = page.convert().map_err(|_| StoreErrorKind::Protocol.error(""))?;
             let keys = names.iter().filter_map(|name| self.format_and_id(name));
-            for result in
-                join_all(keys.map(|(format, id)| self.try_to_move(format, id, shard))).await
-            {
+            for result in join_all(keys.map(|(keys, id)| self.try_to_move(keys, id, shard))).await {
                 let is_moved = result?;
                 is_done &= is_moved;
                 moved += usize::from(is_moved);
@@ -245,22 +267,22 @@ impl Migration {
             }
         }
         if moved > 0 {
-            tracing::info!(policy, moved, "the Redis keys of an earlier release were moved");
+            tracing::info!(policy, moved, "old Redis keys were moved");
         }
         if is_done {
             // If this fails, the next process to start only scans again.
-            let _ = send("SET", &[&done_key, "1", "EX", REMEMBER_FOR]).await;
+            let _ = send("SET", &[&done_key, done, "EX", REMEMBER_FOR]).await;
         }
         Ok(is_done)
     }
 
-    /// The index of an old key's format, and its id. It is `None` for a key of other buckets.
-    fn format_and_id<'a>(&self, name: &'a str) -> Option<(usize, &'a str)> {
+    /// The format of an old key, and its id. It is `None` for a key of other buckets.
+    fn format_and_id<'a>(&self, name: &'a str) -> Option<(&OldKeys, &'a str)> {
         self.redis.keys.prefixes().iter().enumerate().find_map(|(bucket, prefix)| {
             let (format, rest) = name.strip_prefix(prefix)?.split_once(':')?;
             let id = rest.strip_prefix(self.policy.name())?.strip_prefix(':')?;
-            let format = old_formats::NAMES.iter().position(|old| *old == format)?;
-            (self.redis.keys.bucket(id) == bucket).then_some((format, id))
+            let keys = self.old_keys.iter().find(|keys| keys.format == format)?;
+            (self.redis.keys.bucket(id) == bucket).then_some((keys, id))
         })
     }
 
@@ -268,36 +290,36 @@ impl Migration {
     /// that neither one key nor another shard holds up its other keys.
     async fn try_to_move(
         &self,
-        format: usize,
+        keys: &OldKeys,
         id: &str,
         scanned: &Arc<Shard>,
     ) -> Result<bool, StoreError> {
-        match self.move_key(format, id).await {
+        match self.move_key(keys, id).await {
             // A value that no release wrote is left where it is.
             Ok(()) | Err(StoreError::BadKey(_)) => Ok(true),
-            Err(error) if is_permanent(&error) || !Arc::ptr_eq(&self.swaps.shard(id), scanned) => {
+            Err(error) if is_permanent(&error) || !Arc::ptr_eq(&self.shard_of(id), scanned) => {
                 Ok(false)
             }
             Err(error) => Err(error),
         }
     }
 
-    async fn move_key(&self, format: usize, id: &str) -> Result<(), StoreError> {
-        let Found { value, expires, now } = self.old_keys[format].call(id, &OldKey::Read).await?;
-        // Another process has moved it.
-        let Some(value) = value.as_bytes() else { return Ok(()) };
-        let mut old =
-            old_formats::decode(old_formats::NAMES[format], value, expires, self.policy.rate())
-                .ok_or_else(|| StoreError::BadKey("it is in no known format".into()))?;
-        old.advance_to(&self.rules, now);
+    async fn move_key(&self, keys: &OldKeys, id: &str) -> Result<(), StoreError> {
+        let old_value = keys.router.call(id, &OldKey::Read).await?;
+        if old_value.value.is_null() {
+            // Another process has moved it.
+            return Ok(());
+        }
+        let old = self.decode(keys.format, old_value)?;
 
-        let Reply { found, now, .. } = self.swaps.call(id, &None).await?;
+        let Reply { found, now, .. } = self.destination.read(id).await?;
         let mut merged = found.clone();
         merged.advance_to(&self.rules, now);
         merged.merge_locks(&old.locks, &self.rules, now);
-        merged.restore_from(old.counts, now);
-        let swap = Swap::between(&found, &merged, &self.rules, now);
-        if swap.is_some() && self.swaps.call(id, &swap).await?.found.locks != found.locks {
+        merged.add_counts(old.counts, now);
+        if let Some(swap) = Swap::between(&found, &merged, &self.rules, now)
+            && self.destination.swap(id, swap).await?.found.locks != found.locks
+        {
             return Err(
                 StoreErrorKind::NotReady.error("the locks of a key changed while it was moved")
             );
@@ -305,11 +327,27 @@ impl Migration {
         // A renewal adds a missing hold, whatever the limit is.
         let any_limit = Rate::in_flight(1).unwrap_or(self.policy.rate());
         for hold in old.holds.0 {
-            self.calls.call(id, &Call::new(Op::Renew(hold.id), any_limit)).await?;
+            self.destination.call(id, &Call::new(Op::Renew(hold.id), any_limit)).await?;
         }
-        self.old_keys[format].call(id, &OldKey::Delete).await?;
+        keys.router.call(id, &OldKey::Delete).await?;
         Ok(())
     }
+
+    /// The record of an old key, without what has expired.
+    fn decode(&self, format: &str, found: Found) -> Result<Record, StoreError> {
+        let (rate, expires, now) = (self.policy.rate(), found.expires, found.now);
+        let mut record = match found.value.as_bytes() {
+            Some(value) if format != FORMAT => old_formats::decode(format, value, expires, rate)
+                .ok_or_else(StoreError::foreign_value)?,
+            _ => decode(found, self.rules.window)?.found,
+        };
+        record.advance_to(&self.rules, now);
+        Ok(record)
+    }
+}
+
+fn is_in_the_database(policy: &Policy) -> bool {
+    policy.store() == Some(Store::Database)
 }
 
 fn is_permanent(error: &StoreError) -> bool {
