@@ -12,7 +12,9 @@ use crate::{
     ConfigError, Limiter, Observer,
     background::{Background, start_thread},
     clock::Clock,
+    counter::Counters,
     duration::in_range,
+    lock_log::LockLog,
     policy::check_name,
     redis::{KeyNames, Redis},
     report::Reporter,
@@ -177,8 +179,9 @@ impl Builder {
         let reporter = Arc::new(Reporter::new(self.instance.clone(), self.observer.take()));
         let redis = self.redis.as_ref().map(|url| self.start_redis(url, &reporter, &stop));
         let redis = redis.transpose()?;
-        let database = self.database.as_ref().map(|url| self.start_database(url, &reporter, &stop));
-        let database = database.transpose()?;
+        let counters = Counters::default();
+        let start_database = |url: &String| self.start_database(url, &counters, &reporter, &stop);
+        let (database, lock_log) = self.database.as_ref().map(start_database).transpose()?.unzip();
         reporter.start(&runtime, stop);
 
         let any_backend = redis.as_ref().map(|(_, backend)| backend).or(database.as_ref());
@@ -186,6 +189,7 @@ impl Builder {
             background: Background::new(any_backend.map(|backend| backend.thread.clone())),
             redis,
             database,
+            lock_log,
             own_clock: self.new_clock(),
             reporter,
             max_local_keys: self.max_local_keys,
@@ -193,7 +197,7 @@ impl Builder {
             hold_jobs_for: self.hold_jobs_for,
             _stop: stop_when_dropped,
         });
-        Ok(Limiter { shared, counters: Arc::default() })
+        Ok(Limiter { shared, counters })
     }
 
     fn start_redis(
@@ -219,30 +223,37 @@ impl Builder {
     fn start_database(
         &self,
         url: &str,
+        counters: &Counters,
         reporter: &Arc<Reporter>,
         stop: &CancellationToken,
-    ) -> Result<Backend, ConfigError> {
+    ) -> Result<(Backend, Arc<LockLog>), ConfigError> {
         let namespace = self.database_namespace.as_ref().unwrap_or(&self.namespace);
         check_name(namespace)?;
+        let timeout = in_range(self.database_timeout)?;
         let (thread, clock) = (start_thread("limiter-database", stop.clone())?, self.new_clock());
         let database = crate::database::Database::start(
             url,
             namespace,
-            in_range(self.database_timeout)?,
+            timeout,
             Arc::clone(&clock),
             Arc::clone(reporter),
             thread.clone(),
         )?;
-        Ok(Backend::start(database, clock, thread, reporter))
+        let counters = counters.clone();
+        let import = Box::new(move |record: &_| counters.import(record));
+        let log =
+            LockLog::start(database.clone(), import, Arc::clone(reporter), timeout, thread.clone());
+        Ok((Backend::start(database, clock, thread, reporter), log))
     }
 
     #[cfg(not(any(feature = "postgres", feature = "sqlite")))]
     fn start_database(
         &self,
         url: &str,
+        _: &Counters,
         _: &Arc<Reporter>,
         _: &CancellationToken,
-    ) -> Result<Backend, ConfigError> {
+    ) -> Result<(Backend, Arc<LockLog>), ConfigError> {
         Err(ConfigError::Feature(if url.contains("sqlite:") { "sqlite" } else { "postgres" }))
     }
 

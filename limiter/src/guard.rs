@@ -7,7 +7,7 @@ use crate::{
     backoff::Backoff,
     counter::Counter,
     per_request,
-    rules::{Answer, Id, LockChange, Op},
+    rules::{Answer, Id, LockChange, Op, Verdict},
 };
 
 /// How long a caller waits for a point that attempts under way are holding.
@@ -79,12 +79,21 @@ impl Guard {
 
     /// Counts a failure that reserved nothing here, such as one that another guard admitted.
     pub async fn add_failure(&self, key: &Key) -> Standing {
+        self.add_a_failure(key, None).await
+    }
+
+    /// As [`add_failure`](Self::add_failure), with a target. See [`Attempt::fail_against`].
+    pub async fn add_failure_against(&self, key: &Key, target: &Key) -> Standing {
+        self.add_a_failure(key, Some(target.clone())).await
+    }
+
+    async fn add_a_failure(&self, key: &Key, target: Option<Key>) -> Standing {
         let counter = Arc::clone(&self.counter);
         let key = key.clone();
         let work = async move {
             let answer = counter.decide(&key, counter.call(Op::Fail(None))).await;
             counter.report.failure(&key, &answer, false);
-            Standing(answer)
+            record_a_new_lock(&counter, &key, target, answer).await
         };
         self.counter.background().finish(work).await
     }
@@ -99,7 +108,8 @@ impl Guard {
         self.counter.show(key, self.policy().rate()).await.map(Standing)
     }
 
-    /// Clears the key's failures, its lock and its place on the ladder.
+    /// Clears the key's failures, its lock and its place on the ladder. It needs the store or the
+    /// database, as [`Quota::unlock`](crate::Quota::unlock) does.
     pub async fn unlock(&self, key: &Key) -> Result<(), StoreError> {
         self.counter.change_locks(key, LockChange::Unlock).await
     }
@@ -107,8 +117,7 @@ impl Guard {
     /// Locks the key for `length`, up to ten years. It shortens no lock, climbs no step and
     /// forgives no failure.
     ///
-    /// If it fails to reach Redis, the block still holds in this process, and is written back when
-    /// Redis returns. Until then, other processes do not know of it.
+    /// If it fails, it still holds in this process, as with [`Quota::block`](crate::Quota::block).
     pub async fn block(&self, key: &Key, length: Duration) -> Result<(), StoreError> {
         self.counter.block(key, length).await
     }
@@ -143,13 +152,24 @@ impl Attempt {
         background.finish(async move { self.settle(Op::Release(self.hold)).await }).await;
     }
 
-    /// Counts a failure. The one that reaches the limit starts the lock.
+    /// Counts a failure. The one that reaches the limit starts the lock. If the limiter has a database, that
+    /// lock is recorded there before this returns, or else as soon as the database is back.
     pub async fn fail(self) -> Standing {
+        self.count_the_failure(None).await
+    }
+
+    /// As [`fail`](Self::fail), and names what the attempt was aimed at, such as an account. If it starts a
+    /// lock, [`Limiter::locks_against`](crate::Limiter::locks_against) finds that lock by this `target`.
+    pub async fn fail_against(self, target: &Key) -> Standing {
+        self.count_the_failure(Some(target.clone())).await
+    }
+
+    async fn count_the_failure(self, target: Option<Key>) -> Standing {
         let background = self.counter.background();
         let work = async move {
             let answer = self.settle(Op::Fail(Some(self.hold))).await;
             self.counter.report.failure(&self.key, &answer, true);
-            Standing(answer)
+            record_a_new_lock(&self.counter, &self.key, target, answer).await
         };
         background.finish(work).await
     }
@@ -167,4 +187,17 @@ impl Attempt {
         }
         self.counter.decide(&self.key, self.counter.call(op)).await
     }
+}
+
+async fn record_a_new_lock(
+    counter: &Counter,
+    key: &Key,
+    target: Option<Key>,
+    answer: Answer,
+) -> Standing {
+    if answer.verdict == Verdict::JustLocked {
+        // The lock holds either way. The lock log reports a failure, and tries again.
+        let _ = counter.record_locks(key, target.as_ref()).await;
+    }
+    Standing(answer)
 }

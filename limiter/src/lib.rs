@@ -28,6 +28,7 @@ pub mod http;
 mod key;
 mod ladder;
 mod limiter;
+mod lock_log;
 mod lock_record;
 mod memory;
 mod policy;

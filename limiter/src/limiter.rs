@@ -1,18 +1,16 @@
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     fmt,
-    sync::{Arc, Weak},
-    time::Duration,
+    sync::Arc,
+    time::{Duration, SystemTime},
 };
 
-use futures_util::future::join_all;
-use parking_lot::Mutex;
+use futures_util::future::{OptionFuture, join, join_all};
 use tokio::time::timeout;
 
 use crate::{
     ConfigError, Guard, Key, Ladder, LockRecord, Policy, Quota, ServerInfo, Store, StoreError,
-    counter::Counter,
-    rules::LockChange,
+    counter::Counters,
     shared::{Backend, Shared},
 };
 
@@ -22,7 +20,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Limiter {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) counters: Arc<Mutex<HashMap<String, Weak<Counter>>>>,
+    pub(crate) counters: Counters,
 }
 
 /// The state of a limiter's stores.
@@ -41,13 +39,13 @@ impl Limiter {
     /// A limit on how often something is done. Fails if the policy's name is bad, or is that of a
     /// quota or guard which has not been dropped, or if the limiter lacks the store that it names.
     pub fn quota(&self, policy: Policy) -> Result<Quota, ConfigError> {
-        self.add(policy, None).map(Quota)
+        self.counters.add(policy, None, &self.shared).map(Quota)
     }
 
     /// A limit on how often something fails. Fails as [`quota`](Self::quota) does, and for a rate
     /// that is neither a fixed window nor on the calendar.
     pub fn guard(&self, policy: Policy, ladder: Ladder) -> Result<Guard, ConfigError> {
-        let counter = self.add(policy, Some(&ladder))?;
+        let counter = self.counters.add(policy, Some(&ladder), &self.shared)?;
         Ok(Guard { counter, ladder })
     }
 
@@ -61,15 +59,18 @@ impl Limiter {
         health(self.shared.backend(store).into_iter())
     }
 
-    /// Waits until Redis can decide for every quota and guard that has been made, or is found to be down.
-    /// Call it before serving.
+    /// Prepares every quota and guard that has been made. Call it before serving.
     ///
-    /// It is quick, except on the first start after an upgrade from `a818d07` or earlier, when the stored
-    /// counts are moved to today's format. Without this wait, that starts with a policy's first call, and
-    /// calls use their outage mode if it takes longer than the timeout.
-    pub async fn ready(&self) {
-        let counters: Vec<_> = self.counters.lock().values().filter_map(Weak::upgrade).collect();
-        join_all(counters.iter().map(|counter| counter.ready())).await;
+    /// It loads the locks that the database has recorded, and fails if it cannot. It also moves any counts
+    /// that Redis holds in an earlier release's format, or for a policy that now counts in the database. A
+    /// Redis that is down is no failure.
+    ///
+    /// Without this, the same work starts with a policy's first call, which waits for it up to the timeout.
+    pub async fn ready(&self) -> Result<(), StoreError> {
+        let counters = self.counters.all();
+        let locks = self.shared.lock_log.as_ref().map(|log| log.sync_without_a_deadline());
+        let counts = join_all(counters.iter().map(|counter| counter.ready()));
+        join(OptionFuture::from(locks), counts).await.0.unwrap_or(Ok(()))
     }
 
     /// Whether a tenth or more of one store's decisions have used their outage mode for 3 seconds, for any
@@ -93,24 +94,52 @@ impl Limiter {
         }
     }
 
+    /// The record of each key that the database has a running lock or block for, under this limiter's
+    /// policies. It reads the whole table of locks. Without a database there are none.
+    pub async fn locks(&self) -> Result<Vec<LockRecord>, StoreError> {
+        self.recorded_locks(None).await
+    }
+
+    /// Those of the [`locks`](Self::locks) that a failure [against](crate::Attempt::fail_against) this
+    /// target has started.
+    pub async fn locks_against(&self, target: &Key) -> Result<Vec<LockRecord>, StoreError> {
+        self.recorded_locks(Some(target)).await
+    }
+
+    async fn recorded_locks(&self, target: Option<&Key>) -> Result<Vec<LockRecord>, StoreError> {
+        let Some(log) = &self.shared.lock_log else { return Ok(Vec::new()) };
+        log.sync_without_a_deadline().await?;
+        let mut by_key = BTreeMap::new();
+        for recorded in log.records(target).await? {
+            // The lock of an older row may have been lifted since, and the key locked again.
+            let (policy, key) = (recorded.policy(), recorded.key());
+            if let Some(current) = self.export(policy, &key)
+                && current.still_runs_the_lock_of(&recorded, SystemTime::now())
+            {
+                by_key.insert((policy.to_owned(), key.id), current);
+            }
+        }
+        Ok(by_key.into_values().collect())
+    }
+
     /// What this process knows of the key's locks under the policy of that name, if anything. It
-    /// asks nobody. Call it after a new lock, a block or an unlock, and store the record.
+    /// asks nobody. To keep locks in a database that the limiter does not support, call it after a new
+    /// lock, a block or an unlock, and store the record.
     pub fn export(&self, policy: &str, key: &Key) -> Option<LockRecord> {
-        self.counter(policy)?.export(key)
+        self.counters.get(policy)?.export(key)
     }
 
     /// Takes in a record that any process exported. It holds here at once, in every outage mode,
-    /// and is passed on to Redis as soon as that is up. A record of a policy that this limiter does
-    /// not have is ignored.
+    /// and is passed on to the store as soon as that is up. A record that this process knows already
+    /// costs the store nothing. A record of a policy that this limiter does not have is ignored.
     ///
     /// Fails only if memory is full: beside its [other keys](crate::Builder::max_local_keys), a
     /// policy has room for ten times as many with locks.
     pub fn import(&self, record: &LockRecord) -> Result<(), StoreError> {
-        let Some(counter) = self.counter(record.policy()) else { return Ok(()) };
-        counter.change_in_memory(&record.key(), &LockChange::Import(record.locks.clone()))
+        self.counters.import(record)
     }
 
-    /// Waits up to `longest` for the settlements, releases and write-backs that are under way, and then
+    /// Waits up to `longest` for the settlements, releases, write-backs and records of locks that are under way, and then
     /// [flushes the events](Self::flush_events). Call it when the process has stopped taking requests.
     ///
     /// It fails if the time runs out, or if a store is down, which it does not wait out. That store may then
@@ -119,7 +148,9 @@ impl Limiter {
         let wait = async {
             self.shared.background.wait_until_idle().await;
             let write_backs = self.shared.backends().map(|backend| backend.write_backs.wait());
-            join_all(write_backs).await.into_iter().collect()
+            let locks = OptionFuture::from(self.shared.lock_log.as_ref().map(|log| log.flush()));
+            let (write_backs, locks) = join(join_all(write_backs), locks).await;
+            write_backs.into_iter().chain(locks).collect()
         };
         let result = timeout(longest, wait).await;
         self.flush_events();
@@ -129,21 +160,6 @@ impl Limiter {
     /// Reports now the events that are being held back to be coalesced.
     pub fn flush_events(&self) {
         self.shared.reporter.flush();
-    }
-
-    fn counter(&self, policy: &str) -> Option<Arc<Counter>> {
-        self.counters.lock().get(policy)?.upgrade()
-    }
-
-    fn add(&self, policy: Policy, ladder: Option<&Ladder>) -> Result<Arc<Counter>, ConfigError> {
-        let mut counters = self.counters.lock();
-        counters.retain(|_, counter| counter.strong_count() > 0);
-        if counters.contains_key(policy.name()) {
-            return Err(ConfigError::DuplicatePolicy(policy.name().into()));
-        }
-        let counter = Arc::new(Counter::new(policy, ladder, Arc::clone(&self.shared))?);
-        counters.insert(counter.policy.name().into(), Arc::downgrade(&counter));
-        Ok(counter)
     }
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Key,
-    rules::{Locks, Millis, millis, system_time},
+    rules::{LockSpan, Locks, Millis, millis, system_time},
 };
 
 /// The locks, blocks and last unlock of one key, as a value to store with serde.
@@ -67,9 +67,17 @@ impl LockRecord {
 
     /// Of the locks and blocks that are still running at `now`, the one that ends last.
     pub fn running(&self, now: SystemTime) -> Option<LockPeriod> {
-        let now = millis(now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default());
-        let lock = self.locks.running(now)?;
+        let lock = self.running_span(now)?;
         let since = system_time(lock.began);
         Some(LockPeriod { since, until: system_time(lock.ends), step: lock.step })
+    }
+
+    /// Whether the `earlier` record of this key has a lock that is running `now`, and this one has it too.
+    pub(crate) fn still_runs_the_lock_of(&self, earlier: &Self, now: SystemTime) -> bool {
+        earlier.running_span(now).is_some_and(|lock| self.locks.spans.contains(&lock))
+    }
+
+    fn running_span(&self, now: SystemTime) -> Option<LockSpan> {
+        self.locks.running(millis(now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()))
     }
 }

@@ -41,6 +41,9 @@ impl Quota {
 
     /// Gives the key all its points back, and lifts a block. It frees no place of work in flight.
     /// A charge from before the unlock then counts for nothing, however it is settled.
+    ///
+    /// If the limiter has a database, this succeeds once it is recorded there, even while Redis is down.
+    /// Without a database, it needs the policy's store.
     pub async fn unlock(&self, key: &Key) -> Result<(), StoreError> {
         self.0.change_locks(key, LockChange::Unlock).await
     }
@@ -48,8 +51,8 @@ impl Quota {
     /// Refuses the key for `length`, up to ten years, at any rate. It shortens no block, and gives
     /// no point back.
     ///
-    /// If it fails to reach Redis, the block still holds in this process, and is written back when
-    /// Redis returns. Until then, other processes do not know of it.
+    /// It succeeds as [`unlock`](Self::unlock) does. If it fails, the block still holds in this process,
+    /// which passes it on when it can.
     pub async fn block(&self, key: &Key, length: Duration) -> Result<(), StoreError> {
         self.0.block(key, length).await
     }

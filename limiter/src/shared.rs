@@ -7,6 +7,7 @@ use crate::{
     Policy, Store,
     background::Background,
     clock::Clock,
+    lock_log::LockLog,
     redis::Redis,
     report::Reporter,
     rules::{Answer, Rules},
@@ -19,6 +20,8 @@ use crate::{
 pub(crate) struct Shared {
     pub redis: Option<(Arc<Redis>, Backend)>,
     pub database: Option<Backend>,
+    /// There is one if there is a database.
+    pub lock_log: Option<Arc<LockLog>>,
     pub background: Background,
     /// The clock of the policies that count in memory.
     pub own_clock: Arc<Clock>,

@@ -1,6 +1,7 @@
 //! The counts of one policy, in a store or in memory. Quotas and guards are handles to this.
 
 mod decide;
+mod registry;
 mod support;
 
 use std::{
@@ -14,6 +15,7 @@ use std::{
 
 use tokio::runtime::Handle;
 
+pub(crate) use self::registry::Counters;
 use crate::{
     ConfigError, Key, Ladder, Outage, Policy, Store, StoreError,
     background::{Background, run_on},
@@ -43,6 +45,8 @@ pub(crate) struct Counter {
     remote: Option<Remote>,
     copies: Arc<Copies>,
     refusals: RefusalCache,
+    /// What the lock log knows this policy by.
+    number_in_the_log: u64,
 }
 
 /// A policy's way to its store.
@@ -91,7 +95,19 @@ impl Counter {
             Remote { records, thread: backend.thread.clone() }
         });
         let (wait_queues, refusals) = (WaitQueues::default(), RefusalCache::new());
-        Ok(Self { policy, wait_queues, shared, report, store, clock, remote, copies, refusals })
+        let number_in_the_log = shared.lock_log.as_ref().map_or(0, |log| log.add_a_policy());
+        Ok(Self {
+            policy,
+            wait_queues,
+            shared,
+            report,
+            store,
+            clock,
+            remote,
+            copies,
+            refusals,
+            number_in_the_log,
+        })
     }
 
     /// `None` if the policy counts in memory.
@@ -103,6 +119,17 @@ impl Counter {
     pub async fn ready(&self) {
         if let Some(Remote { records, .. }) = &self.remote {
             records.in_store.ready().await;
+        }
+    }
+
+    /// If the program has not waited for `Limiter::ready`, a policy's first calls wait for its recorded
+    /// locks here. If those cannot be read in time, the calls go on without them.
+    async fn wait_for_the_recorded_locks(&self) {
+        if let Some(log) = &self.shared.lock_log
+            && !log.has_loaded(self.number_in_the_log)
+        {
+            // Boxed, so that the future of every later call stays small.
+            let _ = Box::pin(log.sync()).await;
         }
     }
 

@@ -1,5 +1,5 @@
-//! Support's operations. They never use the outage mode, since whoever runs them must know when
-//! they have not reached the shared store.
+//! Support's operations, and the recording of locks. These never use the outage mode, since whoever runs
+//! them must know when other processes will not hear of them.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,6 +18,7 @@ impl Counter {
         if rate == Rate::NOT_INCLUDED {
             return Ok(self.not_included());
         }
+        self.wait_for_the_recorded_locks().await;
         let peek = Call::new(Op::Peek(1), rate);
         let Some(remote) = &self.remote else {
             return Ok(self.decide_without_the_store(key, &peek, false));
@@ -32,33 +33,53 @@ impl Counter {
         self.change_locks(key, LockChange::Block(millis(length.min(LONGEST)).max(1))).await
     }
 
-    /// Makes the change, and reports it.
+    /// Makes the change, reports it and records it. It is finished even if its future is dropped.
     pub async fn change_locks(
         self: &Arc<Self>,
         key: &Key,
         change: LockChange,
     ) -> Result<(), StoreError> {
-        let counter = Arc::clone(self);
-        let key = key.clone();
-        let work = async move {
-            let result = match &counter.remote {
-                Some(remote) => change_in_the_store(remote, &key, change.clone()).await,
-                None => counter.change_in_memory(&key, &change),
-            };
-            // A block that missed the store is made in memory, and written back later. An unlock is not,
-            // since it would also cancel other instances' locks, which support has not seen.
-            let holds_here = || counter.change_in_memory(&key, &change).is_ok();
-            match change {
-                LockChange::Block(length) if result.is_ok() || holds_here() => {
-                    counter.report.locked(&key, 0, counter.clock.now().millis() + length);
-                }
-                LockChange::Unlock if result.is_ok() => counter.report.unlocked(&key),
-                _ => {}
-            }
-            counter.refusals.forget(key.id());
-            result
+        let (counter, key) = (Arc::clone(self), key.clone());
+        self.background().finish(async move { counter.make_a_change(&key, &change).await }).await
+    }
+
+    async fn make_a_change(&self, key: &Key, change: &LockChange) -> Result<(), StoreError> {
+        // A change that misses the store is made in memory, and written back later. For an unlock, that
+        // needs the recorded locks. Otherwise it would also cancel locks that support has not seen.
+        let log = self.shared.lock_log.as_ref();
+        let can_do_without_the_store = match (change, log) {
+            (LockChange::Unlock, Some(log)) => log.sync().await.is_ok(),
+            (LockChange::Unlock, None) => false,
+            _ => true,
         };
-        self.background().finish(work).await
+        let in_the_store = match &self.remote {
+            Some(remote) => change_in_the_store(remote, key, change.clone()).await,
+            None => self.change_in_memory(key, change),
+        };
+        let is_made = in_the_store.is_ok()
+            || (can_do_without_the_store && self.change_in_memory(key, change).is_ok());
+        self.refusals.forget(key.id());
+        if !is_made {
+            return in_the_store;
+        }
+
+        match change {
+            LockChange::Block(length) => {
+                self.report.locked(key, 0, self.clock.now().millis() + length)
+            }
+            _ => self.report.unlocked(key),
+        }
+        // Once it is recorded, every process learns of it, and gives it to the store.
+        if log.is_some() { self.record_locks(key, None).await } else { in_the_store }
+    }
+
+    /// Appends the key's locks to the lock log, if there is one.
+    pub async fn record_locks(&self, key: &Key, target: Option<&Key>) -> Result<(), StoreError> {
+        let Some(log) = &self.shared.lock_log else { return Ok(()) };
+        match self.export(key) {
+            Some(record) => log.append(&record, target).await,
+            None => Ok(()),
+        }
     }
 
     pub fn change_in_memory(&self, key: &Key, change: &LockChange) -> Result<(), StoreError> {

@@ -25,10 +25,13 @@ pub(super) fn to_store_error(error: Error) -> StoreError {
     classify(error).error
 }
 
-/// Whether PostgreSQL rolled a statement back because of another writer. It does so if the database's
-/// default isolation is stricter than READ COMMITTED.
+/// Whether a statement was rolled back because another writer came first. With the error `40001`,
+/// PostgreSQL does that if its default isolation is stricter than READ COMMITTED.
 pub(super) fn is_a_conflict(error: &Error) -> bool {
-    error.as_database_error().is_some_and(|error| error.code().as_deref() == Some("40001"))
+    let reply = error.as_database_error();
+    reply.is_some_and(|reply| {
+        reply.is_unique_violation() || reply.code().as_deref() == Some("40001")
+    })
 }
 
 /// PostgreSQL's codes have five characters, and SQLite's are shorter.

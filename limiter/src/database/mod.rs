@@ -11,6 +11,7 @@ mod clean_up;
 mod connection;
 mod errors;
 mod link;
+mod lock_table;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod probe;

@@ -137,6 +137,13 @@ pub enum Event {
         /// What Redis answered.
         cause: StoreError,
     },
+    /// The database's table of locks cannot be read or written. Until it can, a new lock holds only in its
+    /// process and its policy's store. Told once, and again only after the table has worked in between.
+    #[non_exhaustive]
+    LockLogFailed {
+        /// What went wrong.
+        cause: StoreError,
+    },
 }
 
 /// How many decisions one policy made in its outage mode.
@@ -202,6 +209,11 @@ impl Event {
                 WARN,
                 cause = cause.to_string(),
                 "counts that an earlier release left in Redis cannot be found; allow SCAN, and restart"
+            ),
+            Self::LockLogFailed { cause } => log!(
+                WARN,
+                cause = cause.to_string(),
+                "locks cannot be recorded in the database, or read from it"
             ),
             Self::Violation { policy, subject, count, first, last } => log!(
                 WARN, policy, subject, count, first = %rfc3339(*first), last = %rfc3339(*last),

@@ -6,6 +6,7 @@
 
 mod breaker;
 mod deadline;
+mod lock_table;
 mod probe;
 mod queue;
 mod status;
@@ -16,6 +17,7 @@ use futures_util::future::BoxFuture;
 
 pub(crate) use self::{
     deadline::within,
+    lock_table::{LockRow, LockTable},
     probe::{Marker, Probe, watch},
     queue::{Batches, Queue},
     status::ShardStatus,
