@@ -9,7 +9,7 @@ use std::{env, ffi::OsString, net::SocketAddr, num::NonZeroU8, path::PathBuf, ti
 use anyhow::{Context, ensure};
 use clap::{Arg, ArgMatches, Args, ValueEnum, value_parser};
 use lettre::message::Mailbox;
-use limiter::{Builder, ConfigError, Limiter, http::TrustedProxies};
+use limiter::{Builder, ConfigError, Health, Limiter, Store, http::TrustedProxies};
 use tracing_subscriber::EnvFilter;
 use url::Url;
 
@@ -18,7 +18,9 @@ use crate::{
     policies::{LimitSettings, Limits},
 };
 
-const DATABASE_CONNECTIONS: u32 = 10;
+const DATABASE_CONNECTIONS: u32 = 13;
+const DATABASE_TIMEOUT_SECONDS: u64 = 2;
+const LIMITERS_CONNECTIONS: u32 = 3;
 const LOG_FILTER: &str = "info,sqlx=warn";
 
 /// The settings that both `serve` and `demo` take.
@@ -84,16 +86,20 @@ pub struct DatabaseSettings {
     /// A remote PostgreSQL must have verified TLS, unless the URL's sslmode says otherwise
     #[arg(long, env, hide_env_values = true, default_value = "sqlite://catraca.db")]
     pub database_url: String,
-    /// The most connections that this instance opens to the database, at least 2. All instances
-    /// together must stay within PostgreSQL's limits
-    #[arg(long, env, default_value_t = DATABASE_CONNECTIONS, value_parser = value_parser!(u32).range(2..=1000))]
+    /// The most connections that this instance opens to the database, at least 5. Three are the
+    /// limiter's. All instances together must stay within PostgreSQL's limits
+    #[arg(long, env, default_value_t = DATABASE_CONNECTIONS, value_parser = value_parser!(u32).range(5..=1000))]
     pub database_connections: u32,
+    /// The longest that the database may take over one call of the limiter. After that, a limit that counts
+    /// there uses its outage mode
+    #[arg(long, env, default_value = format!("{DATABASE_TIMEOUT_SECONDS}s"), value_parser = duration)]
+    pub database_timeout: Duration,
 }
 
 #[derive(Args, Clone)]
 pub struct RedisSettings {
     /// The Redis that holds the rate-limit counts, as a redis://, rediss://, redis-sentinel:// or
-    /// redis-cluster:// URL. If not set, each server counts in its own memory
+    /// redis-cluster:// URL. If not set, the limits count in the database
     #[arg(long, env, hide_env_values = true)]
     pub redis_url: Option<String>,
     /// A PEM file of the certificate authorities to trust for TLS to Redis, in place of the
@@ -159,11 +165,22 @@ impl ServeSettings {
 impl DatabaseSettings {
     /// The default settings, for the database at `url`.
     pub fn at(url: &str) -> Self {
-        Self { database_url: url.into(), database_connections: DATABASE_CONNECTIONS }
+        Self {
+            database_url: url.into(),
+            database_connections: DATABASE_CONNECTIONS,
+            database_timeout: Duration::from_secs(DATABASE_TIMEOUT_SECONDS),
+        }
     }
 
     pub fn location(&self) -> anyhow::Result<db::Location> {
-        db::Location::parse(&self.database_url, self.database_connections)
+        db::Location::parse(&self.database_url, self.database_connections - LIMITERS_CONNECTIONS)
+    }
+
+    /// Gives `builder` the database at the end of `route`, which must be kept while the limiter runs.
+    pub fn apply(&self, route: &db::Route, builder: Builder) -> Builder {
+        // The tables do not follow `REDIS_PREFIX`, so that a change of that loses no lock.
+        let builder = builder.database(route.url.as_str()).database_namespace("catraca");
+        builder.database_timeout(self.database_timeout)
     }
 }
 
@@ -172,7 +189,7 @@ impl RedisSettings {
         given(&self.redis_url)
     }
 
-    /// Configures `builder` with these settings. Without a Redis URL, the limiter counts in memory.
+    /// Configures `builder` with these settings.
     pub fn apply(&self, builder: Builder) -> Builder {
         let prefix = self.redis_prefix.trim_end_matches(':');
         let builder = builder.namespace(prefix).timeout(self.timeout.redis_timeout);
@@ -190,6 +207,7 @@ impl LimitSettings {
             let setting = setting_at_fault(&error);
             anyhow::Error::new(error).context(setting)
         })?;
+        self.ensure_complete(limiter.health_of(Store::Redis) != Health::Memory)?;
         let limits = Limits::new(&limiter, self)?;
         Ok((limiter, limits))
     }
@@ -200,6 +218,7 @@ pub fn setting_at_fault(error: &ConfigError) -> &'static str {
     match error {
         ConfigError::Name(_) => "REDIS_PREFIX",
         ConfigError::CaFile(_) => "REDIS_CA_FILE",
+        ConfigError::DatabaseUrl(_) => "DATABASE_URL",
         _ => "REDIS_URL",
     }
 }

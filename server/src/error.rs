@@ -24,9 +24,9 @@ pub enum Fault {
     Database(#[from] sqlx::Error),
     #[error("too much work is waiting")]
     Busy,
-    /// Occurs only in the outage mode `refuse`. The other modes decide without Redis.
-    #[error("Redis is down")]
-    RedisDown,
+    /// Occurs only in the outage mode `refuse`. The other modes decide without the store.
+    #[error("the store of a limit is down")]
+    StoreDown,
     #[error("the session or token ended while the request was under way")]
     SignedOut,
     #[error("another copy of the request has done it already")]
@@ -47,7 +47,7 @@ pub enum NotDone {
 impl From<Refusal> for NotDone {
     fn from(refusal: Refusal) -> Self {
         match refusal.reason() {
-            Reason::StoreDown(_) => Self::Fault(Fault::RedisDown),
+            Reason::StoreDown(_) => Self::Fault(Fault::StoreDown),
             _ => Self::OverLimit(refusal),
         }
     }

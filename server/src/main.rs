@@ -28,7 +28,6 @@ mod accounts;
 mod config;
 mod db;
 mod error;
-mod locks;
 mod policies;
 mod telemetry;
 mod urls;

@@ -94,7 +94,7 @@ impl Metrics {
         registry.register("decisions", "Limiter decisions", self.decisions.clone());
         registry.register(
             "store_call_seconds",
-            "Time of a call to Redis",
+            "Time of a call to a store",
             self.store_calls.clone(),
         );
         registry.register("events", "Events, by name", self.events.clone());
@@ -103,8 +103,12 @@ impl Metrics {
             "Events that Axiom will never have",
             self.lost_events.clone(),
         );
-        registry.register("breaker_open", "1 while any shard of Redis is down", breaker_open);
-        registry.register("degraded", "1 while a tenth of decisions miss Redis", degraded);
+        registry.register(
+            "breaker_open",
+            "1 while a store or one of its shards is down",
+            breaker_open,
+        );
+        registry.register("degraded", "1 while a tenth of a store's decisions miss it", degraded);
         registry.register("database_down", "1 while the database takes no writes", database_down);
         registry.register("outbox_depth", "Mails not yet sent", outbox);
         registry.register("log_lines_dropped", "Log lines not written", dropped_lines);

@@ -10,7 +10,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 
 use anyhow::ensure;
 use clap::Args;
-use limiter::{Guard, Ladder, Limiter, Outage, Policy, Quota, Rate};
+use limiter::{ConfigError, Guard, Ladder, Limiter, Outage, Policy, Quota, Rate, Store};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Limits")]
@@ -23,7 +23,11 @@ pub struct LimitSettings {
     /// time, and so on. The last value applies to all later locks
     #[arg(long, env, default_value = "30m,1h,2h,4h")]
     auth_lockout: Ladder,
-    /// How sign-ins, sign-ups and requests for emailed links are limited while Redis is down: allow
+    /// Where sign-ins, sign-ups and requests for emailed links are counted: redis, database or memory
+    /// [default: redis; database if REDIS_URL is not set, or for a limit whose window is a day or longer]
+    #[arg(long, env)]
+    auth_store: Option<Store>,
+    /// How sign-ins, sign-ups and requests for emailed links are limited while their store is down: allow
     /// (no limit), limit_locally (each instance counts in memory), share (each instance allows the
     /// limit divided by INSTANCES) or refuse (answer 503)
     // By default each instance keeps counting, or an outage would allow unlimited password guesses.
@@ -33,7 +37,10 @@ pub struct LimitSettings {
     /// How many mails one recipient may be sent, such as 5/1h, "5/1h burst 2" or "20/calendar day"
     #[arg(long, env, default_value = "5/1h", value_parser = repeating)]
     email_limit: Rate,
-    /// How mail is limited while Redis is down: allow (no limit), limit_locally (each instance
+    /// Where mail is counted: redis, database or memory [default: chosen by the same rule as AUTH_STORE]
+    #[arg(long, env)]
+    email_store: Option<Store>,
+    /// How mail is limited while its store is down: allow (no limit), limit_locally (each instance
     /// counts in memory), share (each instance allows the limit divided by INSTANCES) or refuse
     /// (new mail is refused or waits)
     // By default mail is sent, so that an outage does not delay a password reset link.
@@ -44,7 +51,10 @@ pub struct LimitSettings {
     /// 100/1m, "100/1m burst 20" or "500/calendar day America/Sao_Paulo"
     #[arg(long, env, default_value = "100/1m", value_parser = repeating)]
     api_limit: Rate,
-    /// How API calls are limited while Redis is down: allow (no limit), limit_locally (each
+    /// Where API calls are counted: redis, database or memory [default: chosen by the same rule as AUTH_STORE]
+    #[arg(long, env)]
+    api_store: Option<Store>,
+    /// How API calls are limited while their store is down: allow (no limit), limit_locally (each
     /// instance counts in memory), share (each instance allows the limit divided by INSTANCES) or
     /// refuse (answer 503)
     // By default calls are served, so that customers' programs keep working while Redis is down.
@@ -77,7 +87,7 @@ pub struct Limits {
     /// API calls, by user, or by IP address if the call is anonymous.
     pub api: Quota,
 
-    // The limits below supplement `auth`, and use its outage mode.
+    // The limits below supplement `auth`, and use its settings for the store and the outage mode.
     /// Requests for emailed links, and wrong links or codes, by IP address. It is separate from
     /// `auth`, so that someone who is locked out can still ask for an unlock or reset link.
     pub recovery: Quota,
@@ -93,21 +103,19 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn new(limiter: &Limiter, set: &LimitSettings) -> anyhow::Result<Self> {
-        let quota = |name, rate, outage| limiter.quota(Policy::new(name, rate, outage));
-        let guard = |name, rate| {
-            limiter.guard(Policy::new(name, rate, set.auth_outage), set.auth_lockout.clone())
-        };
-        let shares = [set.auth_outage, set.email_outage, set.api_outage].contains(&Outage::Share);
-        ensure!(!shares || set.instances.is_some(), "the outage mode `share` needs INSTANCES");
+    pub fn new(limiter: &Limiter, set: &LimitSettings) -> Result<Self, ConfigError> {
+        let quota = |name, rate, on| limiter.quota(policy(name, rate, on));
+        let like_auth = (set.auth_store, set.auth_outage);
+        let guard =
+            |name, rate| limiter.guard(policy(name, rate, like_auth), set.auth_lockout.clone());
         Ok(Self {
             auth: guard("auth", set.auth_limit)?,
-            email: quota("email", set.email_limit, set.email_outage)?,
-            api: quota("api", set.api_limit, set.api_outage)?,
-            recovery: quota("recovery", set.auth_limit, set.auth_outage)?,
+            email: quota("email", set.email_limit, (set.email_store, set.email_outage))?,
+            api: quota("api", set.api_limit, (set.api_store, set.api_outage))?,
+            recovery: quota("recovery", set.auth_limit, like_auth)?,
             browser: guard("browser", set.auth_limit)?,
             account: set.account_limit.map(|rate| guard("account", rate)).transpose()?,
-            signup: set.signup_limit.map(|r| quota("signup", r, set.auth_outage)).transpose()?,
+            signup: set.signup_limit.map(|rate| quota("signup", rate, like_auth)).transpose()?,
         })
     }
 
@@ -126,6 +134,33 @@ impl Limits {
         all.extend(self.signup.iter().map(|quota| (quota.policy(), "everyone", None)));
         all
     }
+}
+
+/// Without a `store`, the limiter chooses one.
+fn policy(name: &str, rate: Rate, (store, outage): (Option<Store>, Outage)) -> Policy {
+    store.into_iter().fold(Policy::new(name, rate, outage), Policy::with_store)
+}
+
+impl LimitSettings {
+    /// Fails, with the setting that is missing, if a chosen outage mode or store needs one.
+    pub fn ensure_complete(&self, has_redis: bool) -> Result<(), MissingSetting> {
+        let outages = [self.auth_outage, self.email_outage, self.api_outage];
+        let stores = [self.auth_store, self.email_store, self.api_store];
+        if outages.contains(&Outage::Share) && self.instances.is_none() {
+            Err(MissingSetting { name: "INSTANCES", needed_by: "the outage mode `share`" })
+        } else if stores.contains(&Some(Store::Redis)) && !has_redis {
+            Err(MissingSetting { name: "REDIS_URL", needed_by: "the store `redis`" })
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{needed_by} needs {name}")]
+pub struct MissingSetting {
+    pub name: &'static str,
+    needed_by: &'static str,
 }
 
 /// Parses a rate that has a window, such as `5/1h`. The limiter also parses rates without one, such

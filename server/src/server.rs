@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use axum::Router;
-use limiter::{Health, Limiter, Outage, http::TrustedProxies};
+use limiter::{Limiter, Outage, Store, http::TrustedProxies};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -17,9 +17,8 @@ use crate::{
     accounts::{self, Hasher, TokenOwners},
     auth,
     config::{ServeSettings, given},
-    db::Db,
+    db::{Db, Route},
     health, http,
-    locks::{self, LockLog},
     mail::{self, Transport},
     metrics::Metrics,
     routes,
@@ -31,8 +30,8 @@ use crate::{
 /// At shutdown, requests get this long to finish. Background tasks, such as mail delivery, then get
 /// this long again.
 const GRACE: Duration = Duration::from_secs(10);
-/// How long the limiter then gets to finish its pending writes to Redis.
-const GRACE_FOR_REDIS: Duration = Duration::from_secs(2);
+/// How long the limiter then gets to finish its pending writes.
+const GRACE_FOR_THE_LIMITER: Duration = Duration::from_secs(2);
 const CLEAN_UP_EVERY: Duration = Duration::from_secs(3600);
 
 /// A server that has bound its ports, migrated the database and Redis, and loaded the recorded
@@ -45,6 +44,8 @@ pub struct Server {
     transport: Option<Transport>,
     metrics: Option<(TcpListener, Metrics)>,
     stop: CancellationToken,
+    /// The limiter reaches the database through this.
+    route: Route,
 }
 
 impl Server {
@@ -69,22 +70,24 @@ impl Server {
 
         let metrics = Metrics::new(telemetry);
         let instance = format!("{}/{address}", gethostname::gethostname().to_string_lossy());
-        let mut builder = settings.redis.apply(Limiter::builder().instance(&instance));
+        let database = settings.database.location()?;
+        let route = database.route()?;
+        let builder = settings.redis.apply(Limiter::builder().instance(&instance));
+        let mut builder = settings.database.apply(&route, builder);
         if site.metrics_listen.is_some() {
             builder = builder.observer(metrics.clone());
         }
-        let (limiter, limits) = site.limits.start(builder)?;
         let support = given(&site.support_contact).map(Into::into);
-        let database = settings.database.location()?;
+        // The migrations come first, since one of them hands a table over to the limiter.
         let db = database.prepare().await?;
+        let (limiter, limits) = site.limits.start(builder)?;
         database.describe_file().inspect(|file| tracing::info!("{file}"));
         database.warning().inspect(|warning| tracing::warn!("{warning}"));
         // Have waiting mail checked against the limit again, since `EMAIL_LIMIT` may have changed.
         mail::wake(&db, None).await.context("DATABASE_URL")?;
-        // After an upgrade, this moves the counts that the earlier release left in Redis.
-        stop.run_until_cancelled(limiter.ready()).await;
+        let ready = stop.run_until_cancelled(limiter.ready()).await;
+        ready.transpose().context("cannot load the locks from DATABASE_URL")?;
         let services = Arc::new(AllServices {
-            locks: LockLog::load(db.clone(), limiter.clone()).await.context("DATABASE_URL")?,
             token_owners: TokenOwners::start(db.clone()),
             db,
             database_is_down: false.into(),
@@ -99,7 +102,8 @@ impl Server {
             Some(address) => Some((http::bind(address, "METRICS_LISTEN").await?, metrics)),
             None => None,
         };
-        Ok(Self { services, listener, proxies, idle: site.idle_timeout, transport, metrics, stop })
+        let idle = site.idle_timeout;
+        Ok(Self { services, listener, proxies, idle, transport, metrics, stop, route })
     }
 
     pub fn address(&self) -> std::io::Result<std::net::SocketAddr> {
@@ -114,7 +118,8 @@ impl Server {
         wrap: impl FnOnce(Router) -> Router,
     ) -> anyhow::Result<()> {
         self.announce()?;
-        let Self { services, listener, proxies, idle, transport, metrics, stop } = self;
+        let Self { services, listener, proxies, idle, transport, metrics, stop, route: _route } =
+            self;
         services.tasks.spawn(mail::run_worker(Arc::clone(&services), transport, stop.clone()));
         services.tasks.spawn(stop.clone().run_until_cancelled_owned(upkeep(Arc::clone(&services))));
         if let Some((listener, metrics)) = metrics {
@@ -129,24 +134,32 @@ impl Server {
         // A mail whose delivery does not finish in time stays in the outbox, and is tried again.
         let _ = timeout(GRACE, async {
             services.tasks.wait().await;
-            services.locks.retry_writes().await;
             services.db.close().await;
         })
         .await;
-        if let Err(error) = services.limiter.flush(GRACE_FOR_REDIS).await {
-            tracing::warn!(%error, "Redis may lack counts that this instance made");
+        if let Err(error) = services.limiter.flush(GRACE_FOR_THE_LIMITER).await {
+            tracing::warn!(%error, "a store may lack counts or locks that this instance made");
         }
         tracing::info!("stopped");
         Ok(())
     }
 
     fn announce(&self) -> std::io::Result<()> {
-        if self.services.limiter.health() == Health::Memory {
-            tracing::warn!("REDIS_URL is not set: limits are counted in this process's memory");
+        let policies = self.services.limits.list();
+        for store in [Store::Database, Store::Memory] {
+            let in_it = policies.iter().filter(|(policy, ..)| policy.store() == Some(store));
+            let policies = in_it.map(|(policy, ..)| policy.name()).collect::<Vec<_>>().join(" ");
+            match store {
+                _ if policies.is_empty() => {}
+                Store::Memory => {
+                    tracing::warn!(policies, "these limits count in this process alone")
+                }
+                _ => tracing::info!(policies, "these limits count in the database"),
+            }
         }
         if self.services.limits.auth.policy().outage() == Outage::Allow {
             tracing::warn!(
-                "AUTH_OUTAGE is allow: while Redis is down, password guesses have no limit"
+                "AUTH_OUTAGE is allow: while its store is down, password guesses have no limit"
             );
         }
         if self.transport.is_none() {
@@ -179,20 +192,12 @@ fn stop_on_signal() -> anyhow::Result<CancellationToken> {
 }
 
 async fn upkeep(services: Services) {
-    tokio::join!(
-        health::watch_database(&services),
-        services.locks.follow(),
-        clean_up(services.db.for_maintenance())
-    );
+    tokio::join!(health::watch_database(&services), clean_up(services.db.for_maintenance()));
 }
 
 async fn clean_up(db: Db) {
     loop {
-        let results = [
-            accounts::clean_up(&db).await,
-            mail::clean_up(&db).await,
-            locks::rows::clean_up(&db).await,
-        ];
+        let results = [accounts::clean_up(&db).await, mail::clean_up(&db).await];
         if let Some(error) = results.into_iter().find_map(Result::err) {
             tracing::warn!(%error, "expired rows were not cleaned up");
         }

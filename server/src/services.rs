@@ -10,7 +10,6 @@ use url::Url;
 use crate::{
     accounts::{Hasher, TokenOwners},
     db::Db,
-    locks::LockLog,
     policies::Limits,
 };
 
@@ -23,7 +22,6 @@ pub struct AllServices {
     pub database_is_down: AtomicBool,
     pub limiter: Limiter,
     pub limits: Limits,
-    pub locks: LockLog,
     pub hasher: Hasher,
     pub token_owners: TokenOwners,
     /// Limits how many password checks from unknown browsers are in progress at once.

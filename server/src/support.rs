@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, time::Duration};
 
-use limiter::{Guard, Key, Policy, Quota, StoreError};
+use limiter::{Guard, Key, Policy, Quota, Source, StoreError};
 
 use crate::{
     accounts::{EmailAddress, browsers, users},
@@ -10,8 +10,7 @@ use crate::{
     policies::Limits,
 };
 
-/// One key under one policy. It holds a function that picks the policy out of a `Limits`, so the
-/// same counter can be applied to more than one limiter.
+/// One key under one policy. It holds a function that picks the policy out of the `Limits`.
 pub struct Counter {
     limit: fn(&Limits) -> Option<Limit<'_>>,
     pub key: Key,
@@ -31,7 +30,8 @@ pub enum Change {
 /// The current state of a counter.
 pub struct Standing {
     pub policy: Policy,
-    pub remaining: u32,
+    /// Only a lock or block can be known without the policy's store.
+    pub remaining: Result<u32, StoreError>,
     /// How long the counter will keep refusing, or `None` if it allows requests now.
     pub wait: Option<Duration>,
     /// How long a guard's next lock would last. `None` for a quota.
@@ -72,40 +72,53 @@ pub async fn of_budgets(db: &Db, email: &EmailAddress) -> sqlx::Result<Vec<Count
 }
 
 impl Counter {
-    /// Makes the change, if any, and returns the counter's state afterwards. Returns `None` if the
-    /// counter's policy is turned off.
-    pub async fn apply(
-        &self,
-        limits: &Limits,
-        change: Option<Change>,
-    ) -> Result<Option<Standing>, StoreError> {
-        let (Some(limit), key) = ((self.limit)(limits), &self.key) else { return Ok(None) };
-        match (&limit, change) {
-            (_, None) => {}
-            (Limit::Guard(guard), Some(Change::Unlock)) => guard.unlock(key).await?,
-            (Limit::Quota(quota), Some(Change::Unlock)) => quota.unlock(key).await?,
-            (Limit::Guard(guard), Some(Change::Block(length))) => guard.block(key, length).await?,
-            (Limit::Quota(quota), Some(Change::Block(length))) => quota.block(key, length).await?,
+    /// Does nothing if the counter's policy is turned off.
+    pub async fn change(&self, limits: &Limits, change: Change) -> Result<(), StoreError> {
+        match ((self.limit)(limits), change) {
+            (None, _) => Ok(()),
+            (Some(Limit::Guard(guard)), Change::Unlock) => guard.unlock(&self.key).await,
+            (Some(Limit::Quota(quota)), Change::Unlock) => quota.unlock(&self.key).await,
+            (Some(Limit::Guard(guard)), Change::Block(length)) => {
+                guard.block(&self.key, length).await
+            }
+            (Some(Limit::Quota(quota)), Change::Block(length)) => {
+                quota.block(&self.key, length).await
+            }
         }
-        Ok(Some(match limit {
+    }
+
+    /// `None` if the counter's policy is turned off.
+    pub async fn standing(&self, limits: &Limits) -> Option<Standing> {
+        Some(match (self.limit)(limits)? {
             Limit::Guard(guard) => {
-                let standing = guard.show(key).await?;
+                let shown = guard.show(&self.key).await;
+                let standing = match shown {
+                    Ok(standing) => standing,
+                    Err(_) => guard.peek(&self.key).await,
+                };
                 Standing {
                     policy: guard.policy().clone(),
-                    remaining: standing.remaining().unwrap_or(0),
+                    remaining: shown.map(|standing| standing.remaining().unwrap_or(0)),
                     wait: standing.lock().map(|lock| lock.retry_after()),
                     next_lock: Some(standing.next_lock()),
                 }
             }
             Limit::Quota(quota) => {
-                let decision = quota.show(key).await?;
+                let shown = quota.show(&self.key).await;
+                let decision = match shown {
+                    Ok(decision) => decision,
+                    Err(_) => quota.peek(&self.key).await,
+                };
                 Standing {
                     policy: quota.policy().clone(),
-                    remaining: decision.remaining().unwrap_or(0),
-                    wait: decision.retry_after(),
+                    remaining: shown.map(|decision| decision.remaining().unwrap_or(0)),
+                    // A refusal by the outage mode says nothing about this key.
+                    wait: decision
+                        .retry_after()
+                        .filter(|_| decision.source() != Source::Unavailable),
                     next_lock: None,
                 }
             }
-        }))
+        })
     }
 }

@@ -19,7 +19,7 @@ pub struct Budget {
     pub burst: Option<u32>,
     /// Whether requests are refused, rather than allowed, while they cannot be counted.
     pub refuses_uncounted: bool,
-    /// `None` while Redis is down and this limit is not being counted.
+    /// `None` while its store is down and this limit is not being counted.
     pub remaining: Option<u32>,
     pub resets_in_seconds: u64,
 }
@@ -53,8 +53,8 @@ pub fn Meter(name: String, budget: Budget, #[prop(optional)] call: Option<Call>)
     };
     let outlook = move || match (failure.get(), remaining(), left()) {
         (Some(failure), ..) => failure.into(),
-        (_, None, _) if refuses => "Redis is down, so everything is refused.".into(),
-        (_, None, _) => "Redis is down, so everything passes.".into(),
+        (_, None, _) if refuses => "Its store is down, so everything is refused.".into(),
+        (_, None, _) => "Its store is down, so everything passes.".into(),
         (.., 0) => format!("{rate}."),
         (.., left) => format!("{rate}. Full again in {}.", spoken(Duration::from_secs(left))),
     };

@@ -21,18 +21,18 @@ const HEADERS: [(&str, &str, &str); 5] = [
     (
         "RateLimit",
         "string",
-        r#"How many calls are left, and in how many seconds there are more: "api";r=42;t=17. Left out while a Redis outage stops the counting."#,
+        r#"How many calls are left, and in how many seconds there are more: "api";r=42;t=17. Left out while an outage stops the counting."#,
     ),
     ("X-RateLimit-Limit", "integer", "The limit, or the burst of a smooth rate."),
     (
         "X-RateLimit-Remaining",
         "integer",
-        "How many calls are left. Left out while a Redis outage stops the counting.",
+        "How many calls are left. Left out while an outage stops the counting.",
     ),
     (
         "X-RateLimit-Reset",
         "integer",
-        "When the whole limit is available again, in epoch seconds. Left out while a Redis outage stops the counting.",
+        "When the whole limit is available again, in epoch seconds. Left out while an outage stops the counting.",
     ),
 ];
 
@@ -85,7 +85,7 @@ fn add_shared_answers(method: &str, operation: &mut Value) {
         (
             true,
             "503",
-            "The server is busy, its database is down, or Redis is down and the outage mode is `refuse`.",
+            "The server is busy, its database is down, or the store of a limit is down and the outage mode is `refuse`.",
         ),
     ];
     let answers = &mut operation["responses"];

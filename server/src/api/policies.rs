@@ -8,7 +8,7 @@ use axum::{
     http::{HeaderValue, header::CONTENT_TYPE},
     response::IntoResponse,
 };
-use limiter::Ladder;
+use limiter::{Ladder, Store};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -42,7 +42,10 @@ struct Policy<'a> {
     time_zone: Option<&'static str>,
     /// What the policy keeps a separate count for, such as `ip`, `recipient` or `user_or_ip`.
     key: &'static str,
-    /// What the policy does while Redis is down: `allow`, `limit_locally`, `share` or `refuse`.
+    /// Where the policy counts: `redis`, `database` or `memory`.
+    #[schema(value_type = String)]
+    store: Option<Store>,
+    /// What the policy does while that store is down: `allow`, `limit_locally`, `share` or `refuse`.
     redis_down: String,
     /// The length of the first lock, of the second, and so on. Empty if the policy never locks.
     lock_seconds: Vec<u64>,
@@ -71,6 +74,7 @@ pub(super) fn json(limits: &Limits) -> Bytes {
         calendar: policy.rate().calendar().map(|(unit, _)| unit),
         time_zone: policy.rate().calendar().map(|(_, zone)| zone),
         key,
+        store: policy.store(),
         redis_down: policy.outage().to_string(),
         lock_seconds: ladder.into_iter().flat_map(Ladder::steps).map(seconds).collect(),
     });

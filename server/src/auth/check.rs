@@ -1,7 +1,7 @@
 //! The password check that signing in, getting a token and changing the password all use. It
 //! applies the auth limits itself, so no caller can skip them.
 
-use limiter::{Attempt, Denial, Guard, Key, Standing};
+use limiter::{Attempt, Denial, Guard, Key};
 use words::spoken;
 
 use super::{LockScope, Lockout};
@@ -65,15 +65,15 @@ pub(super) async fn check_password(
     let browser = known.iter().find(|browser| browser.email == *email);
 
     let (limits, address) = (&services.limits, visitor.ip.key());
-    let mut points = Points { services, held: Vec::new() };
+    let mut points = Points::default();
     let (asker, _place) = if let Some(browser) = browser {
-        points.reserve(LockScope::Browser, &limits.browser, browsers::key(&browser.id)).await?;
+        points.reserve(LockScope::Browser, &limits.browser, &browsers::key(&browser.id)).await?;
         (Asker::KnownBrowser(email), None)
     } else {
         let place = services.strangers.try_acquire().map_err(|_| Fault::Busy)?;
-        points.reserve(LockScope::Address, &limits.auth, address.clone()).await?;
+        points.reserve(LockScope::Address, &limits.auth, &address).await?;
         if let Some(account) = &limits.account {
-            points.reserve(LockScope::Account, account, email.account_key()).await?;
+            points.reserve(LockScope::Account, account, &email.account_key()).await?;
         }
         (Asker::Stranger, Some(place))
     };
@@ -92,8 +92,7 @@ pub(super) async fn check_password(
             // A known browser reserved no point on its IP address, but its failure counts there
             // too.
             if browser.is_some() {
-                let standing = limits.auth.add_failure(&address).await;
-                record_a_new_lock(services, &limits.auth, &address, standing, email).await;
+                limits.auth.add_failure_against(&address, &email.account_key()).await;
             }
             tell_the_owner(services, email, visitor, &lockouts).await;
             let longest = lockouts.into_iter().max_by_key(|lockout| lockout.lock.retry_after());
@@ -134,26 +133,21 @@ async fn verify(
 }
 
 /// The points that one check has reserved.
-struct Points<'a> {
-    services: &'a Services,
-    held: Vec<(LockScope, &'a Guard, Key, Attempt)>,
+#[derive(Default)]
+struct Points {
+    held: Vec<(LockScope, Attempt)>,
 }
 
-impl<'a> Points<'a> {
+impl Points {
     /// Reserves a point on `guard`. If that is refused, the points reserved so far are released.
-    async fn reserve(
-        &mut self,
-        scope: LockScope,
-        guard: &'a Guard,
-        key: Key,
-    ) -> Result<(), Refusal> {
-        let refusal = match guard.attempt(&key).await {
+    async fn reserve(&mut self, scope: LockScope, guard: &Guard, key: &Key) -> Result<(), Refusal> {
+        let refusal = match guard.attempt(key).await {
             Ok(attempt) => {
-                self.held.push((scope, guard, key, attempt));
+                self.held.push((scope, attempt));
                 return Ok(());
             }
             Err(Denial::Locked(lock)) => Refusal::Locked(Lockout { scope, lock }),
-            Err(Denial::StoreDown) => Fault::RedisDown.into(),
+            Err(Denial::StoreDown) => Fault::StoreDown.into(),
             Err(_) => Fault::Busy.into(),
         };
         self.release().await;
@@ -161,7 +155,7 @@ impl<'a> Points<'a> {
     }
 
     async fn release(&mut self) {
-        for (.., attempt) in self.held.drain(..) {
+        for (_, attempt) in self.held.drain(..) {
             attempt.release().await;
         }
     }
@@ -169,24 +163,12 @@ impl<'a> Points<'a> {
     /// Counts each reserved point as a failure, and returns the locks that are in force afterwards.
     async fn fail(self, email: &EmailAddress) -> Vec<Lockout> {
         let mut lockouts = Vec::new();
-        for (scope, guard, key, attempt) in self.held {
-            let standing = attempt.fail().await;
-            record_a_new_lock(self.services, guard, &key, standing, email).await;
+        for (scope, attempt) in self.held {
+            // With the account as the target, support can find the locks that guesses at it have started.
+            let standing = attempt.fail_against(&email.account_key()).await;
             lockouts.extend(standing.lock().map(|lock| Lockout { scope, lock }));
         }
         lockouts
-    }
-}
-
-async fn record_a_new_lock(
-    services: &Services,
-    guard: &Guard,
-    key: &Key,
-    standing: Standing,
-    tried: &EmailAddress,
-) {
-    if standing.lock().is_some_and(|lock| lock.is_new()) {
-        services.locks.record(guard.policy(), key, Some(&tried.account_key())).await;
     }
 }
 

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::{
     Db, pooler,
-    postgres_url::PostgresUrl,
+    postgres_url::{PostgresUrl, Route},
     schema::{self, Ending},
     sqlite_file::{IfMissing, SqliteFile},
     with_advice,
@@ -76,6 +76,14 @@ impl Location {
         let migrated = schema::migrate(&db, queries, Ending::RollBack).await;
         db.close().await;
         migrated.map_err(with_advice).context("`serve` could not start on DATABASE_URL")
+    }
+
+    /// A way to the database for a client with connections of its own. It makes no SQLite file.
+    pub fn route(&self) -> anyhow::Result<Route> {
+        match &self.backend {
+            Backend::Sqlite(file) => Ok(Route { url: file.url(IfMissing::Fail)?, tunnel: None }),
+            Backend::Postgres { url, .. } => url.route(),
+        }
     }
 
     /// For SQLite, says which file is used, and whether this process made it. The default path is

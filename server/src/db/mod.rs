@@ -25,6 +25,8 @@ pub use self::{
     id::{Id, page},
     location::Location,
     pool::{Connection, Db, Transaction},
+    postgres_url::Route,
     probe::{Probe, write_probe_row},
+    schema::read_a_lock,
     time::Time,
 };

@@ -54,10 +54,10 @@ enum Trust {
 }
 
 /// How sqlx is to connect.
-pub(super) struct Route {
+pub struct Route {
     pub url: Url,
     /// If there is one, `url` leads to it, and works only until it is dropped.
-    pub tunnel: Option<TlsTunnel>,
+    pub(super) tunnel: Option<TlsTunnel>,
 }
 
 impl PostgresUrl {

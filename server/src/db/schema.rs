@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sqlx::{AnyConnection, Connection, migrate::Migrate};
+use sqlx::{Any, AnyConnection, Connection, Executor, migrate::Migrate};
 use tokio::time::sleep;
 
 use super::{
@@ -41,6 +41,11 @@ pub(super) async fn migrate(
         Ok(migrator.iter().count().saturating_sub(applied_before))
     })
     .await
+}
+
+/// Fails if the limiter's table of locks is missing or cannot be read.
+pub async fn read_a_lock(db: impl Executor<'_, Database = Any>) -> sqlx::Result<()> {
+    db.execute("SELECT number FROM catraca_rate_locks LIMIT 1").await.map(drop)
 }
 
 /// Begins a transaction in which no other process migrates.

@@ -53,8 +53,9 @@ impl SqliteFile {
             .map_err(|()| anyhow!("DATABASE_URL must name a file"))?;
         let mut url = Url::parse(&format!("sqlite://{}", file.path()))?;
         url.query_pairs_mut().extend_pairs(&self.options);
-        if if_missing == IfMissing::Create && self.options.iter().all(|(name, _)| name != "mode") {
-            url.query_pairs_mut().append_pair("mode", "rwc");
+        if self.options.iter().all(|(name, _)| name != "mode") {
+            let mode = if if_missing == IfMissing::Create { "rwc" } else { "rw" };
+            url.query_pairs_mut().append_pair("mode", mode);
         }
         Ok(url)
     }

@@ -108,7 +108,7 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
 /// Locks are kept in the database too, so emptying Redis lifts none. This unlocks the visitor and the
 /// demo's accounts, and empties the inbox.
 async fn fresh_start(services: &Services, inbox: &Sink, visitor: &Visitor) -> anyhow::Result<()> {
-    let AllServices { limits, locks, db, .. } = &**services;
+    let AllServices { limits, db, .. } = &**services;
     // If the closure borrowed the limiter, the compiler could not prove that this future is `Send`.
     let limiter = services.limiter.clone();
     chaos::until("Redis is back", move || ready(limiter.health() != Health::Down))
@@ -121,16 +121,14 @@ async fn fresh_start(services: &Services, inbox: &Sink, visitor: &Visitor) -> an
         counters.extend(support::of_budgets(db, &email).await?);
     }
     for counter in counters {
-        if let Some(standing) = counter.apply(limits, Some(Change::Unlock)).await? {
-            locks.record(&standing.policy, &counter.key, None).await;
-        }
+        counter.change(limits, Change::Unlock).await?;
     }
     inbox.clear();
     Ok(())
 }
 
 fn print_welcome(services: &Services, redis_url: Option<&str>, database_url: &str) {
-    let no_redis = "none, so limits are counted in memory. To get one, install redis-server\n            \
+    let no_redis = "none, so limits are counted in the database. To get one, install redis-server\n            \
                     (apt install redis-server, or brew install redis)";
     println!("\nCatraca is running at {}\n", services.site.link(""));
     println!("  Lab       {}", services.site.link("/lab"));

@@ -6,7 +6,7 @@ mod database;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::{Json, Router, extract::State, http::StatusCode, routing::get};
-use limiter::Health;
+use limiter::{Health, Limiter, Store};
 use serde_json::{Value, json};
 
 pub use self::database::watch_database;
@@ -21,19 +21,28 @@ pub fn routes() -> Router<Services> {
 }
 
 async fn ready(State(services): State<Services>) -> (StatusCode, Json<Value>) {
-    let database = if services.database_is_down.load(Relaxed) { "down" } else { "up" };
-    let redis = match services.limiter.health() {
-        Health::Memory => "none",
-        Health::Up if services.limiter.is_degraded() => "degraded",
-        Health::Up => "up",
-        _ => "down",
+    let redis = state(&services.limiter, Store::Redis);
+    // The limiter's view of the database is that of its own connections, so it fails no instance.
+    let database = match state(&services.limiter, Store::Database) {
+        _ if services.database_is_down.load(Relaxed) => "down",
+        "down" | "degraded" => "degraded",
+        _ => "up",
     };
     // A Redis outage still gives a 200. It usually affects all instances at once, so a 503 would
     // make the load balancer stop sending requests to all of them.
     let (code, status) = match (database, redis) {
         ("down", _) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
-        (_, "down" | "degraded") => (StatusCode::OK, "degraded"),
+        ("degraded", _) | (_, "down" | "degraded") => (StatusCode::OK, "degraded"),
         _ => (StatusCode::OK, "ready"),
     };
     (code, Json(json!({ "status": status, "database": database, "redis": redis })))
+}
+
+fn state(limiter: &Limiter, store: Store) -> &'static str {
+    match limiter.health_of(store) {
+        Health::Memory => "none",
+        Health::Up if limiter.is_degraded_on(store) => "degraded",
+        Health::Up => "up",
+        _ => "down",
+    }
 }

@@ -88,12 +88,12 @@ impl From<Fault> for Problem {
         };
         // These four faults are expected, and are not logged here. In an overload or an outage, a
         // line for each request would flood the log.
-        if !matches!(fault, Fault::Busy | Fault::RedisDown | Fault::SignedOut | Fault::Repeated) {
+        if !matches!(fault, Fault::Busy | Fault::StoreDown | Fault::SignedOut | Fault::Repeated) {
             tracing::error!(%fault, "a request failed");
         }
         match fault {
             Fault::Busy => unavailable("The server is busy. Try again in a few seconds."),
-            Fault::RedisDown => {
+            Fault::StoreDown => {
                 unavailable("Our limits cannot be checked just now. Try again shortly.")
             }
             Fault::SignedOut => Self::new(

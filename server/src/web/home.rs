@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use app::{islands::Budget, pages::Home};
 use axum::{extract::State, response::Response};
-use limiter::{Key, Outage, Policy, Quota, Rate};
+use limiter::{Key, Outage, Policy, Quota, Rate, Store};
 
 use super::Screen;
 use crate::{accounts::Visitor, policies::Limits, services::Services};
@@ -33,13 +33,18 @@ pub(super) async fn show(
     })
 }
 
-/// What happens to sign-ins, mail and API calls without Redis, under the modes in force.
-fn outages(limits: &Limits) -> [&'static str; 3] {
-    let say = |policy: &Policy, allow, refuse| match policy.outage() {
+/// What happens to sign-ins, mail and API calls without their stores, under the modes in force.
+fn outages(limits: &Limits) -> [(&'static str, &'static str); 3] {
+    let effect = |policy: &Policy, allow, refuse| match policy.outage() {
         Outage::Allow => allow,
         Outage::Refuse => refuse,
         Outage::Share => "each server counts in memory, and admits only its share of the limit.",
         _ => "each server keeps counting in memory, and admits up to the limit.",
+    };
+    let say = |policy: &Policy, allow, refuse| match policy.store() {
+        Some(Store::Redis) => ("Without Redis,", effect(policy, allow, refuse)),
+        Some(Store::Database) => ("Without the database,", effect(policy, allow, refuse)),
+        _ => ("With or without Redis,", "each server counts in its own memory."),
     };
     [
         say(

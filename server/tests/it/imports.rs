@@ -1,7 +1,7 @@
 use std::{fs, path::Path};
 
 /// Each may import only those after it. `app` is the crate of pages.
-const ORDER: [&str; 23] = [
+const ORDER: [&str; 22] = [
     "cli",
     "demo",
     "server",
@@ -17,7 +17,6 @@ const ORDER: [&str; 23] = [
     "auth",
     "mail",
     "services",
-    "locks",
     "accounts",
     "telemetry",
     "config",

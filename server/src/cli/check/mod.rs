@@ -10,7 +10,7 @@ use clap::Args;
 use crate::{
     accounts::EmailAddress,
     config::{DatabaseSettings, ServeSettings},
-    db, locks,
+    db,
     mail::{self, Transport},
     telemetry::Axiom,
 };
@@ -84,7 +84,7 @@ async fn database(settings: &DatabaseSettings) -> Result<Finding> {
     // As it starts, `serve` reschedules waiting mail, reads the recorded locks and writes its probe.
     let rehearsal = database.rehearse(async |connection| {
         mail::wake(&mut *connection, None).await?;
-        locks::rows::from_number(&mut *connection, 0).await?;
+        db::read_a_lock(&mut *connection).await?;
         db::write_probe_row(connection).await
     });
     let schema = match rehearsal.await? {

@@ -12,21 +12,18 @@ use crate::config::{RedisSettings, ServeSettings, setting_at_fault};
 const KEYS_AT_ONCE: usize = 32;
 
 pub(super) async fn check(settings: &ServeSettings, report: &mut Report) {
-    let builder = settings.redis.apply(Limiter::builder());
-    let limiter = match settings.site.limits.start(builder) {
-        // The real policies are dropped unused, so their keys stay as the running release has them.
-        Ok((limiter, _)) => limiter,
-        Err(error) => {
-            // The only error here that is not the limiter's `ConfigError` is the outage mode
-            // `share` without `INSTANCES`.
-            let setting = error.downcast_ref().map_or("INSTANCES", setting_at_fault);
-            return report.add(setting, Err(error));
-        }
+    if let Err(missing) = settings.site.limits.ensure_complete(settings.redis.url().is_some()) {
+        report.add(missing.name, Err(missing.into()));
+    }
+    // It has no database and none of the real policies, so all stays as the running release has it.
+    let limiter = match settings.redis.apply(Limiter::builder()).start() {
+        Ok(limiter) => limiter,
+        Err(error) => return report.add(setting_at_fault(&error), Err(error.into())),
     };
     let server = match limiter.check().await {
         Ok(Some(server)) => server,
         Ok(None) => {
-            let note = "not set: each instance counts alone, in memory";
+            let note = "not set: by default, the limits then count in the database";
             return report.add("REDIS_URL", Ok(Finding::Note(note.into())));
         }
         Err(error) => return report.add("REDIS_URL", Err(with_its_fix(error, &settings.redis))),
@@ -103,7 +100,7 @@ async fn decide_each_kind(limiter: &Limiter, settings: &RedisSettings) -> Result
         ("check-calendar", "1/calendar hour", Outage::Allow),
     ] {
         let quota = limiter.quota(policy(name, rate, outage)?)?;
-        limiter.ready().await;
+        limiter.ready().await?;
         // The first calls may have to load their scripts, and so take twice as long as a running server's
         // calls do. Their results do not count.
         let _ = (quota.peek(&keys[0]).await, quota.show(&keys[0]).await);
@@ -122,7 +119,7 @@ async fn decide_each_kind(limiter: &Limiter, settings: &RedisSettings) -> Result
 
     let guard =
         limiter.guard(policy("check-guard", "1/1s", Outage::LimitLocally)?, "1s".parse()?)?;
-    limiter.ready().await;
+    limiter.ready().await?;
     try_join_all(keys.iter().map(|key| guard.show(key))).await.map_err(with_its_fix)?;
     let attempts = keys.iter().map(async |key| match guard.attempt(key).await {
         Ok(attempt) if attempt.source() == Source::Redis => {

@@ -23,8 +23,8 @@ pub(super) struct Found {
     pub subject: String,
     pub standing: Standing,
     pub lock: Option<LockPeriod>,
-    /// False without Redis. Only the locks in `standing` are then valid, and not its count.
-    pub has_count: bool,
+    /// `None` if the servers' count could not be seen.
+    pub remaining: Option<u32>,
 }
 
 pub(super) struct RunningLock {
@@ -86,15 +86,15 @@ fn print(text: &str) -> io::Result<()> {
 
 impl Found {
     fn line(&self) -> String {
-        let Standing { policy, remaining, wait, next_lock } = &self.standing;
+        let Standing { policy, wait, next_lock, .. } = &self.standing;
         let state = match (wait.map(spoken), self.lock) {
             (Some(wait), Some(LockPeriod { step: 0, .. })) => format!("blocked for {wait}"),
             (Some(wait), _) if next_lock.is_some() => format!("locked for {wait}"),
             (Some(wait), _) => format!("refused for {wait}"),
-            (None, _) if self.has_count => {
-                format!("{remaining} of {} left", policy.rate().capacity())
-            }
-            (None, _) => "no lock; count unknown".into(),
+            (None, _) => match self.remaining {
+                Some(remaining) => format!("{remaining} of {} left", policy.rate().capacity()),
+                None => "no lock; count unknown".into(),
+            },
         };
         let next_lock =
             next_lock.map_or(String::new(), |length| format!("; next lock {}", spoken(length)));
@@ -102,12 +102,12 @@ impl Found {
     }
 
     fn json(&self) -> Value {
-        let Standing { policy, remaining, wait, next_lock } = &self.standing;
+        let Standing { policy, wait, next_lock, .. } = &self.standing;
         json!({
             "policy": policy.name(),
             "subject": self.subject,
             "limit": policy.rate().capacity(),
-            "remaining": (self.has_count || wait.is_some()).then_some(remaining),
+            "remaining": self.remaining.or(wait.map(|_| 0)),
             "retry_after": wait.map(|wait| wait.as_secs()),
             "lock": self.lock.map(period_json),
             "next_lock_seconds": next_lock.map(|length| length.as_secs()),

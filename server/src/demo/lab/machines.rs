@@ -72,6 +72,11 @@ impl Machines {
             set("REDIS_URL", redis.lock().await.url());
             set("REDIS_PREFIX", unique_name.to_string_lossy().into());
             set("REDIS_TIMEOUT", format!("{}ms", setup.redis_timeout.as_millis()));
+        } else {
+            // The lab draws no counts in the database.
+            for surface in SURFACES {
+                set(&format!("{}_STORE", surface.facts().setting), "memory".into());
+            }
         }
         let http = http_client()?;
         let server_a = Server::start(&settings, http.clone()).await?;
@@ -155,7 +160,7 @@ impl Machines {
                 self.record.lock().note_health(index, health);
             }
         }
-        let count_locks = sqlx::query_scalar("SELECT COUNT(DISTINCT key) FROM locks");
+        let count_locks = sqlx::query_scalar("SELECT COUNT(DISTINCT key) FROM catraca_rate_locks");
         let locks: i64 = count_locks.fetch_one(&self.db).await?;
         self.record.lock().locks_in_database = locks.unsigned_abs();
 
