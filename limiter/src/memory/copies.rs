@@ -6,7 +6,7 @@ use super::{Setup, entries::Entries, entry::Entry};
 use crate::{
     StoreError,
     report::Registration,
-    rules::{Answer, Call, LockChange, Locks, Moment, Swap},
+    rules::{Answer, Call, LockChange, Locks, Moment, Op, Swap},
     store::Reply,
 };
 
@@ -48,7 +48,9 @@ impl Copies {
         let (rules, now) = (&self.setup.rules, reply.now);
         let quickly =
             self.entries.table.with(id, |slot| slot.try_to_follow(&reply.found, call, rules, now));
-        let has_nothing_to_keep = !self.setup.keeps_counts() && reply.found.locks.is_empty();
+        let may_start_a_lock = matches!(call.op, Op::Fail(_));
+        let has_nothing_to_keep =
+            !self.setup.keeps_counts() && reply.found.locks.is_empty() && !may_start_a_lock;
         let answer = match quickly {
             Some(Some(answer)) => answer,
             None if has_nothing_to_keep => reply.found.apply(call, rules, now),
