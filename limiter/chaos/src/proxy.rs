@@ -32,6 +32,8 @@ pub enum Link {
     /// Keeps sockets open and delivers nothing. TCP cannot skip bytes, so a connection that lost
     /// some stays silent for good.
     Swallow,
+    /// Like `Swallow`, for each connection from when it would deliver this text.
+    SilentAt(&'static str),
     /// Holds traffic back this long, in each direction.
     Delay(Duration),
 }
@@ -142,14 +144,18 @@ async fn forward(
     let mut buffer = vec![0; 64 * 1024];
     loop {
         let length = from.read(&mut buffer).await?;
-        let link = *link.borrow();
+        let has = |text| String::from_utf8_lossy(&buffer[..length]).contains(text);
+        let link = match *link.borrow() {
+            Link::SilentAt(text) if has(text) => Link::Swallow,
+            link => link,
+        };
         match link {
             _ if length == 0 => return Ok(()),
             Link::Cut => return Ok(()),
-            Link::CutAt(text) if String::from_utf8_lossy(&buffer[..length]).contains(text) => {
+            Link::CutAt(text) if has(text) => {
                 return Ok(());
             }
-            Link::CutAfter(text) if String::from_utf8_lossy(&buffer[..length]).contains(text) => {
+            Link::CutAfter(text) if has(text) => {
                 return to.write_all(&buffer[..length]).await;
             }
             Link::Swallow => {
@@ -157,7 +163,7 @@ async fn forward(
                 return swallowed.map(drop);
             }
             Link::Delay(delay) => sleep(delay).await,
-            Link::Open | Link::CutAt(_) | Link::CutAfter(_) => {}
+            Link::Open | Link::CutAt(_) | Link::CutAfter(_) | Link::SilentAt(_) => {}
         }
         to.write_all(&buffer[..length]).await?;
     }

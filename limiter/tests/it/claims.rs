@@ -10,13 +10,27 @@ use limiter::{
 };
 use tokio::time::advance;
 
-use crate::support::{HOUR, Instance, MINUTE, MODES, admitted, ana, left, passed};
+use crate::{
+    stores::{Kind, TestStore},
+    support::{HOUR, Instance, MINUTE, MODES, admitted, ana, left, passed},
+};
+
+on_every_store!(
+    a_refused_cost_spends_nothing_and_a_cheaper_call_still_fits,
+    a_change_of_plan_applies_at_once_to_the_same_count,
+    a_plan_may_have_a_longer_window_than_its_policy,
+    a_charge_is_settled_up_or_down_and_another_instances_copy_does_not_undo_that,
+    a_refund_after_an_unlock_frees_nobody_elses_points,
+    a_log_only_policy_counts_and_tells_but_refuses_nobody,
+    a_cost_that_never_fits_gets_no_advice_to_retry,
+    support_sees_what_was_used_beyond_the_limit_at_the_customers_own_rate,
+);
 
 /// Runs `check` on a quota of 100 points in each form that there is: in memory, and on two
-/// instances of one Redis. It also gets the same kind of rate with 1,000 points.
-async fn in_every_form(check: impl AsyncFn(&Quota, &Quota, Rate)) {
-    let redis = Redis::start().await.unwrap();
-    let instances = [Instance::in_memory(), Instance::on(&redis.url()), Instance::on(&redis.url())];
+/// instances of one store. It also gets the same kind of rate with 1,000 points.
+async fn in_every_form(kind: Kind, check: impl AsyncFn(&Quota, &Quota, Rate)) {
+    let store = TestStore::start(kind).await;
+    let instances = [Instance::in_memory(), store.instance(), store.instance()];
     for (kind, rate, bigger) in
         [("fixed", "100/1d", "1000/1d"), ("smooth", "1/1d burst 100", "1/2d burst 1000")]
     {
@@ -35,9 +49,8 @@ async fn charge(quota: &Quota, cost: u32) -> Charge {
     quota.claim(&ana()).cost(cost).spend().await.unwrap()
 }
 
-#[tokio::test]
-async fn a_refused_cost_spends_nothing_and_a_cheaper_call_still_fits() {
-    in_every_form(async |here, there, _| {
+async fn a_refused_cost_spends_nothing_and_a_cheaper_call_still_fits(kind: Kind) {
+    in_every_form(kind, async |here, there, _| {
         charge(here, 40).await;
         charge(there, 40).await;
         let refusal = here.claim(&ana()).cost(40).spend().await.unwrap_err();
@@ -53,9 +66,8 @@ async fn a_refused_cost_spends_nothing_and_a_cheaper_call_still_fits() {
     .await;
 }
 
-#[tokio::test]
-async fn a_change_of_plan_applies_at_once_to_the_same_count() {
-    in_every_form(async |here, there, pro| {
+async fn a_change_of_plan_applies_at_once_to_the_same_count(kind: Kind) {
+    in_every_form(kind, async |here, there, pro| {
         assert_eq!(passed(here, &ana(), 150).await, 100);
         let upgraded = here.claim(&ana()).rate(pro).spend().await.unwrap();
         let (policy, decision) = upgraded.decisions().next().unwrap();
@@ -65,10 +77,9 @@ async fn a_change_of_plan_applies_at_once_to_the_same_count() {
     .await;
 }
 
-#[tokio::test]
-async fn a_plan_may_have_a_longer_window_than_its_policy() {
-    let redis = Redis::start().await.unwrap();
-    let instance = Instance::on(&redis.url());
+async fn a_plan_may_have_a_longer_window_than_its_policy(kind: Kind) {
+    let store = TestStore::start(kind).await;
+    let instance = store.instance();
     for outage in [Outage::Allow, Outage::LimitLocally] {
         for (name, plan) in [("daily", "2/1d"), ("smooth", "1/1d burst 2")] {
             let quota = instance.quota(&format!("{name}-{outage}"), "5/1ms", outage);
@@ -86,9 +97,8 @@ async fn a_plan_may_have_a_longer_window_than_its_policy() {
     }
 }
 
-#[tokio::test]
-async fn a_charge_is_settled_up_or_down_and_another_instances_copy_does_not_undo_that() {
-    in_every_form(async |here, there, _| {
+async fn a_charge_is_settled_up_or_down_and_another_instances_copy_does_not_undo_that(kind: Kind) {
+    in_every_form(kind, async |here, there, _| {
         let estimate = charge(here, 80).await;
         assert!(there.consume(&ana()).await.is_allowed());
         assert!(here.claim(&ana()).cost(50).spend().await.is_err());
@@ -107,9 +117,8 @@ async fn a_charge_is_settled_up_or_down_and_another_instances_copy_does_not_undo
     .await;
 }
 
-#[tokio::test]
-async fn a_refund_after_an_unlock_frees_nobody_elses_points() {
-    in_every_form(async |here, there, _| {
+async fn a_refund_after_an_unlock_frees_nobody_elses_points(kind: Kind) {
+    in_every_form(kind, async |here, there, _| {
         let old = charge(here, 60).await;
         there.unlock(&ana()).await.unwrap();
         charge(there, 70).await;
@@ -224,10 +233,9 @@ async fn a_claim_that_is_cancelled_half_way_hands_its_points_back() {
     until("it is back", async || left(&quick.calls, &ana()).await == 100).await.unwrap();
 }
 
-#[tokio::test]
-async fn a_log_only_policy_counts_and_tells_but_refuses_nobody() {
-    let redis = Redis::start().await.unwrap();
-    let instance = Instance::on(&redis.url());
+async fn a_log_only_policy_counts_and_tells_but_refuses_nobody(kind: Kind) {
+    let store = TestStore::start(kind).await;
+    let instance = store.instance();
     let trial = |name| Policy::new(name, "2/1h".parse().unwrap(), Outage::Refuse).log_only();
     let quota = instance.limiter.quota(trial("trial")).unwrap();
     let guard = instance.limiter.guard(trial("trial-guard"), "1h".parse().unwrap()).unwrap();
@@ -257,9 +265,8 @@ async fn a_guard_takes_no_burst() {
     assert_eq!(error, ConfigError::GuardWithBurst("g".into()));
 }
 
-#[tokio::test]
-async fn a_cost_that_never_fits_gets_no_advice_to_retry() {
-    in_every_form(async |here, _, _| {
+async fn a_cost_that_never_fits_gets_no_advice_to_retry(kind: Kind) {
+    in_every_form(kind, async |here, _, _| {
         let claim = here.claim(&ana()).cost(101);
         let refusal = claim.clone().spend().await.unwrap_err();
         for (_, decision) in claim.peek().await.into_iter().chain(refusal.decisions()) {
@@ -288,11 +295,10 @@ async fn one_limit_of_several_is_settled_alone_and_only_once() {
     assert_eq!((left(&links, &ana()).await, left(&calls, &ana()).await), (9, 25));
 }
 
-#[tokio::test]
-async fn support_sees_what_was_used_beyond_the_limit_at_the_customers_own_rate() {
-    let mut redis = Redis::start().await.unwrap();
-    let servers = Instance::on(&redis.url());
-    let support = Instance::on(&redis.url());
+async fn support_sees_what_was_used_beyond_the_limit_at_the_customers_own_rate(kind: Kind) {
+    let mut store = TestStore::start(kind).await;
+    let servers = store.instance();
+    let support = store.instance();
     for plan in ["1000/1d", "1/1d burst 1000"] {
         let (customer, plan) = (Key::new(plan), plan.parse().unwrap());
         servers
@@ -312,7 +318,7 @@ async fn support_sees_what_was_used_beyond_the_limit_at_the_customers_own_rate()
         assert_eq!((decision.used(), decision.remaining()), (Some(1200), Some(0)));
     }
 
-    redis.kill();
+    store.take_down().await;
     assert!(support.calls.claim(&ana()).show().await.is_err());
     assert_eq!(support.calls.peek(&ana()).await.used(), None);
 }

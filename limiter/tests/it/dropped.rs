@@ -16,12 +16,16 @@ use tokio::{
 };
 use tower::ServiceExt;
 
-use crate::support::{HOUR, Instance, admitted, ana, left};
+use crate::{
+    stores::{Kind, TestStore},
+    support::{HOUR, Instance, admitted, ana, left},
+};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn clients_that_hang_up_are_charged_by_both_limits_or_by_neither() {
-    let redis = Redis::start().await.unwrap();
-    let instance = Instance::on(&redis.url());
+on_every_store!(clients_that_hang_up_are_charged_by_both_limits_or_by_neither,);
+
+async fn clients_that_hang_up_are_charged_by_both_limits_or_by_neither(kind: Kind) {
+    let store = TestStore::start(kind).await;
+    let instance = store.instance();
     let day = instance.quota("day", "10000/1d", Outage::Allow);
     let month = instance.quota("month", "10000/30d", Outage::LimitLocally);
     let claim = day.claim(&ana()).and(month.claim(&ana()));

@@ -3,12 +3,20 @@
 //! The test keeps a ledger of its own. No point comes back by itself within a run, so the true count
 //! of a key is a plain sum. Each answer and each count is checked against it, from above and below.
 
-use chaos::{Link, Redis};
+use chaos::Link;
 use fastrand::Rng;
 use futures_util::future::join_all;
 use limiter::{Attempt, Charge, Guard, Key, Outage, Policy, Quota, Rate, Source};
 
-use crate::support::{INSTANCES, Instance, Linked, MODES};
+use crate::{
+    stores::{Kind, TestStore},
+    support::{INSTANCES, Instance, Linked, MODES, is_exact},
+};
+
+on_every_server!(
+    while_the_store_keeps_its_data_every_answer_and_every_count_is_true,
+    each_settlement_counts_once_when_the_links_break_under_it,
+);
 
 const FLEET: usize = 3;
 
@@ -25,13 +33,13 @@ struct Account {
     plans: [Rate; 3],
     key: Key,
     open: Vec<Estimate>,
-    /// What Redis must hold now.
-    in_redis: i64,
-    /// By instance: what Redis must get when that instance is back.
+    /// What the store must hold now.
+    in_the_store: i64,
+    /// By instance: what the store must get when that instance is back.
     unsent: [i64; FLEET],
     /// By instance: the count that it must go by in an outage.
     known: [i64; FLEET],
-    /// By instance: what it has counted without Redis, which `Share` limits.
+    /// By instance: what it has counted without the store, which `Share` limits.
     share: [i64; FLEET],
 }
 
@@ -57,7 +65,7 @@ impl Account {
     fn fit(&self, points: u32, plan: usize, instance: usize, is_cut: bool) -> bool {
         let fit = |count: i64, limit: u32| count + i64::from(points) <= limit.into();
         match self.outage() {
-            _ if !is_cut => fit(self.in_redis, PLANS[plan]),
+            _ if !is_cut => fit(self.in_the_store, PLANS[plan]),
             Outage::Allow => true,
             Outage::LimitLocally => fit(self.known[instance], PLANS[plan]),
             Outage::Share => {
@@ -91,8 +99,8 @@ impl Account {
                 Source::Cache => {}
                 source => {
                     assert!(!must_pass, "{cost} was refused on {instance}: {self}");
-                    if source == Source::Redis {
-                        self.known[instance] = self.in_redis;
+                    if is_exact(source) {
+                        self.known[instance] = self.in_the_store;
                     }
                 }
             },
@@ -121,8 +129,8 @@ impl Account {
             self.unsent[instance] += change;
             self.known[instance] += change;
         } else {
-            self.in_redis += change;
-            self.known[instance] = self.in_redis;
+            self.in_the_store += change;
+            self.known[instance] = self.in_the_store;
         }
     }
 
@@ -130,17 +138,20 @@ impl Account {
     async fn check(&mut self, instance: usize) {
         let claim = self.quotas[instance].claim(&self.key).rate(self.plans[2]);
         let used = claim.show().await.unwrap()[0].1.used().unwrap();
-        let truth = self.in_redis..=self.in_redis + i64::from(self.rounding());
+        let truth = self.in_the_store..=self.in_the_store + i64::from(self.rounding());
         assert!(truth.contains(&used.into()), "{used} used: {self}");
-        self.known[instance] = self.in_redis;
+        self.known[instance] = self.in_the_store;
     }
 }
 
 impl std::fmt::Display for Account {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { key, in_redis, unsent, known, share, .. } = self;
+        let Self { key, in_the_store, unsent, known, share, .. } = self;
         let policy = self.quotas[0].policy().name();
-        write!(f, "{policy} {key}: {in_redis}, unsent {unsent:?}, known {known:?}, share {share:?}")
+        write!(
+            f,
+            "{policy} {key}: {in_the_store}, unsent {unsent:?}, known {known:?}, share {share:?}"
+        )
     }
 }
 
@@ -159,7 +170,7 @@ fn accounts(fleet: &[Linked]) -> Vec<Account> {
                 plans: plans.each_ref().map(|plan| plan.parse().unwrap()),
                 key: Key::new(key.to_string()),
                 open: Vec::new(),
-                in_redis: 0,
+                in_the_store: 0,
                 unsent: [0; FLEET],
                 known: [0; FLEET],
                 share: [0; FLEET],
@@ -210,11 +221,10 @@ impl Guesser {
     }
 }
 
-#[tokio::test]
-async fn while_redis_keeps_its_data_every_answer_and_every_count_is_true() {
+async fn while_the_store_keeps_its_data_every_answer_and_every_count_is_true(kind: Kind) {
     let mut rng = Rng::with_seed(chaos::seed());
-    let mut redis = Redis::start().await.unwrap();
-    let fleet = join_all((0..FLEET).map(|_| Linked::to(&redis))).await;
+    let mut store = TestStore::start(kind).await;
+    let fleet = join_all((0..FLEET).map(|_| Linked::to(&store))).await;
     let mut accounts = accounts(&fleet);
     let mut guessers = MODES.map(|outage| Guesser::new(&fleet, outage));
 
@@ -231,7 +241,7 @@ async fn while_redis_keeps_its_data_every_answer_and_every_count_is_true() {
             false => instance.heal().await,
         }))
         .await;
-        if phase == 6 {
+        if let (6, TestStore::Redis(redis)) = (phase, &mut store) {
             redis.expect_ok(&["SAVE"]).await.unwrap();
             redis.restart_from_disk().await.unwrap();
         }
@@ -239,7 +249,7 @@ async fn while_redis_keeps_its_data_every_answer_and_every_count_is_true() {
         let connected = || (0..FLEET).filter(|instance| !is_cut[*instance]);
         for account in &mut accounts {
             for instance in connected() {
-                account.in_redis += std::mem::take(&mut account.unsent[instance]);
+                account.in_the_store += std::mem::take(&mut account.unsent[instance]);
             }
             for instance in connected() {
                 account.check(instance).await;
@@ -262,14 +272,14 @@ async fn while_redis_keeps_its_data_every_answer_and_every_count_is_true() {
 }
 
 /// Here the links break under a crowd of settlements, so some of those are lost, and some of their replies.
-#[tokio::test]
-async fn each_settlement_counts_once_when_the_links_break_under_it() {
+async fn each_settlement_counts_once_when_the_links_break_under_it(kind: Kind) {
     let mut rng = Rng::with_seed(chaos::seed());
-    let redis = Redis::start().await.unwrap();
-    let fleet = join_all((0..FLEET).map(|_| Linked::to(&redis))).await;
+    let store = TestStore::start(kind).await;
+    let fleet = join_all((0..FLEET).map(|_| Linked::to(&store))).await;
     let quotas = fleet.iter().map(|one| one.quota("tokens", "1000000000/1d", Outage::Refuse));
     let quotas: Vec<_> = quotas.collect();
-    let faults = ["refund", "add\0"].map(|call| [Link::CutAt(call), Link::CutAfter(call)]).concat();
+    let faults = ["refund", "add\0"].map(|call| store.text_of(call));
+    let faults = faults.map(|call| [Link::CutAt(call), Link::CutAfter(call)]).concat();
 
     for round in 0..10 {
         let keys: Vec<_> = (0..20).map(|key| Key::new(format!("{round}-{key}"))).collect();

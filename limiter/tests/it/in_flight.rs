@@ -5,12 +5,24 @@ use std::{
     time::Duration,
 };
 
-use chaos::{Link, PATIENCE, Redis, until};
+use chaos::{Link, PATIENCE, Proxy, Redis, until};
 use futures_util::{FutureExt, future::join_all};
 use limiter::{Charge, Outage, Quota, Reason, Source};
 use tokio::time::{Instant, advance, sleep, timeout};
 
-use crate::support::{HOUR, Instance, MINUTE, MODES, ana, behind_proxy, left};
+use crate::{
+    stores::{Kind, TestStore},
+    support::{HOUR, Instance, MINUTE, MODES, ana, left},
+};
+
+on_every_store!(
+    a_crowd_on_two_instances_is_all_served_and_never_runs_more_than_the_limit,
+    a_freed_place_can_be_taken_at_once_here_and_on_an_instance_that_was_just_refused,
+    each_mode_keeps_its_bound_and_all_running_work_is_counted_after_the_outage,
+    a_block_stops_new_work_and_an_unlock_frees_no_place,
+);
+
+on_every_server!(a_place_that_was_freed_while_the_link_was_cut_is_free_when_that_outage_has_ended,);
 
 fn jobs(instance: &Instance, limit: u32, outage: Outage) -> Quota {
     instance.quota(&format!("jobs-{outage}"), &format!("{limit} in flight"), outage)
@@ -22,16 +34,15 @@ async fn take(jobs: &Quota, tries: u32) -> Vec<Charge> {
     join_all(claims).await.into_iter().flatten().collect()
 }
 
-async fn until_redis_counts(jobs: &Quota, places: usize) {
+async fn until_the_store_counts(jobs: &Quota, places: usize) {
     let counts =
         async || jobs.show(&ana()).await.is_ok_and(|shown| shown.used() == Some(places as u32));
     until(&format!("{} has {places} places", jobs.policy().name()), counts).await.unwrap();
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_crowd_on_two_instances_is_all_served_and_never_runs_more_than_the_limit() {
-    let redis = Redis::start().await.unwrap();
-    let quotas = [(); 2].map(|()| jobs(&Instance::on(&redis.url()), 3, Outage::LimitLocally));
+async fn a_crowd_on_two_instances_is_all_served_and_never_runs_more_than_the_limit(kind: Kind) {
+    let store = TestStore::start(kind).await;
+    let quotas = [(); 2].map(|()| jobs(&store.instance(), 3, Outage::LimitLocally));
     let running = AtomicU32::new(0);
     let callers = quotas.iter().cycle().take(100).map(async |quota| {
         let _charge = quota.claim(&ana()).wait(PATIENCE).await.unwrap();
@@ -41,17 +52,17 @@ async fn a_crowd_on_two_instances_is_all_served_and_never_runs_more_than_the_lim
         at_once
     });
     assert_eq!(join_all(callers).await.into_iter().max(), Some(3));
-    until("the key is gone", async || {
-        redis.says(&["EXISTS", "limiter:r2:jobs-limit_locally:ana"], "0").await
-    })
-    .await
-    .unwrap();
+    until_the_store_counts(&quotas[0], 0).await;
+    if let TestStore::Redis(redis) = store {
+        assert!(redis.says(&["EXISTS", "limiter:r2:jobs-limit_locally:ana"], "0").await);
+    }
 }
 
-#[tokio::test]
-async fn a_freed_place_can_be_taken_at_once_here_and_on_an_instance_that_was_just_refused() {
-    let redis = Redis::start().await.unwrap();
-    let [here, elsewhere] = [(); 2].map(|()| jobs(&Instance::on(&redis.url()), 1, Outage::Allow));
+async fn a_freed_place_can_be_taken_at_once_here_and_on_an_instance_that_was_just_refused(
+    kind: Kind,
+) {
+    let store = TestStore::start(kind).await;
+    let [here, elsewhere] = [(); 2].map(|()| jobs(&store.instance(), 1, Outage::Allow));
     for _ in 0..200 {
         drop(here.claim(&ana()).spend().await.unwrap());
     }
@@ -100,17 +111,16 @@ async fn a_claim_that_is_refused_by_another_limit_or_dropped_half_way_keeps_no_p
     }
 }
 
-#[tokio::test]
-async fn each_mode_keeps_its_bound_and_all_running_work_is_counted_after_the_outage() {
-    let mut redis = Redis::start().await.unwrap();
-    let instance = Instance::on(&redis.url());
+async fn each_mode_keeps_its_bound_and_all_running_work_is_counted_after_the_outage(kind: Kind) {
+    let mut store = TestStore::start(kind).await;
+    let instance = store.instance();
     let mut running = Vec::new();
     for outage in MODES {
         let jobs = jobs(&instance, 7, outage);
         running.push((take(&jobs, 2).await, jobs));
     }
 
-    redis.kill();
+    store.take_down().await;
     instance.wait_for("store_down").await;
     for ((charges, jobs), expected) in running.iter_mut().zip([20, 7, 3, 2]) {
         charges.extend(take(jobs, 18).await);
@@ -121,19 +131,22 @@ async fn each_mode_keeps_its_bound_and_all_running_work_is_counted_after_the_out
         assert_eq!(room, usize::from(jobs.policy().outage() != Outage::Refuse));
     }
 
-    redis.restart_empty().await.unwrap();
-    let elsewhere = Instance::on(&redis.url());
+    store.bring_back_empty().await;
+    let elsewhere = store.instance();
     for (charges, theirs) in running {
         let ours = jobs(&elsewhere, 7, theirs.policy().outage());
-        until_redis_counts(&ours, charges.len()).await;
+        until_the_store_counts(&ours, charges.len()).await;
         drop(charges);
-        until_redis_counts(&ours, 0).await;
+        until_the_store_counts(&ours, 0).await;
     }
 }
 
-#[tokio::test]
-async fn a_place_that_was_freed_while_the_link_was_cut_is_free_when_that_outage_has_ended() {
-    let (_redis, proxy, url) = behind_proxy().await;
+async fn a_place_that_was_freed_while_the_link_was_cut_is_free_when_that_outage_has_ended(
+    kind: Kind,
+) {
+    let store = TestStore::start(kind).await;
+    let proxy = Proxy::start(store.address()).await.unwrap();
+    let url = store.url_at(proxy.address());
     let instance = Instance::on(&url);
     let quotas = MODES.map(|outage| jobs(&instance, 1, outage));
     let charges = join_all(quotas.iter().map(|jobs| take(jobs, 1))).await;
@@ -171,10 +184,9 @@ async fn a_place_whose_answer_was_lost_is_kept_if_its_work_runs_and_freed_if_not
     assert_eq!((left(&lenient, &ana()).await, left(&strict, &ana()).await), (0, 1));
 }
 
-#[tokio::test]
-async fn a_block_stops_new_work_and_an_unlock_frees_no_place() {
-    let redis = Redis::start().await.unwrap();
-    let jobs = jobs(&Instance::on(&redis.url()), 2, Outage::Allow);
+async fn a_block_stops_new_work_and_an_unlock_frees_no_place(kind: Kind) {
+    let store = TestStore::start(kind).await;
+    let jobs = jobs(&store.instance(), 2, Outage::Allow);
     let _running = take(&jobs, 1).await;
 
     jobs.block(&ana(), HOUR).await.unwrap();

@@ -1,12 +1,20 @@
-//! The limiter through its public interface, on a fake clock or a real Redis.
+//! The limiter through its public interface, on a fake clock or a real store.
 #![allow(clippy::unwrap_used)]
+
+// First, since the others use its macros.
+#[macro_use]
+mod stores;
 
 mod claims;
 mod counts;
+mod database;
+mod default_stores;
 mod deployments;
 mod dropped;
+mod durable_locks;
 mod errors;
 mod events;
+mod exact;
 mod fleet_model;
 mod flush;
 mod full_memory;
@@ -26,11 +34,11 @@ mod paid_api;
 mod periods;
 mod quota;
 mod rates;
-mod redis;
 mod sentinels;
 mod shards;
 mod smooth;
 mod support;
+mod three_limits;
 mod upgrade;
 mod urls;
 mod write_back;

@@ -3,7 +3,7 @@
 use std::num::NonZeroU8;
 
 use chaos::{Cluster, Link, PATIENCE, Proxy, Redis, until};
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use limiter::{Key, Limiter, Source};
 
 use crate::{
@@ -39,11 +39,11 @@ async fn instances_that_start_together_move_each_count_once_and_later_ones_do_no
     let redis = with_old_keys().await;
     add_documented_user(&redis).await;
     let instances = [(); 3].map(|()| Instance::on(&as_user(&redis.url())));
-    join_all(instances.iter().map(|instance| instance.limiter.ready())).await;
+    try_join_all(instances.iter().map(|instance| instance.limiter.ready())).await.unwrap();
     assert_all_are_moved(&redis, &instances[0]).await;
 
     redis.expect_ok(&["CONFIG", "RESETSTAT"]).await.unwrap();
-    Instance::on(&redis.url()).limiter.ready().await;
+    Instance::on(&redis.url()).limiter.ready().await.unwrap();
     assert!(!redis.says(&["INFO", "commandstats"], "cmdstat_scan").await);
 }
 
@@ -71,13 +71,13 @@ async fn it_can_be_cut_off_half_way_and_is_finished_by_the_next_instance() {
     let link = Proxy::start(redis.address()).await.unwrap();
     link.set(Link::CutAfter("r2:calls:777\r"));
     let first = Instance::on(&format!("redis://{}", link.address()));
-    first.limiter.ready().await;
+    first.limiter.ready().await.unwrap();
     link.set(Link::Cut);
     drop(first);
     assert!(old_keys(&redis).await > 0);
 
     let second = Instance::on(&redis.url());
-    second.limiter.ready().await;
+    second.limiter.ready().await.unwrap();
     assert_all_are_moved(&redis, &second).await;
 
     // This brings an old key back, as if an instance had died between merging and deleting it.
@@ -87,7 +87,7 @@ async fn it_can_be_cut_off_half_way_and_is_finished_by_the_next_instance() {
     second.calls.claim(&Key::new("7")).cost(9).spend().await.unwrap().refund().await;
     assert!(redis.says(&["DEL", "limiter:migrated:calls:0:0"], "1").await);
     let third = Instance::on(&redis.url());
-    third.limiter.ready().await;
+    third.limiter.ready().await.unwrap();
     assert_all_are_moved(&redis, &third).await;
 }
 
@@ -104,7 +104,7 @@ async fn if_redis_is_down_at_the_start_the_calls_of_that_time_are_added_to_the_o
     redis.kill();
 
     let instance = Instance::on(&redis.url());
-    instance.limiter.ready().await;
+    instance.limiter.ready().await.unwrap();
     assert_eq!(passed(&instance.links, &ana(), 3).await, 3);
     instance.wait_for("store_down").await;
     redis.restart_from_disk().await.unwrap();
@@ -126,7 +126,7 @@ async fn on_a_cluster_each_key_moves_to_the_shard_of_its_new_name() {
         }
         let instance =
             Instance::new(buckets.into_iter().fold(builder, limiter::Builder::cluster_buckets));
-        instance.limiter.ready().await;
+        instance.limiter.ready().await.unwrap();
         assert_eq!(
             join_all(keys.iter().map(|key| left(&instance.calls, key))).await,
             vec![58; keys.len()]
@@ -141,12 +141,12 @@ async fn without_scan_limits_go_on_and_the_old_keys_wait_for_a_start_that_has_it
     add_user(&redis, "~limiter:* +@all -scan").await;
     let instance = Instance::on(&as_user(&redis.url()));
     assert!(instance.limiter.check().await.unwrap().unwrap().forbids_scan);
-    instance.limiter.ready().await;
+    instance.limiter.ready().await.unwrap();
     assert_eq!(instance.calls.consume(&ana()).await.source(), Source::Redis);
     until("it is told", async || instance.events("migration_failed").len() == 1).await.unwrap();
 
     let allowed = Instance::on(&redis.url());
     assert!(!allowed.limiter.check().await.unwrap().unwrap().forbids_scan);
-    allowed.limiter.ready().await;
+    allowed.limiter.ready().await.unwrap();
     assert_all_are_moved(&redis, &allowed).await;
 }

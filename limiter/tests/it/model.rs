@@ -1,4 +1,4 @@
-//! Random operations through the public interface, in memory and on Redis side by side.
+//! Random operations through the public interface, in memory and in a store side by side.
 //!
 //! Windows and locks last for days, so within a run only short blocks end by themselves.
 
@@ -9,7 +9,12 @@ use limiter::{Decision, Guard, Key, Limiter, Policy, Quota, Standing};
 
 use tokio::time::sleep;
 
-use crate::support::{HOUR, Instance, MODES};
+use crate::{
+    stores::{Kind, TestStore},
+    support::{HOUR, Instance, MODES},
+};
+
+on_every_store!(memory_and_each_store_give_the_same_answers_and_keep_the_laws,);
 
 const LIMIT: u32 = 4;
 
@@ -136,20 +141,19 @@ fn random_op(rng: &mut Rng) -> Op {
     }
 }
 
-#[tokio::test]
-async fn memory_and_redis_give_the_same_answers_and_keep_the_laws() {
+async fn memory_and_each_store_give_the_same_answers_and_keep_the_laws(kind: Kind) {
     let mut rng = Rng::with_seed(chaos::seed());
-    let redis = chaos::Redis::start().await.unwrap();
-    let [in_memory, on_redis] =
-        [Instance::in_memory(), Instance::on(&redis.url())].map(|one| Subject::all(&one.limiter));
+    let store = TestStore::start(kind).await;
+    let [in_memory, in_the_store] =
+        [Instance::in_memory(), store.instance()].map(|one| Subject::all(&one.limiter));
 
     for _ in 0..2000 {
         let (subject, op) = (rng.usize(..in_memory.len()), random_op(&mut rng));
         let key = Key::new(format!("{subject}-{}", rng.u8(..2)));
         let (passed, local) = in_memory[subject].checked(&key, op).await;
-        let (passed_there, shared) = on_redis[subject].checked(&key, op).await;
+        let (passed_there, shared) = in_the_store[subject].checked(&key, op).await;
 
-        let story = format!("{op:?} on {key}: {local:?} in memory, {shared:?} on Redis");
+        let story = format!("{op:?} on {key}: {local:?} in memory, {shared:?} in the store");
         assert_eq!((passed, local.remaining), (passed_there, shared.remaining), "{story}");
         let waits = [local, shared].map(|view| view.wait.unwrap_or_default());
         assert!(waits[0].abs_diff(waits[1]) < SLACK, "{story}");

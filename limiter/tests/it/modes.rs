@@ -1,19 +1,34 @@
 //! The four outage modes, side by side.
 
-use chaos::{Link, Redis};
+use chaos::{Link, Proxy};
 use limiter::{ConfigError, Denial, Key, Limiter, Outage, Policy, Reason, Source};
 
-use crate::support::{HOUR, Instance, MODES, admitted, ana, behind_proxy, guesses, passed};
+use crate::{
+    stores::{Kind, TestStore},
+    support::{HOUR, Instance, MODES, admitted, ana, guesses, is_exact, passed},
+};
 
-async fn kill(redis: &mut Redis, instance: &Instance) {
-    redis.kill();
+on_every_store!(
+    each_mode_admits_what_it_promises,
+    a_shared_guard_locks_at_its_part_and_a_second_outage_adds_no_second_part,
+    a_refusal_for_want_of_a_store_is_told_from_one_for_the_limit,
+    a_known_lock_or_block_refuses_in_every_mode,
+    a_block_that_misses_the_store_fails_but_holds_here_and_is_written_back,
+);
+
+on_every_server!(
+    a_guard_that_allows_counts_nothing_in_an_outage_and_goes_on_after_it,
+    work_that_ends_in_an_outage_has_its_failure_and_extra_cost_counted_in_every_mode,
+);
+
+async fn take_down(store: &mut TestStore, instance: &Instance) {
+    store.take_down().await;
     instance.wait_for("store_down").await;
 }
 
-#[tokio::test]
-async fn each_mode_admits_what_it_promises() {
-    let mut redis = Redis::start().await.unwrap();
-    let instance = Instance::on(&redis.url());
+async fn each_mode_admits_what_it_promises(kind: Kind) {
+    let mut store = TestStore::start(kind).await;
+    let instance = store.instance();
     let mut quotas = Vec::new();
     for (kind, rate) in [("fixed", "11/1h"), ("smooth", "1/1h burst 11")] {
         for (outage, expected) in MODES.into_iter().zip([(30, 30), (11, 3), (5, 3), (0, 0)]) {
@@ -22,7 +37,7 @@ async fn each_mode_admits_what_it_promises() {
             quotas.push((quota, expected));
         }
     }
-    kill(&mut redis, &instance).await;
+    take_down(&mut store, &instance).await;
 
     for (quota, expected) in quotas {
         let got = (passed(&quota, &Key::new("new"), 30).await, passed(&quota, &ana(), 30).await);
@@ -30,37 +45,32 @@ async fn each_mode_admits_what_it_promises() {
     }
 }
 
-#[tokio::test]
-async fn a_shared_guard_locks_at_its_part_and_a_second_outage_adds_no_second_part() {
-    let mut redis = Redis::start().await.unwrap();
-    let instance = Instance::on(&redis.url());
+async fn a_shared_guard_locks_at_its_part_and_a_second_outage_adds_no_second_part(kind: Kind) {
+    let mut store = TestStore::start(kind).await;
+    let instance = store.instance();
     let guard = instance.guard("shared", Outage::Share);
     let quota = instance.quota("calls-shared", "10/1h", Outage::Share);
-    kill(&mut redis, &instance).await;
+    take_down(&mut store, &instance).await;
     assert_eq!(guard.peek(&ana()).await.remaining(), Some(5));
     assert_eq!((guesses(&guard, &ana()).await, passed(&quota, &ana(), 9).await), (5, 5));
     let too_much = quota.claim(&Key::new("bea")).cost(6).spend().await.unwrap_err();
     assert!(matches!(too_much.reason(), Reason::StoreDown(_)));
 
-    redis.restart_empty().await.unwrap();
+    store.bring_back_empty().await;
     instance.wait_for("store_up").await;
     assert_eq!(admitted(&quota, &ana(), 1).await, 1);
-    assert_eq!(
-        guesses(&Instance::on(&redis.url()).guard("shared", Outage::Share), &ana()).await,
-        0
-    );
+    assert_eq!(guesses(&store.instance().guard("shared", Outage::Share), &ana()).await, 0);
 
-    redis.kill();
+    store.take_down().await;
     assert_eq!(passed(&quota, &ana(), 9).await, 0);
 }
 
-#[tokio::test]
-async fn a_refusal_for_want_of_a_store_is_told_from_one_for_the_limit() {
-    let mut redis = Redis::start().await.unwrap();
-    let instance = Instance::on(&redis.url());
+async fn a_refusal_for_want_of_a_store_is_told_from_one_for_the_limit(kind: Kind) {
+    let mut store = TestStore::start(kind).await;
+    let instance = store.instance();
     let quota = instance.quota("strict", "1/1h", Outage::Refuse);
     let guard = instance.guard("strict-guard", Outage::Refuse);
-    kill(&mut redis, &instance).await;
+    take_down(&mut store, &instance).await;
 
     let decision = quota.consume(&ana()).await;
     assert_eq!((decision.source(), decision.remaining()), (Source::Unavailable, None));
@@ -75,10 +85,9 @@ async fn a_refusal_for_want_of_a_store_is_told_from_one_for_the_limit() {
     assert!(instance.events("violation").is_empty() && instance.events("locked").is_empty());
 }
 
-#[tokio::test]
-async fn a_known_lock_or_block_refuses_in_every_mode() {
-    let mut redis = Redis::start().await.unwrap();
-    let (here, elsewhere) = (Instance::on(&redis.url()), Instance::on(&redis.url()));
+async fn a_known_lock_or_block_refuses_in_every_mode(kind: Kind) {
+    let mut store = TestStore::start(kind).await;
+    let (here, elsewhere) = (store.instance(), store.instance());
     let mut known = Vec::new();
     for outage in MODES {
         let [(guard, quota), (their_guard, their_quota)] = [&here, &elsewhere].map(|instance| {
@@ -90,7 +99,7 @@ async fn a_known_lock_or_block_refuses_in_every_mode() {
         assert_eq!((guesses(&guard, &ana()).await, admitted(&quota, &ana(), 1).await), (0, 0));
         known.push((guard, quota));
     }
-    kill(&mut redis, &here).await;
+    take_down(&mut store, &here).await;
 
     for (guard, quota) in known {
         assert_eq!(guesses(&guard, &ana()).await, 0);
@@ -99,9 +108,10 @@ async fn a_known_lock_or_block_refuses_in_every_mode() {
     }
 }
 
-#[tokio::test]
-async fn a_guard_that_allows_counts_nothing_in_an_outage_and_goes_on_after_it() {
-    let (_redis, proxy, url) = behind_proxy().await;
+async fn a_guard_that_allows_counts_nothing_in_an_outage_and_goes_on_after_it(kind: Kind) {
+    let store = TestStore::start(kind).await;
+    let proxy = Proxy::start(store.address()).await.unwrap();
+    let url = store.url_at(proxy.address());
     let instance = Instance::on(&url);
     let guard = instance.guard("lenient", Outage::Allow);
     for _ in 0..7 {
@@ -119,16 +129,19 @@ async fn a_guard_that_allows_counts_nothing_in_an_outage_and_goes_on_after_it() 
     assert_eq!(guesses(&guard, &ana()).await, 3);
 }
 
-#[tokio::test]
-async fn work_that_ends_in_an_outage_has_its_failure_and_extra_cost_counted_in_every_mode() {
-    let (_redis, proxy, url) = behind_proxy().await;
+async fn work_that_ends_in_an_outage_has_its_failure_and_extra_cost_counted_in_every_mode(
+    kind: Kind,
+) {
+    let store = TestStore::start(kind).await;
+    let proxy = Proxy::start(store.address()).await.unwrap();
+    let url = store.url_at(proxy.address());
     let instance = Instance::on(&url);
     let mut in_progress = Vec::new();
     for outage in MODES {
         let guard = instance.guard(&format!("guard-{outage}"), outage);
         let quota = instance.quota(&format!("quota-{outage}"), "10/1h", outage);
         let attempt = guard.attempt(&ana()).await.unwrap();
-        assert_eq!(attempt.source(), Source::Redis);
+        assert!(is_exact(attempt.source()));
         let charge = quota.claim(&ana()).spend().await.unwrap();
         in_progress.push((guard, attempt, quota, charge));
     }
@@ -166,11 +179,10 @@ async fn sharing_needs_the_number_of_instances_and_means_nothing_without_redis()
     }
 }
 
-#[tokio::test]
-async fn a_block_that_misses_redis_fails_but_holds_here_and_is_written_back() {
-    let mut redis = Redis::start().await.unwrap();
-    let here = Instance::on(&redis.url());
-    kill(&mut redis, &here).await;
+async fn a_block_that_misses_the_store_fails_but_holds_here_and_is_written_back(kind: Kind) {
+    let mut store = TestStore::start(kind).await;
+    let here = store.instance();
+    take_down(&mut store, &here).await;
     let policies = |instance: &Instance| {
         MODES.map(|outage| {
             let quota = instance.quota(&format!("quota-{outage}"), "10/1h", outage);
@@ -185,9 +197,9 @@ async fn a_block_that_misses_redis_fails_but_holds_here_and_is_written_back() {
         assert_eq!(guesses(guard, &ana()).await, 0);
     }
 
-    redis.restart_empty().await.unwrap();
+    store.bring_back_empty().await;
     here.wait_for("store_up").await;
-    for (quota, guard) in policies(&Instance::on(&redis.url())) {
+    for (quota, guard) in policies(&store.instance()) {
         assert_eq!((admitted(&quota, &ana(), 1).await, guesses(&guard, &ana()).await), (0, 0));
     }
 }

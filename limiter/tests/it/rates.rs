@@ -1,9 +1,23 @@
 //! One key that meets several rates, and a clock that goes back.
 
-use chaos::{Redis, until};
+use chaos::until;
 use limiter::{Outage, Quota, Rate};
 
-use crate::support::{Instance, MINUTE, ana, left, passed, redis_at, time};
+use crate::{
+    stores::{Kind, TestStore},
+    support::{Instance, MINUTE, ana, left, passed},
+};
+
+on_every_store!(
+    calls_at_a_short_rate_never_free_the_points_of_a_long_one,
+    after_a_change_to_a_smaller_burst_the_wait_is_at_most_its_refill_time,
+);
+
+on_every_server!(
+    a_clock_that_goes_back_lengthens_no_wait_beyond_the_window,
+    a_count_follows_its_customer_to_a_smooth_rate_and_back,
+    points_from_another_kind_of_rate_come_back_by_the_new_rate,
+);
 
 fn rate(text: &str) -> Rate {
     text.parse().unwrap()
@@ -13,10 +27,9 @@ async fn left_at(quota: &Quota, rate: Rate) -> u32 {
     quota.claim(&ana()).rate(rate).peek().await[0].1.remaining().unwrap()
 }
 
-#[tokio::test]
-async fn calls_at_a_short_rate_never_free_the_points_of_a_long_one() {
-    let redis = Redis::start().await.unwrap();
-    for instance in [Instance::in_memory(), Instance::on(&redis.url())] {
+async fn calls_at_a_short_rate_never_free_the_points_of_a_long_one(kind: Kind) {
+    let store = TestStore::start(kind).await;
+    for instance in [Instance::in_memory(), store.instance()] {
         for (kind, short, long) in
             [("fixed", "10/100ms", "1000/1d"), ("smooth", "10/100ms burst 10", "1/1d burst 1000")]
         {
@@ -37,11 +50,10 @@ async fn calls_at_a_short_rate_never_free_the_points_of_a_long_one() {
     }
 }
 
-#[tokio::test]
-async fn after_a_change_to_a_smaller_burst_the_wait_is_at_most_its_refill_time() {
-    let redis = Redis::start().await.unwrap();
+async fn after_a_change_to_a_smaller_burst_the_wait_is_at_most_its_refill_time(kind: Kind) {
+    let store = TestStore::start(kind).await;
     for (name, before) in [("rate", "1000/1m burst 1000"), ("burst", "10/1m burst 1000")] {
-        let restarted_with = |rate| Instance::on(&redis.url()).quota(name, rate, Outage::Allow);
+        let restarted_with = |rate| store.instance().quota(name, rate, Outage::Allow);
         assert_eq!(passed(&restarted_with(before), &ana(), 800).await, 800);
 
         let wait = restarted_with("10/1m burst 10").consume(&ana()).await.retry_after();
@@ -49,11 +61,9 @@ async fn after_a_change_to_a_smaller_burst_the_wait_is_at_most_its_refill_time()
     }
 }
 
-#[tokio::test]
-async fn a_clock_that_goes_back_lengthens_no_wait_beyond_the_window() {
-    let redis = redis_at("2040-01-15T12:00:00Z").await;
-    let instance = Instance::on(&redis.url());
-    let set_the_clock = |utc| redis.set_clock(time(utc)).unwrap();
+async fn a_clock_that_goes_back_lengthens_no_wait_beyond_the_window(kind: Kind) {
+    let store = TestStore::at(kind, "2040-01-15T12:00:00Z").await;
+    let instance = store.instance();
     let quotas = [
         (instance.quota("plain", "5/1m", Outage::Allow), 1),
         (instance.quota("local", "5/1m", Outage::LimitLocally), 5),
@@ -64,7 +74,7 @@ async fn a_clock_that_goes_back_lengthens_no_wait_beyond_the_window() {
     }
     instance.fail(&ana(), 9).await;
 
-    set_the_clock("2040-01-15T11:00:00Z");
+    store.set_clock("2040-01-15T11:00:00Z").await;
     assert!(instance.logins.peek(&ana()).await.resets_in() <= Some(15 * MINUTE));
     for (quota, _) in &quotas {
         // This also drops the refusal that the instance would repeat.
@@ -72,17 +82,16 @@ async fn a_clock_that_goes_back_lengthens_no_wait_beyond_the_window() {
         let wait = quota.consume(&ana()).await.retry_after().unwrap();
         assert!(wait <= MINUTE, "{wait:?} for {:?}", quota.policy());
     }
-    set_the_clock("2040-01-15T11:05:00Z");
+    store.set_clock("2040-01-15T11:05:00Z").await;
     for (quota, _) in &quotas {
         assert_eq!(left(quota, &ana()).await, 5, "{:?}", quota.policy());
     }
 }
 
-#[tokio::test]
-async fn a_count_follows_its_customer_to_a_smooth_rate_and_back() {
-    let redis = redis_at("2040-01-15T12:00:00Z").await;
+async fn a_count_follows_its_customer_to_a_smooth_rate_and_back(kind: Kind) {
+    let store = TestStore::at(kind, "2040-01-15T12:00:00Z").await;
     let smooth = rate("1/1h burst 10000");
-    for instance in [Instance::in_memory(), Instance::on(&redis.url())] {
+    for instance in [Instance::in_memory(), store.instance()] {
         for (name, window) in [("fixed", "10000/30d"), ("month", "10000/calendar month")] {
             for (order, old, new) in [("to", rate(window), smooth), ("from", smooth, rate(window))]
             {
@@ -104,10 +113,9 @@ async fn a_count_follows_its_customer_to_a_smooth_rate_and_back() {
     }
 }
 
-#[tokio::test]
-async fn points_from_another_kind_of_rate_come_back_by_the_new_rate() {
-    let redis = redis_at("2040-01-15T12:00:00Z").await;
-    let quota = Instance::on(&redis.url()).quota("plan", "100/1m", Outage::Allow);
+async fn points_from_another_kind_of_rate_come_back_by_the_new_rate(kind: Kind) {
+    let store = TestStore::at(kind, "2040-01-15T12:00:00Z").await;
+    let quota = store.instance().quota("plan", "100/1m", Outage::Allow);
     let changes = [
         ("1000/calendar month", "10/1m burst 10"),
         ("1/1d burst 1000", "10/1m"),

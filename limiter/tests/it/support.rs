@@ -7,9 +7,11 @@ use std::{
 use chaos::{Link, Proxy};
 use limiter::{
     Attempt, Builder, Denial, Event, Guard, Health, Key, Limiter, Observer, Outage, Outcome,
-    Policy, Quota, Source,
+    Policy, Quota, Source, Store,
 };
 use parking_lot::Mutex;
+
+use crate::stores::{TestStore, builder_for};
 
 pub const MINUTE: Duration = Duration::from_secs(60);
 pub const HOUR: Duration = Duration::from_secs(3600);
@@ -32,6 +34,8 @@ pub struct Instance {
     /// 10 in 15 minutes, then 30m, 1h, 2h, 4h; limits locally in an outage.
     pub logins: Guard,
     events: Events,
+    /// The store that all its policies name, if any.
+    store: Option<Store>,
 }
 
 #[derive(Clone, Default)]
@@ -62,18 +66,22 @@ impl Instance {
 
     /// Never times out, so counts are exact.
     pub fn on(url: &str) -> Self {
-        Self::new(Limiter::builder().redis(url).timeout(chaos::PATIENCE))
+        Self::new(builder_for(url))
     }
 
     pub fn impatient(url: &str) -> Self {
-        Self::new(Limiter::builder().redis(url).timeout(SHORT_TIMEOUT))
+        Self::new(builder_for(url).timeout(SHORT_TIMEOUT).database_timeout(SHORT_TIMEOUT))
     }
 
     pub fn new(builder: Builder) -> Self {
+        Self::counting_in(None, builder)
+    }
+
+    pub fn counting_in(store: Option<Store>, builder: Builder) -> Self {
         let events = Events::default();
         let builder = builder.instances(INSTANCES.try_into().unwrap());
         let limiter = builder.observer(events.clone()).start().unwrap();
-        let policy = |name, rate: &str, outage| Policy::new(name, rate.parse().unwrap(), outage);
+        let policy = |name, rate, outage| policy(name, rate, outage, store);
         let logins = policy("logins", "10/15m", Outage::LimitLocally);
         Self {
             calls: limiter.quota(policy("calls", "100/1h", Outage::Allow)).unwrap(),
@@ -81,6 +89,7 @@ impl Instance {
             logins: limiter.guard(logins, "30m,1h,2h,4h".parse().unwrap()).unwrap(),
             limiter,
             events,
+            store,
         }
     }
 
@@ -117,13 +126,17 @@ impl Instance {
         *self.events.store_calls.lock()
     }
 
+    pub fn policy(&self, name: &str, rate: &str, outage: Outage) -> Policy {
+        policy(name, rate, outage, self.store)
+    }
+
     pub fn quota(&self, name: &str, rate: &str, outage: Outage) -> Quota {
-        self.limiter.quota(Policy::new(name, rate.parse().unwrap(), outage)).unwrap()
+        self.limiter.quota(self.policy(name, rate, outage)).unwrap()
     }
 
     /// 10 in 15 minutes, then 30m, 1h.
     pub fn guard(&self, name: &str, outage: Outage) -> Guard {
-        let policy = Policy::new(name, "10/15m".parse().unwrap(), outage);
+        let policy = self.policy(name, "10/15m", outage);
         self.limiter.guard(policy, "30m,1h".parse().unwrap()).unwrap()
     }
 
@@ -132,26 +145,34 @@ impl Instance {
         chaos::until(name, seen).await.unwrap();
     }
 
-    /// Waits until decisions come from Redis, and returns how long that took.
+    /// Waits until decisions come from the store, and returns how long that took.
     pub async fn connected(&self) -> Duration {
         let in_use = async || {
             self.limiter.health() == Health::Up
-                && self.calls.peek(&Key::new("-")).await.source() == Source::Redis
+                && is_exact(self.calls.peek(&Key::new("-")).await.source())
         };
-        chaos::until("Redis is in use", in_use).await.unwrap()
+        chaos::until("the store is in use", in_use).await.unwrap()
     }
 }
 
-/// An instance whose own link to Redis can be broken.
+fn policy(name: &str, rate: &str, outage: Outage, store: Option<Store>) -> Policy {
+    store.into_iter().fold(Policy::new(name, rate.parse().unwrap(), outage), Policy::with_store)
+}
+
+/// An instance whose own link to its store can be broken.
 pub struct Linked {
     instance: Instance,
     pub link: Proxy,
 }
 
 impl Linked {
-    pub async fn to(redis: &chaos::Redis) -> Self {
-        let link = Proxy::start(redis.address()).await.unwrap();
-        let instance = Instance::on(&format!("redis://{}", link.address()));
+    pub async fn to(store: &TestStore) -> Self {
+        Self::made_by(store, Instance::on).await
+    }
+
+    pub async fn made_by(store: &TestStore, make: fn(&str) -> Instance) -> Self {
+        let link = Proxy::start(store.address()).await.unwrap();
+        let instance = make(&store.url_at(link.address()));
         instance.connected().await;
         Self { instance, link }
     }
@@ -167,7 +188,7 @@ impl Linked {
         self.is_up_to_date().await;
     }
 
-    /// Waits until it uses Redis, and has nothing left to write back.
+    /// Waits until it uses the store, and has nothing left to write back.
     pub async fn is_up_to_date(&self) {
         self.connected().await;
         let is_flushed = async || self.limiter.flush(chaos::PATIENCE).await.is_ok();
@@ -188,7 +209,7 @@ pub fn ana() -> Key {
 }
 
 pub fn is_exact(source: Source) -> bool {
-    matches!(source, Source::Redis | Source::Cache)
+    matches!(source, Source::Redis | Source::Database | Source::Cache)
 }
 
 /// How many of `tries` calls are allowed. None may fall back.

@@ -7,8 +7,9 @@ use std::{
 };
 
 use chaos::{Age, PATIENCE, Redis};
-use limiter::{Key, Limiter, Outage, Policy, Quota, Rate};
+use limiter::{Builder, Key, Limiter, Outage, Quota, Rate, Store};
 
+use crate::stores::{Kind, TestStore};
 use crate::support::{
     HOUR, Instance, MINUTE, admitted, ana, guesses, left, passed, redis_at, time,
 };
@@ -66,11 +67,13 @@ async fn used_at(quota: &Quota, key: &str, rate: &str) -> u32 {
     claim.show().await.unwrap()[0].1.used().unwrap()
 }
 
-/// Both fixtures were made by the same calls, as the README of the first says. They differ in two
+/// All fixtures were made by the same calls, as the README of the first says. They differ in two
 /// counts, which the old formats kept apart.
-async fn assert_is_read_whole(fixture: &str, [mixed_month, two_modes]: [u32; 2]) {
-    let redis = redis_with(fixture).await;
-    let instance = Instance::on(&redis.url());
+async fn assert_is_read_whole(
+    start: impl Fn(Builder) -> Instance,
+    [mixed_month, two_modes]: [u32; 2],
+) {
+    let instance = start(Limiter::builder());
     let jobs = instance.quota("jobs", "3 in flight", Outage::Allow);
     assert_eq!(left(&jobs, &Key::new("spent")).await, 1);
     assert_one_of_two_tries_is_held(&instance).await;
@@ -113,13 +116,12 @@ async fn assert_is_read_whole(fixture: &str, [mixed_month, two_modes]: [u32; 2])
         assert_eq!(instance.guesses(&Key::new(key)).await, tries_left, "{key}");
     }
     assert_eq!(instance.logins.peek(&Key::new("locked")).await.next_lock(), HOUR);
-    let pins = Policy::new("pins", "3/calendar day".parse().unwrap(), Outage::LimitLocally);
+    let pins = instance.policy("pins", "3/calendar day", Outage::LimitLocally);
     let pins = instance.limiter.guard(pins, "30m".parse().unwrap()).unwrap();
     assert_about(pins.peek(&Key::new("spent")).await.resets_in(), 24 * HOUR);
     assert_eq!(guesses(&pins, &Key::new("spent")).await, 1);
 
-    let builder = Limiter::builder().redis(redis.url()).timeout(PATIENCE);
-    let with_buckets = Instance::new(builder.cluster_buckets(NonZeroU8::new(3).unwrap()));
+    let with_buckets = start(Limiter::builder().cluster_buckets(NonZeroU8::new(3).unwrap()));
     let key = Key::new("in-a-bucket");
     for quota in quotas(&with_buckets) {
         assert_eq!(left(&quota, &key).await, 58);
@@ -129,12 +131,42 @@ async fn assert_is_read_whole(fixture: &str, [mixed_month, two_modes]: [u32; 2])
 
 #[tokio::test]
 async fn everything_that_a818d07_stored_is_read_whole() {
-    assert_is_read_whole("a818d07/redis.txt", [33, 70]).await;
+    let redis = redis_with("a818d07/redis.txt").await;
+    let start = |builder: Builder| Instance::new(builder.redis(redis.url()).timeout(PATIENCE));
+    assert_is_read_whole(start, [33, 70]).await;
 }
 
 #[tokio::test]
 async fn everything_in_the_format_r2_is_read_whole() {
-    assert_is_read_whole("r2.txt", [11 + 33, 70 + 5]).await;
+    let redis = redis_with("r2.txt").await;
+    let start = |builder: Builder| Instance::new(builder.redis(redis.url()).timeout(PATIENCE));
+    assert_is_read_whole(start, [11 + 33, 70 + 5]).await;
+}
+
+#[tokio::test]
+async fn everything_in_redis_is_read_whole_when_its_policy_counts_on_postgres() {
+    for (fixture, counts) in [("a818d07/redis.txt", [33, 70]), ("r2.txt", [11 + 33, 70 + 5])] {
+        let redis = redis_with(fixture).await;
+        let database = TestStore::at(Kind::Postgres, "2040-01-15T00:00:01Z").await;
+        let start = |builder: Builder| {
+            let builder = builder.redis(redis.url()).timeout(PATIENCE).database(database.url());
+            Instance::counting_in(Some(Store::Database), builder.database_timeout(PATIENCE))
+        };
+        assert_is_read_whole(start, counts).await;
+        assert_eq!(redis.cli(&["KEYS", "*[12]:*:spent"]).await.unwrap().trim(), "");
+    }
+}
+
+#[tokio::test]
+async fn everything_in_the_first_tables_is_read_whole_on_postgres() {
+    let database = TestStore::at(Kind::Postgres, "2040-01-15T00:00:01Z").await;
+    database.execute(include_str!("../fixtures/tables.sql")).await;
+    let start = |builder: Builder| {
+        Instance::new(builder.database(database.url()).database_timeout(PATIENCE))
+    };
+    assert_is_read_whole(start, [11 + 33, 70 + 5]).await;
+    let recorded = Instance::on(&database.url());
+    assert_about(recorded.calls.peek(&Key::new("recorded")).await.retry_after(), 24 * HOUR);
 }
 
 #[tokio::test]

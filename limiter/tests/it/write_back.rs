@@ -5,6 +5,7 @@ use std::time::Duration;
 use chaos::{Link, Redis, until};
 use limiter::{Key, Outage};
 
+use crate::stores::{Kind, TestStore};
 use crate::support::{HOUR, Instance, Linked, MODES, admitted, ana, behind_proxy, left};
 
 /// Waits for the probe to run twice, which gives any write-back several chances to start.
@@ -114,8 +115,9 @@ async fn each_instance_notices_older_data_behind_its_open_connection() {
 
 #[tokio::test]
 async fn a_redis_that_has_kept_its_data_is_sent_nothing_after_an_outage() {
-    let redis = Redis::start().await.unwrap();
-    let instance = Linked::to(&redis).await;
+    let mut store = TestStore::start(Kind::Redis).await;
+    let instance = Linked::to(&store).await;
+    let redis = store.redis();
     instance.fail(&ana(), 10).await;
     assert_eq!(admitted(&instance.links, &ana(), 7).await, 7);
     two_probes(&redis).await;

@@ -41,7 +41,7 @@ impl TimeMachine<'_> {
             redis_millis = math.floor(redis_micros / 1000)\n";
         let policy = [pack_rules(&self.rules), (now.micros as f64).to_le_bytes().into()].concat();
         let script = Script::new(&[&[set_the_clock], parts].concat(), policy);
-        let redis = self.limiter.redis.clone().unwrap();
+        let redis = self.limiter.shared.redis.as_ref().unwrap().0.clone();
         let keyspace = Keyspace { redis, name: "t".into(), script };
         let router = Router::new(keyspace, Arc::new(|_, _, found| Ok(found)));
         router.call(&self.id, &arguments).await.unwrap()

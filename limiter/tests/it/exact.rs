@@ -1,4 +1,4 @@
-//! Exact counts on a healthy Redis.
+//! Exact counts on a healthy store.
 
 use std::sync::Arc;
 
@@ -6,12 +6,21 @@ use chaos::{Redis, until};
 use futures_util::future::join_all;
 use limiter::{Denial, Key, Outage, Policy, Source, StoreError, per_request};
 
-use crate::support::{HOUR, Instance, admitted, ana, is_exact, left};
+use crate::{
+    stores::{Kind, TestStore},
+    support::{HOUR, Instance, admitted, ana, is_exact, left},
+};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_crowd_on_two_instances_gets_exactly_the_limit() {
-    let redis = Redis::start().await.unwrap();
-    let instances = [(); 2].map(|()| Instance::on(&redis.url()));
+on_every_store!(
+    a_crowd_on_two_instances_gets_exactly_the_limit,
+    a_crowd_of_guesses_on_two_instances_gets_exactly_ten_tries,
+    consuming_does_not_change_when_a_block_ends,
+    a_changed_limit_applies_to_running_counts_and_leaves_blocks_alone,
+);
+
+async fn a_crowd_on_two_instances_gets_exactly_the_limit(kind: Kind) {
+    let store = TestStore::start(kind).await;
+    let instances = [(); 2].map(|()| store.instance());
 
     let callers = instances.iter().cycle().take(1000).map(|instance| {
         let calls = instance.calls.clone();
@@ -21,10 +30,9 @@ async fn a_crowd_on_two_instances_gets_exactly_the_limit() {
     assert_eq!(admitted, 100);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_crowd_of_guesses_on_two_instances_gets_exactly_ten_tries() {
-    let redis = Redis::start().await.unwrap();
-    let instances = [(); 2].map(|()| Arc::new(Instance::on(&redis.url())));
+async fn a_crowd_of_guesses_on_two_instances_gets_exactly_ten_tries(kind: Kind) {
+    let store = TestStore::start(kind).await;
+    let instances = [(); 2].map(|()| Arc::new(store.instance()));
 
     let guesses = instances.iter().cycle().take(200).cloned().map(|instance| {
         tokio::spawn(async move {
@@ -85,12 +93,11 @@ async fn a_flood_on_a_refused_key_is_answered_locally_until_an_unlock_is_noticed
     until("the unlock is noticed", allowed).await.unwrap();
 }
 
-#[tokio::test]
-async fn consuming_does_not_change_when_a_block_ends() {
-    let redis = Redis::start().await.unwrap();
-    let instance = Instance::on(&redis.url());
+async fn consuming_does_not_change_when_a_block_ends(kind: Kind) {
+    let store = TestStore::start(kind).await;
+    let instance = store.instance();
     instance.calls.block(&ana(), 24 * HOUR).await.unwrap();
-    let ends = async || Instance::on(&redis.url()).calls.show(&ana()).await.unwrap().resets_at();
+    let ends = async || store.instance().calls.show(&ana()).await.unwrap().resets_at();
     let before = ends().await;
 
     let wait = instance.calls.consume(&ana()).await.retry_after().unwrap();
@@ -122,20 +129,20 @@ async fn a_bad_key_leaves_the_rest_of_its_request_metered() {
     .await;
 }
 
-#[tokio::test]
-async fn a_changed_limit_applies_to_running_counts_and_leaves_blocks_alone() {
-    let redis = Redis::start().await.unwrap();
+async fn a_changed_limit_applies_to_running_counts_and_leaves_blocks_alone(kind: Kind) {
+    let store = TestStore::start(kind).await;
     let [spent, blocked] = ["spent", "blocked"].map(Key::new);
     for outage in [Outage::Allow, Outage::LimitLocally] {
         let restarted_with = |rate: &str| {
             let policy = Policy::new(&outage.to_string(), rate.parse().unwrap(), outage);
-            Instance::on(&redis.url()).limiter.quota(policy).unwrap()
+            store.instance().limiter.quota(policy).unwrap()
         };
         let daily = restarted_with("5/1d");
         assert_eq!(admitted(&daily, &spent, 6).await, 5);
         daily.block(&blocked, 12 * HOUR).await.unwrap();
 
-        assert_eq!(left(&restarted_with("5/1ms"), &spent).await, 0, "support changes nothing");
+        restarted_with("5/1ms").show(&spent).await.unwrap();
+        assert_eq!(left(&daily, &spent).await, 0, "support changes nothing");
         let raised = restarted_with("7/1d");
         assert_eq!(admitted(&raised, &spent, 3).await, 2, "a refusal spent nothing");
 
