@@ -121,13 +121,13 @@ async fn the_openapi_document_gives_every_operation_its_429() {
 }
 
 #[tokio::test]
-async fn without_redis_one_instance_limits_in_memory_and_says_so() {
+async fn without_redis_one_instance_limits_in_the_database_and_says_so() {
     let (_world, server) = World::with_server(&[("REDIS_URL", ""), ("API_LIMIT", "1/1h")]).await;
     let office = server.client(OFFICE);
     assert_eq!((office.call_api().await.status, office.call_api().await.status), (200, 429));
     office.lock_the_address().await;
     assert_eq!(office.get("/readyz").await.json()["status"], "ready");
-    assert!(server.log().contains("REDIS_URL is not set"));
+    assert!(server.log().contains("these limits count in the database"));
 }
 
 #[tokio::test]

@@ -4,14 +4,15 @@ use serde_json::json;
 
 use crate::support::*;
 
-const NO_REDIS: Settings<'_> = &[("REDIS_URL", "")];
+/// Only the table of locks can then tell an instance of a lock.
+const IN_MEMORY: Settings<'_> = &[("AUTH_STORE", "memory")];
 
 #[tokio::test]
-async fn without_redis_a_lock_and_its_step_reach_the_other_instance_and_outlive_a_restart() {
-    let settings = [("REDIS_URL", ""), ("AUTH_LIMIT", "2/15m"), ("AUTH_LOCKOUT", "1s,1h")];
+async fn in_memory_a_lock_and_its_step_reach_the_other_instance_and_outlive_a_restart() {
+    let settings = [IN_MEMORY[0], ("AUTH_LIMIT", "2/15m"), ("AUTH_LOCKOUT", "1s,1h")];
     let (world, first) = World::with_server(&settings).await;
     assert_eq!(first.client(OFFICE).guess(ANA, 2).await, [401, 429]);
-    assert_eq!(world.db.count("locks").await, 1, "it is recorded before the answer");
+    assert_eq!(world.db.count("catraca_rate_locks").await, 1, "it is recorded before the answer");
 
     let second = world.serve(&settings).await;
     second.until_login_page_is(OFFICE, 200).await;
@@ -77,19 +78,19 @@ async fn neither_a_stale_instance_nor_an_old_snapshot_undoes_an_unlock() {
 
 #[tokio::test]
 async fn a_lock_that_cannot_be_written_holds_and_is_written_later() {
-    let (world, server) = World::with_server(NO_REDIS).await;
-    world.db.execute("ALTER TABLE locks RENAME TO elsewhere").await;
+    let (world, server) = World::with_server(IN_MEMORY).await;
+    world.db.execute("ALTER TABLE catraca_rate_locks RENAME TO elsewhere").await;
     server.client(OFFICE).lock_the_address().await;
     assert_eq!(server.client(OFFICE).sign_in(ANA).await, 429);
 
-    world.db.execute("ALTER TABLE elsewhere RENAME TO locks").await;
-    until("it is written", async || world.db.count("locks").await == 1).await;
-    assert_eq!(world.serve(NO_REDIS).await.client(OFFICE).sign_in(ANA).await, 429);
+    world.db.execute("ALTER TABLE elsewhere RENAME TO catraca_rate_locks").await;
+    until("it is written", async || world.db.count("catraca_rate_locks").await == 1).await;
+    assert_eq!(world.serve(IN_MEMORY).await.client(OFFICE).sign_in(ANA).await, 429);
 }
 
 #[tokio::test]
 async fn locks_that_start_at_once_on_two_instances_all_reach_a_third() {
-    let settings = [("REDIS_URL", ""), ("AUTH_LIMIT", "1/15m"), ("ACCOUNT_LIMIT", "off")];
+    let settings = [IN_MEMORY[0], ("AUTH_LIMIT", "1/15m"), ("ACCOUNT_LIMIT", "off")];
     let (world, follower) = World::with_server(&settings).await;
     let writers = [world.serve(&settings).await, world.serve(&settings).await];
     let addresses: Vec<_> = (0..60).map(|_| fresh_ip()).collect();
@@ -112,7 +113,7 @@ fn lock_rows(first_number: usize, hosts: &[u8]) -> String {
             "locks": [{ "began": 17e11 as u64, "ends": 39e11 as u64, "step": 1 }],
         });
         format!(
-            "INSERT INTO locks VALUES ({number}, 'auth', '{ip}', '', '{record}', 4000000000000);"
+            "INSERT INTO catraca_rate_locks VALUES ({number}, 'auth', '{ip}', '', '{record}', 4000000000000);"
         )
     };
     (first_number..).zip(hosts).map(row).collect()
@@ -122,11 +123,13 @@ fn lock_rows(first_number: usize, hosts: &[u8]) -> String {
 #[tokio::test]
 async fn a_restored_dump_is_followed_whichever_row_numbers_are_used_again() {
     let case = async |written_since: &[u8]| {
-        let (world, server) = World::with_server(NO_REDIS).await;
+        let (world, server) = World::with_server(IN_MEMORY).await;
         world.db.execute(&lock_rows(1, &[1, 2, 3])).await;
         server.until_login_page_is("192.0.2.3", 429).await;
-        let restore =
-            format!("DELETE FROM locks WHERE number > 1; {}", lock_rows(2, written_since));
+        let restore = format!(
+            "DELETE FROM catraca_rate_locks WHERE number > 1; {}",
+            lock_rows(2, written_since)
+        );
         world.db.execute(&format!("BEGIN; {restore} COMMIT")).await;
         for host in [9, 1, 2, 3] {
             server.until_login_page_is(&format!("192.0.2.{host}"), 429).await;
@@ -143,7 +146,7 @@ async fn a_hundred_thousand_locks_are_loaded_before_the_first_request_and_expire
     world.db.execute(
         r#"WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 100009),
                 ips (i, ip) AS (SELECT i, '10.' || (i / 65536) || '.' || (i / 256 % 256) || '.' || (i % 256) FROM n)
-           INSERT INTO locks (number, policy, key, account, record, expires_at)
+           INSERT INTO catraca_rate_locks (number, policy, key, target, record, expires_at)
            SELECT i + 1, 'auth', ip, '',
                   '{"format":"l1","policy":"auth","id":"' || ip || '","subject":"' || ip ||
                   '","expires":4000000000000,"locks":[{"began":1700000000000,"ends":3900000000000,"step":1}]}',
@@ -152,11 +155,14 @@ async fn a_hundred_thousand_locks_are_loaded_before_the_first_request_and_expire
     ).await;
 
     let started = std::time::Instant::now();
-    let server = world.serve(NO_REDIS).await;
+    let server = world.serve(IN_MEMORY).await;
     println!("it was ready after {:?}", started.elapsed());
     for ip in ["10.0.0.10", "10.1.134.169"] {
         assert_eq!(server.client(ip).sign_in(ANA).await, 429);
     }
     assert_eq!(server.client(OFFICE).guess(ANA, 9).await, [401; 9]);
-    until("the expired rows are gone", async || world.db.count("locks").await == 100_000).await;
+    until("the expired rows are gone", async || {
+        world.db.count("catraca_rate_locks").await == 100_000
+    })
+    .await;
 }

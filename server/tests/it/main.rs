@@ -28,6 +28,7 @@ mod pages;
 mod released;
 mod set_ups;
 mod sqlite;
+mod stores;
 mod straddling;
 mod support;
 mod support_commands;

@@ -146,7 +146,15 @@ async fn the_counts_locks_and_blocks_of_ed9b015_go_on_in_their_buckets() {
 async fn the_locks_that_ed9b015_recorded_hold_without_its_redis() {
     let (world, _) = left_by("ed9b015").await;
     world.redis.expect_ok(&["FLUSHALL"]).await.unwrap();
-    check_the_locks_of_ed9b015(&world.serve(AS_ED9B015_RAN).await).await;
+    let rows = world.db.count("locks").await;
+    let server = world.serve(AS_ED9B015_RAN).await;
+    check_the_locks_of_ed9b015(&server).await;
+    let shown = world.limits("show --account nobody@example.com", AS_ED9B015_RAN).await;
+    assert!(shown.contains("unlock --ip 203.0.113.1"), "{shown}");
+
+    server.client(HOME).lock_the_address().await;
+    let next = format!("catraca_rate_locks WHERE number = {} AND key = '{HOME}'", rows + 1);
+    assert_eq!(world.db.count(&next).await, 1);
 }
 
 #[tokio::test]

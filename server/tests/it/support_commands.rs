@@ -107,7 +107,10 @@ async fn the_list_has_each_running_lock_and_block_once() {
 async fn every_command_works_with_redis_down_or_not_set_and_says_what_it_missed() {
     let mut world = World::new().await;
     world.redis.kill();
-    for (settings, why) in [(&[][..], "is unreachable"), (NO_REDIS, "REDIS_URL is not set")] {
+    for (settings, why, count) in [
+        (&[][..], "is unreachable", "count unknown"),
+        (NO_REDIS, "REDIS_URL is not set", "10 of 10 left"),
+    ] {
         let server = world.serve(settings).await;
         let office = server.client(OFFICE);
         let answers = async |status| {
@@ -125,7 +128,7 @@ async fn every_command_works_with_redis_down_or_not_set_and_says_what_it_missed(
         assert!(String::from_utf8_lossy(&shown.stdout).contains("blocked for"));
         assert!(String::from_utf8_lossy(&shown.stderr).contains(why), "{shown:?}");
 
-        assert!(world.limits("unlock --ip 203.0.113.7", settings).await.contains("count unknown"));
+        assert!(world.limits("unlock --ip 203.0.113.7", settings).await.contains(count));
         answers(200).await;
     }
 }
@@ -152,6 +155,18 @@ async fn a_change_that_reached_only_redis_holds_there_and_fails_the_command() {
         !failed.status.success()
             && String::from_utf8_lossy(&failed.stderr).contains("did not get through")
     );
+}
+
+#[tokio::test]
+async fn a_database_that_no_server_uses_is_refused_and_gets_no_tables() {
+    let (world, other) = (World::new().await, Database::create().await);
+    // So that SQLite's file exists.
+    other.execute("SELECT 1").await;
+    let block = ["limits", "block", "--for", "1h", "--ip", OFFICE];
+    let failed = world.run(&block, &[("DATABASE_URL", &other.url)], "").await;
+    let said = String::from_utf8_lossy(&failed.stderr);
+    assert!(failed.status.code() == Some(1) && said.contains("no table of locks yet"), "{said}");
+    other.execute("CREATE TABLE catraca_rate_locks (id TEXT)").await;
 }
 
 #[tokio::test]

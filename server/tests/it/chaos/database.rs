@@ -10,10 +10,12 @@ use tokio::{task::JoinSet, time::timeout};
 use super::postgres::Postgres;
 use crate::support::*;
 
-/// The instances have no Redis, so only the database can tell them of a block.
+/// The instances count in memory, so only the table of locks can tell them of a block.
 async fn two_instances(world: &World, address: &Proxy) -> [Server; 2] {
     let url = world.db.url_at(address.address());
-    let settings = [("DATABASE_URL", url.as_str()), ("REDIS_URL", ""), ("EMAIL_LIMIT", "9999/1h")];
+    let mut settings = vec![("DATABASE_URL", url.as_str()), ("EMAIL_LIMIT", "9999/1h")];
+    settings.extend([("REDIS_URL", ""), ("DATABASE_TIMEOUT", "2s")]);
+    settings.extend(["AUTH_STORE", "EMAIL_STORE", "API_STORE"].map(|name| (name, "memory")));
     tokio::join!(world.serve(&settings), world.serve(&settings)).into()
 }
 
@@ -154,7 +156,7 @@ async fn silent_connections_are_closed_and_their_row_locks_end() {
 }
 
 #[tokio::test]
-async fn blocks_are_followed_after_a_promotion_that_lost_rows() {
+async fn blocks_are_followed_and_recorded_again_after_a_promotion_that_lost_rows() {
     let mut old = Postgres::primary().await;
     let world = World::on(Database::on_postgres(old.address()).await).await;
     let limits = async |arguments: &str, database: &Postgres| {
@@ -190,13 +192,15 @@ async fn blocks_are_followed_after_a_promotion_that_lost_rows() {
     for ip in [replicated, lost, later[1]] {
         until_blocked(&servers, ip).await;
     }
+    until("the lost block is recorded again", async || limits("list", &new).await.contains(lost))
+        .await;
 }
 
 #[tokio::test]
 async fn a_block_that_a_hung_database_did_not_record_exits_with_an_error() {
     let world = World::new().await;
     let mut holder = AnyConnection::connect(&world.db.url).await.unwrap();
-    holder.execute("BEGIN; LOCK TABLE locks").await.unwrap();
+    holder.execute("BEGIN; LOCK TABLE catraca_rate_locks").await.unwrap();
     let output = world.run(&["limits", "block", "--for", "1h", "--ip", OFFICE], &[], "").await;
     let said = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.code() == Some(1) && said.contains("run this again"), "{output:?}");

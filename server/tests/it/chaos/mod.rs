@@ -2,6 +2,7 @@
 //! something breaks and then heals. Run it with `./dev test chaos`.
 
 mod database;
+mod database_counts;
 mod faults;
 mod fleet;
 mod pgbouncer;

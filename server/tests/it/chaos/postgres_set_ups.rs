@@ -143,7 +143,7 @@ async fn an_option_is_honoured_or_refused_by_name_and_its_value_is_never_shown()
     let named = format!("{}?application_name={}", world.db.url, name.replace('+', "%2B"));
     let _server = world.serve(&[("DATABASE_URL", &named)]).await;
     let connections = format!("pg_stat_activity WHERE application_name = '{name}'");
-    assert!((1..=10).contains(&world.db.count(&connections).await));
+    assert!((1..=13).contains(&world.db.count(&connections).await));
 }
 
 #[tokio::test]
@@ -178,7 +178,7 @@ async fn check_fails_as_serve_does_for_a_role_that_lacks_a_privilege() {
     assert_eq!(db.count("pg_tables WHERE schemaname = 'public'").await, 0, "it rolled back");
 
     drop(world.serve(&settings).await);
-    for table in ["outbox", "locks"] {
+    for table in ["outbox", "catraca_rate_locks"] {
         db.execute(&format!("REVOKE ALL ON {table} FROM {role}")).await;
         assert!(refusal(&world, &settings).await.contains(table));
         db.execute(&format!("GRANT ALL ON {table} TO {role}")).await;
@@ -188,10 +188,11 @@ async fn check_fails_as_serve_does_for_a_role_that_lacks_a_privilege() {
 #[tokio::test]
 async fn a_role_that_has_no_connection_left_is_named_with_the_setting_that_shares_them() {
     let world = World::new().await;
-    // Two instances need four. A fifth is for a connection that PostgreSQL is still closing.
-    let (role, db, url) = new_role("CONNECTION LIMIT 5").await;
+    // Two instances need ten. One more is for a connection that PostgreSQL is still closing.
+    let (role, db, url) = new_role("CONNECTION LIMIT 11").await;
     db.execute(&format!("GRANT CREATE ON SCHEMA public TO {role}")).await;
-    let settings = [("DATABASE_URL", url.as_str()), ("DATABASE_CONNECTIONS", "2")];
+    let settings =
+        [("DATABASE_URL", url.as_str()), ("DATABASE_CONNECTIONS", "5"), ("REDIS_URL", "")];
     assert!(world.run(&["user", "add", ANA], &settings, PASSWORD).await.status.success());
     let servers = [world.serve(&settings).await, world.serve(&settings).await];
 
@@ -199,9 +200,9 @@ async fn a_role_that_has_no_connection_left_is_named_with_the_setting_that_share
         (0..20).map(async |n| servers[n % 2].stranger().signed_in(ANA).await.is_signed_in().await);
     assert_eq!(join_all(visits).await, [true; 20]);
     let connections = format!("pg_stat_activity WHERE usename = '{role}'");
-    until("each has its two", async || db.count(&connections).await == 4).await;
+    until("each has its five", async || db.count(&connections).await == 10).await;
 
-    db.execute(&format!("ALTER ROLE {role} CONNECTION LIMIT 4")).await;
+    db.execute(&format!("ALTER ROLE {role} CONNECTION LIMIT 10")).await;
     let said = refusal(&world, &settings).await;
     assert!(
         said.contains("too many connections") && said.contains("DATABASE_CONNECTIONS"),

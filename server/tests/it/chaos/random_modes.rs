@@ -144,7 +144,7 @@ async fn play(rng: &mut Rng, (auth_mode, api_mode): (&str, &str)) {
             let (client, hashes) = (server.1.client(&address.ip), server.1.hashes().await);
             let lock_has_spread =
                 address.locked_at.is_some_and(|at| at.elapsed() > Duration::from_secs(2));
-            let records = world.db.count("locks").await;
+            let records = world.db.count("catraca_rate_locks").await;
 
             let status = address.guesses.count(server, "auth", client.guess(ANA, 1)).await[0];
             // A process that is killed in an outage leaves the reservations that it had yet to release.
@@ -160,7 +160,7 @@ async fn play(rng: &mut Rng, (auth_mode, api_mode): (&str, &str)) {
                 assert_eq!(status, 429, "a lock was lost");
                 assert_eq!(server.1.hashes().await, hashes, "a locked address caused a hash");
             }
-            if world.db.count("locks").await > records {
+            if world.db.count("catraca_rate_locks").await > records {
                 address.locked_at.get_or_insert(Instant::now());
             }
             address.calls.count(server, "api", client.call_api()).await;

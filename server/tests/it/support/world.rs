@@ -35,7 +35,7 @@ impl World {
         (world, server)
     }
 
-    /// Unless `settings` say otherwise, it never gives up on Redis, so its counts are exact.
+    /// Unless `settings` say otherwise, it never gives up on a store, so its counts are exact.
     pub async fn serve(&self, settings: Settings<'_>) -> Server {
         Server::start(self.serve_command(settings)).await
     }
@@ -44,6 +44,7 @@ impl World {
         let mut command = self.command(&["serve"]);
         command.envs([
             ("REDIS_TIMEOUT", "60s"),
+            ("DATABASE_TIMEOUT", "60s"),
             ("TRUSTED_PROXIES", "127.0.0.1"),
             ("API_LIMIT", "100/1h"),
         ]);
