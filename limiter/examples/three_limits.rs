@@ -56,7 +56,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let listener = TcpListener::bind(setting("LISTEN", "127.0.0.1:8080")).await?;
     println!("try: curl -i -d 'a wrong password' {}/login", listener.local_addr()?);
     axum::serve(listener, app).with_graceful_shutdown(stop).await?;
-    if let Err(error) = limiter.flush(Duration::from_secs(5)).await {
+    if let Err(error) = limiter.shut_down(Duration::from_secs(5)).await {
         eprintln!("the last counts may be lost: {error}");
     }
     Ok(())

@@ -195,7 +195,7 @@ impl Builder {
             max_local_keys: self.max_local_keys,
             instances: self.instances,
             hold_jobs_for: self.hold_jobs_for,
-            _stop: stop_when_dropped,
+            stop: stop_when_dropped,
         });
         Ok(Limiter { shared, counters })
     }

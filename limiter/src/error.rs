@@ -191,6 +191,10 @@ impl StoreError {
         Self::BadKey("it holds something that this limiter did not write".into())
     }
 
+    pub(crate) fn ended() -> Self {
+        Self::unreachable("the limiter has ended")
+    }
+
     pub(crate) fn unreachable(details: &str) -> Self {
         Self::Unreachable(Cause { kind: StoreErrorKind::Other, details: details.into() })
     }

@@ -157,6 +157,18 @@ impl Limiter {
         result.unwrap_or(Err(StoreError::Timeout(longest)))
     }
 
+    /// [Flushes](Self::flush), closes the connections to the database, and ends the background work. Each of
+    /// the first two steps gets up to `longest`. A SQLite database is then whole in its one file. Any later
+    /// call uses its outage mode.
+    pub async fn shut_down(&self, longest: Duration) -> Result<(), StoreError> {
+        let flushed = self.flush(longest).await;
+        // If this runs out of time, the connections are dropped with the background work.
+        let _ =
+            timeout(longest, join_all(self.shared.backends().map(|one| one.store.close()))).await;
+        self.shared.stop.token().cancel();
+        flushed
+    }
+
     /// Reports now the events that are being held back to be coalesced.
     pub fn flush_events(&self) {
         self.shared.reporter.flush();

@@ -30,7 +30,8 @@ pub(crate) struct Shared {
     pub instances: Option<NonZeroU32>,
     /// How long the hold of work in flight lasts in the store, unless it is renewed.
     pub hold_jobs_for: Duration,
-    pub _stop: DropGuard,
+    /// Its token ends the background work.
+    pub stop: DropGuard,
 }
 
 impl Shared {

@@ -137,7 +137,7 @@ impl Server {
             services.db.close().await;
         })
         .await;
-        if let Err(error) = services.limiter.flush(GRACE_FOR_THE_LIMITER).await {
+        if let Err(error) = services.limiter.shut_down(GRACE_FOR_THE_LIMITER).await {
             tracing::warn!(%error, "a store may lack counts or locks that this instance made");
         }
         tracing::info!("stopped");

@@ -65,7 +65,9 @@ async fn keep_counting(database: &Database) {
         sleep(LOOK_AT_THE_COUNTS_EVERY).await;
         for rows in database.row_counts.all().into_iter().filter(|rows| rows.is_due_for_a_count()) {
             let was_full = rows.is_full();
-            rows.update(count_live_rows(database, &rows.prefix)).await;
+            if let Ok(counted) = count_live_rows(database, &rows.prefix).await {
+                rows.set(counted);
+            }
             if was_full && !rows.is_full() {
                 // The keys that found no room can now be written back.
                 database.status.has_skipped_keys.store(true, Relaxed);

@@ -30,7 +30,7 @@ pub(super) enum Connection {
 /// that are installed once for the whole program, which is not a library's to do.
 macro_rules! on_either {
     ($connection:expr, |$inner:ident| $code:expr) => {
-        match &mut *$connection {
+        match $connection {
             #[cfg(feature = "postgres")]
             Connection::Postgres($inner) => $code,
             #[cfg(feature = "sqlite")]
@@ -105,6 +105,10 @@ impl Connection {
             #[cfg(feature = "sqlite")]
             Self::Sqlite(_) => &sqlite::DIALECT,
         }
+    }
+
+    pub async fn close(self) -> sqlx::Result<()> {
+        on_either!(self, |inner| sqlx::Connection::close(inner).await)
     }
 
     /// Runs statements that have no parameters.

@@ -36,11 +36,13 @@ pub(super) struct Link {
 struct State {
     connection: Option<Connection>,
     next_dial: Instant,
+    is_closed: bool,
 }
 
 impl Link {
     pub fn new(options: Options, tables: Arc<Tables>, timeout: Duration) -> Self {
-        let state = Mutex::new(State { connection: None, next_dial: Instant::now() });
+        let state =
+            Mutex::new(State { connection: None, next_dial: Instant::now(), is_closed: false });
         Self { options, tables, timeout, state, must_renew: false.into() }
     }
 
@@ -56,6 +58,7 @@ impl Link {
             let must_renew = self.must_renew.swap(false, Relaxed);
             let mut connection = match state.connection.take() {
                 Some(connection) if !must_renew => connection,
+                _ if state.is_closed => return Err(StoreError::ended()),
                 _ => {
                     sleep_until(state.next_dial).await;
                     state.next_dial = Instant::now() + DIAL_AT_MOST_EVERY;
@@ -72,6 +75,16 @@ impl Link {
     /// Has the next user open a new connection.
     pub fn renew(&self) {
         self.must_renew.store(true, Relaxed);
+    }
+
+    /// Closes the connection after the work that is under way, and opens no other.
+    pub async fn close(&self) {
+        let mut state = self.state.lock().await;
+        state.is_closed = true;
+        if let Some(connection) = state.connection.take() {
+            // It is closed even if its last words fail.
+            let _ = connection.close().await;
+        }
     }
 
     async fn connect(&self) -> Result<Connection, StoreError> {

@@ -26,6 +26,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 
 use self::{
@@ -114,6 +115,15 @@ impl SharedStore for Database {
 
     fn shards(&self) -> Vec<Arc<ShardStatus>> {
         vec![Arc::clone(&self.status)]
+    }
+
+    /// They close one by one, since SQLite folds its log into the file only if a connection is the last.
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            for link in [&*self.decision_link, &self.probe_link, &self.upkeep_link] {
+                link.close().await;
+            }
+        })
     }
 }
 

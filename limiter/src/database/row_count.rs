@@ -1,8 +1,8 @@
 //! Bounds the rows of each policy, so that strangers with ever new keys cannot fill the database.
 //!
 //! Counting rows is slow. So each process adds the rows that it makes to its last count, and counts again
-//! when those have taken an eighth of the room that was left. One process keeps the bound exactly. Several
-//! can pass it by what the others add between two counts.
+//! when those have taken an eighth of the room that was left. So a flood can pass the bound by the rows that
+//! it makes in a few seconds.
 
 use std::{
     sync::{Arc, Weak},
@@ -34,7 +34,7 @@ struct State {
     counted: u64,
     /// `None` until the first count.
     counted_at: Option<Instant>,
-    /// The rows that this process has made since that count began.
+    /// The rows that this process has made since then.
     added: u64,
 }
 
@@ -73,13 +73,8 @@ impl RowCount {
             || (age >= COUNT_AT_LEAST_EVERY && added > 0)
     }
 
-    /// Takes in the result of `counting`, unless that fails.
-    pub async fn update<E>(&self, counting: impl Future<Output = Result<u64, E>>) {
-        let added_before = self.state.lock().added;
-        if let Ok(counted) = counting.await {
-            let mut state = self.state.lock();
-            let added = state.added - added_before;
-            *state = State { counted, counted_at: Some(Instant::now()), added };
-        }
+    /// The count may have missed some rows that were added while it ran. The next one finds those.
+    pub fn set(&self, counted: u64) {
+        *self.state.lock() = State { counted, counted_at: Some(Instant::now()), added: 0 };
     }
 }

@@ -109,7 +109,7 @@ impl LockLog {
             let (waiter, result) = oneshot::channel();
             // If the follower has ended, the waiter is dropped, and `result` says so.
             let _ = waiters.send(waiter).await;
-            result.await.unwrap_or_else(|_| Err(StoreError::unreachable("the limiter has ended")))
+            result.await.unwrap_or_else(|_| Err(StoreError::ended()))
         }
     }
 

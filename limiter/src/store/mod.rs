@@ -34,6 +34,11 @@ pub(crate) trait SharedStore: Debug + Send + Sync {
 
     /// The parts of the store that can fail apart.
     fn shards(&self) -> Vec<Arc<ShardStatus>>;
+
+    /// Closes its connections for good, if it matters how they end.
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
 }
 
 /// One policy's records in a [`SharedStore`]. Each call waits no longer than the store's timeout, and fails at

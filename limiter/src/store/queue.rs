@@ -61,7 +61,7 @@ impl<B: Batches> Queue<B> {
                 let _ = sending.await;
             }
             // If the job is dropped unanswered, `result` says so.
-            let dropped = |_| Err(StoreError::unreachable("the limiter has ended").into());
+            let dropped = |_| Err(StoreError::ended().into());
             result.await.unwrap_or_else(dropped)
         }
     }

@@ -101,5 +101,6 @@ async fn it_keeps_the_readmes_table_through_a_redis_outage_and_a_restart_on_sqli
     example.process.signal(Signal::TERM).unwrap();
     until("it has ended", async || example.process.exit_status().unwrap().is_some()).await.unwrap();
     assert!(example.process.exit_status().unwrap().unwrap().success());
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2, "its output, and SQLite in one file");
     assert!(!output().contains("may be lost"), "{}", output());
 }
