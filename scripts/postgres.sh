@@ -11,6 +11,7 @@ stop_postgres() {
   rm -rf "$POSTGRES_DATA"
 }
 
+# Its argument is the setting `fsync`, which is off by default.
 start_postgres() {
   [[ -n ${TEST_POSTGRES:-} ]] && return
   need_program pg_ctl postgresql postgresql
@@ -24,7 +25,7 @@ start_postgres() {
   for _ in 1 2 3 4 5; do
     port=$((10000 + RANDOM % 2000))
     if as_postgres_user pg_ctl start --silent --wait --pgdata "$POSTGRES_DATA" --log "$POSTGRES_DATA/log" \
-      -o "-h 127.0.0.1 -p $port -k '' -c fsync=off -c max_connections=300"; then
+      -o "-h 127.0.0.1 -p $port -k '' -c fsync=${1:-off} -c max_connections=300"; then
       export TEST_POSTGRES="127.0.0.1:$port"
       return
     fi

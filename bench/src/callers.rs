@@ -1,4 +1,4 @@
-//! Many callers of a Rust library: the twin of `peers/decisions.js`.
+//! Many callers of a Rust library: the twin of `peers/callers.js`.
 
 use std::{
     sync::{
@@ -38,23 +38,26 @@ pub async fn measure(
     length: Duration,
 ) -> Result<Run> {
     on_own_runtime(work, async move {
-        let mut callers = work.start(&url, NO_LIMIT, callers).await?;
-        let (warm_up, _) = call(&mut callers, keys, move |n| n >= keys).await?;
-
-        let start = Instant::now();
-        let (decisions, mut times) =
-            call(&mut callers, keys, move |_| start.elapsed() >= length).await?;
-        let per_second = decisions as f64 / start.elapsed().as_secs_f64();
-        times.sort_unstable();
-        let percentile = |percent: usize| times[times.len() * percent / 100].as_secs_f64() * 1e6;
-        Ok(Run {
-            decisions: warm_up + decisions,
-            per_second,
-            median_us: percentile(50),
-            p99_us: percentile(99),
-        })
+        measure_these(work.start(&url, NO_LIMIT, callers).await?, keys, length).await
     })
     .await
+}
+
+pub async fn measure_these(mut callers: Vec<Caller>, keys: u64, length: Duration) -> Result<Run> {
+    let (warm_up, _) = call(&mut callers, keys, move |n| n >= keys).await?;
+
+    let start = Instant::now();
+    let (decisions, mut times) =
+        call(&mut callers, keys, move |_| start.elapsed() >= length).await?;
+    let per_second = decisions as f64 / start.elapsed().as_secs_f64();
+    times.sort_unstable();
+    let percentile = |percent: usize| times[times.len() * percent / 100].as_secs_f64() * 1e6;
+    Ok(Run {
+        decisions: warm_up + decisions,
+        per_second,
+        median_us: percentile(50),
+        p99_us: percentile(99),
+    })
 }
 
 /// Callers on two instances ask for one key until each is refused. Returns how many got in.
@@ -77,7 +80,7 @@ pub async fn admitted(work: Work, url: String, callers: usize, limit: u32) -> Re
 }
 
 /// Whatever the library has spawned ends with it.
-async fn on_own_runtime<T: Send + 'static>(
+pub async fn on_own_runtime<T: Send + 'static>(
     work: Work,
     run: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {

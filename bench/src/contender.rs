@@ -235,7 +235,10 @@ impl Caller {
                 return Ok(!result.limited);
             }
         };
-        ensure!(matches!(source, Source::Redis | Source::Cache), "a decision fell back");
+        ensure!(
+            matches!(source, Source::Redis | Source::Database | Source::Cache),
+            "a decision fell back"
+        );
         Ok(allowed)
     }
 }

@@ -105,6 +105,30 @@ pub enum Figure {
     MemoryDead,
     #[strum(to_string = "… after as much load again")]
     MemoryDeadLater,
+    #[strum(to_string = "Decisions a second on PostgreSQL, beside rate-limiter-flexible")]
+    OnPostgres,
+    #[strum(to_string = "… on one key, from two instances")]
+    HotKeyOnPostgres,
+    #[strum(to_string = "… with 1,000,000 keys")]
+    MillionKeysOnPostgres,
+    #[strum(to_string = "… MB of the calling process, with 100,000 keys")]
+    MemoryOnPostgres,
+    #[strum(to_string = "… and with 1,000,000")]
+    MemoryWithAMillionKeys,
+    #[strum(to_string = "… one caller, median µs")]
+    OneCallerOnPostgres,
+    #[strum(to_string = "Decisions a second on SQLite")]
+    OnSqlite,
+    #[strum(to_string = "… with 1,000,000 keys")]
+    MillionKeysOnSqlite,
+    #[strum(to_string = "… one caller, median µs")]
+    OneCallerOnSqlite,
+    #[strum(to_string = "`GET /api/v1/policies` a second on 256 connections, counted in memory")]
+    ApiInMemory,
+    #[strum(to_string = "… counted in SQLite")]
+    ApiOnSqlite,
+    #[strum(to_string = "… a known browser's slowest sign-in meanwhile, s")]
+    SignInOnSqlite,
     #[strum(to_string = "Seconds to build the demo from cold, beside the first release")]
     ColdBuild,
 }
@@ -148,6 +172,13 @@ pub fn ratios(median: impl Fn(Figure, Who) -> Option<f64>) -> Vec<(String, Optio
         ("API calls during a sign-in flood, to without", to_ours(DuringSignIns, Http), AtLeast(0.7)),
         ("Requests in a flood, to those that reach Redis", ours(Flood), AtLeast(100.0)),
         ("Most server memory, in MB", memory.reduce(f64::max), AtMost(64.0)),
+        ("Decisions on PostgreSQL, to rate-limiter-flexible", to_peer(OnPostgres, OnPostgres), AtLeast(5.0)),
+        ("… on one key, from two instances", to_peer(HotKeyOnPostgres, HotKeyOnPostgres), AtLeast(5.0)),
+        ("1,000,000 keys on PostgreSQL, to 100,000", to_ours(MillionKeysOnPostgres, OnPostgres), AtLeast(0.7)),
+        ("… the memory", to_ours(MemoryWithAMillionKeys, MemoryOnPostgres), AtMost(1.1)),
+        ("1,000,000 keys on SQLite, to 100,000", to_ours(MillionKeysOnSqlite, OnSqlite), AtLeast(0.7)),
+        ("API calls on SQLite, to those in memory", to_ours(ApiOnSqlite, ApiInMemory), AtLeast(0.5)),
+        ("… the slowest sign-in meanwhile, in s", ours(SignInOnSqlite), AtMost(1.0)),
         ("A cold build of the demo, to the first release's", to_peer(ColdBuild, ColdBuild), AtMost(0.7)),
     ];
     let mut ratios: Vec<_> = targets.into_iter().map(|(label, result, goal)| (label.into(), result, goal)).collect();

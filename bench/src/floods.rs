@@ -73,7 +73,7 @@ pub async fn round(redis: &Redis, length: Duration, samples: &mut Samples) -> Re
 }
 
 /// Returns the browser's new cookies, or `None` if it was told to try again.
-async fn sign_in(
+pub async fn sign_in(
     client: &Client,
     server: &Server,
     email: &str,

@@ -5,6 +5,7 @@ mod callers;
 mod chart;
 mod cold_build;
 mod contender;
+mod database;
 mod decisions;
 mod figures;
 mod floods;
@@ -54,6 +55,8 @@ enum Part {
     InMemory,
     Http,
     Floods,
+    /// PostgreSQL and SQLite as stores
+    Database,
     /// Only on request, since it builds the project twice
     ColdBuild,
 }
@@ -87,6 +90,9 @@ async fn main() -> Result<()> {
         }
         if wanted(Part::Floods) {
             floods::round(&redis, length, &mut samples).await?;
+        }
+        if wanted(Part::Database) {
+            database::round(&options.postgres, length, &mut samples).await?;
         }
         if options.only == Some(Part::ColdBuild) {
             cold_build::round(&mut samples).await?;

@@ -10,7 +10,7 @@ use chaos::{Port, Process, Redis};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::tools::{PEERS, last_line};
+use crate::tools::{PEERS, megabytes, no_limit};
 
 pub const PASSWORD: &str = "turnstile at the old harbour";
 pub const SQLITE: &str = "sqlite://catraca.db";
@@ -28,7 +28,14 @@ impl Server {
     pub async fn catraca(redis: &Redis, api_limit: &str, database: &str) -> Result<Self> {
         let mut command = catraca("serve")?;
         command.envs([("API_LIMIT", api_limit), ("TRUSTED_PROXIES", "127.0.0.1")]);
-        Self::start(&mut command, redis, database).await
+        Self::start(command.env("REDIS_URL", redis.url()), database).await
+    }
+
+    /// The same on SQLite alone, with an API that refuses nobody.
+    pub async fn without_redis(api_store: &str) -> Result<Self> {
+        let mut command = catraca("serve")?;
+        command.env("API_LIMIT", no_limit()).env("API_STORE", api_store);
+        Self::start(command.env("TRUSTED_PROXIES", "127.0.0.1"), SQLITE).await
     }
 
     /// It answers every allowed call with `body`.
@@ -38,13 +45,13 @@ impl Server {
         command
             .arg(format!("{PEERS}/express.js"))
             .envs([("NODE_ENV", "production"), ("BODY", body)]);
-        Self::start(&mut command, redis, "").await
+        Self::start(command.env("REDIS_URL", redis.url()), "").await
     }
 
-    async fn start(command: &mut Command, redis: &Redis, database: &str) -> Result<Self> {
+    async fn start(command: &mut Command, database: &str) -> Result<Self> {
         let (port, folder) = (Port::claim()?, TempDir::new()?);
         let log = File::create(folder.path().join("log"))?;
-        command.env("LISTEN", port.address().to_string()).env("REDIS_URL", redis.url());
+        command.env("LISTEN", port.address().to_string());
         command
             .env("DATABASE_URL", database)
             .current_dir(&folder)
@@ -69,10 +76,7 @@ impl Server {
     }
 
     pub async fn megabytes(&self) -> Result<f64> {
-        let mut ps = tokio::process::Command::new("ps");
-        let kilobytes =
-            last_line(ps.args(["-o", "rss=", "-p", &self.process.id().to_string()])).await?;
-        Ok(kilobytes.trim().parse::<f64>()? * 1024.0 / 1e6)
+        megabytes(self.process.id()).await
     }
 
     pub async fn policies(&self) -> Result<String> {

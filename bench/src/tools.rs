@@ -31,6 +31,13 @@ pub async fn last_line(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?.lines().last().unwrap_or_default().into())
 }
 
+/// The resident memory of a process.
+pub async fn megabytes(process: u32) -> Result<f64> {
+    let kilobytes =
+        last_line(Command::new("ps").args(["-o", "rss=", "-p", &process.to_string()])).await?;
+    Ok(kilobytes.trim().parse::<f64>()? * 1024.0 / 1e6)
+}
+
 pub async fn empty(redis: &Redis) -> Result<()> {
     redis.expect_ok(&["FLUSHALL", "SYNC"]).await?;
     Ok(redis.expect_ok(&["CONFIG", "RESETSTAT"]).await?)
