@@ -1,9 +1,18 @@
 -- The limiter records locks itself, in a table that it names after its namespace. This gives that table
--- the rows of earlier releases, with their numbers.
-ALTER TABLE locks RENAME TO catraca_rate_locks;
-ALTER TABLE catraca_rate_locks RENAME COLUMN account TO target;
-DROP INDEX locks_by_key;
-DROP INDEX locks_by_account;
+-- the rows of earlier releases, in their order.
+--
+-- The table exists already if an older dump was restored under a running instance.
+CREATE TABLE IF NOT EXISTS catraca_rate_locks (
+    number     BIGINT PRIMARY KEY,
+    policy     TEXT NOT NULL,
+    key        TEXT NOT NULL,
+    target     TEXT NOT NULL,
+    record     TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
 
--- The limiter would make this index too, but on a large table that could take longer than its timeout.
-CREATE INDEX catraca_rate_locks_by_expiry ON catraca_rate_locks (expires_at);
+INSERT INTO catraca_rate_locks (number, policy, key, target, record, expires_at)
+SELECT number + (SELECT COALESCE(MAX(number), 0) FROM catraca_rate_locks), policy, key, account, record, expires_at
+FROM locks;
+
+DROP TABLE locks;

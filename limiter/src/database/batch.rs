@@ -31,9 +31,6 @@ use crate::{
     store::{Batches, Failure, Reply},
 };
 
-/// A row's expiry is rounded up to this. It then seldom changes, and so neither does its index.
-const EXPIRY_STEP: Millis = 10_000;
-
 /// Something to do to one record.
 pub(super) trait Job: Send + Sync + 'static {
     type Output: Send + 'static;
@@ -216,7 +213,8 @@ fn apply<J: Job>(
         if live_row.is_none() {
             policy.rows.add_one();
         }
-        let expires = record.expires(&policy.rules).next_multiple_of(EXPIRY_STEP);
+        let expires = record.expires(&policy.rules);
+        // As in Redis, an expiry is never brought forward, so the record remembers its applied calls.
         let expires = live_row.map_or(expires, |row| expires.max(row.expires_at as Millis));
         Row {
             key: key.clone(),

@@ -1,5 +1,8 @@
 //! Deletes expired rows, and counts the live ones. Both go in small steps, with pauses between, so that they
-//! hold up neither decisions nor the application. A step that fails is left for the next round.
+//! hold up neither decisions nor the application. A step that fails is left for the next pass.
+//!
+//! Both walk the table in the order of its keys. An index on the expiry would spare them that, but in SQLite
+//! it would double the cost of every decision.
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -7,7 +10,7 @@ use std::{
 };
 
 use sqlx::AssertSqlSafe;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
 use super::{
     Database,
@@ -16,11 +19,11 @@ use super::{
 };
 use crate::StoreError;
 
-const DELETE_EVERY: Duration = Duration::from_secs(5);
-const DELETE_IN_A_STEP: u64 = 1000;
-
+/// A short command, such as support's, has ended by then.
+const FIRST_DELETE_AFTER: Duration = Duration::from_secs(5);
+const DELETE_EVERY: Duration = Duration::from_secs(60);
 const LOOK_AT_THE_COUNTS_EVERY: Duration = Duration::from_secs(1);
-const COUNT_IN_A_STEP: u64 = 20_000;
+const ROWS_IN_A_STEP: u64 = 5000;
 
 /// Runs for ever, on the limiter's own thread.
 pub(super) async fn run(database: Arc<Database>) {
@@ -28,36 +31,13 @@ pub(super) async fn run(database: Arc<Database>) {
 }
 
 async fn keep_deleting(database: &Database) {
-    let (records, locks) = (&database.tables.records, &database.tables.locks);
-    // The newest lock stays, since the next one is numbered after it.
-    let unless_newest = format!("AND number < (SELECT MAX(number) FROM {locks})");
+    let mut passes = interval_at(Instant::now() + FIRST_DELETE_AFTER, DELETE_EVERY);
+    passes.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        sleep(DELETE_EVERY).await;
-        while delete_some(database, records, "key", "").await == Ok(DELETE_IN_A_STEP) {}
-        while delete_some(database, locks, "number", &unless_newest).await == Ok(DELETE_IN_A_STEP) {
-        }
+        passes.tick().await;
+        delete_expired_records(database).await;
+        while delete_some_expired_locks(database).await == Ok(ROWS_IN_A_STEP) {}
     }
-}
-
-/// Deletes expired rows that meet the `condition`, and returns how many. It passes over locked rows, and so
-/// cannot deadlock with a batch.
-async fn delete_some(
-    database: &Database,
-    table: &str,
-    primary_key: &str,
-    condition: &str,
-) -> Result<u64, StoreError> {
-    step(database, async |connection| {
-        let Dialect { now, skip_locked, .. } = connection.dialect();
-        let sql = AssertSqlSafe(format!(
-            "DELETE FROM {table} WHERE {primary_key} IN (
-                 SELECT {primary_key} FROM {table} WHERE expires_at <= (SELECT {now} / 1000) {condition}
-                 ORDER BY expires_at LIMIT {DELETE_IN_A_STEP} {skip_locked}
-             )"
-        ));
-        on_either!(connection, |inner| Ok(sqlx::query(sql).execute(inner).await?.rows_affected()))
-    })
-    .await
 }
 
 async fn keep_counting(database: &Database) {
@@ -65,8 +45,8 @@ async fn keep_counting(database: &Database) {
         sleep(LOOK_AT_THE_COUNTS_EVERY).await;
         for rows in database.row_counts.all().into_iter().filter(|rows| rows.is_due_for_a_count()) {
             let was_full = rows.is_full();
-            if let Ok(counted) = count_live_rows(database, &rows.prefix).await {
-                rows.set(counted);
+            if let Ok(counted) = count_live_records(database, &rows.prefix).await {
+                rows.set(counted as u64);
             }
             if was_full && !rows.is_full() {
                 // The keys that found no room can now be written back.
@@ -76,43 +56,80 @@ async fn keep_counting(database: &Database) {
     }
 }
 
-/// Counts the live rows whose keys start with `prefix`.
-async fn count_live_rows(database: &Database, prefix: &str) -> Result<u64, StoreError> {
-    // An id is UTF-8, which never has the byte 255.
-    let end = [prefix.as_bytes(), &[255]].concat();
-    let (mut from, mut total) = (prefix.as_bytes().to_vec(), 0);
-    while from != end {
-        let count =
-            async |connection: &mut Connection| count_some(connection, database, &from, &end).await;
-        let (live, next) = step(database, count).await?;
-        (from, total) = (next, total + live as u64);
+/// It passes over locked rows, and so cannot deadlock with a batch.
+async fn delete_expired_records(database: &Database) {
+    let table = &database.tables.records;
+    let delete = |Dialect { now, skip_locked, .. }: &Dialect| {
+        format!(
+            "DELETE FROM {table} WHERE key >= $1 AND key < $2 AND key IN (
+                 SELECT key FROM {table}
+                 WHERE key >= $1 AND key < $2 AND expires_at <= (SELECT {now} / 1000) {skip_locked}
+             )"
+        )
+    };
+    if let Err(error) = walk(database, "", delete).await {
+        tracing::warn!(%error, "the limiter's expired rows were not cleaned up");
     }
-    Ok(total)
 }
 
-/// Counts one step of the keys from `from` up to `end`. Also returns where the next step begins.
-async fn count_some(
-    connection: &mut Connection,
+async fn count_live_records(database: &Database, prefix: &str) -> Result<i64, StoreError> {
+    let table = &database.tables.records;
+    let count = |Dialect { now, .. }: &Dialect| {
+        format!(
+            "SELECT COUNT(*) FROM {table}
+             WHERE key >= $1 AND key < $2 AND expires_at > (SELECT {now} / 1000)"
+        )
+    };
+    walk(database, prefix, count).await
+}
+
+/// Divides the records whose keys start with `prefix` into steps, and runs the `statement` on each: `$1` is
+/// the step's first key, and `$2` the key after its last. Returns the sum of what the statement returned.
+async fn walk(
     database: &Database,
-    from: &[u8],
-    end: &[u8],
-) -> sqlx::Result<(i64, Vec<u8>)> {
-    let (table, now) = (&database.tables.records, connection.dialect().now);
-    let find = AssertSqlSafe(format!(
-        "SELECT key FROM {table} WHERE key >= $1 AND key < $2
-         ORDER BY key LIMIT 1 OFFSET {COUNT_IN_A_STEP}"
-    ));
-    let count = AssertSqlSafe(format!(
-        "SELECT COUNT(*) FROM {table}
-         WHERE key >= $1 AND key < $2 AND expires_at > (SELECT {now} / 1000)"
-    ));
-    on_either!(connection, |inner| {
-        let next =
-            sqlx::query_scalar(find).bind(from).bind(end).fetch_optional(&mut *inner).await?;
-        let next: Vec<u8> = next.unwrap_or_else(|| end.into());
-        let live = sqlx::query_scalar(count).bind(from).bind(&next).fetch_one(inner).await?;
-        Ok((live, next))
+    prefix: &str,
+    statement: impl Fn(&Dialect) -> String,
+) -> Result<i64, StoreError> {
+    let find_the_next_step = format!(
+        "SELECT key FROM {} WHERE key >= $1 AND key < $2 ORDER BY key LIMIT 1 OFFSET {ROWS_IN_A_STEP}",
+        database.tables.records
+    );
+    // A key is UTF-8, which never has the byte 255.
+    let end = [prefix.as_bytes(), &[255]].concat();
+    let (mut from, mut sum) = (prefix.as_bytes().to_vec(), 0);
+    while from != end {
+        let (next, numbers): (Vec<u8>, Vec<i64>) = step(database, async |connection| {
+            let statement = AssertSqlSafe(statement(connection.dialect()));
+            on_either!(connection, |inner| {
+                let find = sqlx::query_scalar(AssertSqlSafe(&*find_the_next_step));
+                let next = find.bind(&from).bind(&end).fetch_optional(&mut *inner).await?;
+                let next: Vec<u8> = next.unwrap_or_else(|| end.clone());
+                let numbers =
+                    sqlx::query_scalar(statement).bind(&from).bind(&next).fetch_all(inner);
+                Ok((next.clone(), numbers.await?))
+            })
+        })
+        .await?;
+        (from, sum) = (next, sum + numbers.iter().sum::<i64>());
+    }
+    Ok(sum)
+}
+
+/// Returns how many it has deleted. The newest row stays, since the next one is numbered after it.
+async fn delete_some_expired_locks(database: &Database) -> Result<u64, StoreError> {
+    let table = &database.tables.locks;
+    step(database, async |connection| {
+        let Dialect { now, skip_locked, .. } = connection.dialect();
+        let sql = AssertSqlSafe(format!(
+            "DELETE FROM {table} WHERE number IN (
+                 SELECT number FROM {table}
+                 WHERE expires_at <= (SELECT {now} / 1000) AND number < (SELECT MAX(number) FROM {table})
+                 LIMIT {ROWS_IN_A_STEP} {skip_locked}
+             )"
+        ));
+        on_either!(connection, |inner| Ok(sqlx::query(sql).execute(inner).await?.rows_affected()))
     })
+    .await
 }
 
 /// Runs `work`, and then pauses for as long as it took.

@@ -13,7 +13,7 @@ use crate::{ConfigError, rules::Moment};
 
 pub(super) const DIALECT: Dialect = Dialect {
     bytes: "BYTEA",
-    // With room left in each page, an update can stay in its page, and need not touch the indexes.
+    // With room left in each page, an update can stay in its page, and need not touch the index.
     table_options: "WITH (fillfactor = 70)",
     begin_a_migration: "BEGIN ISOLATION LEVEL READ COMMITTED;
         SELECT pg_advisory_xact_lock(hashtext('limiter migrations'))",

@@ -10,7 +10,6 @@ use crate::{StoreError, StoreErrorKind};
 
 /// The names of one namespace's tables, quoted for SQL. A namespace has only letters, digits, `-` and `_`.
 pub(super) struct Tables {
-    namespace: String,
     pub records: String,
     pub locks: String,
     /// Has a row for each migration that was applied.
@@ -21,32 +20,30 @@ impl Tables {
     pub fn of(namespace: &str) -> Self {
         let [records, locks, migrations] = ["records", "locks", "migrations"]
             .map(|table| format!(r#""{namespace}_rate_{table}""#));
-        Self { namespace: namespace.into(), records, locks, migrations }
+        Self { records, locks, migrations }
     }
 }
 
 /// Never edit one that was released. Each must finish within the timeout.
 fn migrations(tables: &Tables, dialect: &Dialect) -> [String; 1] {
-    let Tables { namespace, records, locks, .. } = tables;
+    let Tables { records, locks, .. } = tables;
     let Dialect { bytes, table_options, .. } = dialect;
     // A program may have made the table of locks already, to hand over the locks that it recorded itself.
     [format!(
-        r#"CREATE TABLE {records} (
-               key        {bytes} PRIMARY KEY,
-               version    BIGINT NOT NULL,
-               record     {bytes} NOT NULL,
-               expires_at BIGINT NOT NULL
-           ) {table_options};
-           CREATE INDEX "{namespace}_rate_records_by_expiry" ON {records} (expires_at);
-           CREATE TABLE IF NOT EXISTS {locks} (
-               number     BIGINT PRIMARY KEY,
-               policy     TEXT NOT NULL,
-               key        TEXT NOT NULL,
-               target     TEXT NOT NULL,
-               record     TEXT NOT NULL,
-               expires_at BIGINT NOT NULL
-           );
-           CREATE INDEX IF NOT EXISTS "{namespace}_rate_locks_by_expiry" ON {locks} (expires_at)"#
+        "CREATE TABLE {records} (
+             key        {bytes} PRIMARY KEY,
+             version    BIGINT NOT NULL,
+             record     {bytes} NOT NULL,
+             expires_at BIGINT NOT NULL
+         ) {table_options};
+         CREATE TABLE IF NOT EXISTS {locks} (
+             number     BIGINT PRIMARY KEY,
+             policy     TEXT NOT NULL,
+             key        TEXT NOT NULL,
+             target     TEXT NOT NULL,
+             record     TEXT NOT NULL,
+             expires_at BIGINT NOT NULL
+         )"
     )]
 }
 

@@ -42,6 +42,9 @@ pub(super) async fn connect(
     let options = (options.clone())
         .journal_mode(SqliteJournalMode::Wal)
         .busy_timeout(timeout.min(Duration::from_millis(i32::MAX as u64)))
+        // A checkpoint writes each changed page once, so fewer of them save a third of a flood's time. The
+        // log can then reach 40 MB.
+        .pragma("wal_autocheckpoint", "10000")
         .row_buffer_size(1024)
         .disable_statement_logging();
     loop {

@@ -157,7 +157,7 @@ async fn a_bad_row_fails_only_its_own_decision_until_an_unlock_replaces_it(kind:
 
 async fn expired_rows_go_and_live_ones_stay(kind: Kind) {
     let store = TestStore::start(kind).await;
-    fill(&store, kind, "a-policy-that-is-gone", 2500, 1).await;
+    fill(&store, kind, "a-policy-that-is-gone", 12_000, 1).await;
     let instance = store.instance();
     let brief = instance.quota("brief", "5/1ms", Outage::Allow);
     assert_eq!(admitted(&brief, &ana(), 1).await + admitted(&instance.calls, &ana(), 1).await, 2);
@@ -171,6 +171,8 @@ async fn expired_rows_go_and_live_ones_stay(kind: Kind) {
         )
         .await;
 
+    // A new instance makes its first pass soon after it starts.
+    let _another = store.instance();
     let are_gone = async || store.select(&format!("COUNT(*) FROM {RECORDS}")).await == 2;
     until("the expired records are gone", are_gone).await.unwrap();
     let locks = "CAST(SUM(number) AS BIGINT) FROM limiter_rate_locks";

@@ -157,6 +157,23 @@ async fn the_locks_that_ed9b015_recorded_hold_without_its_redis() {
     assert_eq!(world.db.count(&next).await, 1);
 }
 
+/// A running instance makes the limiter's table again in a database that was restored from an older dump.
+#[tokio::test]
+async fn the_locks_of_a_restored_dump_join_those_that_were_recorded_since() {
+    let (world, _) = left_by("ed9b015").await;
+    world.redis.expect_ok(&["FLUSHALL"]).await.unwrap();
+    let builder = limiter::Limiter::builder().database(&world.db.url).namespace("catraca");
+    let running = builder.database_timeout(chaos::PATIENCE).start().unwrap();
+    let api = limiter::Policy::new("api", "1/1h".parse().unwrap(), limiter::Outage::Allow);
+    running.quota(api).unwrap().block(&limiter::Key::new(HOME), chaos::PATIENCE).await.unwrap();
+    running.shut_down(chaos::PATIENCE).await.unwrap();
+
+    let server = world.serve(AS_ED9B015_RAN).await;
+    check_the_locks_of_ed9b015(&server).await;
+    assert_eq!(server.client(HOME).call_api().await.status, 429);
+    assert_eq!(world.db.count("catraca_rate_locks WHERE number <= 15").await, 15);
+}
+
 #[tokio::test]
 async fn a_form_that_ed9b015_showed_can_still_be_sent_and_acts_once() {
     let (world, secrets) = left_by("ed9b015").await;
