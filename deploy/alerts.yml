@@ -19,17 +19,17 @@ groups:
         expr: catraca_breaker_open == 1
         labels: { severity: page }
         annotations:
-          summary: Redis or one of its shards is down, and its keys are in their outage mode
+          summary: A store or one of its shards is down, and its keys are in their outage mode
       - alert: CatracaDecisionsFallBack
         expr: catraca_degraded == 1 unless on (instance) max_over_time(catraca_breaker_open[2m]) == 1
         labels: { severity: page }
         annotations:
-          summary: A tenth or more of decisions are made without Redis. The event store_degraded has the cause
+          summary: A tenth or more of decisions are made without their store. The event store_degraded has the cause
       - alert: CatracaStoreDegraded
         expr: increase(catraca_events_total{event="store_degraded"}[10m]) > 0 unless on (instance) max_over_time(catraca_breaker_open[15m]) == 1
         labels: { severity: ticket }
         annotations:
-          summary: Decisions were made without Redis, though it is not down
+          summary: Decisions were made without their store, though it is not down
       - alert: CatracaStoreEvicts
         expr: catraca_events_total{event="store_evicts"} > 0
         labels: { severity: ticket }
@@ -40,6 +40,11 @@ groups:
         labels: { severity: page }
         annotations:
           summary: The database takes no writes, so nobody can sign in. The event database_down has the cause
+      - alert: CatracaLockLogFailed
+        expr: increase(catraca_events_total{event="lock_log_failed"}[10m]) > 0 unless on (instance) max_over_time(catraca_database_down[15m]) == 1
+        labels: { severity: ticket }
+        annotations:
+          summary: Locks could not be recorded or read, though the database takes writes
       - alert: CatracaProxyUntrusted
         expr: increase(catraca_events_total{event="proxy_untrusted"}[10m]) > 0
         labels: { severity: page }

@@ -19,13 +19,13 @@ pub struct Key {
 }
 
 impl Key {
-    /// A key that may appear in Redis and in logs as it is, such as a user id.
+    /// A key that may appear in a store and in logs as it is, such as a user id.
     pub fn new(id: impl AsRef<str>) -> Self {
         let id = id.as_ref();
         Self { id: if id.len() <= LONGEST_ID { id.into() } else { digest(id) }, label: None }
     }
 
-    /// A key for personal data: Redis gets a hash of `value`, and events get `label`.
+    /// A key for personal data: the store gets a hash of `value`, and events get `label`.
     pub fn hashed(value: &str, label: &str) -> Self {
         Self { id: digest(value), label: Some(label.into()) }
     }
@@ -43,7 +43,7 @@ impl Key {
         Self { id, label: None }
     }
 
-    /// What it is stored under: the last part of its Redis key.
+    /// What it is stored under: the last part of its Redis key, or of its row's key.
     pub fn id(&self) -> &str {
         &self.id
     }

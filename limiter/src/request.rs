@@ -14,8 +14,8 @@ tokio::task_local! {
     static GAVE_UP: Arc<Mutex<BTreeMap<usize, u64>>>;
 }
 
-/// Runs `work` as one request: once one of its calls to Redis has gone unanswered, the rest use their
-/// outage mode at once, until Redis is heard from again. A request that meets five limits then
+/// Runs `work` as one request: once one of its calls to a store has gone unanswered, the rest use their
+/// outage mode at once, until that store is heard from again. A request that meets five limits then
 /// waits for one timeout, not five. On Cluster, this holds for each shard by itself.
 ///
 /// Called inside another request, it joins that one, even if `work` is then spawned. The HTTP

@@ -6,9 +6,9 @@ use crate::{Decision, Policy, Quota};
 /// The points that a [`Claim`](crate::Claim) spent, and the places that it took for
 /// [work in flight](crate::Rate::in_flight). Dropping it leaves the points spent, and frees the places.
 ///
-/// A drop sends the release to Redis ahead of this process's next claim. So that claim finds the place
+/// A drop sends the release to the store ahead of this process's next claim. So that claim finds the place
 /// free, and other instances do a moment later. If the place was being renewed just then, it takes one
-/// more trip to Redis. Settling and refunding also free the places, and wait for the release.
+/// more trip to the store. Settling and refunding also free the places, and wait for the release.
 ///
 /// Settling and refunding take the charge, so neither can be done twice:
 ///
@@ -20,7 +20,7 @@ use crate::{Decision, Policy, Quota};
 /// ```
 ///
 /// Points go back only to the window that they came from, and under a smooth rate only if they have
-/// not come back by themselves. A settlement that is made during an outage is sent when Redis is
+/// not come back by themselves. A settlement that is made during an outage is sent when the store is
 /// back, in every outage mode. Another instance that has just refused the key may go on refusing it for up to a second.
 #[derive(Debug)]
 pub struct Charge {

@@ -84,11 +84,11 @@ impl Claim {
     ///
     /// Callers in one process who wait for the same first key go in the order in which they came,
     /// apart from a last try when their time is up. Waiting spends nothing. A caller that is cancelled
-    /// while its call is on the way to Redis may have spent that one turn.
+    /// while its call is on the way to the store may have spent that one turn.
     pub async fn wait(self, longest: Duration) -> Result<Charge, Refusal> {
         let deadline = Instant::now() + longest.min(LONGEST);
         let Part { counter, key, .. } = &self.parts[0];
-        // Only the front of the queue asks, so a crowd costs Redis no more than one caller does.
+        // Only the front of the queue asks, so a crowd costs the store no more than one caller does.
         let waiter = counter.wait_queues.join(key.id(), MOST_WAITING_ON_A_KEY);
         let front = match &waiter {
             Some(waiter) => timeout_at(deadline, waiter.front.lock()).await.ok(),

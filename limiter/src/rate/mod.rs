@@ -51,7 +51,7 @@ pub(crate) enum Kind {
 
 impl Rate {
     /// For a plan that does not include something. Every claim at this rate is refused with
-    /// [`Reason::NotIncluded`](crate::Reason::NotIncluded), in every outage mode, and Redis is not asked.
+    /// [`Reason::NotIncluded`](crate::Reason::NotIncluded), in every outage mode, and the store is not asked.
     pub const NOT_INCLUDED: Self =
         Self { limit: 0, window: Duration::ZERO, kind: Kind::NotIncluded };
 
@@ -61,7 +61,7 @@ impl Rate {
         Ok(Self { limit: above_zero(limit)?, window: in_range(window)?, kind: Kind::Window })
     }
 
-    /// A period that ends at `end` by Redis's clock, such as a subscription's next renewal. Fails if
+    /// A period that ends at `end` by the store's clock, such as a subscription's next renewal. Fails if
     /// `limit` is zero, or `end` is before 1970 or after 9999.
     ///
     /// Calls that name the same end share a count, and another end starts from zero. Once the end has

@@ -130,8 +130,8 @@ pub enum Event {
         /// What the application calls its setting for that header.
         setting: &'static str,
     },
-    /// Redis refuses `SCAN`. So if an earlier release has stored counts or locks there, they were not
-    /// moved to today's format, and do not apply. Told once.
+    /// Redis refuses `SCAN`. So any counts that it holds in an earlier release's format, or for a policy
+    /// that now counts in the database, were not moved, and do not apply. Told once.
     #[non_exhaustive]
     MigrationFailed {
         /// What Redis answered.
@@ -208,7 +208,7 @@ impl Event {
             Self::MigrationFailed { cause } => log!(
                 WARN,
                 cause = cause.to_string(),
-                "counts that an earlier release left in Redis cannot be found; allow SCAN, and restart"
+                "old counts in Redis cannot be found; allow SCAN, and restart"
             ),
             Self::LockLogFailed { cause } => log!(
                 WARN,

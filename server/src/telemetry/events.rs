@@ -15,8 +15,9 @@ pub type EventCounts = Family<[(&'static str, String); 1], Counter>;
 
 /// The counters of these events are exported as 0 from the start. Prometheus sees no increase in a
 /// series that has just appeared, so an alert would otherwise miss the first occurrence.
-const ALERTS: [&str; 7] = [
+const ALERTS: [&str; 8] = [
     "database_down",
+    "lock_log_failed",
     "store_degraded",
     "store_evicts",
     "proxy_untrusted",
