@@ -154,9 +154,11 @@ async fn what_a_redis_that_was_down_at_the_upgrade_has_counted_is_added_later_on
 }
 
 #[tokio::test]
-async fn a_policy_that_was_back_in_redis_for_a_while_brings_those_counts_too_on_sqlite() {
+async fn what_an_old_instance_counts_during_a_rolling_restart_is_moved_by_the_next_on_sqlite() {
     let (redis, database) = (Redis::start().await.unwrap(), TestStore::start(Kind::Sqlite).await);
+    let old = month(&Instance::on(&redis.url()));
+    spend(&old, 6000).await;
     spend(&month(&with_both(&redis, &database)), 100).await;
-    spend(&month(&Instance::on(&redis.url())), 20).await;
-    assert_eq!(used(&month(&with_both(&redis, &database))).await, 120);
+    spend(&old, 20).await;
+    assert_eq!(used(&month(&with_both(&redis, &database))).await, 6120);
 }

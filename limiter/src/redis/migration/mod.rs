@@ -1,9 +1,12 @@
 //! Moves a policy's Redis keys to where its records belong today. Those are the keys in the formats of
 //! earlier releases. If the policy counts in the database, they are also its keys in today's format.
 //!
-//! When a policy is first used, each shard is scanned for such *old keys*. Each is merged into the policy's
-//! record, and then deleted. A merge can be repeated, so the work can be cut off at any point, and several
-//! processes can do it at once. A key on each shard then says that the shard is done.
+//! When a policy is first used, each shard is scanned for such *old keys*. Each is added to the policy's
+//! record, and then deleted. A record that has a window of the old key already is not added to again. So the
+//! work can be cut off at any point, and several processes can do it at once.
+//!
+//! For a policy in Redis, a key on each shard then says that the shard is done. For one in the database,
+//! every process scans, since a process that has not been restarted yet may still count in Redis.
 
 mod old_formats;
 mod records;
@@ -171,7 +174,8 @@ impl Migration {
         Ok(())
     }
 
-    /// Also notes whether all are scanned. A shard that is added after that has only keys of the others.
+    /// Starts the scan of each shard that has none yet, and notes whether all are finished. A shard that is
+    /// added after that needs no scan, since its keys come from the others.
     fn start_on_every_shard(self: &Arc<Self>) {
         let shards = self.redis.shards.with_slots();
         let unscanned = shards.iter().filter(|shard| !self.is_scanned(shard)).count();
@@ -239,17 +243,14 @@ impl Migration {
                 .call(async |connection| connection.send::<Value>(command, arguments).await)
                 .await
         };
-        // Its value says where the keys went, so a policy that changes its store is scanned again.
-        let (done, versions) =
-            if is_in_the_database(&self.policy) { ("database", "[12]") } else { ("1", "1") };
-        if send("GET", &[&done_key])
-            .await
-            .is_ok_and(|value| value.as_str().as_deref() == Some(done))
-        {
+        let needs_one_scan = !is_in_the_database(&self.policy);
+        if needs_one_scan && send("GET", &[&done_key]).await.is_ok_and(|value| !value.is_null()) {
             return Ok(true);
         }
 
-        let pattern = format!("{namespace}:*[rwgpf]{versions}:{policy}:*");
+        // This matches the name of every old format, such as `w1`, and if need be `r2`.
+        let formats = if needs_one_scan { "[rwgpf]1" } else { "[rwgpf][12]" };
+        let pattern = format!("{namespace}:*{formats}:{policy}:*");
         let (mut cursor, mut is_done) = (String::from("0"), true);
         let mut moved = 0;
         loop {
@@ -269,9 +270,9 @@ impl Migration {
         if moved > 0 {
             tracing::info!(policy, moved, "old Redis keys were moved");
         }
-        if is_done {
+        if is_done && needs_one_scan {
             // If this fails, the next process to start only scans again.
-            let _ = send("SET", &[&done_key, done, "EX", REMEMBER_FOR]).await;
+            let _ = send("SET", &[&done_key, "1", "EX", REMEMBER_FOR]).await;
         }
         Ok(is_done)
     }
@@ -286,8 +287,8 @@ impl Migration {
         })
     }
 
-    /// Returns whether the key is dealt with. Fails only if the `scanned` shard itself has a fault, so
-    /// that neither one key nor another shard holds up its other keys.
+    /// Returns whether the key is dealt with. Fails only on a passing fault of the `scanned` shard or of
+    /// the database, so that neither one bad key nor another shard holds up the shard's other keys.
     async fn try_to_move(
         &self,
         keys: &OldKeys,
@@ -317,6 +318,7 @@ impl Migration {
         merged.advance_to(&self.rules, now);
         merged.merge_locks(&old.locks, &self.rules, now);
         merged.add_counts(old.counts, now);
+        // A swap changes nothing if the locks that it finds are no longer those that were read.
         if let Some(swap) = Swap::between(&found, &merged, &self.rules, now)
             && self.destination.swap(id, swap).await?.found.locks != found.locks
         {
