@@ -20,8 +20,11 @@ const limiters = pools.map(
 
 const warmUp = await call(limiters, callers, keys, (decisions) => decisions >= 1000);
 const run = await call(limiters, callers, keys, after(seconds));
-const counted = await pools[0].query("SELECT SUM(points) AS points, COUNT(*) AS keys FROM rlflx");
-if (Number(counted.rows[0].points) !== warmUp.decisions + run.decisions || Number(counted.rows[0].keys) !== keys) {
+const counted = await pools[0].query("SELECT FROM rlflx HAVING SUM(points) = $1 AND COUNT(*) = $2", [
+  warmUp.decisions + run.decisions,
+  keys,
+]);
+if (counted.rowCount !== 1) {
   throw new Error("the counts differ from the decisions");
 }
 console.log(JSON.stringify(run));

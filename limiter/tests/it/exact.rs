@@ -141,7 +141,7 @@ async fn a_changed_limit_applies_to_running_counts_and_leaves_blocks_alone(kind:
         assert_eq!(admitted(&daily, &spent, 6).await, 5);
         daily.block(&blocked, 12 * HOUR).await.unwrap();
 
-        restarted_with("5/1ms").show(&spent).await.unwrap();
+        let _ = restarted_with("5/1ms").show(&spent).await.unwrap();
         assert_eq!(left(&daily, &spent).await, 0, "support changes nothing");
         let raised = restarted_with("7/1d");
         assert_eq!(admitted(&raised, &spent, 3).await, 2, "a refusal spent nothing");

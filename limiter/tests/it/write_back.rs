@@ -120,7 +120,7 @@ async fn a_redis_that_has_kept_its_data_is_sent_nothing_after_an_outage() {
     let redis = store.redis();
     instance.fail(&ana(), 10).await;
     assert_eq!(admitted(&instance.links, &ana(), 7).await, 7);
-    two_probes(&redis).await;
+    two_probes(redis).await;
 
     instance.cut().await;
     let before = instance.store_calls();

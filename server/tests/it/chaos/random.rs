@@ -26,6 +26,7 @@ async fn no_schedule_of_faults_gives_an_address_more_than_the_limit_on_each_proc
         ("REDIS_URL", url.as_str()),
         ("REDIS_TIMEOUT", &timeout),
         ("AUTH_LIMIT", &limit),
+        ("AUTH_STORE", "redis"),
         ("AUTH_LOCKOUT", "1d"),
         ("ACCOUNT_LIMIT", "off"),
         ("SIGNUP_LIMIT", "off"),

@@ -108,6 +108,8 @@ async fn play(rng: &mut Rng, (auth_mode, api_mode): (&str, &str)) {
         ("AUTH_LOCKOUT", "1d"),
         ("ACCOUNT_LIMIT", "off"),
         ("API_LIMIT", &limit),
+        ("AUTH_STORE", "redis"),
+        ("API_STORE", "redis"),
         ("AUTH_OUTAGE", auth_mode),
         ("API_OUTAGE", api_mode),
         ("INSTANCES", "2"),
