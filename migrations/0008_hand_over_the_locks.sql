@@ -1,7 +1,8 @@
 -- The limiter records locks itself, in a table that it names after its namespace. This gives that table
 -- the rows of earlier releases, in their order.
 --
--- The table exists already if an older dump was restored under a running instance.
+-- The table can exist already: if an older dump is restored while an instance runs, that instance's limiter
+-- makes the table again.
 CREATE TABLE IF NOT EXISTS catraca_rate_locks (
     number     BIGINT PRIMARY KEY,
     policy     TEXT NOT NULL,

@@ -27,7 +27,7 @@ pub struct Limiter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Health {
-    /// There is no such shared store, by choice.
+    /// There is nothing to be down: the limiter was not given the store that was asked about, or any.
     Memory,
     /// Decisions go to their store.
     Up,
@@ -61,7 +61,7 @@ impl Limiter {
 
     /// Prepares every quota and guard that has been made. Call it before serving.
     ///
-    /// It loads the locks that the database has recorded, and fails if it cannot. It also moves any counts
+    /// It loads the locks that the database has recorded, and fails if they cannot be read. It also moves any counts
     /// that Redis holds in an earlier release's format, or for a policy that now counts in the database. A
     /// Redis that is down is no failure.
     ///
@@ -100,8 +100,8 @@ impl Limiter {
         self.recorded_locks(None).await
     }
 
-    /// Those of the [`locks`](Self::locks) that a failure [against](crate::Attempt::fail_against) this
-    /// target has started.
+    /// Those of the [`locks`](Self::locks) that began with an attempt on this `target`, such as a guess at
+    /// one account's password. [`Attempt::fail_against`](crate::Attempt::fail_against) names the target.
     pub async fn locks_against(&self, target: &Key) -> Result<Vec<LockRecord>, StoreError> {
         self.recorded_locks(Some(target)).await
     }

@@ -94,9 +94,12 @@ impl Policy {
         Self { name: name.into(), rate, outage, store: None, log_only: false }
     }
 
-    /// Names the store. The default is Redis. It is the database if the limiter has no Redis, or if the
-    /// policy's own rate has a window of a day or longer, or [a named end](Rate::until). It is memory only
-    /// if the limiter has neither.
+    /// Names the store. A policy that names none gets the first of these that its limiter has:
+    ///
+    /// | The policy's own rate | Stores |
+    /// |---|---|
+    /// | has a window of a day or longer, or is made by [`Rate::until`] | the database, Redis, memory |
+    /// | any other | Redis, the database, memory |
     #[must_use]
     pub fn with_store(self, store: Store) -> Self {
         Self { store: Some(store), ..self }

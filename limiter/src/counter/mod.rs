@@ -126,7 +126,7 @@ impl Counter {
     /// locks here. If those cannot be read in time, the calls go on without them.
     async fn wait_for_the_recorded_locks(&self) {
         if let Some(log) = &self.shared.lock_log
-            && !log.has_loaded(self.number_in_the_log)
+            && !log.has_tried_to_load(self.number_in_the_log)
         {
             // Boxed, so that the future of every later call stays small.
             let _ = Box::pin(log.sync()).await;

@@ -12,8 +12,8 @@ use crate::{
 };
 
 impl Counter {
-    /// This only reads the record. A peek would also correct a window that seems to begin in the future.
-    /// That is how a running window looks to support's settings, if those have a shorter one than the servers'.
+    /// This reads the record and never writes it. A peek can write: if support's policy has a shorter window
+    /// than the servers', their running window can seem to begin in the future, and a peek would redate it.
     pub async fn show(&self, key: &Key, rate: Rate) -> Result<Answer, StoreError> {
         if rate == Rate::NOT_INCLUDED {
             return Ok(self.not_included());
@@ -44,8 +44,9 @@ impl Counter {
     }
 
     async fn make_a_change(&self, key: &Key, change: &LockChange) -> Result<(), StoreError> {
-        // A change that misses the store is made in memory, and written back later. For an unlock, that
-        // needs the recorded locks. Otherwise it would also cancel locks that support has not seen.
+        // A change that misses the store is made in memory, and written back later. An unlock cancels
+        // every earlier lock on every process. So it is made that way only if the lock log has just told
+        // this process of those locks, and can tell the others of the unlock.
         let log = self.shared.lock_log.as_ref();
         let can_do_without_the_store = match (change, log) {
             (LockChange::Unlock, Some(log)) => log.sync().await.is_ok(),

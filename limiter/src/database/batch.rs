@@ -5,9 +5,10 @@
 //! 3. Write the records that changed, in one statement. A row is written only if its version is still the
 //!    one that was read.
 //!
-//! This holds no lock between two statements, so a process that dies or is cut off holds up nobody. If
-//! another process has written a key in between, the steps are repeated for that key, and then its row is
-//! locked from step 1. Otherwise a process that is further from the database could lose every time.
+//! Such a *round* usually holds no lock between two statements, so a process that dies holds up nobody.
+//!
+//! If another process has written a key in between, that key gets a second round, in a transaction that
+//! locks its row from step 1. Without the lock, a process that is far from the database could lose every time.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -114,7 +115,7 @@ impl<J: Job> Batcher<J> {
             let mut with_locks = false;
             while !batch.open.is_empty() {
                 self.round(connection, batch, with_locks).await?;
-                with_locks = true;
+                with_locks = !with_locks;
             }
             Ok(())
         };
@@ -142,7 +143,12 @@ impl<J: Job> Batcher<J> {
         let (mut new_rows, mut unsaved) = (Vec::new(), Vec::new());
         for key in keys {
             let requests = batch.open[key].iter().map(|index| batch.requests[*index]).collect();
-            match apply(requests, found.next_if(|row| row.key == key), now) {
+            let row = found.next_if(|row| row.key == key);
+            if with_locks && row.is_none() {
+                // Inserting it while later keys are locked could deadlock, so it waits for the next round.
+                continue;
+            }
+            match apply(requests, row, now) {
                 (replies, None) => batch.finish(key, replies),
                 (replies, Some(row)) => {
                     new_rows.push(row);
@@ -151,6 +157,7 @@ impl<J: Job> Batcher<J> {
             }
         }
 
+        // This stays set if the timeout drops this future during the write.
         batch.may_have_run = true;
         let written = save(connection, table, &new_rows, with_locks).await;
         batch.may_have_run = written.as_ref().is_err_and(|failure| failure.may_have_run);
@@ -214,7 +221,8 @@ fn apply<J: Job>(
             policy.rows.add_one();
         }
         let expires = record.expires(&policy.rules);
-        // As in Redis, an expiry is never brought forward, so the record remembers its applied calls.
+        // As in Redis, a row's life is never shortened. A record that has no count left can still have the
+        // idempotency keys that stop a repeated call.
         let expires = live_row.map_or(expires, |row| expires.max(row.expires_at as Millis));
         Row {
             key: key.clone(),

@@ -1,5 +1,5 @@
 //! Deletes expired rows, and counts the live ones. Both go in small steps, with pauses between, so that they
-//! hold up neither decisions nor the application. A step that fails is left for the next pass.
+//! hold up neither decisions nor the application. If a step fails, the next pass starts over.
 //!
 //! Both walk the table in the order of its keys. An index on the expiry would spare them that, but in SQLite
 //! it would double the cost of every decision.
@@ -49,7 +49,7 @@ async fn keep_counting(database: &Database) {
                 rows.set(counted as u64);
             }
             if was_full && !rows.is_full() {
-                // The keys that found no room can now be written back.
+                // The write-backs have skipped the keys that found no room. This has them look again.
                 database.status.has_skipped_keys.store(true, Relaxed);
             }
         }

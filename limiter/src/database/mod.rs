@@ -50,7 +50,8 @@ use crate::{
 pub(crate) struct Database {
     tables: Arc<Tables>,
     status: Arc<ShardStatus>,
-    /// All policies share these queues, so that one commit serves them all.
+    /// All policies share these queues, so that one commit serves them all. There are two because their
+    /// results differ: a call gives an answer, and a read or a swap gives the record.
     calls: Queue<Batcher<Call>>,
     swaps: Queue<Batcher<Option<Swap>>>,
     decision_link: Arc<Link>,

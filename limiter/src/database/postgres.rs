@@ -81,7 +81,8 @@ pub(super) async fn connect(
     Ok(connection)
 }
 
-/// If this process dies or is cut off, PostgreSQL frees its rows before those who wait for them give up.
+/// PostgreSQL ends the transaction if it is idle for half the timeout. So if this process is cut off, others
+/// that wait for its rows get them before their own timeout.
 pub(super) fn begin(timeout: Duration) -> String {
     format!(
         "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {}",

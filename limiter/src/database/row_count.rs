@@ -1,8 +1,8 @@
 //! Bounds the rows of each policy, so that strangers with ever new keys cannot fill the database.
 //!
 //! Counting rows is slow. So each process adds the rows that it makes to its last count, and counts again
-//! when those have taken an eighth of the room that was left. So a flood can pass the bound by the rows that
-//! it makes in a few seconds.
+//! when those have taken a small part of the room that was left. With up to 32 processes, a flood can pass
+//! the bound only by the rows that it makes in a few seconds.
 
 use std::{
     sync::{Arc, Weak},
@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 const MOST_LIVE_ROWS: u64 = 1_000_000;
 
+const PARTS_OF_THE_ROOM: u64 = 32;
 const COUNT_AT_MOST_EVERY: Duration = Duration::from_secs(5);
 /// This applies only while the process is adding rows.
 const COUNT_AT_LEAST_EVERY: Duration = Duration::from_secs(60);
@@ -69,7 +70,7 @@ impl RowCount {
         let State { counted, counted_at, added } = *self.state.lock();
         let Some(age) = counted_at.map(|time| time.elapsed()) else { return true };
         let room = MOST_LIVE_ROWS.saturating_sub(counted);
-        (age >= COUNT_AT_MOST_EVERY && added >= room / 8)
+        (age >= COUNT_AT_MOST_EVERY && added >= room / PARTS_OF_THE_ROOM)
             || (age >= COUNT_AT_LEAST_EVERY && added > 0)
     }
 

@@ -18,8 +18,8 @@ use crate::{Event, StoreError, report::Reporter, store::LockRow};
 const ROUND_AT_LEAST_EVERY: Duration = Duration::from_secs(1);
 
 /// Each round reads this many of the last rows again, to detect that the database has lost rows. One is not
-/// enough: a lost row that is written again can get its old number, and would then match although earlier
-/// rows are still missing. Ten rows are very unlikely to all match by accident.
+/// enough. Suppose that rows 2 and 3 are lost, a new lock takes number 2, and the old row 3 is written again.
+/// The last row then matches, and the new lock would be missed. Ten are very unlikely to all match.
 const ROWS_READ_AGAIN: usize = 10;
 
 /// Half of `MOST_UNCONFIRMED`, so that new locks have room while these wait to be found again.
@@ -50,7 +50,7 @@ impl Follower {
                 timeout(ROUND_AT_LEAST_EVERY, waiting.recv_many(&mut waiters, MOST_WAITERS)).await;
 
             let policies = self.log.policies_added.load(Relaxed);
-            if !self.log.has_loaded(policies) {
+            if !self.log.has_tried_to_load(policies) {
                 self.start_again();
             }
             let result = self.round().await;
@@ -99,7 +99,9 @@ impl Follower {
         if left_out > 0 {
             tracing::error!(left_out, "there are more locks than fit in memory");
         }
-        self.forget_the_oldest();
+        if !new_rows.is_empty() {
+            self.forget_the_oldest();
+        }
 
         let has_more = page.len() == PAGE;
         self.last_read = page.split_off(page.len().saturating_sub(ROWS_READ_AGAIN));
@@ -109,12 +111,11 @@ impl Follower {
     /// Reads the table from its start, and expects to find there all that was read before.
     fn start_again(&mut self) {
         self.last_read.clear();
-        self.log.expect(self.remembered.drain(..).rev());
+        self.log.add_unconfirmed(self.remembered.drain(..).rev());
     }
 
     fn forget_the_oldest(&mut self) {
-        let too_many = self.remembered.len().saturating_sub(MOST_REMEMBERED);
-        let expired = self.remembered.iter().take_while(|row| !rows::is_live(row)).count();
-        self.remembered.drain(..too_many.max(expired));
+        self.remembered.retain(rows::is_live);
+        self.remembered.drain(..self.remembered.len().saturating_sub(MOST_REMEMBERED));
     }
 }

@@ -50,8 +50,9 @@ pub(crate) struct LockLog {
     table: Arc<dyn LockTable>,
     /// The rows that belong in the table, and have not been read from it yet.
     unconfirmed: Mutex<HashSet<LockRow>>,
-    /// How many policies have been added, and for how many of those the table has been read, or tried.
+    /// Policies are numbered from 1 as they are added. This is the last number.
     policies_added: AtomicU64,
+    /// The policies up to this number have had their first round, even if it failed.
     policies_loaded: AtomicU64,
     waiters: mpsc::Sender<Waiter>,
     timeout: Duration,
@@ -77,13 +78,13 @@ impl LockLog {
     }
 
     /// Has the whole table read again, since rows were ignored while their policy was unknown. Call it when
-    /// the policy can take imports. Returns the number to pass to [`has_loaded`](Self::has_loaded).
+    /// the policy can take imports. Returns the number to pass to [`has_tried_to_load`](Self::has_tried_to_load).
     pub fn add_a_policy(&self) -> u64 {
         self.policies_added.fetch_add(1, Relaxed) + 1
     }
 
-    pub fn has_loaded(&self, policy: u64) -> bool {
-        self.policies_loaded.load(Relaxed) >= policy
+    pub fn has_tried_to_load(&self, number: u64) -> bool {
+        self.policies_loaded.load(Relaxed) >= number
     }
 
     /// Waits until the record is in the table. If that fails, it is tried again each second.
@@ -92,7 +93,9 @@ impl LockLog {
         record: &LockRecord,
         target: Option<&Key>,
     ) -> Result<(), StoreError> {
-        self.expect([rows::from_a_record(record, target)?]);
+        if !self.add_unconfirmed([rows::from_a_record(record, target)?]) {
+            return Err(StoreError::MemoryFull);
+        }
         self.sync().await
     }
 
@@ -136,10 +139,12 @@ impl LockLog {
     }
 
     /// Notes that the rows belong in the table. The follower writes those that it does not find there.
-    fn expect(&self, rows: impl IntoIterator<Item = LockRow>) {
-        let mut unconfirmed = self.unconfirmed.lock();
+    /// Returns false if there was no room for some of them.
+    fn add_unconfirmed(&self, rows: impl IntoIterator<Item = LockRow>) -> bool {
+        let (mut unconfirmed, mut rows) = (self.unconfirmed.lock(), rows.into_iter());
         let room = MOST_UNCONFIRMED.saturating_sub(unconfirmed.len());
-        unconfirmed.extend(rows.into_iter().take(room));
+        unconfirmed.extend(rows.by_ref().take(room));
+        rows.next().is_none()
     }
 }
 

@@ -76,7 +76,8 @@ impl Fleet {
         if let Some(change) = change
             && let Err(error) = counter.change(&self.limits, change).await
         {
-            self.no_locks.get_or_insert(format!("DATABASE_URL cannot be written: {error}"));
+            self.no_locks
+                .get_or_insert(format!("the change was not recorded in DATABASE_URL: {error}"));
         }
         let Some(standing) = counter.standing(&self.limits).await else { return Ok(None) };
 
