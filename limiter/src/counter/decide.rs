@@ -16,7 +16,9 @@ impl Counter {
         if call.rate == Rate::NOT_INCLUDED {
             return self.not_included();
         }
-        self.wait_for_the_recorded_locks().await;
+        if let Some(wait) = self.wait_for_the_recorded_locks() {
+            wait.await;
+        }
         let Some(remote) = &self.remote else {
             return self.decide_without_the_store(key, &call, false);
         };

@@ -13,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::{FutureExt, future::BoxFuture};
 use tokio::runtime::Handle;
 
 pub(crate) use self::registry::Counters;
@@ -123,14 +124,12 @@ impl Counter {
     }
 
     /// If the program has not waited for `Limiter::ready`, a policy's first calls wait for its recorded
-    /// locks here. If those cannot be read in time, the calls go on without them.
-    async fn wait_for_the_recorded_locks(&self) {
-        if let Some(log) = &self.shared.lock_log
-            && !log.has_tried_to_load(self.number_in_the_log)
-        {
-            // Boxed, so that the future of every later call stays small.
-            let _ = Box::pin(log.sync()).await;
-        }
+    /// locks with this. If those cannot be read in time, the calls go on without them.
+    ///
+    /// It is `None` for all later calls, which then pay nothing for it.
+    fn wait_for_the_recorded_locks(&self) -> Option<BoxFuture<'_, ()>> {
+        let log = self.shared.lock_log.as_ref()?;
+        (!log.has_tried_to_load(self.number_in_the_log)).then(|| log.sync().map(drop).boxed())
     }
 
     /// Counts a caller's final answer in the metrics and the events.

@@ -18,7 +18,9 @@ impl Counter {
         if rate == Rate::NOT_INCLUDED {
             return Ok(self.not_included());
         }
-        self.wait_for_the_recorded_locks().await;
+        if let Some(wait) = self.wait_for_the_recorded_locks() {
+            wait.await;
+        }
         let peek = Call::new(Op::Peek(1), rate);
         let Some(remote) = &self.remote else {
             return Ok(self.decide_without_the_store(key, &peek, false));
