@@ -62,6 +62,7 @@ async fn a_block_and_an_unlock_work_while_redis_is_down(kind: Kind) {
     assert_eq!(admitted(&server.calls, &ana(), 100).await, 100);
     redis.expect_ok(&["SAVE"]).await.unwrap();
     redis.kill();
+    server.wait_for("store_down").await;
 
     let (support, bea) = (with_both(NO_REDIS, &database), Key::new("bea"));
     support.calls.block(&bea, HOUR).await.unwrap();
@@ -74,7 +75,6 @@ async fn a_block_and_an_unlock_work_while_redis_is_down(kind: Kind) {
 
     // Redis comes back with the lock and the count, and is told of all three changes.
     redis.restart_from_disk().await.unwrap();
-    server.wait_for("store_down").await;
     server.wait_for("store_up").await;
     let only_redis = Instance::on(&redis.url());
     assert_eq!(
