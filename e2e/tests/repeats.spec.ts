@@ -59,7 +59,7 @@ const FORMS: Record<string, Form> = {
     fields: { Password: "a guess" },
     button: "Sign in",
     shows: "Sign-in is paused",
-    once: rows("locks", 1),
+    once: rows("catraca_rate_locks", 1),
   },
   "the lock page's mail": { open: (ana) => ana.guess(ANA, 3), button: "Send the unlock mail", shows: "Check your mail", once: outbox("unlock") },
   "asking to sign up": askFor("signup", "eva@example.com"),
