@@ -14,9 +14,9 @@ pub struct Home {
     /// A signed-in user's mail budget. A guest has none, so `Err` holds the rate in words instead.
     pub mail: Result<Budget, String>,
     pub api: Budget,
-    /// For sign-in, mail and the API, in that order: the two halves of a sentence that starts with words
-    /// such as "Without Redis,".
-    pub outages: [(&'static str, &'static str); 3],
+    /// For sign-in, mail and the API, in that order: the end of a sentence that starts
+    /// "Without Redis,".
+    pub outages: [&'static str; 3],
 }
 
 impl Page for Home {
@@ -66,7 +66,7 @@ impl Page for Home {
 fn Surface(
     name: &'static str,
     key: &'static str,
-    outage: (&'static str, &'static str),
+    outage: &'static str,
     children: Children,
 ) -> impl IntoView {
     view! {
@@ -74,7 +74,7 @@ fn Surface(
             <h2>{name}</h2>
             <p class="hint">{key}</p>
             {children()}
-            <p class="outage"><strong>{outage.0} " "</strong> {outage.1}</p>
+            <p class="outage"><strong>"Without Redis, "</strong> {outage}</p>
         </section>
     }
 }

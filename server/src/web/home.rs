@@ -33,18 +33,17 @@ pub(super) async fn show(
     })
 }
 
-/// What happens to sign-ins, mail and API calls without their stores, under the modes in force.
-fn outages(limits: &Limits) -> [(&'static str, &'static str); 3] {
-    let effect = |policy: &Policy, allow, refuse| match policy.outage() {
-        Outage::Allow => allow,
-        Outage::Refuse => refuse,
-        Outage::Share => "each server counts in memory, and admits only its share of the limit.",
+/// What happens to sign-ins, mail and API calls without Redis, under the stores and modes in force.
+fn outages(limits: &Limits) -> [&'static str; 3] {
+    let say = |policy: &Policy, allow, refuse| match (policy.store(), policy.outage()) {
+        (Some(Store::Database), _) => "nothing changes: this limit counts in the database.",
+        (Some(Store::Memory), _) => "nothing changes: each server counts in its own memory.",
+        (_, Outage::Allow) => allow,
+        (_, Outage::Refuse) => refuse,
+        (_, Outage::Share) => {
+            "each server counts in memory, and admits only its share of the limit."
+        }
         _ => "each server keeps counting in memory, and admits up to the limit.",
-    };
-    let say = |policy: &Policy, allow, refuse| match policy.store() {
-        Some(Store::Redis) => ("Without Redis,", effect(policy, allow, refuse)),
-        Some(Store::Database) => ("Without the database,", effect(policy, allow, refuse)),
-        _ => ("With or without Redis,", "each server counts in its own memory."),
     };
     [
         say(

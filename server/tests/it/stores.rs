@@ -70,7 +70,8 @@ async fn the_supporting_policies_follow_auth_and_a_store_that_is_missing_is_name
     assert_eq!(stores(&server).await, expected);
     assert!(server.log().contains("count in this process alone"));
     let home = server.stranger().get("/").await;
-    for words in ["Without the database,", "Without Redis,", "counts in its own memory"] {
+    for words in ["counts in the database", "Reset links still arrive", "counts in its own memory"]
+    {
         home.assert(200, words);
     }
     let shown = world.limits("show --ip 203.0.113.7", &settings).await;
