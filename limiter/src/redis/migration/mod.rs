@@ -8,6 +8,7 @@
 //! For a policy in Redis, a key on each shard then says that the shard is done. For one in the database,
 //! every process scans, since a process that has not been restarted yet may still count in Redis.
 
+mod mover;
 mod old_formats;
 mod records;
 
@@ -23,31 +24,15 @@ use fred::prelude::Value;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
+use self::mover::{Mover, OldKeys};
 pub(super) use self::records::MigratingRecords;
-use super::{
-    Arguments, Keyspace, PerShard, Redis, Router, Script, Shard,
-    records::{FORMAT, decode},
-    script::Found,
-};
+use super::{PerShard, Redis, Shard, records::FORMAT};
 use crate::{
-    Event, Policy, Rate, Store, StoreError, StoreErrorKind,
+    Event, Policy, Store, StoreError, StoreErrorKind,
     background::run_on,
-    rules::{Call, Op, Record, Rules, Swap},
-    store::{Records, Reply, within},
+    rules::Rules,
+    store::{Records, within},
 };
-
-/// Reads an old key, or deletes it if its one argument is 1.
-const READ_OR_DELETE: &str = "
-local delete
-local function read_arguments(packed)
-  local keys
-  keys, delete = unpack('<I4B', packed)
-  return keys
-end
-return each_key(read_arguments, function(key)
-  if delete == 1 then return call('DEL', key) end
-  return call('GET', key), expiry(key)
-end)";
 
 const KEYS_IN_A_SCAN: &str = "1000";
 const LOOK_EVERY: Duration = Duration::from_millis(5);
@@ -64,18 +49,10 @@ const REMEMBER_FOR: &str = "31536000";
 pub(super) struct Migration {
     redis: Arc<Redis>,
     policy: Policy,
-    rules: Rules,
-    /// The formats to look for, each with the way to its keys.
-    old_keys: Vec<OldKeys>,
-    destination: Box<dyn Records>,
+    mover: Mover,
     /// A shard's scan starts when it gets its value here.
     scans: PerShard<Arc<Scan>>,
     all_are_scanned: AtomicBool,
-}
-
-struct OldKeys {
-    format: &'static str,
-    router: Router<OldKey, Found>,
 }
 
 #[derive(Default)]
@@ -85,18 +62,6 @@ struct Scan {
     failures: AtomicU32,
 }
 
-#[derive(Clone, PartialEq)]
-enum OldKey {
-    Read,
-    Delete,
-}
-
-impl Arguments for OldKey {
-    fn pack(&self, packed: &mut Vec<u8>) {
-        packed.push((*self == Self::Delete).into());
-    }
-}
-
 impl Migration {
     pub fn new(
         redis: &Arc<Redis>,
@@ -104,19 +69,10 @@ impl Migration {
         rules: &Rules,
         destination: Box<dyn Records>,
     ) -> Arc<Self> {
-        let todays_format = is_in_the_database(policy).then_some(FORMAT);
-        let old_keys = old_formats::NAMES.into_iter().chain(todays_format).map(|format| {
-            let name = format!("{format}:{}", policy.name());
-            let script = Script::new(&[READ_OR_DELETE], Vec::new());
-            let keyspace = Keyspace { redis: Arc::clone(redis), name, script };
-            OldKeys { format, router: Router::new(keyspace, Arc::new(|_, _, found| Ok(found))) }
-        });
         Arc::new(Self {
             redis: Arc::clone(redis),
             policy: policy.clone(),
-            rules: rules.clone(),
-            old_keys: old_keys.collect(),
-            destination,
+            mover: Mover::new(redis, policy, rules, destination),
             scans: PerShard::new(),
             all_are_scanned: AtomicBool::new(false),
         })
@@ -257,7 +213,7 @@ impl Migration {
             let page = send("SCAN", &[&cursor, "MATCH", &pattern, "COUNT", KEYS_IN_A_SCAN]).await?;
             let names: Vec<String>;
             (cursor, names) = page.convert().map_err(|_| StoreErrorKind::Protocol.error(""))?;
-            let keys = names.iter().filter_map(|name| self.format_and_id(name));
+            let keys = names.iter().filter_map(|name| self.mover.format_and_id(name));
             for result in join_all(keys.map(|(keys, id)| self.try_to_move(keys, id, shard))).await {
                 let is_moved = result?;
                 is_done &= is_moved;
@@ -277,16 +233,6 @@ impl Migration {
         Ok(is_done)
     }
 
-    /// The format of an old key, and its id. It is `None` for a key of other buckets.
-    fn format_and_id<'a>(&self, name: &'a str) -> Option<(&OldKeys, &'a str)> {
-        self.redis.keys.prefixes().iter().enumerate().find_map(|(bucket, prefix)| {
-            let (format, rest) = name.strip_prefix(prefix)?.split_once(':')?;
-            let id = rest.strip_prefix(self.policy.name())?.strip_prefix(':')?;
-            let keys = self.old_keys.iter().find(|keys| keys.format == format)?;
-            (self.redis.keys.bucket(id) == bucket).then_some((keys, id))
-        })
-    }
-
     /// Returns whether the key is dealt with. Fails only on a passing fault of the `scanned` shard or of
     /// the database, so that neither one bad key nor another shard holds up the shard's other keys.
     async fn try_to_move(
@@ -295,7 +241,7 @@ impl Migration {
         id: &str,
         scanned: &Arc<Shard>,
     ) -> Result<bool, StoreError> {
-        match self.move_key(keys, id).await {
+        match self.mover.move_key(keys, id).await {
             // A value that no release wrote is left where it is.
             Ok(()) | Err(StoreError::BadKey(_)) => Ok(true),
             Err(error) if is_permanent(&error) || !Arc::ptr_eq(&self.shard_of(id), scanned) => {
@@ -303,48 +249,6 @@ impl Migration {
             }
             Err(error) => Err(error),
         }
-    }
-
-    async fn move_key(&self, keys: &OldKeys, id: &str) -> Result<(), StoreError> {
-        let old_value = keys.router.call(id, &OldKey::Read).await?;
-        if old_value.value.is_null() {
-            // Another process has moved it.
-            return Ok(());
-        }
-        let old = self.decode(keys.format, old_value)?;
-
-        let Reply { found, now, .. } = self.destination.read(id).await?;
-        let mut merged = found.clone();
-        merged.advance_to(&self.rules, now);
-        merged.merge_locks(&old.locks, &self.rules, now);
-        merged.add_counts(old.counts, now);
-        // A swap changes nothing if the locks that it finds are no longer those that were read.
-        if let Some(swap) = Swap::between(&found, &merged, &self.rules, now)
-            && self.destination.swap(id, swap).await?.found.locks != found.locks
-        {
-            return Err(
-                StoreErrorKind::NotReady.error("the locks of a key changed while it was moved")
-            );
-        }
-        // A renewal adds a missing hold, whatever the limit is.
-        let any_limit = Rate::in_flight(1).unwrap_or(self.policy.rate());
-        for hold in old.holds.0 {
-            self.destination.call(id, &Call::new(Op::Renew(hold.id), any_limit)).await?;
-        }
-        keys.router.call(id, &OldKey::Delete).await?;
-        Ok(())
-    }
-
-    /// The record of an old key, without what has expired.
-    fn decode(&self, format: &str, found: Found) -> Result<Record, StoreError> {
-        let (rate, expires, now) = (self.policy.rate(), found.expires, found.now);
-        let mut record = match found.value.as_bytes() {
-            Some(value) if format != FORMAT => old_formats::decode(format, value, expires, rate)
-                .ok_or_else(StoreError::foreign_value)?,
-            _ => decode(found, self.rules.window)?.found,
-        };
-        record.advance_to(&self.rules, now);
-        Ok(record)
     }
 }
 

@@ -1,0 +1,131 @@
+//! Moves one old key: reads it, adds it to the policy's record, and deletes it.
+
+use std::sync::Arc;
+
+use super::{is_in_the_database, old_formats};
+use crate::{
+    Policy, Rate, StoreError, StoreErrorKind,
+    redis::{
+        Arguments, Keyspace, Redis, Router, Script,
+        records::{FORMAT, decode},
+        script::Found,
+    },
+    rules::{Call, Op, Record, Rules, Swap},
+    store::{Records, Reply},
+};
+
+/// Reads an old key, or deletes it if its one argument is 1.
+const READ_OR_DELETE: &str = "
+local delete
+local function read_arguments(packed)
+  local keys
+  keys, delete = unpack('<I4B', packed)
+  return keys
+end
+return each_key(read_arguments, function(key)
+  if delete == 1 then return call('DEL', key) end
+  return call('GET', key), expiry(key)
+end)";
+
+pub(super) struct Mover {
+    redis: Arc<Redis>,
+    policy: Policy,
+    rules: Rules,
+    /// The formats to look for.
+    old_keys: Vec<OldKeys>,
+    destination: Box<dyn Records>,
+}
+
+/// The policy's keys in one format.
+pub(super) struct OldKeys {
+    format: &'static str,
+    router: Router<OldKey, Found>,
+}
+
+#[derive(Clone, PartialEq)]
+enum OldKey {
+    Read,
+    Delete,
+}
+
+impl Arguments for OldKey {
+    fn pack(&self, packed: &mut Vec<u8>) {
+        packed.push((*self == Self::Delete).into());
+    }
+}
+
+impl Mover {
+    pub fn new(
+        redis: &Arc<Redis>,
+        policy: &Policy,
+        rules: &Rules,
+        destination: Box<dyn Records>,
+    ) -> Self {
+        let todays_format = is_in_the_database(policy).then_some(FORMAT);
+        let old_keys = old_formats::NAMES.into_iter().chain(todays_format).map(|format| {
+            let name = format!("{format}:{}", policy.name());
+            let script = Script::new(&[READ_OR_DELETE], Vec::new());
+            let keyspace = Keyspace { redis: Arc::clone(redis), name, script };
+            OldKeys { format, router: Router::new(keyspace, Arc::new(|_, _, found| Ok(found))) }
+        });
+        Self {
+            redis: Arc::clone(redis),
+            policy: policy.clone(),
+            rules: rules.clone(),
+            old_keys: old_keys.collect(),
+            destination,
+        }
+    }
+
+    /// The format of an old key, and its id. It is `None` for a key of other buckets.
+    pub fn format_and_id<'a>(&self, name: &'a str) -> Option<(&OldKeys, &'a str)> {
+        self.redis.keys.prefixes().iter().enumerate().find_map(|(bucket, prefix)| {
+            let (format, rest) = name.strip_prefix(prefix)?.split_once(':')?;
+            let id = rest.strip_prefix(self.policy.name())?.strip_prefix(':')?;
+            let keys = self.old_keys.iter().find(|keys| keys.format == format)?;
+            (self.redis.keys.bucket(id) == bucket).then_some((keys, id))
+        })
+    }
+
+    pub async fn move_key(&self, keys: &OldKeys, id: &str) -> Result<(), StoreError> {
+        let old_value = keys.router.call(id, &OldKey::Read).await?;
+        if old_value.value.is_null() {
+            // Another process has moved it.
+            return Ok(());
+        }
+        let old = self.decode(keys.format, old_value)?;
+
+        let Reply { found, now, .. } = self.destination.read(id).await?;
+        let mut merged = found.clone();
+        merged.advance_to(&self.rules, now);
+        merged.merge_locks(&old.locks, &self.rules, now);
+        merged.add_counts(old.counts, now);
+        // A swap changes nothing if the locks that it finds are no longer those that were read.
+        if let Some(swap) = Swap::between(&found, &merged, &self.rules, now)
+            && self.destination.swap(id, swap).await?.found.locks != found.locks
+        {
+            return Err(
+                StoreErrorKind::NotReady.error("the locks of a key changed while it was moved")
+            );
+        }
+        // A renewal adds a missing hold, whatever the limit is.
+        let any_limit = Rate::in_flight(1).unwrap_or(self.policy.rate());
+        for hold in old.holds.0 {
+            self.destination.call(id, &Call::new(Op::Renew(hold.id), any_limit)).await?;
+        }
+        keys.router.call(id, &OldKey::Delete).await?;
+        Ok(())
+    }
+
+    /// The record of an old key, without what has expired.
+    fn decode(&self, format: &str, found: Found) -> Result<Record, StoreError> {
+        let (rate, expires, now) = (self.policy.rate(), found.expires, found.now);
+        let mut record = match found.value.as_bytes() {
+            Some(value) if format != FORMAT => old_formats::decode(format, value, expires, rate)
+                .ok_or_else(StoreError::foreign_value)?,
+            _ => decode(found, self.rules.window)?.found,
+        };
+        record.advance_to(&self.rules, now);
+        Ok(record)
+    }
+}
