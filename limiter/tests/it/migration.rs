@@ -1,6 +1,6 @@
 //! How the keys of earlier releases get moved. `upgrade.rs` tests that each format is read whole.
 
-use std::num::NonZeroU8;
+use std::{collections::BTreeSet, num::NonZeroU8};
 
 use chaos::{Cluster, Link, PATIENCE, Proxy, Redis, until};
 use futures_util::future::{join_all, try_join_all};
@@ -45,6 +45,22 @@ async fn instances_that_start_together_move_each_count_once_and_later_ones_do_no
     redis.expect_ok(&["CONFIG", "RESETSTAT"]).await.unwrap();
     Instance::on(&redis.url()).limiter.ready().await.unwrap();
     assert!(!redis.says(&["INFO", "commandstats"], "cmdstat_scan").await);
+}
+
+#[tokio::test]
+async fn the_counts_of_one_id_in_two_old_formats_add_up_whichever_instance_moves_them() {
+    let redis = with_old_keys().await;
+    // Each id has also spent 8 points since its 42, under another outage mode.
+    let fill = r#"local value = '{"tallies":[{"began":' .. redis.call('TIME')[1] .. '000,"count":8}]}'
+        for id = 1, ARGV[1] do redis.call('SET', 'limiter:r1:calls:' .. id, value, 'EX', 3600) end
+        return 'OK'"#;
+    redis.expect_ok(&["EVAL", fill, "0", &KEYS.to_string()]).await.unwrap();
+    let instances = [(); 3].map(|()| Instance::on(&redis.url()));
+    try_join_all(instances.iter().map(|instance| instance.limiter.ready())).await.unwrap();
+
+    let keys: Vec<_> = (1..=KEYS).map(|id| Key::new(id.to_string())).collect();
+    let left = join_all(keys.iter().map(|key| left(&instances[0].calls, key))).await;
+    assert_eq!(left.into_iter().collect::<BTreeSet<_>>(), [100 - 42 - 8].into());
 }
 
 #[tokio::test]

@@ -67,12 +67,8 @@ async fn used_at(quota: &Quota, key: &str, rate: &str) -> u32 {
     claim.show().await.unwrap()[0].1.used().unwrap()
 }
 
-/// All fixtures were made by the same calls, as the README of the first says. They differ in two
-/// counts, which the old formats kept apart.
-async fn assert_is_read_whole(
-    start: impl Fn(Builder) -> Instance,
-    [mixed_month, two_modes]: [u32; 2],
-) {
+/// All fixtures were made by the same calls, as the README of the first says.
+async fn assert_is_read_whole(start: impl Fn(Builder) -> Instance) {
     let instance = start(Limiter::builder());
     let jobs = instance.quota("jobs", "3 in flight", Outage::Allow);
     assert_eq!(left(&jobs, &Key::new("spent")).await, 1);
@@ -80,13 +76,12 @@ async fn assert_is_read_whole(
 
     let [plain, local, smooth] = quotas(&instance);
     let month = instance.quota("month", "100/calendar month", Outage::LimitLocally);
-    // The 22 points at the smooth rate and those of the month count at either rate.
-    let both = 22 + mixed_month;
-    for (rate, used) in [("1/1h burst 100", both), ("100/calendar month", both), ("3 in flight", 1)]
-    {
+    // The points that were spent at three rates count at each of them.
+    let all = 11 + 22 + 33;
+    for (rate, used) in [("1/1h burst 100", all), ("100/calendar month", all), ("3 in flight", 1)] {
         assert_eq!(used_at(&plain, "2001:db8::/64", rate).await, used, "{rate}");
     }
-    assert_eq!(used_at(&plain, "two-modes", "100/1h").await, two_modes);
+    assert_eq!(used_at(&plain, "two-modes", "100/1h").await, 70 + 5);
     for (quota, own_rate, two_rates) in [
         (&plain, "1000/1d", 430),
         (&local, "1000/1d", 430),
@@ -133,26 +128,26 @@ async fn assert_is_read_whole(
 async fn everything_that_a818d07_stored_is_read_whole() {
     let redis = redis_with("a818d07/redis.txt").await;
     let start = |builder: Builder| Instance::new(builder.redis(redis.url()).timeout(PATIENCE));
-    assert_is_read_whole(start, [33, 70]).await;
+    assert_is_read_whole(start).await;
 }
 
 #[tokio::test]
 async fn everything_in_the_format_r2_is_read_whole() {
     let redis = redis_with("r2.txt").await;
     let start = |builder: Builder| Instance::new(builder.redis(redis.url()).timeout(PATIENCE));
-    assert_is_read_whole(start, [11 + 33, 70 + 5]).await;
+    assert_is_read_whole(start).await;
 }
 
 #[tokio::test]
 async fn everything_in_redis_is_read_whole_when_its_policy_counts_on_postgres() {
-    for (fixture, counts) in [("a818d07/redis.txt", [33, 70]), ("r2.txt", [11 + 33, 70 + 5])] {
+    for fixture in ["a818d07/redis.txt", "r2.txt"] {
         let redis = redis_with(fixture).await;
         let database = TestStore::at(Kind::Postgres, "2040-01-15T00:00:01Z").await;
         let start = |builder: Builder| {
             let builder = builder.redis(redis.url()).timeout(PATIENCE).database(database.url());
             Instance::counting_in(Some(Store::Database), builder.database_timeout(PATIENCE))
         };
-        assert_is_read_whole(start, counts).await;
+        assert_is_read_whole(start).await;
         assert_eq!(redis.cli(&["KEYS", "*[12]:*:spent"]).await.unwrap().trim(), "");
     }
 }
@@ -164,7 +159,7 @@ async fn everything_in_the_first_tables_is_read_whole_on_postgres() {
     let start = |builder: Builder| {
         Instance::new(builder.database(database.url()).database_timeout(PATIENCE))
     };
-    assert_is_read_whole(start, [11 + 33, 70 + 5]).await;
+    assert_is_read_whole(start).await;
     let recorded = Instance::on(&database.url());
     assert_about(recorded.calls.peek(&Key::new("recorded")).await.retry_after(), 24 * HOUR);
 }

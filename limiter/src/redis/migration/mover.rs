@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
+
 use super::{is_in_the_database, old_formats};
 use crate::{
     Policy, Rate, StoreError, StoreErrorKind,
@@ -10,7 +12,7 @@ use crate::{
         records::{FORMAT, decode},
         script::Found,
     },
-    rules::{Call, Op, Record, Rules, Swap},
+    rules::{Call, Moment, Op, Record, Rules, Swap},
     store::{Records, Reply},
 };
 
@@ -88,18 +90,20 @@ impl Mover {
     }
 
     pub async fn move_key(&self, keys: &OldKeys, id: &str) -> Result<(), StoreError> {
-        let old_value = keys.router.call(id, &OldKey::Read).await?;
-        if old_value.value.is_null() {
+        let Some((mut old, read_at)) = self.read(keys, id).await? else {
             // Another process has moved it.
             return Ok(());
+        };
+        // An id can have keys in several formats, which may be moved at the same moment. Of two swaps that
+        // meet, the higher count is kept and not the sum. So each of those moves brings the sum.
+        for other in self.read_the_other_formats(keys, id).await {
+            self.add(&mut old, &other, read_at);
         }
-        let old = self.decode(keys.format, old_value)?;
 
         let Reply { found, now, .. } = self.destination.read(id).await?;
         let mut merged = found.clone();
         merged.advance_to(&self.rules, now);
-        merged.merge_locks(&old.locks, &self.rules, now);
-        merged.add_counts(old.counts, now);
+        self.add(&mut merged, &old, now);
         // A swap changes nothing if the locks that it finds are no longer those that were read.
         if let Some(swap) = Swap::between(&found, &merged, &self.rules, now)
             && self.destination.swap(id, swap).await?.found.locks != found.locks
@@ -117,15 +121,34 @@ impl Mover {
         Ok(())
     }
 
-    /// The record of an old key, without what has expired.
-    fn decode(&self, format: &str, found: Found) -> Result<Record, StoreError> {
+    fn add(&self, record: &mut Record, other: &Record, now: Moment) {
+        record.merge_locks(&other.locks, &self.rules, now);
+        record.add_counts(other.counts.clone(), now);
+    }
+
+    /// A key that cannot be read now is left out. It is added when a scan finds it.
+    async fn read_the_other_formats(&self, own: &OldKeys, id: &str) -> Vec<Record> {
+        let others = self.old_keys.iter().filter(|keys| keys.format != own.format);
+        let reads = join_all(others.map(|keys| self.read(keys, id))).await;
+        reads.into_iter().filter_map(Result::ok).flatten().map(|(record, _)| record).collect()
+    }
+
+    /// The record of an old key, without what has expired, and Redis's time. It is `None` if there is no
+    /// such key.
+    async fn read(&self, keys: &OldKeys, id: &str) -> Result<Option<(Record, Moment)>, StoreError> {
+        let found = keys.router.call(id, &OldKey::Read).await?;
+        if found.value.is_null() {
+            return Ok(None);
+        }
         let (rate, expires, now) = (self.policy.rate(), found.expires, found.now);
         let mut record = match found.value.as_bytes() {
-            Some(value) if format != FORMAT => old_formats::decode(format, value, expires, rate)
-                .ok_or_else(StoreError::foreign_value)?,
+            Some(value) if keys.format != FORMAT => {
+                old_formats::decode(keys.format, value, expires, rate)
+                    .ok_or_else(StoreError::foreign_value)?
+            }
             _ => decode(found, self.rules.window)?.found,
         };
         record.advance_to(&self.rules, now);
-        Ok(record)
+        Ok(Some((record, now)))
     }
 }
