@@ -7,7 +7,7 @@ use std::{
 
 use chaos::{Link, PATIENCE, until};
 use fastrand::Rng;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use limiter::{ConfigError, Event, Health, Key, Limiter, Outage, Source, StoreError};
 use sqlx::Executor;
 use tokio::{
@@ -260,6 +260,56 @@ async fn counts_are_exact_if_the_default_isolation_is_serializable_on_postgres()
     let key = ana();
     let callers = instances.iter().cycle().take(12).map(|one| admitted(&one.calls, &key, 20));
     assert_eq!(join_all(callers).await.iter().sum::<u32>(), 100);
+}
+
+/// Waiting for a new key while it has another one locked could deadlock with a batch that takes both in order.
+#[tokio::test]
+async fn a_batch_that_waits_for_a_new_key_keeps_no_other_row_locked_on_postgres() {
+    let store = TestStore::start(Kind::Postgres).await;
+    // At this isolation, a conflict on one row gives every key of the batch a second round.
+    let url = format!("{}?options=-c%20default_transaction_isolation%3Dserializable", store.url());
+    let calls = Instance::on(&url).calls;
+    let [gate, new, old] = ["gate", "new", "old"].map(Key::new);
+    assert_eq!(admitted(&calls, &gate, 1).await + admitted(&calls, &old, 1).await, 2);
+    let version = "version FROM limiter_rate_records WHERE key = 'calls:old'";
+    let first_version = store.select(version).await;
+    let waiting = async |sessions| {
+        let waits = "COUNT(*) FROM pg_stat_activity
+            WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        until("they wait", async || store.select(waits).await == sessions).await.unwrap();
+    };
+
+    let (mut writer, mut inserter) = (store.connect().await, store.connect().await);
+    let write =
+        "BEGIN; UPDATE limiter_rate_records SET version = version + 1 WHERE key = 'calls:old';
+        SAVEPOINT gate; SELECT FROM limiter_rate_records WHERE key = 'calls:gate' FOR UPDATE";
+    writer.execute(write).await.unwrap();
+    let spend = |key| {
+        let calls = calls.clone();
+        tokio::spawn(async move { admitted(&calls, &key, 1).await })
+    };
+    // The two calls queue behind one that waits at the gate, and so they share the next batch.
+    let at_the_gate = spend(gate);
+    waiting(1).await;
+    let batch = [spend(new), spend(old)];
+    tokio::task::yield_now().await;
+    writer.execute("ROLLBACK TO gate").await.unwrap();
+    assert_eq!(at_the_gate.await.unwrap(), 1);
+    waiting(1).await;
+
+    // The batch's first write fails, and the inserter then has the new key.
+    let insert = "BEGIN; INSERT INTO limiter_rate_records VALUES ('calls:new', 1, '', 0)
+        ON CONFLICT DO NOTHING";
+    let commit = async {
+        waiting(2).await;
+        writer.execute("COMMIT").await
+    };
+    tokio::try_join!(inserter.execute(insert), commit).unwrap();
+    until("the old key is written", async || store.select(version).await == first_version + 2)
+        .await
+        .unwrap();
+    inserter.execute("ROLLBACK").await.unwrap();
+    assert_eq!(try_join_all(batch).await.unwrap(), [1, 1]);
 }
 
 #[tokio::test]
