@@ -5,7 +5,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use crate::rules::{Moment, millis};
+use crate::rules::Moment;
 
 /// The store's last reported time, plus the monotonic time since.
 ///
@@ -19,8 +19,7 @@ pub(crate) struct Clock {
 impl Clock {
     /// Runs from `time` until the store first answers.
     pub fn starting_at(time: SystemTime) -> Self {
-        let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let at_start = Moment::from_millis(millis(since_epoch));
+        let at_start = Moment::from_system_time(time);
         Self { start: Instant::now(), micros_at_start: at_start.micros.into() }
     }
 

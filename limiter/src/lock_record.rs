@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Key,
-    rules::{LockSpan, Locks, Millis, millis, system_time},
+    rules::{LockSpan, Locks, Millis, Moment, system_time},
 };
 
 /// The locks, blocks and last unlock of one key, as a value to store with serde.
@@ -78,6 +78,6 @@ impl LockRecord {
     }
 
     fn running_span(&self, now: SystemTime) -> Option<LockSpan> {
-        self.locks.running(millis(now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()))
+        self.locks.running(Moment::from_system_time(now).millis())
     }
 }

@@ -74,8 +74,7 @@ pub(super) async fn read_rows(
     let rows = query.push(")").build_query_as().fetch_all(connection).await?.into_iter();
     let rows =
         rows.map(|(key, version, record, expires_at)| Row { key, version, record, expires_at });
-    let now = Moment::default().plus(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-    Ok((rows.collect(), now))
+    Ok((rows.collect(), Moment::from_system_time(SystemTime::now())))
 }
 
 /// Inserts the rows in their order. The statement ends with `ending`, which returns keys.

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use crate::{Key, LockRecord, StoreError, StoreErrorKind, rules::millis, store::LockRow};
+use crate::{Key, LockRecord, StoreError, StoreErrorKind, rules::Moment, store::LockRow};
 
 pub(super) fn from_a_record(
     record: &LockRecord,
@@ -36,5 +36,5 @@ pub(super) fn column(key: &Key) -> String {
 }
 
 fn timestamp(time: SystemTime) -> i64 {
-    millis(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()) as i64
+    Moment::from_system_time(time).millis() as i64
 }

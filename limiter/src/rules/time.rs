@@ -25,6 +25,12 @@ impl Moment {
         Self { micros: millis.saturating_mul(1000) }
     }
 
+    /// A time before the epoch becomes the epoch.
+    pub fn from_system_time(time: SystemTime) -> Self {
+        let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        Self { micros: since_epoch.as_micros().try_into().unwrap_or(u64::MAX) }
+    }
+
     pub fn millis(self) -> Millis {
         self.micros / 1000
     }
