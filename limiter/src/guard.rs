@@ -79,15 +79,15 @@ impl Guard {
 
     /// Counts a failure that reserved nothing here, such as one that another guard admitted.
     pub async fn add_failure(&self, key: &Key) -> Standing {
-        self.add_a_failure(key, None).await
+        self.count_the_failure(key, None).await
     }
 
     /// As [`add_failure`](Self::add_failure), with a target. See [`Attempt::fail_against`].
     pub async fn add_failure_against(&self, key: &Key, target: &Key) -> Standing {
-        self.add_a_failure(key, Some(target.clone())).await
+        self.count_the_failure(key, Some(target.clone())).await
     }
 
-    async fn add_a_failure(&self, key: &Key, target: Option<Key>) -> Standing {
+    async fn count_the_failure(&self, key: &Key, target: Option<Key>) -> Standing {
         let counter = Arc::clone(&self.counter);
         let key = key.clone();
         let work = async move {

@@ -27,7 +27,8 @@ pub struct Limiter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Health {
-    /// There is nothing to be down: the limiter was not given the store that was asked about, or any.
+    /// The limiter has neither Redis nor a database. For [`Limiter::health_of`], it lacks that store, or the
+    /// store is memory.
     Memory,
     /// Decisions go to their store.
     Up,
@@ -70,7 +71,9 @@ impl Limiter {
         let counters = self.counters.all();
         let locks = self.shared.lock_log.as_ref().map(|log| log.sync_without_a_deadline());
         let counts = join_all(counters.iter().map(|counter| counter.ready()));
-        join(OptionFuture::from(locks), counts).await.0.unwrap_or(Ok(()))
+        let (loaded, _) = join(OptionFuture::from(locks), counts).await;
+        // Without a database there are no locks to load.
+        loaded.unwrap_or(Ok(()))
     }
 
     /// Whether a tenth or more of one store's decisions have used their outage mode for 3 seconds, for any
@@ -176,10 +179,13 @@ impl Limiter {
 }
 
 fn health<'a>(backends: impl Iterator<Item = &'a Backend>) -> Health {
-    match backends.map(Backend::is_down).max() {
-        None => Health::Memory,
-        Some(false) => Health::Up,
-        Some(true) => Health::Down,
+    let mut backends = backends.peekable();
+    if backends.peek().is_none() {
+        Health::Memory
+    } else if backends.any(Backend::is_down) {
+        Health::Down
+    } else {
+        Health::Up
     }
 }
 

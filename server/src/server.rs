@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use axum::Router;
-use limiter::{Limiter, Outage, Store, http::TrustedProxies};
+use limiter::{Limiter, Outage, Policy, Store, http::TrustedProxies};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -145,17 +145,11 @@ impl Server {
     }
 
     fn announce(&self) -> std::io::Result<()> {
-        let policies = self.services.limits.list();
-        for store in [Store::Database, Store::Memory] {
-            let in_it = policies.iter().filter(|(policy, ..)| policy.store() == Some(store));
-            let policies = in_it.map(|(policy, ..)| policy.name()).collect::<Vec<_>>().join(" ");
-            match store {
-                _ if policies.is_empty() => {}
-                Store::Memory => {
-                    tracing::warn!(policies, "these limits count in this process alone")
-                }
-                _ => tracing::info!(policies, "these limits count in the database"),
-            }
+        if let Some(policies) = self.names_of_the_policies_in(Store::Database) {
+            tracing::info!(policies, "these limits count in the database");
+        }
+        if let Some(policies) = self.names_of_the_policies_in(Store::Memory) {
+            tracing::warn!(policies, "these limits count in this process alone");
         }
         if self.services.limits.auth.policy().outage() == Outage::Allow {
             tracing::warn!(
@@ -175,6 +169,13 @@ impl Server {
         }
         tracing::info!(address = %self.address()?, url = self.services.site.link(""), "listening");
         Ok(())
+    }
+
+    fn names_of_the_policies_in(&self, store: Store) -> Option<String> {
+        let policies = self.services.limits.list().into_iter().map(|(policy, ..)| policy);
+        let in_the_store = policies.filter(|policy| policy.store() == Some(store));
+        let names: Vec<_> = in_the_store.map(Policy::name).collect();
+        (!names.is_empty()).then(|| names.join(" "))
     }
 }
 

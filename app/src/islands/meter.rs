@@ -53,8 +53,8 @@ pub fn Meter(name: String, budget: Budget, #[prop(optional)] call: Option<Call>)
     };
     let outlook = move || match (failure.get(), remaining(), left()) {
         (Some(failure), ..) => failure.into(),
-        (_, None, _) if refuses => "Its store is down, so everything is refused.".into(),
-        (_, None, _) => "Its store is down, so everything passes.".into(),
+        (_, None, _) if refuses => "Counting is down, so everything is refused.".into(),
+        (_, None, _) => "Counting is down, so everything passes.".into(),
         (.., 0) => format!("{rate}."),
         (.., left) => format!("{rate}. Full again in {}.", spoken(Duration::from_secs(left))),
     };

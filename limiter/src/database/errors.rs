@@ -34,15 +34,24 @@ pub(super) fn is_a_conflict(error: &Error) -> bool {
     })
 }
 
-/// PostgreSQL's codes have five characters, and SQLite's are shorter.
+/// PostgreSQL's codes have five characters, and SQLite's are shorter. The comments give their names in
+/// those manuals.
 fn kind_of_a_reply(code: &str) -> Kind {
     match code {
+        // invalid_authorization_specification, invalid_password
         "28000" | "28P01" => Kind::Login,
+        // insufficient_privilege
         "42501" => Kind::Permission,
+        // read_only_sql_transaction, SQLITE_READONLY
         "25006" | "8" => Kind::ReadOnly,
+        // too_many_connections, lock_not_available, cannot_connect_now, SQLITE_BUSY
         "53300" | "55P03" | "57P03" | "5" => Kind::NotReady,
+        // SQLITE_CANTOPEN
         "14" => Kind::CannotConnect,
-        "08006" | "08P01" | "25P03" | "57P01" | "57P02" | "57P05" => Kind::ConnectionLost,
+        // connection_failure, protocol_violation, admin_shutdown, crash_shutdown
+        "08006" | "08P01" | "57P01" | "57P02" => Kind::ConnectionLost,
+        // idle_in_transaction_session_timeout, idle_session_timeout
+        "25P03" | "57P05" => Kind::ConnectionLost,
         _ => Kind::Other,
     }
 }

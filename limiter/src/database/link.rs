@@ -82,7 +82,7 @@ impl Link {
         let mut state = self.state.lock().await;
         state.is_closed = true;
         if let Some(connection) = state.connection.take() {
-            // It is closed even if its last words fail.
+            // An error here means only that the server was not told. The connection is gone either way.
             let _ = connection.close().await;
         }
     }

@@ -1,7 +1,7 @@
 //! Bounds the rows of each policy, so that strangers with ever new keys cannot fill the database.
 //!
 //! Counting rows is slow. So each process adds the rows that it makes to its last count, and counts again
-//! when those have taken a small part of the room that was left. With up to 32 processes, a flood can pass
+//! when those have taken its share of the room that was left. With up to [`MOST_PROCESSES`], a flood can pass
 //! the bound only by the rows that it makes in a few seconds.
 
 use std::{
@@ -14,7 +14,9 @@ use tokio::time::Instant;
 
 const MOST_LIVE_ROWS: u64 = 1_000_000;
 
-const PARTS_OF_THE_ROOM: u64 = 32;
+/// The room that a count finds is divided among this many processes. A process counts again when it has
+/// used up its share.
+const MOST_PROCESSES: u64 = 32;
 const COUNT_AT_MOST_EVERY: Duration = Duration::from_secs(5);
 /// This applies only while the process is adding rows.
 const COUNT_AT_LEAST_EVERY: Duration = Duration::from_secs(60);
@@ -70,7 +72,7 @@ impl RowCount {
         let State { counted, counted_at, added } = *self.state.lock();
         let Some(age) = counted_at.map(|time| time.elapsed()) else { return true };
         let room = MOST_LIVE_ROWS.saturating_sub(counted);
-        (age >= COUNT_AT_MOST_EVERY && added >= room / PARTS_OF_THE_ROOM)
+        (age >= COUNT_AT_MOST_EVERY && added >= room / MOST_PROCESSES)
             || (age >= COUNT_AT_LEAST_EVERY && added > 0)
     }
 

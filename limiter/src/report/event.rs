@@ -16,8 +16,8 @@ use crate::{Outage, Policy, Store, StoreError, rules::millis};
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
-    /// The breaker of a shard opened. Only a Cluster has more than one. For each shard, this
-    /// alternates strictly with [`StoreUp`](Self::StoreUp).
+    /// The breaker of a shard opened. A Redis Cluster has several shards, and any other store is one
+    /// shard. For each shard, this alternates strictly with [`StoreUp`](Self::StoreUp).
     #[non_exhaustive]
     StoreDown {
         /// What the probe ran into.
