@@ -27,12 +27,12 @@ pub struct Limiter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Health {
-    /// The limiter has neither Redis nor a database. For [`Limiter::health_of`], it lacks that store, or the
-    /// store is memory.
+    /// The limiter has no Redis or database to report on.
     Memory,
     /// Decisions go to their store.
     Up,
-    /// A breaker is open: that store's policies are in their outage mode, on Cluster for the keys of one shard.
+    /// A breaker is open: that store's policies are in their outage mode. On Cluster, that holds only for
+    /// the keys of the shard that is down.
     Down,
 }
 

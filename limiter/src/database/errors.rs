@@ -16,7 +16,7 @@ pub(super) fn classify(error: Error) -> Failure {
         Error::Tls(error) => (Kind::Tls, error.to_string()),
         error => (Kind::Other, error.to_string()),
     };
-    // The database can end a connection after a commit, so only its other errors are certain.
+    // The database can end a connection after a commit, so only its other errors show that nothing was written.
     let was_refused = matches!(error, Error::Database(_)) && kind != Kind::ConnectionLost;
     Failure { error: kind.error(&details), may_have_run: !was_refused }
 }
@@ -60,6 +60,7 @@ fn kind_of_a_socket_error(error: &io::Error) -> Kind {
     use io::ErrorKind::*;
     match error.kind() {
         ConnectionReset | ConnectionAborted | BrokenPipe | UnexpectedEof => Kind::ConnectionLost,
+        // rustls reports a failed handshake in this way.
         InvalidData => Kind::Tls,
         _ => Kind::CannotConnect,
     }

@@ -1,7 +1,7 @@
 //! Bounds the rows of each policy, so that strangers with ever new keys cannot fill the database.
 //!
 //! Counting rows is slow. So each process adds the rows that it makes to its last count, and counts again
-//! when those have taken its share of the room that was left. With up to [`MOST_PROCESSES`], a flood can pass
+//! when those have taken its share of the room that was left. With up to 32 processes, a flood can pass
 //! the bound only by the rows that it makes in a few seconds.
 
 use std::{
@@ -71,6 +71,7 @@ impl RowCount {
     pub fn is_due_for_a_count(&self) -> bool {
         let State { counted, counted_at, added } = *self.state.lock();
         let Some(age) = counted_at.map(|time| time.elapsed()) else { return true };
+        // A full policy has no room, so it is counted as often as may be, until its rows have expired.
         let room = MOST_LIVE_ROWS.saturating_sub(counted);
         (age >= COUNT_AT_MOST_EVERY && added >= room / MOST_PROCESSES)
             || (age >= COUNT_AT_LEAST_EVERY && added > 0)

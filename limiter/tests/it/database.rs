@@ -262,7 +262,7 @@ async fn counts_are_exact_if_the_default_isolation_is_serializable_on_postgres()
     assert_eq!(join_all(callers).await.iter().sum::<u32>(), 100);
 }
 
-/// Waiting for a new key while it has another one locked could deadlock with a batch that takes both in order.
+/// A batch that waited with a row locked could deadlock with another batch, which takes both keys in order.
 #[tokio::test]
 async fn a_batch_that_waits_for_a_new_key_keeps_no_other_row_locked_on_postgres() {
     let store = TestStore::start(Kind::Postgres).await;
@@ -297,7 +297,8 @@ async fn a_batch_that_waits_for_a_new_key_keeps_no_other_row_locked_on_postgres(
     assert_eq!(at_the_gate.await.unwrap(), 1);
     waiting(1).await;
 
-    // The batch's first write fails, and the inserter then has the new key.
+    // The inserter waits for the batch's insert of the new key. The writer's commit fails that write, so the
+    // inserter gets the key, and holds it through the batch's later rounds.
     let insert = "BEGIN; INSERT INTO limiter_rate_records VALUES ('calls:new', 1, '', 0)
         ON CONFLICT DO NOTHING";
     let commit = async {
@@ -305,6 +306,7 @@ async fn a_batch_that_waits_for_a_new_key_keeps_no_other_row_locked_on_postgres(
         writer.execute("COMMIT").await
     };
     tokio::try_join!(inserter.execute(insert), commit).unwrap();
+    // The writer has added one to the version. The batch must add another while the new key is held.
     until("the old key is written", async || store.select(version).await == first_version + 2)
         .await
         .unwrap();

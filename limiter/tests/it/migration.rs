@@ -50,7 +50,7 @@ async fn instances_that_start_together_move_each_count_once_and_later_ones_do_no
 #[tokio::test]
 async fn the_counts_of_one_id_in_two_old_formats_add_up_whichever_instance_moves_them() {
     let redis = with_old_keys().await;
-    // Each id has also spent 8 points since its 42, under another outage mode.
+    // Each id has 42 points as `w1`. A change of the outage mode then made the old release count 8 as `r1`.
     let fill = r#"local value = '{"tallies":[{"began":' .. redis.call('TIME')[1] .. '000,"count":8}]}'
         for id = 1, ARGV[1] do redis.call('SET', 'limiter:r1:calls:' .. id, value, 'EX', 3600) end
         return 'OK'"#;

@@ -2,8 +2,8 @@
 //! earlier releases. If the policy counts in the database, they are also its keys in today's format.
 //!
 //! When a policy is first used, each shard is scanned for such *old keys*. Each is added to the policy's
-//! record, and then deleted. A record that has a window of the old key already is not added to again. So the
-//! work can be cut off at any point, and several processes can do it at once.
+//! record, and then deleted. If the record already has one of the old key's windows, the key is not added
+//! again. So the work can be cut off at any point, and several processes can do it at once.
 //!
 //! For a policy in Redis, a key on each shard then says that the shard is done. For one in the database,
 //! every process scans, since a process that has not been restarted yet may still count in Redis.
@@ -50,13 +50,14 @@ pub(super) struct Migration {
     redis: Arc<Redis>,
     policy: Policy,
     mover: Mover,
-    /// A shard's scan starts when it gets its value here.
+    /// A shard's scan starts when the shard is first looked up here.
     scans: PerShard<Arc<Scan>>,
     all_are_scanned: AtomicBool,
 }
 
 #[derive(Default)]
 struct Scan {
+    /// Whether its first pass is over, so that calls need not wait. Later passes retry the keys that it left.
     is_finished: AtomicBool,
     /// How often in a row it has failed, while the shard was not down.
     failures: AtomicU32,
@@ -134,8 +135,9 @@ impl Migration {
     /// added after that needs no scan, since its keys come from the others.
     fn start_on_every_shard(self: &Arc<Self>) {
         let shards = self.redis.shards.with_slots();
-        let unscanned = shards.iter().filter(|shard| !self.is_scanned(shard)).count();
-        self.all_are_scanned.fetch_or(unscanned == 0, Relaxed);
+        let scans: Vec<_> = shards.iter().map(|shard| self.scan_of(shard)).collect();
+        let all_are_finished = scans.iter().all(|scan| scan.is_finished.load(Relaxed));
+        self.all_are_scanned.fetch_or(all_are_finished, Relaxed);
     }
 
     fn is_scanned(self: &Arc<Self>, shard: &Arc<Shard>) -> bool {

@@ -94,8 +94,8 @@ impl Mover {
             // Another process has moved it.
             return Ok(());
         };
-        // An id can have keys in several formats, which may be moved at the same moment. Of two swaps that
-        // meet, the higher count is kept and not the sum. So each of those moves brings the sum.
+        // An id can have keys in several formats, which may be moved at the same moment. The record then gets
+        // the highest of the counts that those moves write. So each move writes the sum of all the keys.
         for other in self.read_the_other_formats(keys, id).await {
             self.add(&mut old, &other, read_at);
         }
@@ -104,15 +104,15 @@ impl Mover {
         let mut merged = found.clone();
         merged.advance_to(&self.rules, now);
         self.add(&mut merged, &old, now);
-        // A swap changes nothing if the locks that it finds are no longer those that were read.
-        if let Some(swap) = Swap::between(&found, &merged, &self.rules, now)
-            && self.destination.swap(id, swap).await?.found.locks != found.locks
-        {
-            return Err(
-                StoreErrorKind::NotReady.error("the locks of a key changed while it was moved")
-            );
+        if let Some(swap) = Swap::between(&found, &merged, &self.rules, now) {
+            let before_the_swap = self.destination.swap(id, swap).await?.found;
+            // A swap changes nothing if the locks that it finds are no longer those that were read.
+            if before_the_swap.locks != found.locks {
+                let why = "the locks of a key changed while it was moved";
+                return Err(StoreErrorKind::NotReady.error(why));
+            }
         }
-        // A renewal adds a missing hold, whatever the limit is.
+        // A renewal adds a missing hold, whatever the limit is. Making a rate of 1 never fails.
         let any_limit = Rate::in_flight(1).unwrap_or(self.policy.rate());
         for hold in old.holds.0 {
             self.destination.call(id, &Call::new(Op::Renew(hold.id), any_limit)).await?;
@@ -126,7 +126,7 @@ impl Mover {
         record.add_counts(other.counts.clone(), now);
     }
 
-    /// A key that cannot be read now is left out. It is added when a scan finds it.
+    /// A key that cannot be read now is left to its own move, so that one shard does not hold up another.
     async fn read_the_other_formats(&self, own: &OldKeys, id: &str) -> Vec<Record> {
         let others = self.old_keys.iter().filter(|keys| keys.format != own.format);
         let reads = join_all(others.map(|keys| self.read(keys, id))).await;
@@ -136,17 +136,18 @@ impl Mover {
     /// The record of an old key, without what has expired, and Redis's time. It is `None` if there is no
     /// such key.
     async fn read(&self, keys: &OldKeys, id: &str) -> Result<Option<(Record, Moment)>, StoreError> {
-        let found = keys.router.call(id, &OldKey::Read).await?;
-        if found.value.is_null() {
+        let stored = keys.router.call(id, &OldKey::Read).await?;
+        if stored.value.is_null() {
             return Ok(None);
         }
-        let (rate, expires, now) = (self.policy.rate(), found.expires, found.now);
-        let mut record = match found.value.as_bytes() {
+        let (rate, expires, now) = (self.policy.rate(), stored.expires, stored.now);
+        let mut record = match stored.value.as_bytes() {
             Some(value) if keys.format != FORMAT => {
                 old_formats::decode(keys.format, value, expires, rate)
                     .ok_or_else(StoreError::foreign_value)?
             }
-            _ => decode(found, self.rules.window)?.found,
+            // Today's decoder also refuses a value that is not bytes.
+            _ => decode(stored, self.rules.window)?.found,
         };
         record.advance_to(&self.rules, now);
         Ok(Some((record, now)))
