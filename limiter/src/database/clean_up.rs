@@ -59,13 +59,12 @@ async fn keep_counting(database: &Database) {
 /// It passes over locked rows, and so cannot deadlock with a batch.
 async fn delete_expired_records(database: &Database) {
     let table = &database.tables.records;
-    let delete = |Dialect { now, skip_locked, .. }: &Dialect| {
-        format!(
-            "DELETE FROM {table} WHERE key >= $1 AND key < $2 AND key IN (
-                 SELECT key FROM {table}
-                 WHERE key >= $1 AND key < $2 AND expires_at <= (SELECT {now} / 1000) {skip_locked}
-             )"
-        )
+    let delete = |Dialect { now, is_among_the_unlocked, .. }: &Dialect| {
+        let expired = format!(
+            "SELECT key FROM {table}
+             WHERE key >= $1 AND key < $2 AND expires_at <= (SELECT {now} / 1000)"
+        );
+        format!("DELETE FROM {table} WHERE key {}", is_among_the_unlocked(&expired))
     };
     if let Err(error) = walk(database, "", delete).await {
         tracing::warn!(%error, "the limiter's expired rows were not cleaned up");
@@ -90,8 +89,11 @@ async fn walk(
     prefix: &str,
     statement: impl Fn(&Dialect) -> String,
 ) -> Result<i64, StoreError> {
+    // Right after a flood, PostgreSQL may expect no more rows than the offset, and so sort the whole range
+    // at each step. It cannot see an offset that is a subquery, and then follows the index.
     let find_the_next_step = format!(
-        "SELECT key FROM {} WHERE key >= $1 AND key < $2 ORDER BY key LIMIT 1 OFFSET {ROWS_IN_A_STEP}",
+        "SELECT key FROM {} WHERE key >= $1 AND key < $2
+         ORDER BY key LIMIT 1 OFFSET (SELECT {ROWS_IN_A_STEP})",
         database.tables.records
     );
     // A key is UTF-8, which never has the byte 255.
@@ -119,13 +121,15 @@ async fn walk(
 async fn delete_some_expired_locks(database: &Database) -> Result<u64, StoreError> {
     let table = &database.tables.locks;
     step(database, async |connection| {
-        let Dialect { now, skip_locked, .. } = connection.dialect();
+        let Dialect { now, is_among_the_unlocked, .. } = connection.dialect();
+        let expired = format!(
+            "SELECT number FROM {table}
+             WHERE expires_at <= (SELECT {now} / 1000) AND number < (SELECT MAX(number) FROM {table})
+             LIMIT {ROWS_IN_A_STEP}"
+        );
         let sql = AssertSqlSafe(format!(
-            "DELETE FROM {table} WHERE number IN (
-                 SELECT number FROM {table}
-                 WHERE expires_at <= (SELECT {now} / 1000) AND number < (SELECT MAX(number) FROM {table})
-                 LIMIT {ROWS_IN_A_STEP} {skip_locked}
-             )"
+            "DELETE FROM {table} WHERE number {}",
+            is_among_the_unlocked(&expired)
         ));
         on_either!(connection, |inner| Ok(sqlx::query(sql).execute(inner).await?.rows_affected()))
     })

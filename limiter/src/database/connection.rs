@@ -48,8 +48,9 @@ pub(super) struct Dialect {
     pub table_options: &'static str,
     /// Begins a transaction in which no other process migrates.
     pub begin_a_migration: &'static str,
-    /// Ends a `SELECT` that must pass over the rows which others have locked.
-    pub skip_locked: &'static str,
+    /// Given a `SELECT` of one column, makes the test that a value is among its results. The rows that
+    /// others have locked are left out.
+    pub is_among_the_unlocked: fn(select: &str) -> String,
     /// The time, in microseconds since 1970.
     pub now: &'static str,
     /// A text that changes when the server is restarted or replaced.

@@ -54,6 +54,12 @@ async fn fill(store: &TestStore, kind: Kind, policy: &str, rows: u32, expires_at
     store.execute(&insert).await;
 }
 
+/// A connection reports its statistics to PostgreSQL when it closes.
+async fn wait_until_the_connections_have_closed(store: &TestStore) {
+    let open = "COUNT(*) FROM pg_stat_activity WHERE datname = current_database()";
+    until("they have closed", async || store.select(open).await == 1).await.unwrap();
+}
+
 async fn instances_that_meet_new_keys_together_in_any_order_count_each_call_once(kind: Kind) {
     let mut rng = Rng::with_seed(chaos::seed());
     let store = TestStore::start(kind).await;
@@ -75,10 +81,8 @@ async fn instances_that_meet_new_keys_together_in_any_order_count_each_call_once
         );
     }
     if kind == Kind::Postgres {
-        // A connection reports its statistics when it closes.
         drop(instances);
-        let open = "COUNT(*) FROM pg_stat_activity WHERE datname = current_database()";
-        until("they have closed", async || store.select(open).await == 1).await.unwrap();
+        wait_until_the_connections_have_closed(&store).await;
         let deadlocks = "deadlocks FROM pg_stat_database WHERE datname = current_database()";
         assert_eq!(store.select(deadlocks).await, 0);
     }
@@ -224,6 +228,34 @@ async fn tables_of_a_newer_release_are_left_alone(kind: Kind) {
     let error = instance.limiter.ready().await.unwrap_err();
     assert!(error.to_string().contains("a newer release"), "{error}");
     assert_eq!(instance.calls.consume(&ana()).await.source(), Source::Unmetered);
+}
+
+/// PostgreSQL plans by its statistics of a table. Right after a flood it has none, or those of a small table.
+#[tokio::test]
+async fn a_clean_up_after_a_flood_reads_each_row_only_a_few_times_on_postgres() {
+    const ROWS: u32 = 100_000;
+    let rows_read = async |has_old_statistics: bool| {
+        let store = TestStore::start(Kind::Postgres).await;
+        fill(&store, Kind::Postgres, "early", 2, u64::MAX / 2).await;
+        store.execute("ALTER TABLE limiter_rate_records SET (autovacuum_enabled = false)").await;
+        if has_old_statistics {
+            store.execute("ANALYZE limiter_rate_records").await;
+        }
+        fill(&store, Kind::Postgres, "flood", ROWS, u64::MAX / 2).await;
+        fill(&store, Kind::Postgres, "last", 1, 1).await;
+
+        let instance = store.instance();
+        let last = "COUNT(*) FROM limiter_rate_records WHERE key = 'last:10000001'";
+        until("the pass has ended", async || store.select(last).await == 0).await.unwrap();
+        drop(instance);
+        wait_until_the_connections_have_closed(&store).await;
+        let read = "seq_tup_read + idx_tup_read FROM pg_stat_user_tables
+            JOIN pg_stat_user_indexes USING (relid, relname) WHERE relname = 'limiter_rate_records'";
+        store.select(read).await
+    };
+    let read = join_all([false, true].map(rows_read)).await;
+    // Each step reads its rows twice. Old statistics can also make one step read the whole table.
+    assert!(read.iter().all(|read| (2..=3).contains(&(read / i64::from(ROWS)))), "{read:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
