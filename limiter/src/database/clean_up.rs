@@ -19,7 +19,7 @@ use super::{
 };
 use crate::StoreError;
 
-/// A short command, such as support's, has ended by then.
+/// A short-lived process, such as a command-line tool, ends before this, and so deletes nothing.
 const FIRST_DELETE_AFTER: Duration = Duration::from_secs(5);
 const DELETE_EVERY: Duration = Duration::from_secs(60);
 const LOOK_AT_THE_COUNTS_EVERY: Duration = Duration::from_secs(1);
@@ -35,8 +35,11 @@ async fn keep_deleting(database: &Database) {
     passes.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         passes.tick().await;
-        delete_expired_records(database).await;
-        while delete_some_expired_locks(database).await == Ok(ROWS_IN_A_STEP) {}
+        let results =
+            [delete_expired_records(database).await, delete_expired_locks(database).await];
+        if let Some(error) = results.into_iter().find_map(Result::err) {
+            tracing::warn!(%error, "the limiter's expired rows were not cleaned up");
+        }
     }
 }
 
@@ -49,15 +52,15 @@ async fn keep_counting(database: &Database) {
                 rows.set(counted as u64);
             }
             if was_full && !rows.is_full() {
-                // The write-backs have skipped the keys that found no room. This has them look again.
+                // The keys that found no room were not written back. This flag starts another try.
                 database.status.has_skipped_keys.store(true, Relaxed);
             }
         }
     }
 }
 
-/// It passes over locked rows, and so cannot deadlock with a batch.
-async fn delete_expired_records(database: &Database) {
+/// It skips the rows that a batch is writing, and so cannot deadlock with one.
+async fn delete_expired_records(database: &Database) -> Result<(), StoreError> {
     let table = &database.tables.records;
     let delete = |Dialect { now, is_among_the_unlocked, .. }: &Dialect| {
         let expired = format!(
@@ -66,9 +69,7 @@ async fn delete_expired_records(database: &Database) {
         );
         format!("DELETE FROM {table} WHERE key {}", is_among_the_unlocked(&expired))
     };
-    if let Err(error) = walk(database, "", delete).await {
-        tracing::warn!(%error, "the limiter's expired rows were not cleaned up");
-    }
+    walk(database, "", delete).await.map(drop)
 }
 
 async fn count_live_records(database: &Database, prefix: &str) -> Result<i64, StoreError> {
@@ -83,14 +84,14 @@ async fn count_live_records(database: &Database, prefix: &str) -> Result<i64, St
 }
 
 /// Divides the records whose keys start with `prefix` into steps, and runs the `statement` on each: `$1` is
-/// the step's first key, and `$2` the key after its last. Returns the sum of what the statement returned.
+/// the step's first key, and `$2` the key after its last. Returns the sum of any numbers that it selects.
 async fn walk(
     database: &Database,
     prefix: &str,
     statement: impl Fn(&Dialect) -> String,
 ) -> Result<i64, StoreError> {
     // Right after a flood, PostgreSQL may expect no more rows than the offset, and so sort the whole range
-    // at each step. It cannot see an offset that is a subquery, and then follows the index.
+    // at each step. Hiding the offset in a subquery makes it follow the index.
     let find_the_next_step = format!(
         "SELECT key FROM {} WHERE key >= $1 AND key < $2
          ORDER BY key LIMIT 1 OFFSET (SELECT {ROWS_IN_A_STEP})",
@@ -117,7 +118,16 @@ async fn walk(
     Ok(sum)
 }
 
-/// Returns how many it has deleted. The newest row stays, since the next one is numbered after it.
+async fn delete_expired_locks(database: &Database) -> Result<(), StoreError> {
+    loop {
+        let deleted = delete_some_expired_locks(database).await?;
+        if deleted < ROWS_IN_A_STEP {
+            return Ok(());
+        }
+    }
+}
+
+/// Returns how many it has deleted. The newest row stays, or its number would be used again.
 async fn delete_some_expired_locks(database: &Database) -> Result<u64, StoreError> {
     let table = &database.tables.locks;
     step(database, async |connection| {

@@ -48,8 +48,8 @@ pub(super) struct Dialect {
     pub table_options: &'static str,
     /// Begins a transaction in which no other process migrates.
     pub begin_a_migration: &'static str,
-    /// Given a `SELECT` of one column, makes the test that a value is among its results. The rows that
-    /// others have locked are left out.
+    /// Given a `SELECT` of one column, makes the SQL that can follow `WHERE key`, like `IN (SELECT …)`. It
+    /// leaves out the rows that other transactions have locked.
     pub is_among_the_unlocked: fn(select: &str) -> String,
     /// The time, in microseconds since 1970.
     pub now: &'static str,

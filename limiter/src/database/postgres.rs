@@ -17,7 +17,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     table_options: "WITH (fillfactor = 70)",
     begin_a_migration: "BEGIN ISOLATION LEVEL READ COMMITTED;
         SELECT pg_advisory_xact_lock(hashtext('limiter migrations'))",
-    // An array is built once. With `IN`, outdated statistics can make PostgreSQL run the `SELECT` for each row.
+    // With `IN`, old statistics can make PostgreSQL run the `SELECT` for each row. For an array it runs once.
     is_among_the_unlocked: |select| format!("= ANY (ARRAY ({select} FOR UPDATE SKIP LOCKED))"),
     now: "(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000)::BIGINT",
     server_run: "pg_postmaster_start_time()::TEXT",

@@ -15,6 +15,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     bytes: "BLOB",
     table_options: "WITHOUT ROWID",
     begin_a_migration: BEGIN,
+    // SQLite has one writer at a time, so no row is locked by another.
     is_among_the_unlocked: |select| format!("IN ({select})"),
     now: "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
     server_run: "''",

@@ -242,6 +242,7 @@ async fn a_clean_up_after_a_flood_reads_each_row_only_a_few_times_on_postgres() 
             store.execute("ANALYZE limiter_rate_records").await;
         }
         fill(&store, Kind::Postgres, "flood", ROWS, u64::MAX / 2).await;
+        // This one row has expired, and its key sorts last. So the pass has ended when it is gone.
         fill(&store, Kind::Postgres, "last", 1, 1).await;
 
         let instance = store.instance();
@@ -254,7 +255,7 @@ async fn a_clean_up_after_a_flood_reads_each_row_only_a_few_times_on_postgres() 
         store.select(read).await
     };
     let read = join_all([false, true].map(rows_read)).await;
-    // Each step reads its rows twice. Old statistics can also make one step read the whole table.
+    // A step reads its rows to find its end, and again to delete. Old statistics can add one whole scan.
     assert!(read.iter().all(|read| (2..=3).contains(&(read / i64::from(ROWS)))), "{read:?}");
 }
 
