@@ -62,9 +62,9 @@ impl Limiter {
 
     /// Prepares every quota and guard that has been made. Call it before serving.
     ///
-    /// It loads the locks that the database has recorded, and fails if they cannot be read. It also moves any counts
-    /// that Redis holds in an earlier release's format, or for a policy that now counts in the database. A
-    /// Redis that is down is no failure.
+    /// It loads the locks that the database has recorded, and fails if they cannot be read. It also moves
+    /// any counts that Redis holds in an earlier release's format, or for a policy that now counts in the
+    /// database. A Redis that is down is no failure.
     ///
     /// Without this, the same work starts with a policy's first call, which waits for it up to the timeout.
     pub async fn ready(&self) -> Result<(), StoreError> {

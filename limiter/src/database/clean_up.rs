@@ -62,23 +62,20 @@ async fn keep_counting(database: &Database) {
 /// It skips the rows that a batch is writing, and so cannot deadlock with one.
 async fn delete_expired_records(database: &Database) -> Result<(), StoreError> {
     let table = &database.tables.records;
-    let delete = |Dialect { now, is_among_the_unlocked, .. }: &Dialect| {
-        let expired = format!(
-            "SELECT key FROM {table}
-             WHERE key >= $1 AND key < $2 AND expires_at <= (SELECT {now} / 1000)"
-        );
-        format!("DELETE FROM {table} WHERE key {}", is_among_the_unlocked(&expired))
+    let delete = |dialect: &Dialect| {
+        let now = now_in_millis(dialect);
+        let expired =
+            format!("SELECT key FROM {table} WHERE key >= $1 AND key < $2 AND expires_at <= {now}");
+        format!("DELETE FROM {table} WHERE key {}", (dialect.is_among_the_unlocked)(&expired))
     };
     walk(database, "", delete).await.map(drop)
 }
 
 async fn count_live_records(database: &Database, prefix: &str) -> Result<i64, StoreError> {
     let table = &database.tables.records;
-    let count = |Dialect { now, .. }: &Dialect| {
-        format!(
-            "SELECT COUNT(*) FROM {table}
-             WHERE key >= $1 AND key < $2 AND expires_at > (SELECT {now} / 1000)"
-        )
+    let count = |dialect: &Dialect| {
+        let now = now_in_millis(dialect);
+        format!("SELECT COUNT(*) FROM {table} WHERE key >= $1 AND key < $2 AND expires_at > {now}")
     };
     walk(database, prefix, count).await
 }
@@ -131,19 +128,25 @@ async fn delete_expired_locks(database: &Database) -> Result<(), StoreError> {
 async fn delete_some_expired_locks(database: &Database) -> Result<u64, StoreError> {
     let table = &database.tables.locks;
     step(database, async |connection| {
-        let Dialect { now, is_among_the_unlocked, .. } = connection.dialect();
+        let dialect = connection.dialect();
+        let now = now_in_millis(dialect);
         let expired = format!(
             "SELECT number FROM {table}
-             WHERE expires_at <= (SELECT {now} / 1000) AND number < (SELECT MAX(number) FROM {table})
+             WHERE expires_at <= {now} AND number < (SELECT MAX(number) FROM {table})
              LIMIT {ROWS_IN_A_STEP}"
         );
         let sql = AssertSqlSafe(format!(
             "DELETE FROM {table} WHERE number {}",
-            is_among_the_unlocked(&expired)
+            (dialect.is_among_the_unlocked)(&expired)
         ));
         on_either!(connection, |inner| Ok(sqlx::query(sql).execute(inner).await?.rows_affected()))
     })
     .await
+}
+
+/// SQL for the time, in the unit of `expires_at`. As a subquery it reads the clock once, and not for each row.
+fn now_in_millis(dialect: &Dialect) -> String {
+    format!("(SELECT {} / 1000)", dialect.now)
 }
 
 /// Runs `work`, and then pauses for as long as it took.

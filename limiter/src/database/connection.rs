@@ -54,7 +54,7 @@ pub(super) struct Dialect {
     /// The time, in microseconds since 1970.
     pub now: &'static str,
     /// A text that changes when the server is restarted or replaced.
-    pub server_run: &'static str,
+    pub server_start_time: &'static str,
 }
 
 /// A row of the table of records.

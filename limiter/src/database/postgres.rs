@@ -20,7 +20,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     // With `IN`, old statistics can make PostgreSQL run the `SELECT` for each row. For an array it runs once.
     is_among_the_unlocked: |select| format!("= ANY (ARRAY ({select} FOR UPDATE SKIP LOCKED))"),
     now: "(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000)::BIGINT",
-    server_run: "pg_postmaster_start_time()::TEXT",
+    server_start_time: "pg_postmaster_start_time()::TEXT",
 };
 
 /// sqlx ignores any other option, and logs it with its value, which may be a secret.

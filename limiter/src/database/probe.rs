@@ -26,13 +26,13 @@ impl<'a> DatabaseProbe<'a> {
 
     async fn write(&self, connection: &mut Connection) -> sqlx::Result<Marker> {
         let (table, key) = (&self.database.tables.records, &self.key);
-        let Dialect { now, server_run, .. } = connection.dialect();
+        let Dialect { now, server_start_time, .. } = connection.dialect();
         let sql = AssertSqlSafe(format!(
             "INSERT INTO {table} (key, version, record, expires_at)
              VALUES ($1, 1, $2, {now} / 1000 + 60000)
              ON CONFLICT (key) DO UPDATE
              SET version = {table}.version + 1, expires_at = excluded.expires_at
-             RETURNING version, {server_run}"
+             RETURNING version, {server_start_time}"
         ));
         // The statement commits after its last row, so all are read, although there is one.
         let mut rows: Vec<(i64, String)> = on_either!(connection, |inner| {

@@ -18,7 +18,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     // SQLite has one writer at a time, so no row is locked by another.
     is_among_the_unlocked: |select| format!("IN ({select})"),
     now: "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
-    server_run: "''",
+    server_start_time: "''",
 };
 
 /// SQLite has no locks on rows. This locks the whole file against other writers.

@@ -54,7 +54,7 @@ impl Follower {
                 self.start_again();
             }
             let result = self.round().await;
-            self.log.policies_loaded.store(policies, Relaxed);
+            self.log.policies_tried.store(policies, Relaxed);
 
             if let (Err(cause), false) = (&result, was_failing) {
                 reporter.emit(&Event::LockLogFailed { cause: cause.clone() });

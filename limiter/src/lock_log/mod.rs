@@ -53,7 +53,7 @@ pub(crate) struct LockLog {
     /// Policies are numbered from 1 as they are added. This is the last number.
     policies_added: AtomicU64,
     /// The policies up to this number have had their first round, even if it failed.
-    policies_loaded: AtomicU64,
+    policies_tried: AtomicU64,
     waiters: mpsc::Sender<Waiter>,
     timeout: Duration,
     /// The limiter's own thread for the database.
@@ -69,9 +69,9 @@ impl LockLog {
         thread: Handle,
     ) -> Arc<Self> {
         let (waiters, waiting) = mpsc::channel(MOST_WAITERS);
-        let (unconfirmed, policies_added, policies_loaded) = Default::default();
+        let (unconfirmed, policies_added, policies_tried) = Default::default();
         let log =
-            Self { table, unconfirmed, policies_added, policies_loaded, waiters, timeout, thread };
+            Self { table, unconfirmed, policies_added, policies_tried, waiters, timeout, thread };
         let log = Arc::new(log);
         log.thread.spawn(Follower::new(Arc::clone(&log), import).run(waiting, reporter));
         log
@@ -84,7 +84,7 @@ impl LockLog {
     }
 
     pub fn has_tried_to_load(&self, number: u64) -> bool {
-        self.policies_loaded.load(Relaxed) >= number
+        self.policies_tried.load(Relaxed) >= number
     }
 
     /// Waits until the record is in the table. If that fails, it is tried again each second.
