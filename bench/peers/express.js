@@ -15,9 +15,10 @@ if (cluster.isPrimary) {
   const app = express().disable("x-powered-by").disable("etag").set("trust proxy", "loopback");
   app.get("/api/v1/policies", async (request, response) => {
     const { remainingPoints, msBeforeNext } = await limiter.consume(request.ip ?? "");
+    const seconds = Math.ceil(msBeforeNext / 1000);
     response.set({
       "RateLimit-Policy": `"api";q=${LIMIT};w=3600`,
-      RateLimit: `"api";r=${remainingPoints};t=${Math.ceil(msBeforeNext / 1000)}`,
+      RateLimit: `"api";r=${remainingPoints};t=${seconds};a=${remainingPoints};w=${seconds}`,
       "X-RateLimit-Limit": LIMIT,
       "X-RateLimit-Remaining": remainingPoints,
       "X-RateLimit-Reset": Math.ceil((Date.now() + msBeforeNext) / 1000),

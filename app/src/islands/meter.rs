@@ -75,7 +75,7 @@ pub fn Meter(name: String, budget: Budget, #[prop(optional)] call: Option<Call>)
 }
 
 /// Makes the call, and updates `budget` from the response's header, such as
-/// `RateLimit: "api";r=42;t=17`. If the call did not reach the rate limiter, the error is the
+/// `RateLimit: "api";r=42;t=17;a=42;w=17`. If the call did not reach the rate limiter, the error is the
 /// message to show.
 async fn spend(call: &Call, budget: RwSignal<Budget>) -> Result<(), &'static str> {
     let unanswered = "The server did not answer, so this may be out of date.";

@@ -1,4 +1,4 @@
-//! The fields of the IETF's RateLimit draft 10, and the older `X-RateLimit` ones.
+//! The fields of the IETF's RateLimit drafts, and the older `X-RateLimit` ones.
 
 use std::{
     cmp::Reverse,
@@ -21,18 +21,21 @@ const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 ///
 /// ```text
 /// RateLimit-Policy: "second";q=10;w=1;catraca-burst=20, "day";q=1000;w=86400
-/// RateLimit: "second";r=19;t=1, "day";r=3;t=4200
+/// RateLimit: "second";r=19;t=1;a=19;w=1, "day";r=3;t=4200;a=3;w=4200
 /// X-RateLimit-Limit: 1000
 /// X-RateLimit-Remaining: 3
 /// X-RateLimit-Reset: 1800004200
 /// ```
 ///
-/// The first two list every limit. At a calendar rate, `w` is the length of the period that is running.
-/// Work in flight has `qu="concurrent-requests"` and no `w`. `t` is the wait for more quota: for the refused call to fit, or else
-/// for `r` to go up. The `X-` fields show the nearest: the one that refused for the
-/// longest, or else the one with the fewest points left. They show work in flight only if it refused.
-/// A limit that is not being counted gets
-/// only `RateLimit-Policy` and `X-RateLimit-Limit`, and a log-only one gets nothing.
+/// - `RateLimit-Policy` lists every limit. At a calendar rate, its `w` is the length of the period that is
+///   running. Work in flight has `qu="concurrent-requests"` and no `w`.
+/// - `RateLimit` has the points left in `r`. `t` is the seconds until the refused call fits, or else until `r`
+///   goes up. The IETF's newest text calls these two `a` and `w`, so both pairs are sent.
+/// - The `X-` fields show one limit: the one that refused for the longest, or else the one with the fewest
+///   points left. They show work in flight only if it refused.
+///
+/// A limit that is not being counted gets only `RateLimit-Policy` and `X-RateLimit-Limit`. A log-only one
+/// gets nothing.
 pub fn write_headers(
     decisions: impl IntoIterator<Item = (Policy, Decision)>,
     headers: &mut HeaderMap,
@@ -44,7 +47,8 @@ pub fn write_headers(
         if let Some(remaining) = decision.remaining() {
             let name = policy.name();
             let seconds = decision.wait_for_more().as_secs();
-            add_to_list(headers, STATE, format!(r#""{name}";r={remaining};t={seconds}"#));
+            let state = format!(r#""{name}";r={remaining};t={seconds};a={remaining};w={seconds}"#);
+            add_to_list(headers, STATE, state);
         }
         // Few places are ever left, so they would hide the budget that clients want to see.
         if policy.rate().is_in_flight() && decision.is_allowed() {

@@ -36,7 +36,7 @@ async fn each_answer_carries_the_budget() {
     let response = call(&app, "127.0.0.1", "198.51.100.2, 203.0.113.7").await;
     let headers = response.headers();
     assert_eq!(headers["ratelimit-policy"], r#""calls";q=100;w=3600"#);
-    assert_eq!(headers["ratelimit"], r#""calls";r=98;t=3000"#);
+    assert_eq!(headers["ratelimit"], r#""calls";r=98;t=3000;a=98;w=3000"#);
     assert_eq!(headers["x-ratelimit-limit"], "100");
     assert_eq!(headers["x-ratelimit-remaining"], "98");
 }

@@ -46,7 +46,10 @@ async fn the_request_chooses_key_cost_and_rate_or_is_skipped() {
         path => Some(calls.claim(&ana()).cost(path[1..].parse().unwrap())),
     }));
 
-    assert_eq!(call(&app, "/60").await.headers()["ratelimit"], r#""calls";r=40;t=3600"#);
+    assert_eq!(
+        call(&app, "/60").await.headers()["ratelimit"],
+        r#""calls";r=40;t=3600;a=40;w=3600"#
+    );
     assert!(!call(&app, "/free").await.headers().contains_key("ratelimit-policy"));
     let pro = call(&app, "/pro").await;
     assert_eq!(pro.headers()["ratelimit-policy"], r#""calls";q=50;w=1;catraca-burst=10"#);
@@ -71,7 +74,10 @@ async fn stacked_limits_all_show_and_the_x_fields_show_the_nearest() {
 
     let headers = call(&links_inside, "/").await.headers().clone();
     assert_eq!(headers["ratelimit-policy"], r#""links";q=10;w=3600, "calls";q=100;w=3600"#);
-    assert_eq!(headers["ratelimit"], r#""links";r=9;t=3600, "calls";r=99;t=3600"#);
+    assert_eq!(
+        headers["ratelimit"],
+        r#""links";r=9;t=3600;a=9;w=3600, "calls";r=99;t=3600;a=99;w=3600"#
+    );
     for (app, remaining) in [(links_inside, "8"), (links_outside, "7")] {
         let headers = call(&app, "/").await.headers().clone();
         assert_eq!(headers["x-ratelimit-limit"], "10");
@@ -136,7 +142,10 @@ async fn t_is_the_wait_for_more_quota_and_not_for_all_of_it() {
     let quota = Instance::in_memory().quota("api", "60/1m burst 60", Outage::Allow);
     let app = hello().layer(QuotaLayer::new(quota));
     for left in (0..60).rev() {
-        assert_eq!(call(&app, "/").await.headers()["ratelimit"], format!(r#""api";r={left};t=1"#));
+        assert_eq!(
+            call(&app, "/").await.headers()["ratelimit"],
+            format!(r#""api";r={left};t=1;a={left};w=1"#)
+        );
     }
 }
 

@@ -80,7 +80,7 @@ async fn the_headers_are_right_on_days_of_23_and_25_hours() {
             time(midnight).duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs() + length;
         assert!((length - 60..=length).contains(&wait), "{wait}");
         assert_eq!(header("ratelimit-policy"), format!(r#""day";q=1;w={length}"#));
-        assert_eq!(header("ratelimit"), format!(r#""day";r=0;t={wait}"#));
+        assert_eq!(header("ratelimit"), format!(r#""day";r=0;t={wait};a=0;w={wait}"#));
         assert_eq!(header("x-ratelimit-reset"), ends.to_string());
     }
 }

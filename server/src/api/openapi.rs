@@ -21,7 +21,7 @@ const HEADERS: [(&str, &str, &str); 5] = [
     (
         "RateLimit",
         "string",
-        r#"How many calls are left, and in how many seconds there are more: "api";r=42;t=17. Left out while an outage stops the counting."#,
+        r#"How many calls are left, and in how many seconds there are more: "api";r=42;t=17;a=42;w=17. a and w are the newer names of r and t. Left out while an outage stops the counting."#,
     ),
     ("X-RateLimit-Limit", "integer", "The limit, or the burst of a smooth rate."),
     (

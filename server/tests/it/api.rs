@@ -12,7 +12,7 @@ async fn of_105_calls_100_are_served() {
     let office = server.client(OFFICE);
     let first = office.call_api().await;
     assert_eq!(first.header("ratelimit-policy"), Some(r#""api";q=100;w=3600"#));
-    assert_eq!(first.header("ratelimit"), Some(r#""api";r=99;t=3600"#));
+    assert_eq!(first.header("ratelimit"), Some(r#""api";r=99;t=3600;a=99;w=3600"#));
     assert_eq!(first.header("x-ratelimit-remaining"), Some("99"));
 
     let replies = join_all((0..104).map(|_| office.call_api())).await;
