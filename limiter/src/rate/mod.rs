@@ -83,6 +83,18 @@ impl Rate {
         Ok(Self { limit: above_zero(limit)?, window: Duration::ZERO, kind: Kind::InFlight })
     }
 
+    /// The same rate with another limit, as in `plan.with_limit(plan.limit() + 5000)`. Its window, calendar,
+    /// end and burst stay. Fails if `limit` is zero or too low for the burst, and for
+    /// [`NOT_INCLUDED`](Self::NOT_INCLUDED), which has no window to keep.
+    pub fn with_limit(self, limit: u32) -> Result<Self, ConfigError> {
+        let changed = Self { limit: above_zero(limit)?, ..self };
+        match self.kind {
+            Kind::NotIncluded => Err(ConfigError::Rate),
+            Kind::Smooth { burst } => changed.with_burst(burst),
+            _ => Ok(changed),
+        }
+    }
+
     /// The same rate made smooth: points come back one by one, and at most `burst` can be saved up.
     /// Fails if `burst` is zero or would take over ten years to come back, if the window is no
     /// whole number of milliseconds, or if the rate is neither a fixed window nor smooth already.

@@ -56,6 +56,24 @@ fn every_kind_of_rate_displays_as_text_that_parses_to_it() {
 }
 
 #[test]
+fn a_rate_with_another_limit_keeps_all_else() {
+    let with_limit = |text: &str, limit| text.parse::<Rate>().unwrap().with_limit(limit);
+    for rest in [
+        "/1m",
+        "/1s burst 3",
+        "/until 2027-01-17T03:00:00Z",
+        " in flight",
+        #[cfg(feature = "calendar")]
+        "/calendar month Asia/Tokyo",
+    ] {
+        assert_eq!(with_limit(&format!("10{rest}"), 15).unwrap().to_string(), format!("15{rest}"));
+    }
+    assert_eq!(with_limit("10/1m", 0), Err(ConfigError::Rate));
+    assert_eq!(with_limit("not included", 5), Err(ConfigError::Rate));
+    assert_eq!(with_limit("100/1y burst 100", 1), Err(ConfigError::Burst));
+}
+
+#[test]
 fn a_bad_rate_gets_an_error_that_names_the_cause() {
     for (text, error) in [
         ("5000000000/30d", ConfigError::CountTooLarge),
