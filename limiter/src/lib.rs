@@ -47,7 +47,7 @@ mod write_back;
 pub use builder::Builder;
 #[cfg(feature = "tls")]
 pub use ca_file::CaFile;
-pub use claim::{Charge, Claim, Reason, Refusal};
+pub use claim::{AnyLimits, Charge, Claim, OneLimit, Reason, Refusal};
 pub use decision::{Decision, Lock, Standing};
 pub use error::{Cause, ConfigError, StoreError, StoreErrorKind};
 pub use guard::{Attempt, Denial, Guard};

@@ -25,7 +25,7 @@ impl Quota {
 
     /// Asks for more than [`consume`](Self::consume) can: a cost, another rate, several limits at
     /// once, a charge to settle later, or a wait for a turn.
-    pub fn claim(&self, key: &Key) -> Claim {
+    pub fn claim<Limits>(&self, key: &Key) -> Claim<Limits> {
         Claim::new(Arc::clone(&self.0), key.clone())
     }
 

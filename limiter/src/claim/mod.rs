@@ -5,7 +5,7 @@ mod part;
 mod place;
 mod refusal;
 
-use std::{sync::Arc, time::Duration};
+use std::{marker::PhantomData, sync::Arc, time::Duration};
 
 use futures_util::future::{join_all, try_join_all};
 use scopeguard::ScopeGuard;
@@ -26,18 +26,30 @@ use crate::{
 const MOST_WAITING_ON_A_KEY: usize = 10_000;
 
 /// A request for points from one quota or several. Made by [`Quota::claim`](crate::Quota::claim),
-/// for one point at the policy's rate.
+/// for one point at the quota's rate.
+///
+/// In your own code, write plain `Claim`. The compiler infers the type parameter, whose one purpose is
+/// to allow [`rate`](Claim::rate) only before [`and`](Claim::and).
 #[derive(Clone, Debug)]
 #[must_use = "a claim does nothing until it is spent"]
-pub struct Claim {
+pub struct Claim<Limits = AnyLimits> {
     /// One for each limit, and never none.
     parts: SmallVec<[Part; 1]>,
+    limits: PhantomData<Limits>,
 }
 
-impl Claim {
+/// Marks a [`Claim`] that is known to be on a single limit.
+#[derive(Clone, Debug)]
+pub enum OneLimit {}
+
+/// Marks a [`Claim`] that may be on several limits.
+#[derive(Clone, Debug)]
+pub enum AnyLimits {}
+
+impl<Limits> Claim<Limits> {
     pub(crate) fn new(counter: Arc<Counter>, key: Key) -> Self {
         let rate = counter.policy.rate();
-        Self { parts: smallvec![Part { counter, key, rate, cost: None }] }
+        Self { parts: smallvec![Part { counter, key, rate, cost: None }], limits: PhantomData }
     }
 
     /// Asks for so many points, of every limit named so far.
@@ -45,8 +57,10 @@ impl Claim {
         self.parts.iter_mut().for_each(|part| part.cost = Some(points));
         self
     }
+}
 
-    /// Uses this rate in place of the policy's, for every limit named so far.
+impl Claim<OneLimit> {
+    /// Uses this rate in place of the policy's.
     ///
     /// Points that the key has spent at another rate count at this one too, until either rate would have
     /// given them back. So a count survives a change of plan. At their own rate they count for their full
@@ -54,11 +68,29 @@ impl Claim {
     /// month's, make two quotas.
     ///
     /// A move to [an end that you name](Rate::until) starts from zero, since that begins a new period.
-    pub fn rate(mut self, rate: Rate) -> Self {
-        self.parts.iter_mut().for_each(|part| part.rate = rate);
-        self
+    ///
+    /// A rate is for one limit, so give it before the claim is joined with another:
+    ///
+    /// ```
+    /// # fn claim(calls: limiter::Quota, tokens: limiter::Quota, key: &limiter::Key, plan: limiter::Rate) {
+    /// let both = calls.claim(key).and(tokens.claim(key).rate(plan));
+    /// # }
+    /// ```
+    ///
+    /// This does not compile, since the plan would replace the limit on calls too:
+    ///
+    /// ```compile_fail,E0599
+    /// # fn claim(calls: limiter::Quota, tokens: limiter::Quota, key: &limiter::Key, plan: limiter::Rate) {
+    /// let both = calls.claim(key).and(tokens.claim(key)).rate(plan);
+    /// # }
+    /// ```
+    pub fn rate(mut self, rate: Rate) -> Claim {
+        self.parts[0].rate = rate;
+        Claim { parts: self.parts, limits: PhantomData }
     }
+}
 
+impl Claim {
     /// Adds another claim, so that both are spent or neither. It may be on any key, quota or
     /// limiter.
     ///
