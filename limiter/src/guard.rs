@@ -109,7 +109,7 @@ impl Guard {
     }
 
     /// Clears the key's failures, its lock and its place on the ladder. It needs the store or the
-    /// database, as [`Quota::unlock`](crate::Quota::unlock) does.
+    /// database, as [`Quota::reset`](crate::Quota::reset) does.
     pub async fn unlock(&self, key: &Key) -> Result<(), StoreError> {
         self.counter.change_locks(key, LockChange::Unlock).await
     }

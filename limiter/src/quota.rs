@@ -39,11 +39,16 @@ impl Quota {
         self.0.show(key, self.policy().rate()).await.map(Decision)
     }
 
-    /// Gives the key all its points back, and lifts a block. It frees no place of work in flight.
-    /// A charge from before the unlock then counts for nothing, however it is settled.
+    /// Gives the key all its points back, at every rate. A block stays, and so do the places of work in
+    /// flight. A charge from before the reset then counts for nothing, however it is settled.
     ///
     /// If the limiter has a database, this succeeds once it is recorded there, even while Redis is down.
     /// Without a database, it needs the policy's store.
+    pub async fn reset(&self, key: &Key) -> Result<(), StoreError> {
+        self.0.change_locks(key, LockChange::Reset).await
+    }
+
+    /// As [`reset`](Self::reset), and it also lifts a block.
     pub async fn unlock(&self, key: &Key) -> Result<(), StoreError> {
         self.0.change_locks(key, LockChange::Unlock).await
     }
@@ -51,7 +56,7 @@ impl Quota {
     /// Refuses the key for `length`, up to ten years, at any rate. It shortens no block, and gives
     /// no point back.
     ///
-    /// It succeeds as [`unlock`](Self::unlock) does. If it fails, the block still holds in this process,
+    /// It succeeds as [`reset`](Self::reset) does. If it fails, the block still holds in this process,
     /// which passes it on when it can.
     pub async fn block(&self, key: &Key, length: Duration) -> Result<(), StoreError> {
         self.0.block(key, length).await

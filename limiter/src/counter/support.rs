@@ -52,7 +52,9 @@ impl Counter {
         let log = self.shared.lock_log.as_ref();
         let can_do_without_the_store = match (change, log) {
             (LockChange::Unlock, Some(log)) => log.sync().await.is_ok(),
-            (LockChange::Unlock, None) => false,
+            // A reset would cancel a recorded block that this process has not read, so it fails instead.
+            (LockChange::Reset, Some(log)) => log.sync().await.map(|()| true)?,
+            (LockChange::Unlock | LockChange::Reset, None) => false,
             _ => true,
         };
         let in_the_store = match &self.remote {
@@ -70,6 +72,7 @@ impl Counter {
             LockChange::Block(length) => {
                 self.report.locked(key, 0, self.clock.now().millis() + length)
             }
+            LockChange::Reset => self.report.reset(key),
             _ => self.report.unlocked(key),
         }
         // Once it is recorded, every process learns of it, and gives it to the store.

@@ -73,7 +73,7 @@ impl Entry {
             wanted.change_locks(change, &setup.rules, now);
         }
         let swap = Swap::between(&reply.found, &wanted, &setup.rules, now)?;
-        let is_unlock = change == Some(&LockChange::Unlock);
+        let is_unlock = change.is_some_and(LockChange::clears_the_counts);
         Some(Swap { clear_before: if is_unlock { Millis::MAX } else { swap.clear_before }, ..swap })
     }
 

@@ -144,6 +144,14 @@ pub enum Event {
         /// What went wrong.
         cause: StoreError,
     },
+    /// [`Quota::reset`](crate::Quota::reset) gave a key its points back.
+    #[non_exhaustive]
+    Reset {
+        /// The policy that it was reset in.
+        policy: String,
+        /// The key.
+        subject: String,
+    },
 }
 
 /// How many decisions one policy made in its outage mode.
@@ -227,6 +235,7 @@ impl Event {
                 log!(WARN, policy, subject, step, end = %rfc3339(*ends), "a key was locked");
             }
             Self::Unlocked { policy, subject } => log!(INFO, policy, subject, "a key was unlocked"),
+            Self::Reset { policy, subject } => log!(INFO, policy, subject, "a count was reset"),
             Self::ProxyHeaderMissing { peer, header, setting } => log!(
                 WARN, %peer, header, setting,
                 "a trusted proxy sent no address in {header}; set {setting} to the header that it does send"

@@ -75,6 +75,11 @@ impl Registration {
         self.reporter.emit(&Event::Unlocked { policy, subject: key.to_string() });
     }
 
+    pub fn reset(&self, key: &Key) {
+        let policy = self.unreported.policy.name().into();
+        self.reporter.emit(&Event::Reset { policy, subject: key.to_string() });
+    }
+
     /// Each count that a full memory drops stands for at least one request that is no longer metered.
     pub fn counts_dropped(&self, counts: usize) {
         if counts > 0 {

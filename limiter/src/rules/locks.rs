@@ -58,6 +58,12 @@ impl Locks {
         running.copied().max_by_key(|lock| (lock.ends, lock.step))
     }
 
+    /// When the last of the running blocks ends. `None` if no block is running.
+    pub fn blocked_until(&self, now: Millis) -> Option<Millis> {
+        let blocks = self.spans.iter().filter(|lock| lock.step == 0 && lock.ends > now);
+        blocks.map(|block| block.ends).max()
+    }
+
     /// How far up the ladder the key is.
     pub fn step(&self, rules: &Rules, now: Millis) -> u32 {
         let since = now.saturating_sub(rules.remember_locks_for);

@@ -17,7 +17,15 @@ pub(crate) struct Record {
 pub(crate) enum LockChange {
     Block(Millis),
     Unlock,
+    /// An unlock that leaves the running blocks in force.
+    Reset,
     Import(Locks),
+}
+
+impl LockChange {
+    pub fn clears_the_counts(&self) -> bool {
+        matches!(self, Self::Unlock | Self::Reset)
+    }
 }
 
 impl Record {
@@ -95,10 +103,17 @@ impl Record {
         match change {
             LockChange::Block(length) => locks.spans.push(locks.new_span(*length, 0, now.millis())),
             LockChange::Import(theirs) => locks.clone_from(theirs),
-            LockChange::Unlock => {
+            LockChange::Unlock => locks.unlock = Some(self.new_unlock(rules, now.millis())),
+            LockChange::Reset => {
+                // The unlock cancels all that began before it, so the block begins again just after it.
                 locks.unlock = Some(self.new_unlock(rules, now.millis()));
-                self.counts = Counts::default();
+                if let Some(ends) = self.locks.blocked_until(now.millis()) {
+                    locks.spans.push(locks.new_span(ends - now.millis(), 0, now.millis()));
+                }
             }
+        }
+        if change.clears_the_counts() {
+            self.counts = Counts::default();
         }
         self.merge_locks(&locks, rules, now);
     }

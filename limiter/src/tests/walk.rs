@@ -98,7 +98,7 @@ impl Walk {
             _ if is_plain => Call::new(Op::Spend(1), self.rate),
             0..2 => {
                 let block = LockChange::Block(rng.u64(1..50));
-                let change = if rng.bool() { block } else { LockChange::Unlock };
+                let change = rng.choice([block, LockChange::Unlock, LockChange::Reset]).unwrap();
                 self.record.advance_to(&self.rules, now);
                 self.record.change_locks(&change, &self.rules, now);
                 return None;

@@ -69,9 +69,9 @@ impl SharedRecords {
         mut change: Option<&LockChange>,
     ) -> Result<bool, StoreError> {
         let mut reply = match self.in_store.read(id).await {
-            // An unlock replaces a value that is no record.
+            // An unlock or a reset replaces a value that is no record.
             Err(Failure { error: StoreError::BadKey(_), .. })
-                if change == Some(&LockChange::Unlock) =>
+                if change.is_some_and(LockChange::clears_the_counts) =>
             {
                 Reply { found: Record::default(), now: self.clock.now(), source: Source::Local }
             }

@@ -21,6 +21,7 @@ on_every_store!(
     a_plan_may_have_a_longer_window_than_its_policy,
     a_charge_is_settled_up_or_down_and_another_instances_copy_does_not_undo_that,
     a_refund_after_an_unlock_frees_nobody_elses_points,
+    a_reset_gives_every_point_back_on_every_instance_and_leaves_a_block,
     a_log_only_policy_counts_and_tells_but_refuses_nobody,
     a_cost_that_never_fits_gets_no_advice_to_retry,
     support_sees_what_was_used_beyond_the_limit_at_the_customers_own_rate,
@@ -231,6 +232,27 @@ async fn a_claim_that_is_cancelled_half_way_hands_its_points_back() {
     assert_eq!(left(&quick.calls, &ana()).await, 99);
     drop(spend);
     until("it is back", async || left(&quick.calls, &ana()).await == 100).await.unwrap();
+}
+
+async fn a_reset_gives_every_point_back_on_every_instance_and_leaves_a_block(kind: Kind) {
+    in_every_form(kind, async |here, there, _| {
+        let open = here.claim(&ana()).cost(100).spend().await.unwrap();
+        there.reset(&ana()).await.unwrap();
+        there.claim(&ana()).cost(30).spend().await.unwrap();
+        open.refund().await;
+        assert_eq!(left(here, &ana()).await, 70);
+
+        here.block(&ana(), HOUR).await.unwrap();
+        there.reset(&ana()).await.unwrap();
+        for quota in [here, there] {
+            let shown = quota.show(&ana()).await.unwrap();
+            assert_eq!(shown.used(), Some(0));
+            assert!((HOUR - MINUTE..=HOUR).contains(&shown.retry_after().unwrap()), "{shown:?}");
+        }
+        here.unlock(&ana()).await.unwrap();
+        assert_eq!(left(there, &ana()).await, 100);
+    })
+    .await;
 }
 
 async fn a_log_only_policy_counts_and_tells_but_refuses_nobody(kind: Kind) {

@@ -14,6 +14,7 @@ use crate::{
 on_every_database!(
     a_lock_is_recorded_before_its_answer_in_every_mode_and_holds_from_a_new_instances_first_call,
     a_block_and_an_unlock_work_while_redis_is_down,
+    a_reset_while_redis_is_down_leaves_a_block_that_only_the_database_has,
     locks_that_start_at_once_on_two_instances_get_numbers_with_no_gap_and_reach_a_third,
     rows_that_the_database_lost_are_written_again_with_their_targets,
     a_lock_that_cannot_be_recorded_holds_and_is_reported_and_recorded_later,
@@ -82,6 +83,22 @@ async fn a_block_and_an_unlock_work_while_redis_is_down(kind: Kind) {
         (100, 0)
     );
     assert_eq!(only_redis.guesses(&ana()).await, 10);
+}
+
+async fn a_reset_while_redis_is_down_leaves_a_block_that_only_the_database_has(kind: Kind) {
+    let (redis, database) = (Redis::start().await.unwrap(), TestStore::start(kind).await);
+    assert_eq!(admitted(&Instance::on(&redis.url()).calls, &ana(), 60).await, 60);
+    let [support, billing] = [(); 2].map(|()| with_both(NO_REDIS, &database));
+    billing.limiter.ready().await.unwrap();
+    support.calls.block(&ana(), HOUR).await.unwrap();
+    billing.calls.reset(&ana()).await.unwrap();
+    assert_eq!((billing.events("reset").len(), billing.events("unlocked").len()), (1, 0));
+    drop((support, billing));
+
+    let server = with_both(&redis.url(), &database);
+    let shown = server.calls.show(&ana()).await.unwrap();
+    assert_eq!((shown.used(), shown.is_allowed()), (Some(0), false));
+    assert_eq!(subjects(server.limiter.locks().await.unwrap()), ["ana"]);
 }
 
 async fn locks_that_start_at_once_on_two_instances_get_numbers_with_no_gap_and_reach_a_third(
