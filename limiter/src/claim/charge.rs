@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::part::{Answered, AnsweredParts, settle_all};
+use super::part::{Answered, AnsweredParts, Part, settle_each};
 use crate::{Decision, Policy, Quota};
 
 /// The points that a [`Claim`](crate::Claim) spent, and the places that it took for
@@ -35,35 +35,37 @@ impl Charge {
         Self { parts, has_a_cost }
     }
 
-    /// Replaces the estimate with what the work really cost.
+    /// Replaces the estimate with what the work really cost, and returns the new
+    /// [`decisions`](Self::decisions). A limit whose count needs no change has the figures of the spend.
     ///
-    /// That applies to each limit that was given a [cost](crate::Claim::cost), or to all if none
+    /// The cost applies to each limit that was given a [cost](crate::Claim::cost), or to all if none
     /// was. To give each limit a figure of its own, use [`settle_one`](Self::settle_one).
     ///
     /// An overrun is counted even beyond the limit, and so delays later calls: until the
     /// window that is running now ends, or under a smooth rate until it is paid off.
     ///
     /// Once it has been polled, it is finished even if its future is dropped. So is a refund.
-    pub async fn settle(self, actual: u32) {
-        let Self { mut parts, has_a_cost } = self;
-        parts.retain(|Answered { part, .. }| {
-            part.cost.is_some() || !has_a_cost || part.rate.is_in_flight()
-        });
-        settle_all(parts, actual).await;
+    pub async fn settle(self, actual: u32) -> Vec<(Policy, Decision)> {
+        let Self { parts, has_a_cost } = self;
+        let applies_to =
+            |part: &Part| part.cost.is_some() || !has_a_cost || part.rate.is_in_flight();
+        let settled = settle_each(parts, |part| applies_to(part).then_some(actual)).await;
+        settled.iter().map(Answered::decision).collect()
     }
 
     /// Like [`settle`](Self::settle), for the limit of one `quota`. That limit then leaves the charge, so
-    /// nothing settles or refunds it again. If the charge has no such limit, this does nothing.
-    pub async fn settle_one(&mut self, quota: &Quota, actual: u32) {
+    /// nothing settles or refunds it again. If the charge has no such limit, this returns `None`.
+    pub async fn settle_one(&mut self, quota: &Quota, actual: u32) -> Option<Decision> {
         let is_chosen = |answered: &Answered| Arc::ptr_eq(&answered.part.counter, &quota.0);
         let (chosen, others) = self.parts.drain(..).partition(is_chosen);
         self.parts = others;
-        settle_all(chosen, actual).await;
+        let settled = settle_each(chosen, |_| Some(actual)).await;
+        settled.first().map(|answered| Decision(answered.answer))
     }
 
-    /// Gives all the points back, to every limit.
-    pub async fn refund(self) {
-        settle_all(self.parts, 0).await;
+    /// Gives all the points back, to every limit, and returns the new [`decisions`](Self::decisions).
+    pub async fn refund(self) -> Vec<(Policy, Decision)> {
+        settle_each(self.parts, |_| Some(0)).await.iter().map(Answered::decision).collect()
     }
 
     #[cfg(feature = "http")]

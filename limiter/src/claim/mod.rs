@@ -12,7 +12,7 @@ use scopeguard::ScopeGuard;
 use smallvec::{SmallVec, smallvec};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use self::part::{Answered, AnsweredParts, Part, settle_all};
+use self::part::{Answered, AnsweredParts, Part, settle_each};
 pub use self::{
     charge::Charge,
     refusal::{Reason, Refusal},
@@ -188,7 +188,7 @@ impl Claim {
             answers.push(answered);
         }
         let parts = answers.into_iter().map(ScopeGuard::into_inner).collect();
-        if is_refused { settle_all(parts, 0).await } else { parts }
+        if is_refused { settle_each(parts, |_| Some(0)).await } else { parts }
     }
 
     async fn peek_all(&self) -> AnsweredParts {

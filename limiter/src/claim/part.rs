@@ -132,11 +132,18 @@ impl Answered {
     }
 }
 
-/// Settles every part, even if this future is dropped half way, and returns how they then stand.
-pub(super) async fn settle_all(parts: AnsweredParts, actual: u32) -> AnsweredParts {
+/// Settles each part at the cost that `actual` gives for it, and leaves it alone if that is `None`. Returns
+/// how all parts then stand. The settlements are finished even if this future is dropped half way.
+pub(super) async fn settle_each(
+    parts: AnsweredParts,
+    actual: impl Fn(&Part) -> Option<u32>,
+) -> AnsweredParts {
     let settlements = parts.into_iter().map(|mut answered| {
+        let actual = actual(&answered.part);
         answered.part.counter.background().finish(async move {
-            answered.settle(actual).await;
+            if let Some(actual) = actual {
+                answered.settle(actual).await;
+            }
             answered
         })
     });

@@ -20,6 +20,7 @@ on_every_store!(
     a_change_of_plan_applies_at_once_to_the_same_count,
     a_plan_may_have_a_longer_window_than_its_policy,
     a_charge_is_settled_up_or_down_and_another_instances_copy_does_not_undo_that,
+    settling_gives_the_new_figures_with_what_another_instance_has_spent_since,
     a_refund_after_an_unlock_frees_nobody_elses_points,
     a_reset_gives_every_point_back_on_every_instance_and_leaves_a_block,
     a_log_only_policy_counts_and_tells_but_refuses_nobody,
@@ -114,6 +115,23 @@ async fn a_charge_is_settled_up_or_down_and_another_instances_copy_does_not_undo
         overrun.settle(200).await;
         small.refund().await;
         assert!(!there.consume(&ana()).await.is_allowed(), "the overrun is owed");
+    })
+    .await;
+}
+
+async fn settling_gives_the_new_figures_with_what_another_instance_has_spent_since(kind: Kind) {
+    in_every_form(kind, async |here, there, _| {
+        let spend = async |quota: &Quota| quota.claim(&ana()).cost(20).spend().await.unwrap();
+        let (first, mut second, third) = (spend(here).await, spend(here).await, spend(there).await);
+
+        let [(policy, settled)] = &first.settle(45).await[..] else { panic!("not one limit") };
+        assert_eq!(
+            (policy, settled.used(), settled.remaining()),
+            (here.policy(), Some(85), Some(15))
+        );
+        assert_eq!(second.settle_one(here, 5).await.unwrap().used(), Some(70));
+        assert!(second.settle_one(here, 5).await.is_none());
+        assert_eq!(third.refund().await[0].1.used(), Some(50));
     })
     .await;
 }
