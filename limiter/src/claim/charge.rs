@@ -24,7 +24,7 @@ use crate::{Decision, Policy, Quota};
 /// back, in every outage mode. Another instance that has just refused the key may go on refusing it for up to a second.
 #[derive(Debug)]
 pub struct Charge {
-    pub(super) parts: AnsweredParts,
+    pub(crate) parts: AnsweredParts,
     /// Whether the claim gave any limit a cost, even one that has been settled since.
     has_a_cost: bool,
 }
@@ -66,11 +66,6 @@ impl Charge {
     /// Gives all the points back, to every limit, and returns the new [`decisions`](Self::decisions).
     pub async fn refund(self) -> Vec<(Policy, Decision)> {
         settle_each(self.parts, |_| Some(0)).await.iter().map(Answered::decision).collect()
-    }
-
-    #[cfg(feature = "http")]
-    pub(crate) fn holds_a_place(&self) -> bool {
-        self.parts.iter().any(|answered| answered.place.is_some())
     }
 
     /// Where each limit stood after the charge, with its policy at the rate of the claim.

@@ -12,7 +12,9 @@ use scopeguard::ScopeGuard;
 use smallvec::{SmallVec, smallvec};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use self::part::{Answered, AnsweredParts, Part, settle_each};
+pub(crate) use self::part::{Answered, AnsweredParts, Part, settle_each};
+#[cfg(feature = "http")]
+pub(crate) use self::place::Place;
 pub use self::{
     charge::Charge,
     refusal::{Reason, Refusal},

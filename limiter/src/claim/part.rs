@@ -15,7 +15,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug)]
-pub(super) struct Part {
+pub(crate) struct Part {
     pub counter: Arc<Counter>,
     pub key: Key,
     pub rate: Rate,
@@ -24,17 +24,16 @@ pub(super) struct Part {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Answered {
+pub(crate) struct Answered {
     pub part: Part,
     pub answer: Answer,
     /// Whether the points were asked for by a spend, and not by a peek.
     was_spent: bool,
-    /// The place that was taken, at a limit on work in flight. The `Arc` only makes this struct
-    /// `Clone`, which a `Refusal` needs. A refusal has freed its places, so no place is ever shared.
+    /// The place that was taken, at a limit on work in flight. It is freed when the last `Arc` is dropped.
     pub place: Option<Arc<Place>>,
 }
 
-pub(super) type AnsweredParts = SmallVec<[Answered; 1]>;
+pub(crate) type AnsweredParts = SmallVec<[Answered; 1]>;
 
 impl Part {
     pub fn points(&self) -> u32 {
@@ -134,7 +133,7 @@ impl Answered {
 
 /// Settles each part at the cost that `actual` gives for it, and leaves it alone if that is `None`. Returns
 /// how all parts then stand. The settlements are finished even if this future is dropped half way.
-pub(super) async fn settle_each(
+pub(crate) async fn settle_each(
     parts: AnsweredParts,
     actual: impl Fn(&Part) -> Option<u32>,
 ) -> AnsweredParts {

@@ -25,6 +25,7 @@
 //! # }
 //! ```
 
+mod bill;
 mod client_ip;
 mod forwarded;
 mod headers;
@@ -34,6 +35,7 @@ mod quota_layer;
 mod usage;
 
 pub use self::{
+    bill::Settlement,
     client_ip::{ClientIp, ClientIpLayer, ClientIpService, client_key},
     headers::write_headers,
     problem::too_many_requests,

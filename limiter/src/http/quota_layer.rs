@@ -12,11 +12,15 @@ use futures_util::{
     FutureExt, TryFutureExt,
     future::{BoxFuture, OptionFuture, ready},
 };
-use smallvec::SmallVec;
 use tower::{Layer, Service};
 
-use super::{Usage, client_ip::client_key, problem, write_headers};
-use crate::{Charge, Claim, Quota, Refusal, per_request};
+use super::{
+    Settlement, Usage,
+    bill::{OnSettled, SharedBill},
+    client_ip::client_key,
+    problem, write_headers,
+};
+use crate::{Claim, Quota, Refusal, per_request};
 
 type Choose = dyn Fn(&Parts) -> BoxFuture<'static, Result<Option<Claim>, Response>> + Send + Sync;
 type Refuse = dyn Fn(&Refusal, &Parts) -> Response + Send + Sync;
@@ -26,7 +30,17 @@ type Refuse = dyn Fn(&Refusal, &Parts) -> Response + Send + Sync;
 /// `RESOURCE_EXHAUSTED`, or `PERMISSION_DENIED` if its plan does not include it, or `UNAVAILABLE` if the
 /// store is down.
 ///
-/// The handler can settle the charge through [`Usage`]. The headers show the figures from before that.
+/// A claim's [cost](Claim::cost) is an estimate, and the handler reports the real cost through [`Usage`].
+/// For a limit of which it reports nothing, the response decides:
+///
+/// | The claim gave the limit | A success is charged | An error is charged |
+/// |---|---|---|
+/// | a cost | that cost | nothing |
+/// | no cost | one point | one point |
+///
+/// An error is a status of 400 or more, or a gRPC call that fails before its first message.
+///
+/// The headers show the figures after settling, unless the body or a task still holds the `Usage`.
 /// A place for [work in flight](crate::Rate::in_flight) is held until the response's body ends.
 ///
 /// It wraps any service that answers with an HTTP response: an axum router, or a tonic server.
@@ -34,6 +48,7 @@ type Refuse = dyn Fn(&Refusal, &Parts) -> Response + Send + Sync;
 pub struct QuotaLayer {
     choose: Arc<Choose>,
     refuse: Option<Arc<Refuse>>,
+    on_settled: Option<Arc<OnSettled>>,
 }
 
 impl QuotaLayer {
@@ -44,7 +59,7 @@ impl QuotaLayer {
             let claim = client_key(head).map(|key| Some(quota.claim(&key)));
             ready(claim.ok_or_else(no_key)).boxed()
         };
-        Self { choose: Arc::new(choose), refuse: None }
+        Self::choosing_with(Arc::new(choose))
     }
 
     /// Spends whatever `choose` makes of each request: any key, cost, rate or set of limits. For
@@ -65,7 +80,7 @@ impl QuotaLayer {
     /// # }
     /// ```
     pub fn from_fn(choose: impl Fn(&Parts) -> Option<Claim> + Send + Sync + 'static) -> Self {
-        Self { choose: Arc::new(move |head| ready(Ok(choose(head))).boxed()), refuse: None }
+        Self::choosing_with(Arc::new(move |head| ready(Ok(choose(head))).boxed()))
     }
 
     /// Like [`from_fn`](Self::from_fn), for a choice that has to wait, as for a database. `choose` gets a
@@ -93,7 +108,11 @@ impl QuotaLayer {
         R: IntoResponse + 'static,
     {
         let choose = move |head: &Parts| choose(head.clone()).map_err(R::into_response).boxed();
-        Self { choose: Arc::new(choose), refuse: None }
+        Self::choosing_with(Arc::new(choose))
+    }
+
+    fn choosing_with(choose: Arc<Choose>) -> Self {
+        Self { choose, refuse: None, on_settled: None }
     }
 
     /// Answers refusals with whatever `refuse` makes of them. The layer adds the rate-limit
@@ -105,6 +124,26 @@ impl QuotaLayer {
     ) -> Self {
         let refuse = move |refusal: &_, request: &_| refuse(refusal, request).into_response();
         Self { refuse: Some(Arc::new(refuse)), ..self }
+    }
+
+    /// Calls `on_settled` when a request's cost is final, once for each limit other than those on work in
+    /// flight. For a stream, that is when it ends or the client hangs up.
+    ///
+    /// It may run on the limiter's own thread, so it must not block. Pass slow work to a channel.
+    ///
+    /// ```
+    /// # fn layer(layer: limiter::http::QuotaLayer) -> limiter::http::QuotaLayer {
+    /// layer.on_settled(|settled| {
+    ///     let limit = settled.policy.rate().limit();
+    ///     if settled.decision.remaining().is_some_and(|left| left <= limit / 5) {
+    ///         println!("{} has used 80% of {}", settled.key, settled.policy.name());
+    ///     }
+    /// })
+    /// # }
+    /// ```
+    #[must_use]
+    pub fn on_settled(self, on_settled: impl Fn(Settlement) + Send + Sync + 'static) -> Self {
+        Self { on_settled: Some(Arc::new(on_settled)), ..self }
     }
 
     fn refuse(&self, refusal: &Refusal, request: &Parts) -> Response {
@@ -167,21 +206,27 @@ where
                 Ok(charge) => charge,
                 Err(refusal) => return Ok(layer.refuse(&refusal, &head)),
             };
-            let decisions: SmallVec<[_; 1]> = charge.iter().flat_map(Charge::decisions).collect();
-            let holds_a_place = charge.as_ref().is_some_and(Charge::holds_a_place);
-            let usage = head.extensions.get_or_insert_default::<Usage>().clone();
-            if let Some(charge) = charge {
-                usage.settle_later(charge);
-            }
+            let bill = charge.map(|charge| SharedBill::new(charge, layer.on_settled));
+            head.extensions.get_or_insert_default::<Usage>().bills.extend(bill.clone());
 
-            let mut response = inner.call(Request::from_parts(head, body)).await?.into_response();
-            write_headers(decisions, response.headers_mut());
-            if holds_a_place {
-                response = response.map(|body| usage.keep_until_the_end_of(body));
+            let mark_as_failed = || bill.iter().for_each(|bill| bill.mark_as_failed());
+            let call = inner.call(Request::from_parts(head, body));
+            let response = call.await.inspect_err(|_| mark_as_failed())?.into_response();
+            if is_an_error(&response) {
+                mark_as_failed();
             }
-            Ok(response)
+            Ok(match bill {
+                Some(bill) => bill.finish(response).await,
+                None => response,
+            })
         }))
     }
+}
+
+/// A gRPC error has the HTTP status 200, and its own status in a header.
+fn is_an_error(response: &Response) -> bool {
+    let grpc_status = response.headers().get("grpc-status");
+    response.status().as_u16() >= 400 || grpc_status.is_some_and(|status| status != "0")
 }
 
 /// A mistake in the set-up, which must not pass for a working limit.

@@ -1,11 +1,11 @@
 //! What `QuotaLayer` lets an adopter choose.
 
-use std::{convert::Infallible, net::SocketAddr};
+use std::{convert::Infallible, net::SocketAddr, sync::mpsc};
 
 use axum::{
     Extension, Router,
     body::{Body, HttpBody, to_bytes},
-    extract::connect_info::MockConnectInfo,
+    extract::{Path, connect_info::MockConnectInfo},
     http::{Request, StatusCode},
     response::{IntoResponse, Response},
     routing::get,
@@ -20,9 +20,17 @@ use tonic::{
     transport::{Endpoint, Server, server::TcpIncoming},
 };
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
-use tower::ServiceExt;
+use tower::{Layer, ServiceExt, service_fn};
 
-use crate::support::{Instance, ana, left};
+use crate::{
+    stores::{Kind, TestStore},
+    support::{Instance, ana, left},
+};
+
+on_every_store!(
+    an_error_gives_back_the_estimates_that_were_not_reported_and_still_counts_as_a_call,
+    the_layer_tells_the_figures_once_a_stream_is_settled,
+);
 
 fn hello() -> Router {
     Router::new().fallback(get(async || "hello"))
@@ -208,4 +216,82 @@ async fn a_place_is_held_until_the_body_ends_or_is_dropped() {
         let unread = call(&app, "/").await;
         assert_eq!((unread.status().as_u16(), unread.body().size_hint().exact()), (200, Some(5)));
     }
+}
+
+async fn an_error_gives_back_the_estimates_that_were_not_reported_and_still_counts_as_a_call(
+    kind: Kind,
+) {
+    let store = TestStore::start(kind).await;
+    let instance = store.instance();
+    let (calls, tokens) =
+        (instance.calls.clone(), instance.quota("tokens", "10000/1d", Outage::Allow));
+    let claim = calls.claim(&ana()).and(tokens.claim(&ana()).cost(2000));
+    let for_the_handler = tokens.clone();
+    let fails_half_way = async move |usage: Extension<Usage>| {
+        usage.add(&for_the_handler, 300);
+        StatusCode::BAD_GATEWAY
+    };
+    let app = Router::new()
+        .route("/number/{n}", get(async |_: Path<u32>| ()))
+        .route("/half-way", get(fails_half_way))
+        .route("/grpc", get(async || [("grpc-status", "3")]))
+        .layer(QuotaLayer::from_fn(move |_| Some(claim.clone())));
+
+    let rejected = [("/number/none", 400, 10_000); 6];
+    let others = [("/grpc", 200, 10_000), ("/half-way", 502, 9700), ("/number/1", 200, 7700)];
+    for ((path, status, tokens_left), made) in rejected.into_iter().chain(others).zip(1..) {
+        let response = call(&app, path).await;
+        assert_eq!(response.status(), status);
+        assert_eq!(
+            (left(&calls, &ana()).await, left(&tokens, &ana()).await),
+            (100 - made, tokens_left)
+        );
+        let header = response.headers()["ratelimit"].to_str().unwrap();
+        assert!(header.contains(&format!(r#""tokens";r={tokens_left};"#)), "{header}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_inner_layers_refusal_and_a_services_error_give_the_estimate_back() {
+    let instance = Instance::in_memory();
+    let claim = instance.calls.claim(&ana()).cost(50);
+    let estimate = QuotaLayer::from_fn(move |_| Some(claim.clone()));
+
+    let nothing = QuotaLayer::new(instance.quota("nothing", "not included", Outage::Allow));
+    assert_eq!(call(&hello().layer(nothing).layer(estimate.clone()), "/").await.status(), 403);
+    let broken = estimate.layer(service_fn(async |_| Err::<Response, _>("broken")));
+    assert!(broken.oneshot(Request::new(())).await.is_err());
+    assert_eq!(left(&instance.calls, &ana()).await, 100);
+}
+
+async fn the_layer_tells_the_figures_once_a_stream_is_settled(kind: Kind) {
+    let store = TestStore::start(kind).await;
+    let instance = store.instance();
+    let (tokens, streams) =
+        (instance.calls.clone(), instance.quota("streams", "1 in flight", Outage::Allow));
+    let claim =
+        instance.links.claim(&ana()).and(streams.claim(&ana())).and(tokens.claim(&ana()).cost(10));
+    let (tell, told) = mpsc::channel();
+    let layer = QuotaLayer::from_fn(move |_| Some(claim.clone())).on_settled(move |settled| {
+        let (name, used) = (settled.policy.name(), settled.decision.used().unwrap());
+        tell.send(format!("{} {name}: {} of {used}", settled.key, settled.points)).unwrap();
+    });
+    let endless = async move |usage: Extension<Usage>| {
+        Body::from_stream(stream::repeat_with(move || {
+            usage.add(&tokens, 40);
+            Ok::<_, Infallible>("word")
+        }))
+    };
+    let app = hello().route("/endless", get(endless)).layer(layer);
+
+    call(&app, "/").await;
+    assert_eq!(Vec::from_iter(told.try_iter()), ["ana links: 1 of 1", "ana calls: 10 of 10"]);
+    let mut body = call(&app, "/endless").await.into_body().into_data_stream();
+    for _ in 0..2 {
+        body.next().await.unwrap().unwrap();
+    }
+    assert!(told.try_recv().is_err());
+    drop(body);
+    instance.limiter.flush(chaos::PATIENCE).await.unwrap();
+    assert_eq!(Vec::from_iter(told.try_iter()), ["ana links: 1 of 2", "ana calls: 80 of 90"]);
 }
