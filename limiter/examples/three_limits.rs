@@ -17,7 +17,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use limiter::http::{QuotaLayer, client_key, too_many_requests};
+use limiter::http::{QuotaLayer, too_many_requests};
 use limiter::{Denial, Event, Guard, Key, Limiter, Observer, Outage, Policy, Quota, Refusal};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -38,7 +38,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let calls = limiter.quota(Policy::new("api", "100/1m".parse()?, Outage::Allow))?;
     limiter.ready().await?;
 
-    let api_limit = QuotaLayer::from_fn(move |request| Some(calls.claim(&caller(request)?)));
+    let api_limit =
+        QuotaLayer::by_client(move |request, ip| Some(calls.claim(&user(request).unwrap_or(ip))));
     let app = Router::new()
         .route("/login", post(sign_in).with_state(logins))
         .route("/invite", post(invite).with_state(mails))
@@ -96,12 +97,9 @@ async fn send_mail(mails: &Quota, recipient: &str, text: &str) -> Result<(), Ref
     Ok(())
 }
 
-/// The user whose token the request has, or else its address. Your tokens would be in a database.
-fn caller(request: &Parts) -> Option<Key> {
-    match request.headers.get("authorization") {
-        Some(token) if token == "Bearer ana" => Some(Key::new("user-1")),
-        _ => client_key(request),
-    }
+/// The user whose token the request has. Your tokens would be in a database.
+fn user(request: &Parts) -> Option<Key> {
+    (request.headers.get("authorization")? == "Bearer ana").then(|| Key::new("user-1"))
 }
 
 struct Alerts;

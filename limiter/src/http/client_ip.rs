@@ -12,6 +12,8 @@ use axum::{
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
+#[cfg(feature = "tonic")]
+use tonic::transport::server::TcpConnectInfo;
 use tower::{Layer, Service};
 
 use super::{TrustedProxies, proxies::StoppedAt};
@@ -41,7 +43,10 @@ impl ClientIp {
 }
 
 /// The [`Key`] that an outer layer left in the request's extensions, such as a user's id; else that
-/// of the [`ClientIp`]; else that of the peer's address.
+/// of the [`ClientIp`]; else that of the peer's address, as axum or tonic gives it.
+///
+/// `None` means that the server is set up without addresses. A stand-in key would then give all visitors one
+/// count, so use [`QuotaLayer::by_client`](super::QuotaLayer::by_client), which answers 500.
 pub fn client_key(Parts { extensions, .. }: &Parts) -> Option<Key> {
     let address = || extensions.get().map(|ClientIp(ip)| *ip).or_else(|| peer(extensions));
     extensions.get().cloned().or_else(|| address().map(Key::ip))
@@ -49,6 +54,8 @@ pub fn client_key(Parts { extensions, .. }: &Parts) -> Option<Key> {
 
 fn peer(extensions: &Extensions) -> Option<IpAddr> {
     let real = extensions.get().map(|ConnectInfo::<SocketAddr>(address)| address);
+    #[cfg(feature = "tonic")]
+    let real = real.or_else(|| extensions.get::<TcpConnectInfo>()?.remote_addr.as_ref());
     let address = real.or_else(|| extensions.get().map(|MockConnectInfo(address)| address))?;
     Some(address.ip().to_canonical())
 }

@@ -4,8 +4,8 @@
 //! 429 itself. Behind a reverse proxy, put a [`ClientIpLayer`] outside it. A handler settles the
 //! layer's charge through [`Usage`]. A handler that decides for itself can return a [`Refusal`](crate::Refusal), and call [`write_headers`].
 //!
-//! Both layers need the peer's address, so serve the router with
-//! `into_make_service_with_connect_info::<SocketAddr>()`.
+//! Both layers need the peer's address, so serve an axum router with
+//! `into_make_service_with_connect_info::<SocketAddr>()`. A tonic server gives the address by itself.
 //!
 //! ```
 //! use axum::{Router, routing::get};

@@ -20,7 +20,7 @@ use super::{
     client_ip::client_key,
     problem, write_headers,
 };
-use crate::{Claim, Quota, Refusal, per_request};
+use crate::{Claim, Key, Quota, Refusal, per_request};
 
 type Choose = dyn Fn(&Parts) -> BoxFuture<'static, Result<Option<Claim>, Response>> + Send + Sync;
 type Refuse = dyn Fn(&Refusal, &Parts) -> Response + Send + Sync;
@@ -55,27 +55,43 @@ impl QuotaLayer {
     /// Spends one point of `quota` for each request, under its [`client_key`]. A request that has
     /// none is a mistake in the set-up, and gets a 500 that names the fix.
     pub fn new(quota: Quota) -> Self {
-        let choose = move |head: &_| {
-            let claim = client_key(head).map(|key| Some(quota.claim(&key)));
-            ready(claim.ok_or_else(no_key)).boxed()
-        };
-        Self::choosing_with(Arc::new(choose))
+        Self::by_client(move |_, client| Some(quota.claim(&client)))
     }
 
-    /// Spends whatever `choose` makes of each request: any key, cost, rate or set of limits. For
-    /// `None`, the request passes with no limit.
+    /// Spends whatever `choose` makes of each request and its [`client_key`]: any key, cost, rate or set of
+    /// limits. For `None`, the request passes with no limit. A request without a client key gets the same
+    /// 500 as from [`new`](Self::new).
     ///
     /// ```
     /// # fn layer(calls: limiter::Quota) -> limiter::http::QuotaLayer {
-    /// use limiter::{Key, http::{QuotaLayer, client_key}};
+    /// use limiter::http::QuotaLayer;
     ///
+    /// QuotaLayer::by_client(move |request, client| match request.uri.path() {
+    ///     "/healthz" => None,
+    ///     "/export" => Some(calls.claim(&client).cost(40)),
+    ///     _ => Some(calls.claim(&client)),
+    /// })
+    /// # }
+    /// ```
+    pub fn by_client(
+        choose: impl Fn(&Parts, Key) -> Option<Claim> + Send + Sync + 'static,
+    ) -> Self {
+        Self::choosing_with(Arc::new(move |head| {
+            let claim = client_key(head).map(|client| choose(head, client));
+            ready(claim.ok_or_else(no_key)).boxed()
+        }))
+    }
+
+    /// Like [`by_client`](Self::by_client), for keys that do not need the client's address.
+    ///
+    /// ```
+    /// # fn layer(builds: limiter::Quota) -> limiter::http::QuotaLayer {
+    /// use limiter::{Key, http::QuotaLayer};
+    ///
+    /// // Each project's builds are limited, whoever asks for them.
     /// QuotaLayer::from_fn(move |request| {
-    ///     let key = client_key(request).unwrap_or_else(|| Key::new("unknown"));
-    ///     match request.uri.path() {
-    ///         "/healthz" => None,
-    ///         "/export" => Some(calls.claim(&key).cost(40)),
-    ///         _ => Some(calls.claim(&key)),
-    ///     }
+    ///     let project = request.uri.path().strip_prefix("/build/")?;
+    ///     Some(builds.claim(&Key::new(project)))
     /// })
     /// # }
     /// ```
@@ -87,7 +103,7 @@ impl QuotaLayer {
     /// copy of the request's head. If it returns an `Err`, that is the response, and nothing is spent.
     ///
     /// ```
-    /// # async fn find_plan(api_key: &str) -> Option<limiter::Rate> { None }
+    /// # async fn find_customer(api_key: &str) -> Option<(String, limiter::Rate)> { None }
     /// # fn layer(calls: limiter::Quota) -> limiter::http::QuotaLayer {
     /// use axum::http::{StatusCode, request::Parts};
     /// use limiter::{Claim, Key, Quota, http::QuotaLayer};
@@ -95,8 +111,9 @@ impl QuotaLayer {
     /// async fn choose(calls: Quota, request: Parts) -> Result<Option<Claim>, StatusCode> {
     ///     let api_key = request.headers.get("x-api-key").and_then(|key| key.to_str().ok());
     ///     let api_key = api_key.ok_or(StatusCode::UNAUTHORIZED)?;
-    ///     let plan = find_plan(api_key).await.ok_or(StatusCode::UNAUTHORIZED)?;
-    ///     Ok(Some(calls.claim(&Key::hashed(api_key, "a customer")).rate(plan)))
+    ///     let (id, plan) = find_customer(api_key).await.ok_or(StatusCode::UNAUTHORIZED)?;
+    ///     // The key is the customer's id, so that a new API key gets no new count.
+    ///     Ok(Some(calls.claim(&Key::new(id)).rate(plan)))
     /// }
     ///
     /// QuotaLayer::from_async_fn(move |request| choose(calls.clone(), request))
@@ -231,9 +248,9 @@ fn is_an_error(response: &Response) -> bool {
 
 /// A mistake in the set-up, which must not pass for a working limit.
 fn no_key() -> Response {
-    let fix = "QuotaLayer found no client address: serve the router with \
-               into_make_service_with_connect_info::<SocketAddr>(), or choose the key with \
-               QuotaLayer::from_fn";
+    let fix = "QuotaLayer found no client address: serve an axum router with \
+               into_make_service_with_connect_info::<SocketAddr>(), turn on the limiter's feature \
+               `tonic` for a tonic server, or choose another key with QuotaLayer::from_fn";
     tracing::error!(fix);
     (StatusCode::INTERNAL_SERVER_ERROR, fix).into_response()
 }

@@ -6,7 +6,7 @@ use axum::{
     Extension, Router,
     body::{Body, HttpBody, to_bytes},
     extract::{Path, connect_info::MockConnectInfo},
-    http::{Request, StatusCode},
+    http::{HeaderValue, Request, StatusCode},
     response::{IntoResponse, Response},
     routing::get,
 };
@@ -21,6 +21,7 @@ use tonic::{
 };
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 use tower::{Layer, ServiceExt, service_fn};
+use tower_http::cors::{Any, CorsLayer};
 
 use crate::{
     stores::{Kind, TestStore},
@@ -127,12 +128,11 @@ async fn a_store_that_is_down_is_a_503_where_the_policy_refuses() {
 }
 
 #[tokio::test]
-async fn a_tonic_client_sees_resource_exhausted() {
+async fn a_tonic_client_is_limited_by_its_address_and_sees_resource_exhausted() {
     let quota = Instance::in_memory().quota("rpc", "1/1h", Outage::Allow);
     let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
     let url = format!("http://{}", incoming.local_addr().unwrap());
-    let mut server =
-        Server::builder().layer(QuotaLayer::from_fn(move |_| Some(quota.claim(&ana()))));
+    let mut server = Server::builder().layer(QuotaLayer::new(quota.clone()));
     let health = tonic_health::server::health_reporter().1;
     let server = tokio::spawn(server.add_service(health).serve_with_incoming(incoming));
 
@@ -142,7 +142,43 @@ async fn a_tonic_client_sees_resource_exhausted() {
     let refused = client.check(HealthCheckRequest::default()).await.unwrap_err();
     assert_eq!(refused.code(), Code::ResourceExhausted);
     assert!(refused.message().starts_with("The rpc limit of 1/1h is spent."), "{refused}");
+    assert_eq!(left(&quota, &Key::new("127.0.0.1")).await, 0);
     server.abort();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_choice_by_client_gets_the_address_and_never_runs_without_one() {
+    let calls = Instance::in_memory().calls;
+    let for_the_layer = calls.clone();
+    let app =
+        hello().layer(QuotaLayer::by_client(move |_, ip| Some(for_the_layer.claim(&ip).cost(7))));
+    call(&app, "/").await;
+    assert_eq!(left(&calls, &Key::new("203.0.113.7")).await, 93);
+
+    let without_an_address = app.oneshot(Request::new(Body::empty())).await.unwrap();
+    assert_eq!(without_an_address.status(), 500);
+    assert!(text(without_an_address).await.contains("with_connect_info"));
+}
+
+/// The layers are those of the guide's section on CORS.
+#[tokio::test(start_paused = true)]
+async fn with_cors_outside_a_preflight_spends_nothing_and_a_script_can_read_the_429() {
+    let origin = HeaderValue::from_static("https://app.example.com");
+    let cors = CorsLayer::new().allow_origin(origin.clone()).allow_headers(Any).expose_headers(Any);
+    let quota = Instance::in_memory().quota("one", "1/1h", Outage::Allow);
+    let app = hello().layer(QuotaLayer::new(quota)).layer(cors).layer(Extension(ana()));
+
+    for (method, status) in [("OPTIONS", 200), ("GET", 200), ("OPTIONS", 200), ("GET", 429)] {
+        let request = Request::builder().method(method).header("origin", &origin);
+        let request = request.header("access-control-request-method", "GET");
+        let response = app.clone().oneshot(request.body(Body::empty()).unwrap()).await.unwrap();
+        assert_eq!(response.status(), status, "{method}");
+        assert_eq!(response.headers()["access-control-allow-origin"], origin);
+        assert_eq!(
+            response.headers().contains_key("access-control-expose-headers"),
+            method == "GET"
+        );
+    }
 }
 
 #[tokio::test(start_paused = true)]
