@@ -40,7 +40,7 @@ impl Limiter {
     /// A limit on how often something is done. Fails if the policy's name is bad, or is that of a
     /// quota or guard which has not been dropped, or if the limiter lacks the store that it names.
     pub fn quota(&self, policy: Policy) -> Result<Quota, ConfigError> {
-        self.counters.add(policy, None, &self.shared).map(Quota)
+        self.counters.add(policy, None, &self.shared).map(Quota::new)
     }
 
     /// A limit on how often something fails. Fails as [`quota`](Self::quota) does, and for a rate

@@ -56,7 +56,7 @@ impl Charge {
     /// Like [`settle`](Self::settle), for the limit of one `quota`. That limit then leaves the charge, so
     /// nothing settles or refunds it again. If the charge has no such limit, this returns `None`.
     pub async fn settle_one(&mut self, quota: &Quota, actual: u32) -> Option<Decision> {
-        let is_chosen = |answered: &Answered| Arc::ptr_eq(&answered.part.counter, &quota.0);
+        let is_chosen = |answered: &Answered| Arc::ptr_eq(&answered.part.counter, &quota.counter);
         let (chosen, others) = self.parts.drain(..).partition(is_chosen);
         self.parts = others;
         let settled = settle_each(chosen, |_| Some(actual)).await;

@@ -49,8 +49,7 @@ pub enum OneLimit {}
 pub enum AnyLimits {}
 
 impl<Limits> Claim<Limits> {
-    pub(crate) fn new(counter: Arc<Counter>, key: Key) -> Self {
-        let rate = counter.policy.rate();
+    pub(crate) fn new(counter: Arc<Counter>, key: Key, rate: Rate) -> Self {
         Self { parts: smallvec![Part { counter, key, rate, cost: None }], limits: PhantomData }
     }
 
@@ -62,7 +61,7 @@ impl<Limits> Claim<Limits> {
 }
 
 impl Claim<OneLimit> {
-    /// Uses this rate in place of the policy's.
+    /// Uses this rate in place of the quota's.
     ///
     /// Points that the key has spent at another rate count at this one too, until either rate would have
     /// given them back. So a count survives a change of plan. At their own rate they count for their full

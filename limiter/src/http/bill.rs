@@ -64,7 +64,7 @@ impl SharedBill {
 
     pub fn add(&self, quota: &Quota, points: u32) {
         let reported = &mut self.bill.lock().reported;
-        match reported.iter_mut().find(|(known, _)| Arc::ptr_eq(&known.0, &quota.0)) {
+        match reported.iter_mut().find(|(known, _)| Arc::ptr_eq(&known.counter, &quota.counter)) {
             Some((_, total)) => *total = total.saturating_add(points),
             None => reported.push((quota.clone(), points)),
         }
@@ -93,7 +93,8 @@ impl SharedBill {
 impl Bill {
     /// The cost that replaces the estimate, or `None` if the estimate stands.
     fn actual_cost(&self, part: &Part) -> Option<u32> {
-        let reported = self.reported.iter().find(|(quota, _)| Arc::ptr_eq(&quota.0, &part.counter));
+        let reported =
+            self.reported.iter().find(|(quota, _)| Arc::ptr_eq(&quota.counter, &part.counter));
         match reported {
             Some((_, total)) => Some(*total),
             // A limit that was given no cost counts calls, and a call that failed is still a call.

@@ -21,7 +21,9 @@ fn one_at_a_time(redis: &Redis, outage: Outage, hold_for: Duration) -> Quota {
 /// Takes a place that nothing renews, and waits for it to lapse.
 async fn outlast_a_hold(jobs: &Quota) {
     let key = Key::new("abandoned");
-    assert!(jobs.0.decide(&key, jobs.0.call(Op::Reserve(Id::random()))).await.is_allowed());
+    assert!(
+        jobs.counter.decide(&key, jobs.counter.call(Op::Reserve(Id::random()))).await.is_allowed()
+    );
     assert!(!jobs.consume(&key).await.is_allowed());
     until("it lapses", async || jobs.peek(&key).await.is_allowed()).await.unwrap();
 }

@@ -18,6 +18,7 @@ use crate::{
 on_every_store!(
     a_refused_cost_spends_nothing_and_a_cheaper_call_still_fits,
     a_change_of_plan_applies_at_once_to_the_same_count,
+    a_quota_at_another_rate_shares_the_count,
     a_plan_may_have_a_longer_window_than_its_policy,
     a_charge_is_settled_up_or_down_and_another_instances_copy_does_not_undo_that,
     settling_gives_the_new_figures_with_what_another_instance_has_spent_since,
@@ -75,6 +76,19 @@ async fn a_change_of_plan_applies_at_once_to_the_same_count(kind: Kind) {
         let (policy, decision) = upgraded.decisions().next().unwrap();
         assert_eq!((policy.rate(), decision.remaining()), (pro, Some(899)));
         assert!(!there.consume(&ana()).await.is_allowed(), "back on the free plan");
+    })
+    .await;
+}
+
+async fn a_quota_at_another_rate_shares_the_count(kind: Kind) {
+    in_every_form(kind, async |here, there, bigger| {
+        here.claim(&ana()).cost(100).spend().await.unwrap();
+        let generous = there.with_rate(bigger);
+        assert_eq!(generous.policy().rate(), bigger);
+        assert_eq!(generous.peek(&ana()).await.remaining(), Some(900));
+        assert_eq!(generous.consume(&ana()).await.remaining(), Some(899));
+        generous.claim(&ana()).cost(99).spend().await.unwrap();
+        assert_eq!((left(&generous, &ana()).await, left(there, &ana()).await), (800, 0));
     })
     .await;
 }
