@@ -2,6 +2,7 @@ use std::{
     fmt,
     hash::{Hash, Hasher},
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    time::Duration,
 };
 
 use compact_str::{CompactString, ToCompactString, format_compact};
@@ -11,23 +12,35 @@ use sha2::{Digest, Sha256};
 const LONGEST_ID: usize = 64;
 
 /// Whom a limit is counted for. It displays as the subject that events name. Two keys are equal if
-/// they share a count, whatever their labels are.
+/// they share a count, whatever their labels and marks are.
 #[derive(Clone, Debug)]
 pub struct Key {
     pub(crate) id: CompactString,
     pub(crate) label: Option<CompactString>,
+    pub(crate) mark: Option<Mark>,
+}
+
+/// An answer that the program has chosen for a key, in place of the key's count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mark {
+    Exempt,
+    BlockedFor(Duration),
 }
 
 impl Key {
     /// A key that may appear in a store and in logs as it is, such as a user id.
     pub fn new(id: impl AsRef<str>) -> Self {
         let id = id.as_ref();
-        Self { id: if id.len() <= LONGEST_ID { id.into() } else { digest(id) }, label: None }
+        Self {
+            id: if id.len() <= LONGEST_ID { id.into() } else { digest(id) },
+            label: None,
+            mark: None,
+        }
     }
 
     /// A key for personal data: the store gets a hash of `value`, and events get `label`.
     pub fn hashed(value: &str, label: &str) -> Self {
-        Self { id: digest(value), label: Some(label.into()) }
+        Self { id: digest(value), label: Some(label.into()), mark: None }
     }
 
     /// A client address. IPv6 is keyed by its /64, since one subscriber holds all of it. An IPv6
@@ -40,7 +53,30 @@ impl Key {
                 format_compact!("{network}/64")
             }
         };
-        Self { id, label: None }
+        Self { id, label: None, mark: None }
+    }
+
+    /// Marks this value as exempt, as for an address on your allow list. Every quota and guard lets it through
+    /// uncounted, even if its failures have started a lock. A [block](crate::Quota::block) on the key
+    /// still refuses, if this process knows of it.
+    ///
+    /// A mark is not stored, and a marked key never waits for the store. So it works in every outage mode.
+    #[must_use]
+    pub fn exempt(self) -> Self {
+        Self { mark: Some(Mark::Exempt), ..self }
+    }
+
+    /// Marks this value as blocked, as for an address on your deny list. Every quota and guard refuses it as
+    /// it would a key whose [block](crate::Quota::block) ends after `time_left`. Like
+    /// [`exempt`](Self::exempt), this stores nothing.
+    #[must_use]
+    pub fn blocked_for(self, time_left: Duration) -> Self {
+        Self { mark: Some(Mark::BlockedFor(time_left)), ..self }
+    }
+
+    /// Whether this value is marked as [exempt](Self::exempt).
+    pub fn is_exempt(&self) -> bool {
+        self.mark == Some(Mark::Exempt)
     }
 
     /// What it is stored under: the last part of its Redis key, or of its row's key.
@@ -75,7 +111,7 @@ impl fmt::Display for Key {
 
 /// The IPv4 address that an IPv6 address carries, or else the address itself. ISATAP is left out:
 /// its IPv4 address is in the half that a subscriber can choose.
-fn unwrapped(address: IpAddr) -> IpAddr {
+pub(crate) fn unwrapped(address: IpAddr) -> IpAddr {
     let IpAddr::V6(v6) = address else { return address };
     let (high, low) = match v6.segments() {
         // Teredo, which inverts it.

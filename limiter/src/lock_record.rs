@@ -57,7 +57,7 @@ impl LockRecord {
 
     /// Whom it is about.
     pub fn key(&self) -> Key {
-        Key { id: self.id.clone(), label: Some(self.subject.clone()) }
+        Key { id: self.id.clone(), label: Some(self.subject.clone()), mark: None }
     }
 
     /// When it can be deleted. That is a day or more after a lock ends, since the ladder needs it.

@@ -41,7 +41,8 @@ impl Part {
     }
 
     pub fn can_never_fit(&self) -> bool {
-        self.rate == Rate::NOT_INCLUDED || self.points() > self.rate.capacity()
+        let is_too_large = self.points() > self.rate.capacity() && !self.key.is_exempt();
+        is_too_large || self.rate == Rate::NOT_INCLUDED
     }
 
     pub fn is_known_to_refuse(&self) -> bool {

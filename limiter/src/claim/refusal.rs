@@ -70,6 +70,10 @@ impl fmt::Display for Refusal {
             if answer.source == Source::NotIncluded {
                 return write!(f, "Your plan does not include {name}.");
             }
+            if answer.lock_step.is_some() && !part.can_never_fit() {
+                write!(f, "You are blocked from {name}. ")?;
+                continue;
+            }
             let cost = part.points();
             write!(f, "The {name} limit of {} ", part.rate)?;
             match answer.remaining {

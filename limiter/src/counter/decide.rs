@@ -19,6 +19,9 @@ impl Counter {
         if let Some(wait) = self.wait_for_the_recorded_locks() {
             wait.await;
         }
+        if let Some(mark) = key.mark {
+            return self.answer_by_the_mark(key, mark);
+        }
         let Some(remote) = &self.remote else {
             return self.decide_without_the_store(key, &call, false);
         };
@@ -106,6 +109,9 @@ impl Counter {
 
     /// Whether it is known, without asking the store, that this peek would be refused.
     pub fn is_known_to_refuse(&self, key: &Key, peek: &Call) -> bool {
+        if let Some(mark) = key.mark {
+            return !self.answer_by_the_mark(key, mark).is_allowed();
+        }
         let shard = self.remote.as_ref().map(|remote| remote.records.in_store.shard(key.id()));
         let answer = match shard {
             Some(shard) if !shard.breaker.is_open() => {

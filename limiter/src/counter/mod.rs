@@ -1,6 +1,7 @@
 //! The counts of one policy, in a store or in memory. Quotas and guards are handles to this.
 
 mod decide;
+mod marks;
 mod registry;
 mod support;
 

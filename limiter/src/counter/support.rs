@@ -21,6 +21,9 @@ impl Counter {
         if let Some(wait) = self.wait_for_the_recorded_locks() {
             wait.await;
         }
+        if let Some(mark) = key.mark {
+            return Ok(self.answer_by_the_mark(key, mark));
+        }
         let peek = Call::new(Op::Peek(1), rate);
         let Some(remote) = &self.remote else {
             return Ok(self.decide_without_the_store(key, &peek, false));

@@ -17,7 +17,7 @@ use tonic::transport::server::TcpConnectInfo;
 use tower::{Layer, Service};
 
 use super::{TrustedProxies, proxies::StoppedAt};
-use crate::{Event, Key, Limiter, report::Reporter};
+use crate::{Event, Key, Limiter, key::unwrapped, report::Reporter};
 
 const WARN_AT_MOST_EVERY: Duration = Duration::from_secs(60);
 
@@ -39,6 +39,12 @@ impl ClientIp {
     /// See [`Key::ip`].
     pub fn key(self) -> Key {
         Key::ip(self.0)
+    }
+
+    /// The address to look up in a list of ranges. If this IPv6 address only carries an IPv4 client, that
+    /// is the IPv4 address, as in [`Key::ip`].
+    pub fn canonical(self) -> IpAddr {
+        unwrapped(self.0)
     }
 }
 

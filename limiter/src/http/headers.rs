@@ -8,7 +8,7 @@ use std::{
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header::RETRY_AFTER};
 use bytes::Bytes;
 
-use crate::{Decision, Policy, rate::Kind};
+use crate::{Decision, Policy, Source, rate::Kind};
 
 const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
 const STATE: HeaderName = HeaderName::from_static("ratelimit");
@@ -35,13 +35,16 @@ const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 ///   points left. They show work in flight only if it refused.
 ///
 /// A limit that is not being counted gets only `RateLimit-Policy` and `X-RateLimit-Limit`. A log-only one
-/// gets nothing.
+/// gets nothing, nor does one whose key is exempt.
 pub fn write_headers(
     decisions: impl IntoIterator<Item = (Policy, Decision)>,
     headers: &mut HeaderMap,
 ) {
     let mut nearest: Option<(Policy, Decision)> = None;
-    for (policy, decision) in decisions.into_iter().filter(|(policy, _)| !policy.is_log_only()) {
+    for (policy, decision) in decisions {
+        if policy.is_log_only() || decision.source() == Source::Exempt {
+            continue;
+        }
         add_to_list(headers, POLICY, describe(&policy, &decision));
         // No figures are invented for what was not counted.
         if let Some(remaining) = decision.remaining() {

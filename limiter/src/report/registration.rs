@@ -35,7 +35,8 @@ impl Registration {
         self.reporter.tell_observer(|observer| observer.decision(policy, outcome, answer.source));
         let has_a_store = self.store != Store::Memory;
         let used_the_outage_mode = match answer.source {
-            Source::Redis | Source::Database | Source::Cache | Source::NotIncluded => false,
+            Source::Redis | Source::Database | Source::Cache => false,
+            Source::NotIncluded | Source::Exempt | Source::Blocked => false,
             // In the other modes, only a known lock is answered locally.
             Source::Local => has_a_store && policy.outage().counts(),
             Source::Unmetered | Source::Unavailable => true,

@@ -27,6 +27,10 @@ pub enum Source {
     Unavailable,
     /// From the rate alone, which is [`NOT_INCLUDED`](crate::Rate::NOT_INCLUDED).
     NotIncluded,
+    /// From the key alone, which is marked as [exempt](crate::Key::exempt).
+    Exempt,
+    /// The key is marked as [blocked](crate::Key::blocked_for), or it is exempt and has a block of its own.
+    Blocked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,6 +119,7 @@ impl Answer {
 
     /// Whether the call was counted anywhere. If not, its figures mean nothing.
     pub fn is_metered(&self) -> bool {
-        !matches!(self.source, Source::Unmetered | Source::Unavailable | Source::NotIncluded)
+        use Source::{Exempt, NotIncluded, Unavailable, Unmetered};
+        !matches!(self.source, Unmetered | Unavailable | NotIncluded | Exempt)
     }
 }

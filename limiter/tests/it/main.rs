@@ -24,6 +24,7 @@ mod http;
 mod in_flight;
 mod layer;
 mod lock_records;
+mod marks;
 mod migration;
 mod model;
 mod modes;
