@@ -7,40 +7,59 @@ mod example;
 use std::{
     env,
     net::SocketAddr,
-    process::{Command, Stdio},
+    process::{Command, ExitStatus, Stdio},
     time::{Duration, UNIX_EPOCH},
 };
 
-use chaos::{PATIENCE, Port, Process, Redis, Signal, until};
-use limiter::{Health, Limiter};
+use chaos::{Link, PATIENCE, Port, Process, Proxy, Redis, Signal, until};
+use limiter::Limiter;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     time::timeout,
 };
 
-use crate::support::{redis_at, time};
+use crate::{
+    stores::{Kind, TestStore, builder_for},
+    support::redis_at,
+};
 
-/// An instance in this process, whose calls to Redis never time out.
-async fn serve(redis: &Redis) -> (SocketAddr, Limiter) {
-    let limiter = Limiter::builder().redis(redis.url()).timeout(PATIENCE).start().unwrap();
+/// Two API keys of the customer `acme`, and one of `globex`.
+const ACME: &str = "key-1";
+const ACME_TOO: &str = "key-2";
+const GLOBEX: &str = "key-3";
+
+/// An instance in this process, whose calls to its stores never time out.
+async fn serve(redis: &Redis, database: &TestStore) -> (SocketAddr, Limiter) {
+    let limiter = builder_for(&database.url()).redis(redis.url()).start().unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    tokio::spawn(axum::serve(listener, example::app(&limiter).unwrap()).into_future());
+    let app = example::app(&limiter, Default::default()).unwrap();
+    tokio::spawn(axum::serve(listener, app).into_future());
     (address, limiter)
 }
 
 /// An instance that is a process of its own. `cargo test` builds the examples beside the tests.
-async fn spawn(redis: &Redis, port: &Port) -> (SocketAddr, Process) {
-    let program = env::current_exe().unwrap().with_file_name("../examples/paid_api");
-    let address: SocketAddr = format!("127.0.0.1:{port}").parse().unwrap();
-    let mut command = Command::new(program);
-    command.env("REDIS_URL", redis.url()).env("LISTEN", address.to_string()).stdout(Stdio::null());
+async fn spawn(redis: &Redis, database_url: &str, port: &Port) -> Process {
+    let mut command =
+        Command::new(env::current_exe().unwrap().with_file_name("../examples/paid_api"));
+    command.env("REDIS_URL", redis.url()).env("DATABASE_URL", database_url);
+    command.env("LISTEN", port.address().to_string()).stdout(Stdio::null());
     let process = Process::spawn(&mut command).unwrap();
-    until("it listens", async || TcpStream::connect(address).await.is_ok()).await.unwrap();
-    until("it has Redis", async || used(address, "basic").await.is_some()).await.unwrap();
-    (address, process)
+    until("it listens", async || TcpStream::connect(port.address()).await.is_ok()).await.unwrap();
+    process
 }
+
+async fn exit_of(process: &mut Process) -> ExitStatus {
+    until("it has ended", async || process.exit_status().unwrap().is_some()).await.unwrap();
+    process.exit_status().unwrap().unwrap()
+}
+
+/// A stream of so many words would run for a quarter of an hour.
+const ENDLESS: usize = 9000;
+
+/// How a chunked body ends if it was not cut.
+const LAST_CHUNK: &str = "\r\n0\r\n\r\n";
 
 /// A response that is being read. Dropping it hangs up.
 struct Call {
@@ -59,9 +78,9 @@ impl Call {
         Self { socket, received: String::new() }
     }
 
-    /// Starts a stream that would run for a quarter of an hour, and reads its first word.
-    async fn long_stream(server: SocketAddr) -> Self {
-        let mut call = Self::send(server, "POST /echo", "basic", "word ".repeat(9000)).await;
+    /// Starts a stream of so many words, at five tokens each, and reads the first.
+    async fn stream(server: SocketAddr, api_key: &str, words: usize) -> Self {
+        let mut call = Self::send(server, "POST /echo", api_key, "word ".repeat(words)).await;
         while !call.received.contains("word") {
             let byte = timeout(PATIENCE, call.socket.read_u8()).await.unwrap();
             call.received.push(byte.expect(&call.received).into());
@@ -80,20 +99,20 @@ async fn echo(server: SocketAddr, api_key: &str, tokens: usize) -> String {
     Call::send(server, "POST /echo", api_key, "x".repeat(tokens)).await.read_to_end().await
 }
 
-/// The tokens that support sees as used. `None` while Redis is down.
-async fn used(server: SocketAddr, api_key: &str) -> Option<u32> {
-    let page = Call::send(server, &format!("GET /support/{api_key}"), "", "").await;
+/// The tokens that support sees as used. `None` while the database is down.
+async fn used(server: SocketAddr, customer: &str) -> Option<u32> {
+    let page = Call::send(server, &format!("GET /support/{customer}"), "", "").await;
     let page = page.read_to_end().await;
     page.lines().last()?.split(' ').next()?.parse().ok()
 }
 
 async fn until_used(server: SocketAddr, tokens: u32) {
-    let is_shown = async || used(server, "basic").await == Some(tokens);
+    let is_shown = async || used(server, "acme").await == Some(tokens);
     until(&format!("{tokens} tokens are used"), is_shown).await.unwrap();
 }
 
 async fn until_served(server: SocketAddr) {
-    let is_served = async || echo(server, "basic", 0).await.starts_with("HTTP/1.1 200");
+    let is_served = async || echo(server, ACME, 0).await.starts_with("HTTP/1.1 200");
     until("a call is served", is_served).await.unwrap();
 }
 
@@ -103,99 +122,107 @@ fn assert_has(response: &str, text: &str) {
 }
 
 #[tokio::test]
-async fn two_instances_bill_what_was_sent_up_to_a_hang_up_and_start_afresh_each_month() {
-    let redis = redis_at("2040-01-31T12:00:00Z").await;
-    let (first, first_limiter) = serve(&redis).await;
-    let (second, _) = serve(&redis).await;
+async fn two_instances_bill_what_was_sent_up_to_a_hang_up_and_start_afresh_each_month_on_postgres()
+{
+    let redis = Redis::start().await.unwrap();
+    let database = TestStore::at(Kind::Postgres, "2040-01-31T12:00:00Z").await;
+    let (first, first_limiter) = serve(&redis, &database).await;
+    let (second, _) = serve(&redis, &database).await;
     assert_has(&echo(first, "stranger", 1).await, "HTTP/1.1 401");
-    assert_has(&echo(first, "expired", 1).await, "HTTP/1.1 403");
+    assert_has(&Call::send(first, "GET /echo", ACME, "").await.read_to_end().await, "HTTP/1.1 405");
+    let not_text = Call::send(first, "POST /echo", ACME, b"\xff").await;
+    assert_has(&not_text.read_to_end().await, "HTTP/1.1 400");
 
-    assert_has(
-        &Call::send(first, "GET /echo", "basic", "").await.read_to_end().await,
-        "HTTP/1.1 405",
-    );
-    assert_has(
-        &Call::send(first, "POST /echo", "basic", b"\xff").await.read_to_end().await,
-        "HTTP/1.1 400",
-    );
-
-    let stream = Call::long_stream(first).await;
-    assert_eq!(used(second, "basic").await, Some(2000), "the estimate");
-    assert_has(&echo(second, "basic", 1).await, r#""violated-policies":["streams"]"#);
-    assert_has(&echo(second, "pro", 40).await, "x-ratelimit-limit: 500\r\n");
+    let stream = Call::stream(first, ACME, ENDLESS).await;
+    assert_eq!(used(second, "acme").await, Some(2000), "the estimate");
+    assert_has(&echo(second, ACME, 1).await, r#""violated-policies":["streams"]"#);
+    assert_has(&echo(second, GLOBEX, 40).await, "x-ratelimit-limit: 500\r\n");
 
     drop(stream);
     until_served(second).await;
     first_limiter.flush(PATIENCE).await.unwrap();
-    until("it is settled", async || used(second, "basic").await < Some(2000)).await.unwrap();
-    let sent = used(second, "basic").await.unwrap();
+    until("it is settled", async || used(second, "acme").await < Some(2000)).await.unwrap();
+    let sent = used(second, "acme").await.unwrap();
     assert!(sent > 0 && sent.is_multiple_of(5), "{sent} tokens for whole words");
 
-    assert_has(&echo(second, "basic", 12_000).await, "HTTP/1.1 200");
+    assert_has(&echo(second, ACME, 12_000).await, "HTTP/1.1 200");
     until_used(first, sent + 12_000).await;
-    assert_has(&echo(first, "basic", 1).await, "10000/calendar month is spent");
+    assert_has(&echo(first, ACME_TOO, 1).await, "10000/calendar month is spent");
 
     // The month has ended in Tokyo, and not in UTC.
-    redis.set_clock(time("2040-01-31T15:00:00Z")).unwrap();
+    database.set_clock("2040-01-31T15:00:00Z").await;
     assert_eq!(
-        (used(first, "pro").await, used(first, "basic").await),
+        (used(first, "globex").await, used(first, "acme").await),
         (Some(0), Some(sent + 12_000))
     );
-    redis.set_clock(time("2040-02-01T00:00:00Z")).unwrap();
+    database.set_clock("2040-02-01T00:00:00Z").await;
     until_served(first).await;
     until_used(second, 0).await;
 }
 
 #[tokio::test]
-async fn the_place_of_a_killed_instance_lapses_and_an_instance_that_is_stopped_settles_first() {
-    let redis = redis_at("2040-01-15T12:00:00Z").await;
-    let (survivor, _) = serve(&redis).await;
+async fn the_place_of_a_killed_instance_lapses_and_its_estimate_stands() {
+    let (redis, database) =
+        (redis_at("2040-01-15T12:00:00Z").await, TestStore::start(Kind::Sqlite).await);
+    let (survivor, _) = serve(&redis, &database).await;
     let port = Port::claim().unwrap();
-    let (doomed, mut process) = spawn(&redis, &port).await;
-    let _stream = Call::long_stream(doomed).await;
+    let mut doomed = spawn(&redis, &database.url(), &port).await;
+    let _stream = Call::stream(port.address(), ACME, ENDLESS).await;
     until_used(survivor, 2000).await;
     let is_in_redis = async || redis.says(&["KEYS", "limiter:r2:*"], "streams").await;
     until("Redis has the place", is_in_redis).await.unwrap();
 
-    process.signal(Signal::KILL).unwrap();
-    until("it is dead", async || process.exit_status().unwrap().is_some()).await.unwrap();
-    assert_has(&echo(survivor, "basic", 0).await, r#""violated-policies":["streams"]"#);
+    doomed.signal(Signal::KILL).unwrap();
+    exit_of(&mut doomed).await;
+    assert_has(&echo(survivor, ACME, 0).await, r#""violated-policies":["streams"]"#);
     let now: u64 = redis.cli(&["TIME"]).await.unwrap().lines().next().unwrap().parse().unwrap();
     redis.set_clock(UNIX_EPOCH + Duration::from_secs(now + 21)).unwrap();
-    assert_has(&echo(survivor, "basic", 0).await, "HTTP/1.1 200");
-    // Nobody settled the dead instance's stream, so its estimate stands.
+    assert_has(&echo(survivor, ACME, 0).await, "HTTP/1.1 200");
     until_used(survivor, 2000).await;
-
-    let (restarted, mut process) = spawn(&redis, &port).await;
-    assert_has(&echo(restarted, "basic", 3000).await, "HTTP/1.1 200");
-    process.signal(Signal::INT).unwrap();
-    until("it has ended", async || process.exit_status().unwrap().is_some()).await.unwrap();
-    assert_eq!(used(survivor, "basic").await, Some(5000));
 }
 
 #[tokio::test]
-async fn a_stream_and_the_months_tokens_are_still_counted_when_redis_is_killed_and_comes_back_empty()
- {
-    let mut redis = redis_at("2040-01-15T12:00:00Z").await;
-    let (first, limiter) = serve(&redis).await;
-    assert_has(&echo(first, "basic", 3000).await, "HTTP/1.1 200");
-    let stream = Call::long_stream(first).await;
+async fn the_month_is_exact_after_a_deploy_a_cut_link_and_an_emptied_redis_on_postgres() {
+    let mut redis = Redis::start().await.unwrap();
+    let database = TestStore::at(Kind::Postgres, "2040-01-15T12:00:00Z").await;
+    let link = Proxy::start(database.address()).await.unwrap();
+    let (url, port) = (database.url_at(link.address()), Port::claim().unwrap());
+    let (server, (other, others_limiter)) = (port.address(), serve(&redis, &database).await);
 
-    redis.kill();
-    until("it is down", async || limiter.health() == Health::Down).await.unwrap();
-    assert_has(&echo(first, "basic", 1).await, r#""violated-policies":["streams"]"#);
-    assert_has(&echo(first, "pro", 89_000).await, "HTTP/1.1 200");
-    assert_has(&echo(first, "pro", 1).await, "has 1000 left, and this costs 2000");
-    assert_eq!(used(first, "pro").await, None);
-
-    redis.restart_empty().await.unwrap();
-    let (second, _) = serve(&redis).await;
-    until("it is written back", async || limiter.flush(PATIENCE).await.is_ok()).await.unwrap();
+    // A deploy lets a short stream finish, and cuts an endless one. Each is charged what it received.
+    let mut old = spawn(&redis, &url, &port).await;
+    let endless = Call::stream(server, GLOBEX, ENDLESS).await;
+    let short = Call::stream(server, ACME, 5).await;
+    old.signal(Signal::TERM).unwrap();
+    let (short, endless) = (short.read_to_end().await, endless.read_to_end().await);
+    assert!(short.ends_with(LAST_CHUNK) && !endless.ends_with(LAST_CHUNK), "{short}");
+    assert!(exit_of(&mut old).await.success());
+    let received = 5 * endless.matches("word").count() as u32;
     assert_eq!(
-        (used(second, "basic").await, used(second, "pro").await),
-        (Some(5000), Some(89_000))
+        (used(other, "acme").await, used(other, "globex").await),
+        (Some(25), Some(received))
     );
-    assert_has(&echo(second, "basic", 1).await, r#""violated-policies":["streams"]"#);
-    drop(stream);
-    until_served(second).await;
+
+    // One call is admitted before the link is cut and settled after it. Another runs wholly without the database.
+    let mut new = spawn(&redis, &url, &port).await;
+    let straddling = Call::stream(server, ACME, 20).await;
+    link.set(Link::Cut);
+    straddling.read_to_end().await;
+    until("it is cut off", async || used(server, "acme").await.is_none()).await.unwrap();
+    assert_has(&echo(server, ACME_TOO, 3000).await, "HTTP/1.1 200");
+    link.set(Link::Open);
+    until_used(other, 3125).await;
+    new.signal(Signal::INT).unwrap();
+    assert!(exit_of(&mut new).await.success());
+    assert_eq!(used(other, "acme").await, Some(3125));
+
+    // No process that has seen the count is left to restore it.
+    others_limiter.shut_down(PATIENCE).await.unwrap();
+    redis.kill();
+    redis.restart_empty().await.unwrap();
+    let _newest = spawn(&redis, &url, &port).await;
+    assert_eq!(used(server, "acme").await, Some(3125));
+    assert_has(&echo(server, ACME, 5000).await, "HTTP/1.1 200");
+    until_used(server, 8125).await;
+    assert_has(&echo(server, ACME, 1).await, "has 1875 left, and this costs 2000");
 }
