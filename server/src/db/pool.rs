@@ -13,7 +13,7 @@ use std::{
 };
 
 use sqlx::{
-    Any, AnyConnection, AnyPool, Connection as _, Executor,
+    Any, AnyConnection, AnyPool, AssertSqlSafe, Connection as _, Executor,
     any::AnyPoolOptions,
     pool::{PoolConnection, PoolConnectionMetadata},
 };
@@ -21,7 +21,7 @@ use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use super::{
-    backend::{configure, is_read_only},
+    backend::{configure, is_postgres, is_read_only},
     deadline::{LONGEST_MAINTENANCE, LONGEST_USE, LONGEST_WAIT, within},
     tls_tunnel::TlsTunnel,
 };
@@ -93,6 +93,22 @@ impl Db {
         let mut connection = self.acquire().await?;
         connection.in_transaction = true;
         connection.execute("BEGIN").await?;
+        Ok(Transaction(connection))
+    }
+
+    /// Begins a transaction during which no other one writes to `table`. Reads go on. Unlike other
+    /// transactions, this one may start with a read.
+    pub async fn begin_as_the_only_writer_of(
+        &self,
+        table: &'static str,
+    ) -> sqlx::Result<Transaction> {
+        let mut connection = self.acquire().await?;
+        connection.in_transaction = true;
+        let begin = match is_postgres(&connection.pooled) {
+            true => format!("BEGIN; LOCK TABLE {table} IN EXCLUSIVE MODE"),
+            false => "BEGIN IMMEDIATE".into(),
+        };
+        connection.execute(AssertSqlSafe(begin)).await?;
         Ok(Transaction(connection))
     }
 

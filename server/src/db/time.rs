@@ -12,6 +12,8 @@ use jiff::Timestamp;
 pub struct Time(i64);
 
 impl Time {
+    pub const EPOCH: Self = Self(0);
+
     pub fn now() -> Self {
         Self(Timestamp::now().as_millisecond())
     }
@@ -32,7 +34,7 @@ impl Time {
 
 impl From<SystemTime> for Time {
     fn from(time: SystemTime) -> Self {
-        Self(0) + time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+        Self::EPOCH + time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
     }
 }
 

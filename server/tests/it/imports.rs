@@ -1,7 +1,7 @@
 use std::{fs, path::Path};
 
 /// Each may import only those after it. `app` is the crate of pages.
-const ORDER: [&str; 22] = [
+const ORDER: [&str; 23] = [
     "cli",
     "demo",
     "server",
@@ -17,6 +17,7 @@ const ORDER: [&str; 22] = [
     "auth",
     "mail",
     "services",
+    "overrides",
     "accounts",
     "telemetry",
     "config",

@@ -1,0 +1,173 @@
+//! Reads and writes the `overrides` table.
+//!
+//! Each change gives its row the highest `number`. Unsetting is such a change too: it gives the row an end in
+//! the past. So an instance learns of every change by reading the numbers above the last one that it has read.
+
+use std::time::Duration;
+
+use sqlx::{Any, AssertSqlSafe, Executor};
+
+use super::{Effect, Kind, Override, Subject};
+use crate::db::{Connection, Db, Time};
+
+/// How many overrides may be running. Each instance holds them all in memory.
+pub const MOST_OVERRIDES: i64 = 200_000;
+
+/// A row that has ended is kept for this long after its last change, so that every instance reads it.
+pub(super) const KEEP_ENDED_ROWS_FOR: Duration = Duration::from_secs(2 * 3600);
+
+pub(super) const ROWS_IN_A_PAGE: usize = 5000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SetError {
+    #[error(
+        "there are {MOST_OVERRIDES} overrides already: unset some, or replace them with wider ranges"
+    )]
+    Full,
+    #[error(transparent)]
+    Database(#[from] sqlx::Error),
+}
+
+#[derive(Clone, PartialEq, sqlx::FromRow)]
+pub(super) struct Row {
+    subject: String,
+    kind: String,
+    rate: String,
+    set_at: Time,
+    ends_at: Option<Time>,
+    number: i64,
+}
+
+impl Row {
+    /// `None`, with a warning, if the row was written by hand and is not valid.
+    pub(super) fn to_an_override(&self) -> Option<Override> {
+        let parsed = self.parse();
+        parsed
+            .inspect_err(|error| tracing::warn!(%error, self.number, "an override cannot be read"))
+            .ok()
+    }
+
+    fn parse(&self) -> anyhow::Result<Override> {
+        let effect = match self.kind.parse()? {
+            Kind::Api => Effect::Api(self.rate.parse()?),
+            Kind::Email => Effect::Email(self.rate.parse()?),
+            Kind::Exempt => Effect::Exempt,
+            Kind::Block => Effect::Block,
+        };
+        Ok(Override {
+            subject: self.subject.parse()?,
+            effect,
+            set_at: self.set_at,
+            ends_at: self.ends_at,
+        })
+    }
+}
+
+/// Fails if the table is missing or cannot be read.
+pub async fn read_a_row(db: impl Executor<'_, Database = Any>) -> sqlx::Result<()> {
+    db.execute("SELECT number FROM overrides LIMIT 1").await.map(drop)
+}
+
+/// A page of the rows whose numbers are above that of `last`, in the order of their numbers.
+pub(super) async fn page_after(db: &Db, last: Option<&Row>) -> sqlx::Result<Vec<Row>> {
+    let select =
+        sqlx::query_as("SELECT * FROM overrides WHERE number > $1 ORDER BY number LIMIT $2");
+    select.bind(last.map_or(0, |row| row.number)).bind(ROWS_IN_A_PAGE as i64).fetch_all(db).await
+}
+
+/// Whether the table still has this row, unchanged.
+pub(super) async fn has(db: &Db, row: &Row) -> sqlx::Result<bool> {
+    let select = sqlx::query_as::<_, Row>("SELECT * FROM overrides WHERE number = $1");
+    Ok(select.bind(row.number).fetch_optional(db).await?.as_ref() == Some(row))
+}
+
+/// All running overrides, oldest first.
+pub async fn all(db: &Db) -> sqlx::Result<Vec<Override>> {
+    Ok(running(sqlx::query_as("SELECT * FROM overrides ORDER BY number").fetch_all(db).await?))
+}
+
+/// The running overrides of these subjects, oldest first. There must be at least one subject.
+pub async fn of(
+    db: impl Executor<'_, Database = Any>,
+    subjects: &[Subject],
+) -> sqlx::Result<Vec<Override>> {
+    let parameters: Vec<_> = (1..=subjects.len()).map(|n| format!("${n}")).collect();
+    let sql = format!(
+        "SELECT * FROM overrides WHERE subject IN ({}) ORDER BY number",
+        parameters.join(",")
+    );
+    let mut select = sqlx::query_as(AssertSqlSafe(sql));
+    for subject in subjects {
+        select = select.bind(subject.to_string());
+    }
+    Ok(running(select.fetch_all(db).await?))
+}
+
+fn running(rows: Vec<Row>) -> Vec<Override> {
+    rows.iter().filter_map(Row::to_an_override).filter(Override::is_running).collect()
+}
+
+/// Stores `new`, and returns the override that it replaces. A block never shortens an earlier one, so `new`
+/// may get a later end.
+pub async fn set(db: &Db, new: &mut Override) -> Result<Option<Override>, SetError> {
+    let mut tx = db.begin_as_the_only_writer_of("overrides").await?;
+    let old = find(&mut tx, &new.subject, new.kind()).await?;
+    match &old {
+        Some(old) if old.kind() == Kind::Block => new.ends_at = new.ends_at.max(old.ends_at),
+        None if count_running(&mut tx).await? >= MOST_OVERRIDES => return Err(SetError::Full),
+        _ => {}
+    }
+    write(&mut tx, new).await?;
+    tx.commit().await?;
+    Ok(old)
+}
+
+/// Ends the subject's override of this kind, and returns it if there was one.
+pub async fn unset(db: &Db, subject: &Subject, kind: Kind) -> sqlx::Result<Option<Override>> {
+    let mut tx = db.begin_as_the_only_writer_of("overrides").await?;
+    let old = find(&mut tx, subject, kind).await?;
+    if let Some(old) = old.clone() {
+        // The end is not the present time, since an instance's clock may be behind ours.
+        write(&mut tx, &Override { set_at: Time::now(), ends_at: Some(Time::EPOCH), ..old })
+            .await?;
+    }
+    tx.commit().await?;
+    Ok(old)
+}
+
+async fn find(
+    db: &mut Connection,
+    subject: &Subject,
+    kind: Kind,
+) -> sqlx::Result<Option<Override>> {
+    Ok(of(db, std::slice::from_ref(subject)).await?.into_iter().find(|one| one.kind() == kind))
+}
+
+async fn count_running(db: &mut Connection) -> sqlx::Result<i64> {
+    let count =
+        sqlx::query_scalar("SELECT COUNT(*) FROM overrides WHERE ends_at IS NULL OR ends_at > $1");
+    count.bind(Time::now()).fetch_one(db).await
+}
+
+/// The transaction must be the table's only writer, so that the rows commit in the order of their numbers.
+async fn write(tx: &mut Connection, new: &Override) -> sqlx::Result<()> {
+    sqlx::query(
+        "INSERT INTO overrides (subject, kind, rate, set_at, ends_at, number)
+         VALUES ($1, $2, $3, $4, $5, (SELECT COALESCE(MAX(number), 0) + 1 FROM overrides))
+         ON CONFLICT (subject, kind) DO UPDATE SET
+             rate = excluded.rate, set_at = excluded.set_at, ends_at = excluded.ends_at, number = excluded.number",
+    )
+    .bind(new.subject.to_string())
+    .bind(new.kind().to_string())
+    .bind(new.rate().map_or(String::new(), |rate| rate.to_string()))
+    .bind(new.set_at)
+    .bind(new.ends_at)
+    .execute(tx)
+    .await
+    .map(drop)
+}
+
+pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
+    let delete = sqlx::query("DELETE FROM overrides WHERE ends_at <= $1 AND set_at <= $2");
+    delete.bind(Time::now()).bind(Time::now() - KEEP_ENDED_ROWS_FOR).execute(db).await.map(drop)
+}
