@@ -13,6 +13,8 @@ tests:
       - { series: 'catraca_events_total{instance="a",event="store_degraded"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="a",event="lock_log_failed"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="down",event="lock_log_failed"}', values: 0x20 1+1x20 }
+      - { series: 'catraca_events_total{instance="a",event="overrides_stale"}', values: 0x20 1+1x20 }
+      - { series: 'catraca_events_total{instance="down",event="overrides_stale"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="a",event="store_evicts"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="a",event="proxy_untrusted"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="a",event="proxy_header_missing"}', values: 0x20 1+1x20 }
@@ -32,6 +34,7 @@ tests:
           - { labels: '{alertname="CatracaStoreEvicts",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaDatabaseDown",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaLockLogFailed",instance="down"}', value: 1 }
+          - { labels: '{alertname="CatracaOverridesStale",instance="down"}', value: 1 }
           - { labels: '{alertname="CatracaProxyUntrusted",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaProxyHeaderMissing",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaMailStalled",instance="a"}', value: 1 }

@@ -45,6 +45,11 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: Locks could not be recorded or read, though the database takes writes
+      - alert: CatracaOverridesStale
+        expr: increase(catraca_events_total{event="overrides_stale"}[10m]) > 0 unless on (instance) max_over_time(catraca_database_down[15m]) == 1
+        labels: { severity: ticket }
+        annotations:
+          summary: An instance could not read changes to the overrides, though the database takes writes
       - alert: CatracaProxyUntrusted
         expr: increase(catraca_events_total{event="proxy_untrusted"}[10m]) > 0
         labels: { severity: page }

@@ -17,11 +17,13 @@ use prometheus_client::{
     },
     registry::Registry,
 };
+use strum::VariantArray;
 use tokio::time::timeout;
 
 use crate::{
     accounts::Hasher,
     mail::{self, State},
+    overrides::Kind,
     services::Services,
     telemetry::{DroppedLines, EventCounts, Telemetry},
 };
@@ -89,6 +91,12 @@ impl Metrics {
             outbox.get_or_create(&[("state", state.into())]).set(depth);
         }
 
+        let overrides = Family::<[(&str, String); 1], Gauge>::default();
+        for kind in Kind::VARIANTS {
+            let running = services.overrides.count_running(*kind) as i64;
+            overrides.get_or_create(&[("kind", kind.to_string())]).set(running);
+        }
+
         let Hasher { checks, lanes } = &services.hasher;
         let mut registry = Registry::with_prefix("catraca");
         registry.register("decisions", "Limiter decisions", self.decisions.clone());
@@ -111,6 +119,7 @@ impl Metrics {
         registry.register("degraded", "1 while a tenth of a store's decisions miss it", degraded);
         registry.register("database_down", "1 while the database takes no writes", database_down);
         registry.register("outbox_depth", "Mails not yet sent", outbox);
+        registry.register("overrides", "Overrides that are running", overrides);
         registry.register("log_lines_dropped", "Log lines not written", dropped_lines);
         registry.register("password_checks", "Passwords hashed to check them", checks.clone());
         registry.register(

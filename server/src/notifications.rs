@@ -71,9 +71,8 @@ pub async fn history(
     // The `email` limit can have room before a waiting mail is due, for example after it was reset.
     // In that case the mail is rescheduled, and is no longer shown as waiting.
     let is_waiting = |mail: &Mail| mail.state == State::Waiting;
-    if mails.iter().any(is_waiting)
-        && services.limits.email.peek(&email.mailbox_key()).await.is_allowed()
-    {
+    let (limit, mailbox) = services.email_limit(email);
+    if mails.iter().any(is_waiting) && limit.peek(&mailbox).await.is_allowed() {
         mail::wake(&services.db, Some(email)).await?;
         mails.iter_mut().filter(|mail| is_waiting(mail)).for_each(|mail| mail.state = State::New);
     }

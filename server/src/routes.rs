@@ -9,7 +9,10 @@ use axum::{
     middleware::{from_fn_with_state, map_request, map_request_with_state},
     response::IntoResponse,
 };
-use limiter::http::{ClientIpLayer, QuotaLayer, TrustedProxies};
+use limiter::{
+    Claim,
+    http::{ClientIpLayer, QuotaLayer, TrustedProxies},
+};
 use tower::ServiceBuilder;
 use tower_http::csrf::CsrfLayer;
 
@@ -51,7 +54,7 @@ pub fn all(
             .layer(entrance.clone())
             .layer(map_request_with_state(Arc::clone(services), api::identify))
             .layer(map_request(web::refuse_stale_calls))
-            .layer(QuotaLayer::new(services.limits.api.clone()))
+            .layer(QuotaLayer::from_fn(|request| request.extensions.get::<Claim>().cloned()))
             .layer(same_origin.clone())
             .layer(map_request(body::refuse_if_not_received)),
     );

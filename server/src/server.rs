@@ -21,9 +21,10 @@ use crate::{
     health, http,
     mail::{self, Transport},
     metrics::Metrics,
+    overrides::{self, Follower, Overrides},
     routes,
     services::{AllServices, Services, Site},
-    telemetry::Telemetry,
+    telemetry::{EVENTS, Telemetry},
     web,
 };
 
@@ -33,11 +34,13 @@ const GRACE: Duration = Duration::from_secs(10);
 /// How long the limiter then gets to finish its pending writes.
 const GRACE_FOR_THE_LIMITER: Duration = Duration::from_secs(2);
 const CLEAN_UP_EVERY: Duration = Duration::from_secs(3600);
+const FOLLOW_OVERRIDES_EVERY: Duration = Duration::from_millis(500);
 
 /// A server that has bound its ports, migrated the database and Redis, and loaded the recorded
-/// locks. It answers no requests until [`Server::run`] is called.
+/// locks and the overrides. It answers no requests until [`Server::run`] is called.
 pub struct Server {
     pub services: Services,
+    follower: Follower,
     listener: TcpListener,
     proxies: TrustedProxies,
     idle: Duration,
@@ -87,12 +90,17 @@ impl Server {
         mail::wake(&db, None).await.context("DATABASE_URL")?;
         let ready = stop.run_until_cancelled(limiter.ready()).await;
         ready.transpose().context("cannot load the locks from DATABASE_URL")?;
+        let overrides = Overrides::default();
+        let follower = Follower::load(&db, &overrides)
+            .await
+            .context("cannot load the overrides from DATABASE_URL")?;
         let services = Arc::new(AllServices {
             token_owners: TokenOwners::start(db.clone()),
             db,
             database_is_down: false.into(),
             limiter,
             limits,
+            overrides,
             hasher: Hasher::default(),
             strangers: Semaphore::new(auth::MOST_STRANGERS),
             tasks: TaskTracker::new(),
@@ -103,7 +111,7 @@ impl Server {
             None => None,
         };
         let idle = site.idle_timeout;
-        Ok(Self { services, listener, proxies, idle, transport, metrics, stop, route })
+        Ok(Self { services, follower, listener, proxies, idle, transport, metrics, stop, route })
     }
 
     pub fn address(&self) -> std::io::Result<std::net::SocketAddr> {
@@ -118,10 +126,21 @@ impl Server {
         wrap: impl FnOnce(Router) -> Router,
     ) -> anyhow::Result<()> {
         self.announce()?;
-        let Self { services, listener, proxies, idle, transport, metrics, stop, route: _route } =
-            self;
+        let Self {
+            services,
+            follower,
+            listener,
+            proxies,
+            idle,
+            transport,
+            metrics,
+            stop,
+            route: _route,
+        } = self;
         services.tasks.spawn(mail::run_worker(Arc::clone(&services), transport, stop.clone()));
-        services.tasks.spawn(stop.clone().run_until_cancelled_owned(upkeep(Arc::clone(&services))));
+        services
+            .tasks
+            .spawn(stop.clone().run_until_cancelled_owned(upkeep(Arc::clone(&services), follower)));
         if let Some((listener, metrics)) = metrics {
             let routes = metrics.routes(Arc::clone(&services));
             services.tasks.spawn(http::serve(listener, routes, idle, stop.clone(), GRACE));
@@ -192,13 +211,42 @@ fn stop_on_signal() -> anyhow::Result<CancellationToken> {
     Ok(stop)
 }
 
-async fn upkeep(services: Services) {
-    tokio::join!(health::watch_database(&services), clean_up(services.db.for_maintenance()));
+async fn upkeep(services: Services, follower: Follower) {
+    tokio::join!(
+        health::watch_database(&services),
+        follow_overrides(&services, follower),
+        clean_up(services.db.for_maintenance())
+    );
+}
+
+async fn follow_overrides(services: &Services, mut follower: Follower) {
+    let mut mail_knows_of = follower.email_changed_at;
+    let mut was_failing = false;
+    loop {
+        sleep(FOLLOW_OVERRIDES_EVERY).await;
+        let result = follower.catch_up(&services.db, &services.overrides).await;
+        if let (Err(error), false) = (&result, was_failing) {
+            let (instance, cause) = (&services.site.instance, error.to_string());
+            tracing::warn!(target: EVENTS, event = "overrides_stale", instance, cause, "changes to the overrides cannot be read");
+        }
+        was_failing = result.is_err();
+
+        // Mail that waits for the `email` limit may fit a changed rate.
+        if follower.email_changed_at != mail_knows_of
+            && mail::wake(&services.db, None).await.is_ok()
+        {
+            mail_knows_of = follower.email_changed_at;
+        }
+    }
 }
 
 async fn clean_up(db: Db) {
     loop {
-        let results = [accounts::clean_up(&db).await, mail::clean_up(&db).await];
+        let results = [
+            accounts::clean_up(&db).await,
+            mail::clean_up(&db).await,
+            overrides::table::clean_up(&db).await,
+        ];
         if let Some(error) = results.into_iter().find_map(Result::err) {
             tracing::warn!(%error, "expired rows were not cleaned up");
         }

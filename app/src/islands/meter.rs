@@ -24,6 +24,13 @@ pub struct Budget {
     pub resets_in_seconds: u64,
 }
 
+impl Budget {
+    /// How much a full budget holds.
+    fn capacity(&self) -> u32 {
+        self.burst.unwrap_or(self.limit)
+    }
+}
+
 /// The header that a page sends with its API calls. It holds the id of the user for whom the page
 /// was rendered, or is empty for a guest. The server answers 409 if the caller is someone else.
 pub const EXPECTED_USER: &str = "catraca-expected-user";
@@ -40,7 +47,7 @@ pub struct Call {
 /// button that makes that API call and updates the budget.
 #[island]
 pub fn Meter(name: String, budget: Budget, #[prop(optional)] call: Option<Call>) -> impl IntoView {
-    let (limit, refuses) = (budget.burst.unwrap_or(budget.limit), budget.refuses_uncounted);
+    let (limit, refuses) = (budget.capacity(), budget.refuses_uncounted);
     let rate = budget.rate_in_words.clone();
     let (budget, failure) = (RwSignal::new(budget), RwSignal::new(None::<&str>));
     let ticking = seconds_left(Signal::derive(move || budget.get().resets_in_seconds));
@@ -75,8 +82,8 @@ pub fn Meter(name: String, budget: Budget, #[prop(optional)] call: Option<Call>)
 }
 
 /// Makes the call, and updates `budget` from the response's header, such as
-/// `RateLimit: "api";r=42;t=17;a=42;w=17`. If the call did not reach the rate limiter, the error is the
-/// message to show.
+/// `RateLimit: "api";r=42;t=17;a=42;w=17`. If the budget cannot be updated, the error is
+/// the message to show.
 async fn spend(call: &Call, budget: RwSignal<Budget>) -> Result<(), &'static str> {
     let unanswered = "The server did not answer, so this may be out of date.";
     let request = Request::get(&call.url).header(EXPECTED_USER, &call.user);
@@ -84,9 +91,15 @@ async fn spend(call: &Call, budget: RwSignal<Budget>) -> Result<(), &'static str
     if response.status() == 409 {
         return Err("No call was made: someone has signed in or out since. Reload this page.");
     }
-    // The rate limiter adds this header even when it is not counting. A response without it came
-    // from a proxy or from load shedding, and says nothing about the budget.
-    response.headers().get("ratelimit-policy").ok_or(unanswered)?;
+    // Unless the caller is exempt, the rate limiter adds this header even when it is not counting. An
+    // error without it came from a proxy or from load shedding, and says nothing about the budget.
+    let limit = response.headers().get("x-ratelimit-limit");
+    if limit.is_none() && !response.ok() {
+        return Err(unanswered);
+    }
+    if limit != Some(budget.read_untracked().capacity().to_string()) {
+        return Err("Your limit has changed. Reload this page to see it.");
+    }
     let header = response.headers().get("ratelimit").unwrap_or_default();
     let field = |name| header.split(';').find_map(|field| field.strip_prefix(name)?.parse().ok());
     budget.update(|budget| {

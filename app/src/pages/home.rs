@@ -10,10 +10,12 @@ pub struct Home {
     pub email: Option<String>,
     pub address: String,
     pub demo: bool,
-    pub auth: Budget,
+    /// `None` if the visitor's address is exempt from this limit.
+    pub auth: Option<Budget>,
     /// A signed-in user's mail budget. A guest has none, so `Err` holds the rate in words instead.
     pub mail: Result<Budget, String>,
-    pub api: Budget,
+    /// `None` if the visitor is a guest whose address is exempt from this limit.
+    pub api: Option<Budget>,
     /// For sign-in, mail and the API, in that order: the end of a sentence that starts
     /// "Without Redis,".
     pub outages: [&'static str; 3],
@@ -40,7 +42,14 @@ impl Page for Home {
         };
         let user = use_context::<Frame>().and_then(|frame| frame.user).unwrap_or_default();
         let call = Call { url: "/api/v1/policies".into(), user };
-        let api = view! { <Meter name="API calls".into() budget=self.api call /> };
+        let api = match self.api {
+            Some(budget) => view! { <Meter name="API calls".into() budget call /> }.into_any(),
+            None => exempt(),
+        };
+        let auth = match self.auth {
+            Some(budget) => view! { <Meter name="Tries".into() budget /> }.into_any(),
+            None => exempt(),
+        };
         view! {
             <p class="lead">
                 "Catraca limits three things, and answers that question differently for each. " {who}
@@ -48,7 +57,7 @@ impl Page for Home {
             {self.demo.then(|| view! { <p><a class="button primary" href="/lab">"Break Redis in the lab"</a></p> })}
             <div class="columns">
                 <Surface name="Sign-in" key="Wrong passwords, by IP address" outage=auth_outage>
-                    <Meter name="Tries".into() budget=self.auth />
+                    {auth}
                 </Surface>
                 <Surface name="Email" key="Mails, by recipient" outage=mail_outage>
                     {mail}
@@ -60,6 +69,14 @@ impl Page for Home {
         }
         .into_any()
     }
+}
+
+fn exempt() -> AnyView {
+    view! {
+        <p class="figure">"Exempt"</p>
+        <p class="hint">"This limit does not apply to your address."</p>
+    }
+    .into_any()
 }
 
 #[component]

@@ -14,7 +14,7 @@ mod token_owners;
 pub mod tokens;
 pub mod users;
 
-use limiter::http::ClientIp;
+use limiter::{Key, http::ClientIp};
 
 pub use self::{
     actor::Actor,
@@ -33,6 +33,8 @@ use crate::db::{Db, Time};
 #[derive(Clone)]
 pub struct Visitor {
     pub ip: ClientIp,
+    /// The key of `ip` under `auth` and `recovery`. It is marked if an override exempts or blocks that address.
+    pub address_key: Key,
     /// A description of the browser, such as `Firefox on Linux`. It is never the raw text of the
     /// `User-Agent` header, which the sender controls.
     pub agent: String,

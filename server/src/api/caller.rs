@@ -2,10 +2,12 @@
 //! are counted under the user's id, and anonymous calls under the IP address.
 
 use axum::{
+    Extension,
     extract::{FromRequestParts, Request, State},
     http::{HeaderMap, StatusCode, request::Parts},
 };
 use axum_extra::headers::{Authorization, HeaderMapExt, authorization::Bearer};
+use limiter::{Claim, http::ClientIp};
 
 use crate::{
     accounts::{Actor, Secret},
@@ -18,18 +20,23 @@ use crate::{
 #[derive(Clone)]
 pub struct Caller(pub Actor);
 
-/// Middleware that adds the [`Caller`] and the user's rate-limit key to the request's extensions.
-/// Without a valid credential it adds neither, and the `api` limit uses the client's IP address.
-pub async fn identify(State(services): State<Services>, mut request: Request) -> Request {
-    match actor(&services, request.headers()).await {
-        Ok(None) => {}
-        Ok(Some(actor)) => {
-            request.extensions_mut().insert(actor.user.api_key());
-            request.extensions_mut().insert(Caller(actor));
-        }
+/// Middleware that adds the [`Caller`] to the request's extensions, if it has a valid credential. It always
+/// adds the request's claim on the `api` limit, for the next layer to spend.
+pub async fn identify(
+    State(services): State<Services>,
+    Extension(client): Extension<ClientIp>,
+    mut request: Request,
+) -> Request {
+    let actor = actor(&services, request.headers()).await.unwrap_or_else(|error| {
         // The database lookup failed. The call goes on and is counted by IP address. The error is
         // kept in the request, and is returned only if later code needs to know the caller.
-        Err(error) => drop(request.extensions_mut().insert(Problem::from(error))),
+        request.extensions_mut().insert(Problem::from(error));
+        None
+    });
+    let (limit, key) = services.api_limit(actor.as_ref().map(|actor| &actor.user), client);
+    request.extensions_mut().insert::<Claim>(limit.claim(&key));
+    if let Some(actor) = actor {
+        request.extensions_mut().insert(Caller(actor));
     }
     request
 }

@@ -18,7 +18,6 @@ use crate::{http::Problem, policies::Limits, services::Services};
 fn operations(limits: &Limits) -> OpenApiRouter<Services> {
     OpenApiRouter::with_openapi(openapi::outline(limits))
         .routes(routes!(policies::list))
-        .with_state(policies::json(limits))
         .routes(routes!(tokens::create))
         .routes(routes!(me::show))
         .routes(routes!(notifications::list, notifications::send_note))

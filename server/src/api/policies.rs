@@ -1,18 +1,18 @@
-//! `GET /api/v1/policies`, which tells clients the limits that this server is configured with.
+//! `GET /api/v1/policies`, which tells a client the limits that apply to it.
 
 use std::time::Duration;
 
 use axum::{
-    body::Bytes,
+    Extension, Json,
     extract::State,
-    http::{HeaderValue, header::CONTENT_TYPE},
-    response::IntoResponse,
+    response::{IntoResponse, Response},
 };
-use limiter::{Ladder, Store};
+use limiter::{Ladder, Outage, Store, http::ClientIp};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::policies::Limits;
+use super::Caller;
+use crate::services::Services;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Policies<'a> {
@@ -40,43 +40,65 @@ struct Policy<'a> {
     /// The time zone of `calendar`, such as `UTC` or `America/Sao_Paulo`.
     #[serde(skip_serializing_if = "Option::is_none")]
     time_zone: Option<&'static str>,
+    /// If present, it is true: the caller's address is exempt, so this policy does not limit the caller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exempt: Option<bool>,
     /// What the policy keeps a separate count for, such as `ip`, `recipient` or `user_or_ip`.
     key: &'static str,
     /// Where the policy counts: `redis`, `database` or `memory`.
     #[schema(value_type = String)]
     store: Option<Store>,
     /// What the policy does while that store is down: `allow`, `limit_locally`, `share` or `refuse`.
-    redis_down: String,
+    #[schema(value_type = String)]
+    redis_down: Outage,
     /// The length of the first lock, of the second, and so on. Empty if the policy never locks.
     lock_seconds: Vec<u64>,
 }
 
-/// Lists the limits in force.
+/// Lists the limits that apply to the caller.
 ///
-/// This call needs no token.
+/// This call needs no token. With one, it has the user's own rates.
 #[utoipa::path(
     get, path = "/api/v1/policies", operation_id = "listPolicies",
     responses((status = OK, description = "The limits.", body = Policies)),
 )]
-pub(super) async fn list(State(json): State<Bytes>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], json)
+pub(super) async fn list(
+    State(services): State<Services>,
+    Extension(client): Extension<ClientIp>,
+    caller: Option<Extension<Caller>>,
+) -> Response {
+    let user = caller.as_ref().map(|Extension(Caller(actor))| &actor.user);
+    let (limits, overrides) = (&services.limits, &services.overrides);
+    let (api, api_key) = services.api_limit(user, client);
+    let email = overrides.email_for(&limits.email, user.map(|user| &user.email));
+    let address_key = overrides.address_key(client);
+
+    let policies = limits.list().into_iter().map(|(policy, key, ladder)| match policy.name() {
+        "api" => describe(api.policy(), key, ladder, api_key.is_exempt()),
+        "email" => describe(email.policy(), key, ladder, false),
+        _ => describe(policy, key, ladder, key == "ip" && address_key.is_exempt()),
+    });
+    Json(Policies { policies: policies.collect() }).into_response()
 }
 
-/// Serialises the response of `list`. This is done at start-up and not for each request, because
-/// the limits do not change while the server runs.
-pub(super) fn json(limits: &Limits) -> Bytes {
+fn describe<'a>(
+    policy: &'a limiter::Policy,
+    key: &'static str,
+    ladder: Option<&Ladder>,
+    is_exempt: bool,
+) -> Policy<'a> {
     let seconds = |length: &Duration| length.as_secs_f64().ceil() as u64;
-    let policies = limits.list().into_iter().map(|(policy, key, ladder)| Policy {
+    Policy {
         name: policy.name(),
         limit: policy.rate().limit(),
         window_seconds: seconds(&policy.rate().window()),
         burst: policy.rate().burst(),
         calendar: policy.rate().calendar().map(|(unit, _)| unit),
         time_zone: policy.rate().calendar().map(|(_, zone)| zone),
+        exempt: is_exempt.then_some(true),
         key,
         store: policy.store(),
-        redis_down: policy.outage().to_string(),
+        redis_down: policy.outage(),
         lock_seconds: ladder.into_iter().flat_map(Ladder::steps).map(seconds).collect(),
-    });
-    serde_json::json!(Policies { policies: policies.collect() }).to_string().into()
+    }
 }

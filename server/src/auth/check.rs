@@ -64,14 +64,14 @@ pub(super) async fn check_password(
     let known = browsers::recognise(&services.db, &visitor.known_as).await?;
     let browser = known.iter().find(|browser| browser.email == *email);
 
-    let (limits, address) = (&services.limits, visitor.ip.key());
+    let (limits, address) = (&services.limits, &visitor.address_key);
     let mut points = Points::default();
     let (asker, _place) = if let Some(browser) = browser {
         points.reserve(LockScope::Browser, &limits.browser, &browsers::key(&browser.id)).await?;
         (Asker::KnownBrowser(email), None)
     } else {
         let place = services.strangers.try_acquire().map_err(|_| Fault::Busy)?;
-        points.reserve(LockScope::Address, &limits.auth, &address).await?;
+        points.reserve(LockScope::Address, &limits.auth, address).await?;
         if let Some(account) = &limits.account {
             points.reserve(LockScope::Account, account, &email.account_key()).await?;
         }
@@ -92,7 +92,7 @@ pub(super) async fn check_password(
             // A known browser reserved no point on its IP address, but its failure counts there
             // too.
             if browser.is_some() {
-                limits.auth.add_failure_against(&address, &email.account_key()).await;
+                limits.auth.add_failure_against(address, &email.account_key()).await;
             }
             tell_the_owner(services, email, visitor, &lockouts).await;
             let longest = lockouts.into_iter().max_by_key(|lockout| lockout.lock.retry_after());

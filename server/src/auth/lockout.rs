@@ -41,7 +41,7 @@ pub async fn lock_for_all(
     services: &Services,
     visitor: &Visitor,
 ) -> Result<Option<Lockout>, Fault> {
-    let Some(lock) = services.limits.auth.peek(&visitor.ip.key()).await.lock() else {
+    let Some(lock) = services.limits.auth.peek(&visitor.address_key).await.lock() else {
         return Ok(None);
     };
     let mut locks = Vec::new();
@@ -84,7 +84,7 @@ pub async fn next_lock(
         locks.extend(next(standing, false));
         // The failures of a known browser are added to those of its address.
         if scope == LockScope::Browser {
-            let address = services.limits.auth.peek(&visitor.ip.key()).await;
+            let address = services.limits.auth.peek(&visitor.address_key).await;
             locks.extend(next(address, true).filter(|_| address.lock().is_none()));
         }
     }
@@ -113,7 +113,7 @@ async fn standings(
         if let Some(account) = &limits.account {
             standings.push((LockScope::Account, account.peek(&email.account_key()).await));
         }
-        standings.push((LockScope::Address, limits.auth.peek(&visitor.ip.key()).await));
+        standings.push((LockScope::Address, limits.auth.peek(&visitor.address_key).await));
     }
     Ok(standings)
 }

@@ -56,9 +56,8 @@ pub async fn ask_for_link(
         Ok::<_, Fault>(tx.commit().await?)
     };
     let spend_and_store = async {
-        let address = visitor.ip.key();
         let everyone = Key::new("everyone");
-        let mut claim = services.limits.recovery.claim(&address);
+        let mut claim = services.limits.recovery.claim(&visitor.address_key);
         // All visitors share the `signup` limit. It comes second in the claim, so a request that
         // `recovery` refuses spends none of it, and one IP address cannot use it up for everyone.
         if let (Purpose::Signup, Some(signup)) = (purpose, &services.limits.signup) {
@@ -167,6 +166,6 @@ async fn holder(
     if let Some(email) = proof.holder(&services.db).await? {
         return Ok(email);
     }
-    services.limits.recovery.claim(&visitor.ip.key()).spend().await?;
+    services.limits.recovery.claim(&visitor.address_key).spend().await?;
     Err(RecoveryError::DeadLink)
 }

@@ -46,7 +46,8 @@ pub async fn token_for_session(
         Ok::<_, Fault>(tx.commit().await?)
     };
     let spend_and_store = async {
-        let charge = services.limits.api.claim(&actor.user.api_key()).spend().await?;
+        let (api, user) = services.api_limit(Some(&actor.user), visitor.ip);
+        let charge = api.claim(&user).spend().await?;
         Ok::<_, NotDone>(refund_if_failed(charge, store.await).await?)
     };
     Ok(key.once(db, spend_and_store).await?.token())

@@ -75,8 +75,10 @@ impl FromRequestParts<Services> for Visitor {
         let no_address =
             || Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "There is no client address.");
         let agent = parts.headers.get(USER_AGENT).and_then(|value| value.to_str().ok());
+        let ip = *parts.extensions.get().ok_or_else(no_address)?;
         Ok(Self {
-            ip: *parts.extensions.get().ok_or_else(no_address)?,
+            ip,
+            address_key: services.overrides.address_key(ip),
             agent: describe(agent.unwrap_or_default()),
             known_as: cookies::browser(&services.site, &parts.headers),
             session: cookies::session(&services.site, &parts.headers),

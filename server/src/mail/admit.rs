@@ -46,12 +46,12 @@ pub(super) async fn step(services: &Services, handled: u64) -> sqlx::Result<bool
             }
             (_, Some(_)) => {}
         }
-        match spend(services, &mail).await {
+        match spend(services, &mail).await.map(|wait| next_try(services, &mail, wait)) {
             None => queue(db, &mail).await?,
-            Some(wait) if mail.state == State::New => {
-                hold(db, &mail, *spent_until.insert(Time::now() + wait)).await?
+            Some(time) if mail.state == State::New => {
+                hold(db, &mail, *spent_until.insert(time)).await?
             }
-            Some(wait) => spent_until = Some(Time::now() + wait),
+            Some(time) => spent_until = Some(time),
         }
     }
     if let Some(until) = spent_until {
@@ -62,7 +62,7 @@ pub(super) async fn step(services: &Services, handled: u64) -> sqlx::Result<bool
 
 /// Spends a point of the `email` limit. If the limit refuses, returns how long to wait.
 async fn spend(services: &Services, mail: &Mail) -> Option<Duration> {
-    let (limit, key) = (&services.limits.email, mail.recipient.mailbox_key());
+    let (limit, key) = services.email_limit(&mail.recipient);
     // A waiting mail has been refused once already. Peeking first avoids reporting another
     // violation each time it is checked.
     if mail.state == State::Waiting
@@ -71,6 +71,14 @@ async fn spend(services: &Services, mail: &Mail) -> Option<Duration> {
         return Some(wait);
     }
     limit.consume(&key).await.retry_after()
+}
+
+/// When to check a refused mail again. If its limit is an override that ends before the `wait` does, the
+/// limit may have room by then.
+fn next_try(services: &Services, mail: &Mail, wait: Duration) -> Time {
+    let after_the_wait = Time::now() + wait;
+    let end = services.overrides.end_of_the_email_override(&mail.recipient);
+    end.map_or(after_the_wait, |end| end.min(after_the_wait))
 }
 
 /// Leases `next` and the waiting mail for its mailbox, so that other workers skip those rows.

@@ -58,7 +58,8 @@ pub async fn send(
     key: &IdempotencyKey,
     mail: Requested,
 ) -> Result<Accepted, NotDone> {
-    let charge = services.limits.email.claim(&to.user.email.mailbox_key()).spend().await?;
+    let (limit, mailbox) = services.email_limit(&to.user.email);
+    let charge = limit.claim(&mailbox).spend().await?;
     let remaining = charge.decisions().find_map(|(_, decision)| decision.remaining());
     let mail = refund_if_failed(charge, store(&services.db, to, key, &mail).await).await?;
     Ok(Accepted { mail, remaining })

@@ -15,9 +15,10 @@ pub type EventCounts = Family<[(&'static str, String); 1], Counter>;
 
 /// The counters of these events are exported as 0 from the start. Prometheus sees no increase in a
 /// series that has just appeared, so an alert would otherwise miss the first occurrence.
-const ALERTS: [&str; 8] = [
+const ALERTS: [&str; 9] = [
     "database_down",
     "lock_log_failed",
+    "overrides_stale",
     "store_degraded",
     "store_evicts",
     "proxy_untrusted",

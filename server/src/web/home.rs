@@ -4,10 +4,14 @@ use std::time::Duration;
 
 use app::{islands::Budget, pages::Home};
 use axum::{extract::State, response::Response};
-use limiter::{Key, Outage, Policy, Quota, Rate, Store};
+use limiter::{Outage, Policy, Rate, Source, Store};
 
 use super::Screen;
-use crate::{accounts::Visitor, policies::Limits, services::Services};
+use crate::{
+    accounts::{EmailAddress, Visitor},
+    policies::Limits,
+    services::Services,
+};
 
 pub(super) async fn show(
     State(services): State<Services>,
@@ -16,20 +20,23 @@ pub(super) async fn show(
 ) -> Response {
     let (limits, user) =
         (&services.limits, screen.session.as_ref().map(|session| &session.actor.user));
-    let auth = limits.auth.peek(&visitor.ip.key()).await;
     let mail = match user {
-        Some(user) => Ok(quota_budget(&limits.email, &user.email.mailbox_key()).await),
-        None => Err(in_words(limits.email.policy().rate())),
+        Some(user) => Ok(mail_budget(&services, &user.email).await),
+        None => Err(in_words(services.overrides.email_for(&limits.email, None).policy().rate())),
     };
-    let api_key = user.map_or_else(|| visitor.ip.key(), |user| user.api_key());
+    let (api_limit, api_key) = services.api_limit(user, visitor.ip);
+    let (auth, api) =
+        (limits.auth.peek(&visitor.address_key).await, api_limit.peek(&api_key).await);
     screen.show(Home {
         email: user.map(|user| user.email.to_string()),
         address: visitor.ip.0.to_string(),
         demo: services.site.is_demo(),
-        auth: budget(limits.auth.policy(), auth.remaining(), auth.resets_in()),
+        auth: (auth.source() != Source::Exempt)
+            .then(|| budget(limits.auth.policy(), auth.remaining(), auth.resets_in())),
         mail,
         outages: outages(limits),
-        api: quota_budget(&limits.api, &api_key).await,
+        api: (api.source() != Source::Exempt)
+            .then(|| budget(api_limit.policy(), api.remaining(), api.resets_in())),
     })
 }
 
@@ -64,9 +71,10 @@ fn outages(limits: &Limits) -> [&'static str; 3] {
     ]
 }
 
-pub(super) async fn quota_budget(quota: &Quota, key: &Key) -> Budget {
-    let decision = quota.peek(key).await;
-    budget(quota.policy(), decision.remaining(), decision.resets_in())
+pub(super) async fn mail_budget(services: &Services, to: &EmailAddress) -> Budget {
+    let (limit, mailbox) = services.email_limit(to);
+    let decision = limit.peek(&mailbox).await;
+    budget(limit.policy(), decision.remaining(), decision.resets_in())
 }
 
 fn budget(policy: &Policy, remaining: Option<u32>, resets_in: Option<Duration>) -> Budget {

@@ -9,7 +9,7 @@ use axum::{
 use serde::Deserialize;
 use words::spoken;
 
-use super::{done::DoneQuery, home::quota_budget, screen::Member};
+use super::{done::DoneQuery, home::mail_budget, screen::Member};
 use crate::{
     accounts::{Receipt, Visitor},
     db::{Id, Time},
@@ -111,7 +111,7 @@ async fn page(
     let (mails, next) =
         notifications::history(services, &member.session.actor, before, PAGE_SIZE).await?;
     Ok(Notifications {
-        budget: quota_budget(&services.limits.email, &email.mailbox_key()).await,
+        budget: mail_budget(services, email).await,
         subject,
         body,
         message,

@@ -12,6 +12,7 @@ use crate::{
     config::{DatabaseSettings, ServeSettings},
     db,
     mail::{self, Transport},
+    overrides,
     telemetry::Axiom,
 };
 
@@ -81,10 +82,11 @@ pub async fn run(Command { mail_to, settings }: &Command) -> Result<()> {
 /// Migrates the database and runs the first queries of `serve`, and then rolls back.
 async fn database(settings: &DatabaseSettings) -> Result<Finding> {
     let database = settings.location()?;
-    // As it starts, `serve` reschedules waiting mail, reads the recorded locks and writes its probe.
+    // As it starts, `serve` reschedules waiting mail, reads the locks and overrides, and writes its probe.
     let rehearsal = database.rehearse(async |connection| {
         mail::wake(&mut *connection, None).await?;
         db::read_a_lock(&mut *connection).await?;
+        overrides::table::read_a_row(&mut *connection).await?;
         db::write_probe_row(connection).await
     });
     let schema = match rehearsal.await? {

@@ -124,8 +124,10 @@ impl Clients {
             return Ok(session.clone());
         }
         let email: EmailAddress = email_of(person).parse()?;
+        let ip = ClientIp(address_of(person).into());
         let visitor = Visitor {
-            ip: ClientIp(address_of(person).into()),
+            ip,
+            address_key: ip.key(),
             agent: String::new(),
             known_as: BrowserCookie::default(),
             session: None,
