@@ -165,7 +165,7 @@ pub struct MissingSetting {
 
 /// Parses a rate that has a window, such as `5/1h`. The limiter also parses rates without one, such
 /// as a limit on work in flight or `not included`, but no limit here can use those.
-fn repeating(text: &str) -> anyhow::Result<Rate> {
+pub fn repeating(text: &str) -> anyhow::Result<Rate> {
     let rate: Rate = text.parse()?;
     ensure!(
         !rate.window().is_zero(),

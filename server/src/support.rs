@@ -1,24 +1,25 @@
 //! The counters that support staff can show, unlock and block from the command line.
 
-use std::{net::IpAddr, time::Duration};
+use std::time::Duration;
 
-use limiter::{Guard, Key, Policy, Quota, Source, StoreError};
+use limiter::{Guard, Key, Policy, Quota, Source, StoreError, http::ClientIp};
 
 use crate::{
     accounts::{EmailAddress, browsers, users},
     db::Db,
+    overrides::Overrides,
     policies::Limits,
 };
 
-/// One key under one policy. It holds a function that picks the policy out of the `Limits`.
+/// One key under one policy.
 pub struct Counter {
-    limit: fn(&Limits) -> Option<Limit<'_>>,
+    limit: Limit,
     pub key: Key,
 }
 
-enum Limit<'a> {
-    Guard(&'a Guard),
-    Quota(&'a Quota),
+enum Limit {
+    Guard(Guard),
+    Quota(Quota),
 }
 
 #[derive(Clone, Copy)]
@@ -29,67 +30,70 @@ pub enum Change {
 
 /// The current state of a counter.
 pub struct Standing {
+    /// The policy, at the rate that applies to the key.
     pub policy: Policy,
-    /// Only a lock or block can be known without the policy's store.
-    pub remaining: Result<u32, StoreError>,
+    pub source: Source,
+    /// Only a lock or block can be known without the policy's store. An exempt key has no count.
+    pub remaining: Result<Option<u32>, StoreError>,
     /// How long the counter will keep refusing, or `None` if it allows requests now.
     pub wait: Option<Duration>,
     /// How long a guard's next lock would last. `None` for a quota.
     pub next_lock: Option<Duration>,
 }
 
-pub fn of_ip(ip: IpAddr) -> Vec<Counter> {
-    let key = Key::ip(ip);
+pub fn of_ip(limits: &Limits, overrides: &Overrides, client: ClientIp) -> Vec<Counter> {
+    let key = overrides.address_key(client);
+    let (api, api_key) = overrides.api_for_client(&limits.api, client);
     vec![
-        Counter { limit: |limits| Some(Limit::Guard(&limits.auth)), key: key.clone() },
-        Counter { limit: |limits| Some(Limit::Quota(&limits.recovery)), key: key.clone() },
-        Counter { limit: |limits| Some(Limit::Quota(&limits.api)), key },
+        Counter { limit: Limit::Guard(limits.auth.clone()), key: key.clone() },
+        Counter { limit: Limit::Quota(limits.recovery.clone()), key },
+        Counter { limit: Limit::Quota(api), key: api_key },
     ]
 }
 
 /// The counters that can stop sign-ins to an account: its own, and those of its known browsers.
-pub async fn of_sign_ins(db: &Db, email: &EmailAddress) -> sqlx::Result<Vec<Counter>> {
-    let key = email.account_key();
-    let account = Counter { limit: |limits| limits.account.as_ref().map(Limit::Guard), key };
-    let browsers = browsers::of_account(db, email).await?.into_iter().map(|id| Counter {
-        limit: |limits| Some(Limit::Guard(&limits.browser)),
-        key: browsers::key(&id),
-    });
-    Ok([account].into_iter().chain(browsers).collect())
+pub async fn of_sign_ins(
+    db: &Db,
+    limits: &Limits,
+    email: &EmailAddress,
+) -> sqlx::Result<Vec<Counter>> {
+    let counter = |guard: &Guard, key| Counter { limit: Limit::Guard(guard.clone()), key };
+    let account = limits.account.iter().map(|account| counter(account, email.account_key()));
+    let browsers = browsers::of_account(db, email).await?;
+    let browsers = browsers.iter().map(|id| counter(&limits.browser, browsers::key(id)));
+    Ok(account.chain(browsers).collect())
 }
 
-/// The `api` counter of the user with this address, if there is one, and the address's `email`
-/// counter.
-pub async fn of_budgets(db: &Db, email: &EmailAddress) -> sqlx::Result<Vec<Counter>> {
-    let user = users::find(db, email).await?;
-    let api = user.map(|user| Counter {
-        limit: |limits| Some(Limit::Quota(&limits.api)),
+/// The `api` counter of the user with this address, if there is one.
+pub async fn of_api_calls(
+    db: &Db,
+    limits: &Limits,
+    overrides: &Overrides,
+    email: &EmailAddress,
+) -> sqlx::Result<Option<Counter>> {
+    Ok(users::find(db, email).await?.map(|user| Counter {
+        limit: Limit::Quota(overrides.api_for_user(&limits.api, &user, None)),
         key: user.api_key(),
-    });
-    let mail =
-        Counter { limit: |limits| Some(Limit::Quota(&limits.email)), key: email.mailbox_key() };
-    Ok(api.into_iter().chain([mail]).collect())
+    }))
+}
+
+pub fn of_mail(limits: &Limits, overrides: &Overrides, email: &EmailAddress) -> Counter {
+    let limit = Limit::Quota(overrides.email_for(&limits.email, Some(email)));
+    Counter { limit, key: email.mailbox_key() }
 }
 
 impl Counter {
-    /// Does nothing if the counter's policy is turned off.
-    pub async fn change(&self, limits: &Limits, change: Change) -> Result<(), StoreError> {
-        match ((self.limit)(limits), change) {
-            (None, _) => Ok(()),
-            (Some(Limit::Guard(guard)), Change::Unlock) => guard.unlock(&self.key).await,
-            (Some(Limit::Quota(quota)), Change::Unlock) => quota.unlock(&self.key).await,
-            (Some(Limit::Guard(guard)), Change::Block(length)) => {
-                guard.block(&self.key, length).await
-            }
-            (Some(Limit::Quota(quota)), Change::Block(length)) => {
-                quota.block(&self.key, length).await
-            }
+    pub async fn change(&self, change: Change) -> Result<(), StoreError> {
+        match (&self.limit, change) {
+            (Limit::Guard(guard), Change::Unlock) => guard.unlock(&self.key).await,
+            (Limit::Quota(quota), Change::Unlock) => quota.unlock(&self.key).await,
+            (Limit::Guard(guard), Change::Block(length)) => guard.block(&self.key, length).await,
+            (Limit::Quota(quota), Change::Block(length)) => quota.block(&self.key, length).await,
         }
     }
 
-    /// `None` if the counter's policy is turned off.
-    pub async fn standing(&self, limits: &Limits) -> Option<Standing> {
-        Some(match (self.limit)(limits)? {
+    pub async fn standing(&self) -> Standing {
+        match &self.limit {
             Limit::Guard(guard) => {
                 let shown = guard.show(&self.key).await;
                 let standing = match shown {
@@ -98,7 +102,8 @@ impl Counter {
                 };
                 Standing {
                     policy: guard.policy().clone(),
-                    remaining: shown.map(|standing| standing.remaining().unwrap_or(0)),
+                    source: standing.source(),
+                    remaining: shown.map(|standing| standing.remaining()),
                     wait: standing.lock().map(|lock| lock.retry_after()),
                     next_lock: Some(standing.next_lock()),
                 }
@@ -111,7 +116,8 @@ impl Counter {
                 };
                 Standing {
                     policy: quota.policy().clone(),
-                    remaining: shown.map(|decision| decision.remaining().unwrap_or(0)),
+                    source: decision.source(),
+                    remaining: shown.map(|decision| decision.remaining()),
                     // A refusal by the outage mode says nothing about this key.
                     wait: decision
                         .retry_after()
@@ -119,6 +125,6 @@ impl Counter {
                     next_lock: None,
                 }
             }
-        })
+        }
     }
 }

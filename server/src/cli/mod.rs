@@ -30,7 +30,7 @@ pub enum Command {
     /// Manage accounts
     #[command(subcommand)]
     User(user::Command),
-    /// List locks, or show, unlock or block an IP address or an account, on all instances
+    /// Show, unlock, block, exempt or change the rate of an IP address or an account, on all instances
     #[command(subcommand)]
     Limits(Box<limits::Command>),
 }

@@ -114,14 +114,16 @@ async fn fresh_start(services: &Services, inbox: &Sink, visitor: &Visitor) -> an
     chaos::until("Redis is back", move || ready(limiter.health() != Health::Down))
         .await
         .context("The demo did not notice that Redis is back.")?;
-    let mut counters = support::of_ip(visitor.ip.0);
+    let overrides = &services.overrides;
+    let mut counters = support::of_ip(limits, overrides, visitor.ip);
     for email in ACCOUNTS {
         let email: EmailAddress = email.parse()?;
-        counters.extend(support::of_sign_ins(db, &email).await?);
-        counters.extend(support::of_budgets(db, &email).await?);
+        counters.extend(support::of_sign_ins(db, limits, &email).await?);
+        counters.extend(support::of_api_calls(db, limits, overrides, &email).await?);
+        counters.push(support::of_mail(limits, overrides, &email));
     }
     for counter in counters {
-        counter.change(limits, Change::Unlock).await?;
+        counter.change(Change::Unlock).await?;
     }
     inbox.clear();
     Ok(())

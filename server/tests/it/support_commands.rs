@@ -42,15 +42,30 @@ async fn support_shows_unlocks_and_blocks_an_address_on_every_instance() {
 async fn support_on_an_account_covers_its_known_browsers() {
     let (world, server) = World::with_server(&[]).await;
     let laptop = server.client(HOME).signed_in(ANA).await;
-    assert_eq!(
-        world.limits("block --for 1h --account Ana@Example.com", &[]).await.lines().count(),
-        2
-    );
+    let printed = world.limits("block --for 1h --account Ana@Example.com", &[]).await;
+    assert_eq!(printed.matches("blocked for").count(), 2, "{printed}");
     assert_eq!((laptop.sign_in(ANA).await, server.stranger().sign_in(ANA).await), (429, 429));
 
     world.limits("unlock --account ana@example.com", &[]).await;
     until("the browser is let in", async || laptop.sign_in(ANA).await == 303).await;
     until("others are let in", async || server.stranger().sign_in(ANA).await == 303).await;
+}
+
+#[tokio::test]
+async fn a_block_on_an_account_says_how_to_stop_its_api_calls_too() {
+    let (world, server) = World::with_server(&[]).await;
+    let script = server.stranger().authorised(ANA).await;
+    let printed = world.limits("block --for 1h --account ana@example.com", &[]).await;
+    assert!(
+        printed.contains("API tokens keep working") && printed.contains("again with --api"),
+        "{printed}"
+    );
+    assert_eq!((server.stranger().sign_in(ANA).await, script.call_api().await.status), (429, 200));
+
+    world.limits("block --for 1h --account ana@example.com --api", &[]).await;
+    script.call_api().await.assert(429, "You are blocked from api.");
+    world.limits("unlock --account ana@example.com", &[]).await;
+    until("its calls are served", async || script.call_api().await.status == 200).await;
 }
 
 #[tokio::test]

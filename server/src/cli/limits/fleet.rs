@@ -12,11 +12,13 @@ use limiter::{Limiter, LockRecord, Store};
 
 use super::{
     Settings,
+    overrides::INSTANCE,
     report::{Found, RunningLock},
 };
 use crate::{
     accounts::EmailAddress,
     db::{self, Db, Route},
+    overrides::table,
     policies::Limits,
     support::{Change, Counter},
 };
@@ -27,7 +29,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Fleet {
     limiter: Limiter,
-    limits: Limits,
+    pub limits: Limits,
     db: Result<Db, String>,
     /// Why locks could not be read from the database or recorded there, if they could not.
     no_locks: Option<String>,
@@ -43,17 +45,14 @@ impl Fleet {
         if let Ok(db) = &db {
             database.describe_file().inspect(|file| eprintln!("note: {file}"));
             // Otherwise the limiter would make its tables in a database that no server reads.
-            ensure!(
-                !db::read_a_lock(db).await.is_err_and(|error| db::is_missing_table(&error)),
-                "DATABASE_URL has no table of locks yet: give it the servers' database, once this release runs there"
-            );
+            ensure_is_the_servers(db).await?;
         }
         if settings.redis.url().is_none() {
             eprintln!("note: REDIS_URL is not set, so no count is read from Redis");
         }
 
         let route = database.route()?;
-        let builder = settings.redis.apply(Limiter::builder().instance("support")).timeout(TIMEOUT);
+        let builder = settings.redis.apply(Limiter::builder().instance(INSTANCE)).timeout(TIMEOUT);
         let builder = settings.database.apply(&route, builder).database_timeout(TIMEOUT);
         let (limiter, limits) = settings.limits.start(builder)?;
         let not_loaded = limiter.ready().await.err();
@@ -66,20 +65,19 @@ impl Fleet {
         self.db.as_ref().map_err(|why| anyhow!("{why}"))
     }
 
-    /// Applies `change`, if there is one, and returns the counter's state. Returns `None` if the counter's
-    /// policy is turned off.
+    /// Applies `change`, if there is one, and returns the counter's state.
     pub async fn apply(
         &mut self,
         counter: &Counter,
         change: Option<Change>,
-    ) -> anyhow::Result<Option<Found>> {
+    ) -> anyhow::Result<Found> {
         if let Some(change) = change
-            && let Err(error) = counter.change(&self.limits, change).await
+            && let Err(error) = counter.change(change).await
         {
             self.no_locks
                 .get_or_insert(format!("the change was not recorded in DATABASE_URL: {error}"));
         }
-        let Some(standing) = counter.standing(&self.limits).await else { return Ok(None) };
+        let standing = counter.standing().await;
 
         let store = standing.policy.store().unwrap_or(Store::Memory);
         let no_count = match (&standing.remaining, store) {
@@ -91,12 +89,12 @@ impl Fleet {
         if let (Some(no_count), Some(no_locks)) = (&no_count, &self.no_locks) {
             bail!("the command did not get through: {no_count}; and {no_locks}");
         }
-        let remaining = standing.remaining.clone().ok().filter(|_| no_count.is_none());
+        let remaining = standing.remaining.clone().ok().flatten().filter(|_| no_count.is_none());
         self.no_counts.extend(no_count.map(|why| (store.to_string(), why)));
 
         let record = self.limiter.export(standing.policy.name(), &counter.key);
         let lock = record.and_then(|record| record.running(SystemTime::now()));
-        Ok(Some(Found { subject: counter.key.to_string(), standing, lock, remaining }))
+        Ok(Found { subject: counter.key.to_string(), standing, lock, remaining })
     }
 
     pub async fn running_locks(&self) -> anyhow::Result<Vec<RunningLock>> {
@@ -137,6 +135,18 @@ impl Fleet {
         );
         Ok(())
     }
+}
+
+/// Fails if no server of this release has migrated the database.
+pub(super) async fn ensure_is_the_servers(db: &Db) -> anyhow::Result<()> {
+    let (locks, overrides) = (db::read_a_lock(db).await, table::read_a_row(db).await);
+    for (contents, read) in [("locks", locks), ("overrides", overrides)] {
+        ensure!(
+            !read.is_err_and(|error| db::is_missing_table(&error)),
+            "DATABASE_URL has no table of {contents} yet: give it the servers' database, once this release runs there"
+        );
+    }
+    Ok(())
 }
 
 fn oldest_first(records: Vec<LockRecord>) -> Vec<RunningLock> {

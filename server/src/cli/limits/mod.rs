@@ -1,162 +1,166 @@
-//! `catraca limits`: the commands with which support staff inspect, lift and impose locks.
+//! `catraca limits`: the commands with which support staff inspect and change the limits of running servers.
+//!
+//! One address or account has counters in the limiter, and `counters.rs` shows, blocks and unlocks those. A
+//! range has no counter. Its block is an override, like an exemption or a rate, and `overrides.rs` sets those.
 
+mod arguments;
+mod counters;
 mod fleet;
+mod overrides;
 mod report;
 
-use std::{net::IpAddr, time::Duration};
+use anyhow::{Context, bail};
 
-use anyhow::{Context, ensure};
-use clap::{Args, Subcommand};
-
-use self::{fleet::Fleet, report::Report};
+pub use self::arguments::Command;
+use self::{
+    arguments::{IpAccountOrEveryone, IpOrAccount, Limit, Settings},
+    fleet::{Fleet, ensure_is_the_servers},
+    overrides::Whom,
+    report::Report,
+};
 use crate::{
-    accounts::{TypedEmail, users},
-    config::{DatabaseSettings, RedisSettings, TelemetrySettings, duration},
-    mail,
-    policies::LimitSettings,
-    support::{self, Change},
+    accounts::users,
+    db::Db,
+    overrides::{Effect, Kind, Range, table},
+    support::Change,
 };
 
-#[derive(Subcommand)]
-pub enum Command {
-    /// List the active locks (caused by wrong passwords) and blocks (imposed with `limits block`)
-    List {
-        /// Print the result as one JSON object instead of text
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        settings: Settings,
-    },
-    /// Show how much of each limit an IP address or an account has left, and whether it is locked
-    Show {
-        #[command(flatten)]
-        subject: Subject,
-        /// Print the result as one JSON object instead of text
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        settings: Settings,
-    },
-    /// Lift the locks and blocks on an IP address or an account, and reset its counts. Its next
-    /// lock will be as long as a first one
-    Unlock {
-        #[command(flatten)]
-        subject: Subject,
-        #[command(flatten)]
-        settings: Settings,
-    },
-    /// Lock an IP address or an account for a given time. Existing sessions stay signed in
-    Block {
-        /// How long the block lasts, such as 1h
-        #[arg(long = "for", value_parser = duration)]
-        length: Duration,
-        #[command(flatten)]
-        subject: Subject,
-        #[command(flatten)]
-        settings: Settings,
-    },
-}
-
-/// These settings must have the same values as on the running servers.
-#[derive(Args)]
-pub struct Settings {
-    #[command(flatten)]
-    redis: RedisSettings,
-    #[command(flatten)]
-    database: DatabaseSettings,
-    #[command(flatten)]
-    limits: LimitSettings,
-    #[command(flatten)]
-    pub telemetry: TelemetrySettings,
-}
-
-#[derive(Args)]
-#[group(required = true, multiple = false)]
-pub struct Subject {
-    /// The client IP address to act on. This covers its sign-ins, its requests for emailed links,
-    /// and its anonymous API calls
-    #[arg(long, value_parser = address)]
-    ip: Option<IpAddr>,
-    /// The account to act on. This covers its sign-ins, also from browsers that it has used before.
-    /// `show` and `unlock` also cover its API calls and its mail
-    #[arg(long, value_name = "EMAIL")]
-    account: Option<TypedEmail>,
-}
-
-/// Parses an IP address. It also accepts an IPv6 network such as `2001:db8::/64`, because that is
-/// what the lock page tells the visitor to give to support.
-fn address(text: &str) -> Result<IpAddr, std::net::AddrParseError> {
-    text.strip_suffix("/64").filter(|network| network.contains(':')).unwrap_or(text).parse()
-}
-
 impl Command {
-    pub fn settings(&self) -> &Settings {
-        let (Self::List { settings, .. }
-        | Self::Show { settings, .. }
-        | Self::Unlock { settings, .. }
-        | Self::Block { settings, .. }) = self;
-        settings
+    pub async fn run(&self) -> anyhow::Result<()> {
+        match self {
+            Self::Set { limit, rate, length, subject, .. } => {
+                let effect = match limit {
+                    Limit::Api => Effect::Api(*rate),
+                    Limit::Email => Effect::Email(*rate),
+                };
+                let db = &self.open_the_database().await?;
+                self.print(
+                    &overrides::set(db, &subject.resolve(db).await?, effect, *length).await?,
+                    &[],
+                )
+            }
+            Self::Exempt { ip, length, .. } => {
+                let db = &self.open_the_database().await?;
+                self.print(
+                    &overrides::set(db, &Whom::Range(*ip), Effect::Exempt, *length).await?,
+                    &[],
+                )
+            }
+            Self::Unset { limit, subject, .. } => {
+                let db = &self.open_the_database().await?;
+                let whom = subject.resolve(db).await?;
+                let kinds = match limit {
+                    Some(Limit::Api) => &[Kind::Api],
+                    Some(Limit::Email) => &[Kind::Email],
+                    None => whom.kinds(),
+                };
+                self.print(&overrides::unset(db, &whom, kinds).await?, &[])
+            }
+            Self::List { .. } => {
+                let fleet = Fleet::reach(self.settings()).await?;
+                let locks = Some(fleet.running_locks().await?);
+                let overrides = Some(table::all(fleet.db()?).await.context("DATABASE_URL")?);
+                self.print(&Report { locks, overrides, ..Report::default() }, &fleet.unseen())
+            }
+            Self::Show { subject, .. } => self.act_on(subject, None).await,
+            Self::Unlock { subject, .. } => self.act_on(subject, Some(Change::Unlock)).await,
+            Self::Block { subject, length, .. } => {
+                self.act_on(subject, Some(Change::Block(*length))).await
+            }
+        }
     }
 
-    pub async fn run(&self) -> anyhow::Result<()> {
+    /// Runs `show`, which has no `change`, or `unlock` or `block`.
+    async fn act_on(&self, subject: &IpOrAccount, change: Option<Change>) -> anyhow::Result<()> {
+        if let Some(range) = subject.ip.filter(|range| !range.is_one_client()) {
+            return self.act_on_a_range(range, change).await;
+        }
         let mut fleet = Fleet::reach(self.settings()).await?;
-        let report = match self {
-            Self::List { .. } => Report::of_locks(fleet.running_locks().await?),
-            Self::Show { subject, .. } => visit(&mut fleet, subject, None).await?,
-            Self::Unlock { subject, .. } => {
-                visit(&mut fleet, subject, Some(Change::Unlock)).await?
+        let report = match (subject.ip, &subject.account, self) {
+            (Some(address), ..) => counters::of_address(&mut fleet, address, change).await?,
+            (_, Some(account), Self::Block { length, api, .. }) => {
+                counters::block_account(&mut fleet, account, *length, *api).await?
             }
-            Self::Block { subject, length, .. } => {
-                visit(&mut fleet, subject, Some(Change::Block(*length))).await?
+            (_, Some(account), _) => {
+                counters::of_account(&mut fleet, account, change.is_some()).await?
             }
+            (None, None, _) => bail!("give --ip or --account"),
         };
-        let unseen = fleet.unseen();
+        self.print(&report, &fleet.unseen())?;
+        if change.is_some() { fleet.ensure_recorded() } else { Ok(()) }
+    }
+
+    async fn act_on_a_range(&self, range: Range, change: Option<Change>) -> anyhow::Result<()> {
+        let (db, whom) = (&self.open_the_database().await?, &Whom::Range(range));
+        let report = match change {
+            Some(Change::Block(length)) => {
+                overrides::set(db, whom, Effect::Block, Some(length)).await?
+            }
+            Some(Change::Unlock) => overrides::unset(db, whom, &[Kind::Block]).await?,
+            None => Report {
+                overrides: Some(overrides::applying_to(db, whom).await?),
+                ..Report::default()
+            },
+        };
+        self.print(&report, &[])
+    }
+
+    async fn open_the_database(&self) -> anyhow::Result<Db> {
+        let database = self.settings().database.location()?;
+        let db = database.open().await?;
+        database.describe_file().inspect(|file| eprintln!("note: {file}"));
+        ensure_is_the_servers(&db).await?;
+        Ok(db)
+    }
+
+    /// `unseen` has a sentence for each store that could not be used.
+    fn print(&self, report: &Report, unseen: &[String]) -> anyhow::Result<()> {
         match self {
             Self::List { json: true, .. } | Self::Show { json: true, .. } => {
-                report.print_json(&unseen)?
+                report.print_json(unseen)?
             }
-            _ => report.print()?,
+            _ => report.print(self.what_it_covers())?,
         }
         unseen.iter().for_each(|note| eprintln!("note: {note}"));
-        match self {
-            Self::Unlock { .. } | Self::Block { .. } => fleet.ensure_recorded(),
-            _ => Ok(()),
-        }
+        Ok(())
+    }
+
+    fn what_it_covers(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Block { subject: IpOrAccount { ip: Some(_), .. }, .. } => {
+                "The block stops sign-ins, requests for links and anonymous API calls from there.\n\
+                 Known browsers can still sign in, and sessions and API tokens keep working."
+            }
+            Self::Block { api: false, .. } => {
+                "The block stops sign-ins with a password. An emailed link still works, and nobody is signed out.\n\
+                 The account's API tokens keep working. To stop its API calls too, run this again with --api."
+            }
+            Self::Block { api: true, .. } => {
+                "The block stops API calls, and sign-ins with a password.\n\
+                 An emailed link still works, and nobody is signed out."
+            }
+            Self::Exempt { .. } => {
+                "These addresses skip the limits on their sign-ins, requests for links and anonymous API calls.\n\
+                 The limits on each account, known browser, user and recipient still apply."
+            }
+            Self::Unset { subject: IpAccountOrEveryone { everyone: false, ip, .. }, .. }
+                if ip.is_none_or(Range::is_one_client) =>
+            {
+                "A lock or block on one address or account is no override. To lift that, use `limits unlock`."
+            }
+            _ => return None,
+        })
     }
 }
 
-/// Applies `change`, if there is one, to each counter of `subject`, and reports their state.
-async fn visit(
-    fleet: &mut Fleet,
-    subject: &Subject,
-    change: Option<Change>,
-) -> anyhow::Result<Report> {
-    let account = match &subject.account {
-        Some(typed) => Some(&users::resolve(fleet.db()?, typed).await.context("DATABASE_URL")?),
-        None => None,
-    };
-    // A block on an account stops only sign-ins. `show` and `unlock` also cover the account's API
-    // and mail counters.
-    let whole_account = account.filter(|_| !matches!(change, Some(Change::Block(_))));
-    let mut counters = subject.ip.map_or(Vec::new(), support::of_ip);
-    if let Some(email) = account {
-        counters.extend(support::of_sign_ins(fleet.db()?, email).await.context("DATABASE_URL")?);
+impl IpAccountOrEveryone {
+    async fn resolve(&self, db: &Db) -> anyhow::Result<Whom> {
+        Ok(match (self.ip, &self.account) {
+            (Some(range), _) => Whom::Range(range),
+            (_, Some(typed)) => {
+                Whom::Account(users::resolve(db, typed).await.context("DATABASE_URL")?)
+            }
+            (None, None) => Whom::Everyone,
+        })
     }
-    if let Some(email) = whole_account {
-        counters.extend(support::of_budgets(fleet.db()?, email).await.context("DATABASE_URL")?);
-    }
-
-    let mut found = Vec::new();
-    for counter in &counters {
-        found.extend(fleet.apply(counter, change).await?);
-    }
-    ensure!(!found.is_empty(), "ACCOUNT_LIMIT is off, and that account has no known browser");
-    let mut report = Report::of_counters(found);
-    if let Some(email) = whole_account {
-        report.address_locks = Some(fleet.address_locks(email).await?);
-        if change.is_some() {
-            mail::wake(fleet.db()?, Some(email)).await.context("DATABASE_URL")?;
-        }
-    }
-    Ok(report)
 }

@@ -5,16 +5,19 @@ use std::{
     time::SystemTime,
 };
 
-use limiter::{Key, LockPeriod};
+use limiter::{Key, LockPeriod, Source};
 use serde_json::{Value, json};
 use words::spoken;
 
-use crate::{db::Time, support::Standing};
+use crate::{db::Time, overrides::Override, support::Standing};
 
 #[derive(Default)]
 pub(super) struct Report {
-    counters: Option<Vec<Found>>,
-    locks: Option<Vec<RunningLock>>,
+    /// A line for each change to the overrides.
+    pub done: Vec<String>,
+    pub counters: Option<Vec<Found>>,
+    pub locks: Option<Vec<RunningLock>>,
+    pub overrides: Option<Vec<Override>>,
     pub address_locks: Option<Vec<RunningLock>>,
 }
 
@@ -34,18 +37,19 @@ pub(super) struct RunningLock {
 }
 
 impl Report {
-    pub fn of_counters(counters: Vec<Found>) -> Self {
-        Self { counters: Some(counters), ..Self::default() }
-    }
-
-    pub fn of_locks(locks: Vec<RunningLock>) -> Self {
-        Self { locks: Some(locks), ..Self::default() }
-    }
-
-    pub fn print(&self) -> io::Result<()> {
-        let counters = self.counters.iter().flatten().map(Found::line);
-        let mut lines: Vec<_> =
-            counters.chain(self.locks.iter().flatten().map(RunningLock::line)).collect();
+    /// Prints the report, and then the `advice`, if there is any.
+    pub fn print(&self, advice: Option<&str>) -> io::Result<()> {
+        let mut lines = self.done.clone();
+        lines.extend(self.counters.iter().flatten().map(Found::line));
+        lines.extend(self.locks.iter().flatten().map(RunningLock::line));
+        if self.locks.as_ref().is_some_and(Vec::is_empty) {
+            lines
+                .push("No lock or block is running on an address, a browser or an account.".into());
+        }
+        if let Some(overrides @ [_, ..]) = self.overrides.as_deref() {
+            lines.push("\nOverrides:".into());
+            lines.extend(overrides.iter().map(override_line));
+        }
         if let Some(locks @ [_, ..]) = self.address_locks.as_deref() {
             lines.push(
                 "\nTries on this account locked these addresses, which may be an attacker's:"
@@ -57,15 +61,19 @@ impl Report {
             }
         }
         if lines.is_empty() {
-            lines.push("No lock or block is running.".into());
+            lines.push("No override applies to all of that range.".into());
         }
-        print(&lines.join("\n"))
+        lines.extend(advice.map(|advice| format!("\n{advice}")));
+        print(lines.join("\n").trim_start())
     }
 
     pub fn print_json(&self, unseen: &[String]) -> io::Result<()> {
         let mut report = json!({ "unseen": unseen });
         if let Some(counters) = &self.counters {
             report["counters"] = counters.iter().map(Found::json).collect();
+        }
+        if let Some(overrides) = &self.overrides {
+            report["overrides"] = overrides.iter().map(override_json).collect();
         }
         for (name, locks) in [("locks", &self.locks), ("address_locks", &self.address_locks)] {
             if let Some(locks) = locks {
@@ -86,12 +94,14 @@ fn print(text: &str) -> io::Result<()> {
 
 impl Found {
     fn line(&self) -> String {
-        let Standing { policy, wait, next_lock, .. } = &self.standing;
-        let state = match (wait.map(spoken), self.lock) {
-            (Some(wait), Some(LockPeriod { step: 0, .. })) => format!("blocked for {wait}"),
-            (Some(wait), _) if next_lock.is_some() => format!("locked for {wait}"),
-            (Some(wait), _) => format!("refused for {wait}"),
-            (None, _) => match self.remaining {
+        let Standing { policy, source, wait, next_lock, .. } = &self.standing;
+        let is_blocked = *source == Source::Blocked || self.lock.is_some_and(|lock| lock.step == 0);
+        let state = match wait.map(spoken) {
+            Some(wait) if is_blocked => format!("blocked for {wait}"),
+            Some(wait) if next_lock.is_some() => format!("locked for {wait}"),
+            Some(wait) => format!("refused for {wait}"),
+            None if *source == Source::Exempt => "exempt".into(),
+            None => match self.remaining {
                 Some(remaining) => format!("{remaining} of {} left", policy.rate().capacity()),
                 None => "no lock; count unknown".into(),
             },
@@ -102,12 +112,13 @@ impl Found {
     }
 
     fn json(&self) -> Value {
-        let Standing { policy, wait, next_lock, .. } = &self.standing;
+        let Standing { policy, source, wait, next_lock, .. } = &self.standing;
         json!({
             "policy": policy.name(),
             "subject": self.subject,
             "limit": policy.rate().capacity(),
             "remaining": self.remaining.or(wait.map(|_| 0)),
+            "exempt": *source == Source::Exempt,
             "retry_after": wait.map(|wait| wait.as_secs()),
             "lock": self.lock.map(period_json),
             "next_lock_seconds": next_lock.map(|length| length.as_secs()),
@@ -138,4 +149,20 @@ fn period_json(LockPeriod { since, until, step, .. }: LockPeriod) -> Value {
     let time = |time: SystemTime| Time::from(time).rfc3339();
     let kind = if step == 0 { "block" } else { "lock" };
     json!({ "kind": kind, "since": time(since), "until": time(until), "step": step })
+}
+
+pub(super) fn override_line(one: &Override) -> String {
+    let rate = one.rate().map_or(String::new(), |rate| format!("{rate} "));
+    let until = one.ends_at.map_or(String::new(), |end| format!(" until {end}"));
+    format!("{:<9} {}  {rate}since {}{until}", one.kind(), one.subject, one.set_at)
+}
+
+fn override_json(one: &Override) -> Value {
+    json!({
+        "kind": one.kind().to_string(),
+        "subject": one.subject.to_string(),
+        "rate": one.rate(),
+        "since": one.set_at.rfc3339(),
+        "until": one.ends_at.map(Time::rfc3339),
+    })
 }
