@@ -24,6 +24,8 @@ mod mail;
 mod mail_alerts;
 mod mail_order;
 mod outage_modes;
+mod overrides;
+mod overrides_table;
 mod pages;
 mod released;
 mod set_ups;
