@@ -105,6 +105,14 @@ pub enum Figure {
     MemoryDead,
     #[strum(to_string = "… after as much load again")]
     MemoryDeadLater,
+    #[strum(to_string = "`GET /api/v1/policies` a second, with no overrides")]
+    WithoutOverrides,
+    #[strum(to_string = "… with 100,000")]
+    WithOverrides,
+    #[strum(to_string = "… the MB that those take")]
+    MemoryOfOverrides,
+    #[strum(to_string = "… seconds to follow the slowest kind of change, under load")]
+    FollowingAnOverride,
     #[strum(to_string = "Decisions a second on PostgreSQL, beside rate-limiter-flexible")]
     OnPostgres,
     #[strum(to_string = "… on one key, from two instances")]
@@ -172,6 +180,8 @@ pub fn ratios(median: impl Fn(Figure, Who) -> Option<f64>) -> Vec<(String, Optio
         ("API calls during a sign-in flood, to without", to_ours(DuringSignIns, Http), AtLeast(0.7)),
         ("Requests in a flood, to those that reach Redis", ours(Flood), AtLeast(100.0)),
         ("Most server memory, in MB", memory.reduce(f64::max), AtMost(64.0)),
+        ("API calls with 100,000 overrides, to none", to_ours(WithOverrides, WithoutOverrides), AtLeast(0.95)),
+        ("… the seconds to follow a change", ours(FollowingAnOverride), AtMost(2.0)),
         ("Decisions on PostgreSQL, to rate-limiter-flexible", to_peer(OnPostgres, OnPostgres), AtLeast(5.0)),
         ("… on one key, from two instances", to_peer(HotKeyOnPostgres, HotKeyOnPostgres), AtLeast(5.0)),
         ("1,000,000 keys on PostgreSQL, to 100,000", to_ours(MillionKeysOnPostgres, OnPostgres), AtLeast(0.7)),

@@ -99,7 +99,7 @@ async fn flood(redis: &Redis, length: Duration, samples: &mut Samples) -> Result
     Ok(())
 }
 
-async fn counted_load(
+pub async fn counted_load(
     redis: &Redis,
     counters: &str,
     wrk: Wrk<'_>,

@@ -12,6 +12,7 @@ mod floods;
 mod http;
 mod in_memory;
 mod layers;
+mod overrides;
 mod report;
 mod servers;
 mod tools;
@@ -55,6 +56,7 @@ enum Part {
     InMemory,
     Http,
     Floods,
+    Overrides,
     /// PostgreSQL and SQLite as stores
     Database,
     /// Only on request, since it builds the project twice
@@ -90,6 +92,9 @@ async fn main() -> Result<()> {
         }
         if wanted(Part::Floods) {
             floods::round(&redis, length, &mut samples).await?;
+        }
+        if wanted(Part::Overrides) {
+            overrides::round(&redis, length, &mut samples).await?;
         }
         if wanted(Part::Database) {
             database::round(&options.postgres, length, &mut samples).await?;

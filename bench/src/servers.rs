@@ -83,6 +83,20 @@ impl Server {
         Ok(client()?.get(self.url("/api/v1/policies")).send().await?.text().await?)
     }
 
+    pub fn sqlite_url(&self) -> String {
+        format!("sqlite://{}/catraca.db", self.folder.path().display())
+    }
+
+    /// `catraca limits` with these arguments, on this server's database.
+    pub fn limits(&self, arguments: &str) -> Result<tokio::process::Command> {
+        let mut command = catraca("limits")?;
+        command
+            .args(arguments.split(' '))
+            .env("DATABASE_URL", &self.database)
+            .current_dir(&self.folder);
+        Ok(command.into())
+    }
+
     pub fn add_user(&self, email: &str) -> Result<()> {
         let input = self.folder.path().join("password");
         fs::write(&input, PASSWORD)?;
