@@ -160,11 +160,11 @@ async fn a_choice_by_client_gets_the_address_and_never_runs_without_one() {
     assert!(text(without_an_address).await.contains("with_connect_info"));
 }
 
-/// The layers are those of the guide's section on CORS.
+/// The layers are in the order that the guide shows.
 #[tokio::test(start_paused = true)]
 async fn with_cors_outside_a_preflight_spends_nothing_and_a_script_can_read_the_429() {
     let origin = HeaderValue::from_static("https://app.example.com");
-    let cors = CorsLayer::new().allow_origin(origin.clone()).allow_headers(Any).expose_headers(Any);
+    let cors = CorsLayer::new().allow_origin(origin.clone()).expose_headers(Any);
     let quota = Instance::in_memory().quota("one", "1/1h", Outage::Allow);
     let app = hello().layer(QuotaLayer::new(quota)).layer(cors).layer(Extension(ana()));
 
