@@ -111,7 +111,7 @@ pub enum Figure {
     WithOverrides,
     #[strum(to_string = "… the MB that those take")]
     MemoryOfOverrides,
-    #[strum(to_string = "… seconds to follow the slowest kind of change, under load")]
+    #[strum(to_string = "… seconds to follow a change, under load")]
     FollowingAnOverride,
     #[strum(to_string = "Decisions a second on PostgreSQL, beside rate-limiter-flexible")]
     OnPostgres,

@@ -50,7 +50,7 @@ pub async fn round(redis: &Redis, length: Duration, samples: &mut Samples) -> Re
     let more_memory = with.megabytes().await? - without.megabytes().await?;
     samples.add(Figure::MemoryOfOverrides, Who::Ours, more_memory);
 
-    // A change to the newest row is the slowest kind, since the server then reads the whole table again.
+    // The change comes once wrk has prepared its requests, and is sending them.
     let change = async {
         tokio::time::sleep(Duration::from_secs(2)).await;
         time_to_follow(&with, "unset --ip 192.0.2.1", false).await

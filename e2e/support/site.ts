@@ -57,6 +57,11 @@ export class Site {
     return url;
   }
 
+  /** Runs `catraca limits` with these arguments. */
+  limits(command: string): void {
+    execFileSync(CATRACA, ["limits", ...command.split(" ")], { cwd: this.folder, env: this.settings, stdio: "pipe" });
+  }
+
   get firstInstance(): Program {
     return this.servers[0]!;
   }

@@ -99,6 +99,30 @@ test("of 105 API calls by one user, on two addresses and instances, 100 are serv
   await expect(home.region("API")).toContainText("0 of 100 left");
 });
 
+test("the home page shows the rate that applies, and says when an open page is out of date", async ({ site, visit }) => {
+  const guest = await visit(site.url, OFFICE);
+  const reloadUntil = (text: string) =>
+    expect(async () => {
+      await guest.page.goto("/");
+      expect(await guest.region("API").textContent()).toContain(text);
+    }).toPass();
+  const call = () => guest.page.getByRole("button", { name: "Make a call" }).click();
+
+  site.limits("set api 20/1h --everyone");
+  await reloadUntil("20 of 20 left");
+  await call();
+  await expect(guest.region("API")).toContainText("19 of 20 left");
+
+  site.limits("exempt --ip 203.0.113.0/24");
+  await expect.poll(async () => (await guest.page.request.get("/")).text()).toContain("Exempt");
+  await call();
+  await expect(guest.region("API")).toContainText("Your limit has changed");
+  await guest.page.screenshot({ path: "/tmp/shot-changed.png" });
+  await reloadUntil("Exempt");
+  await expect(guest.region("Sign-in")).toContainText("does not apply to your address");
+  await guest.page.screenshot({ path: "/tmp/shot-exempt.png" });
+});
+
 test("with Redis killed, API and mail pass and guessing still locks; then the limits return", async ({ site, visit }) => {
   const ana = await visit(site.url, HOME);
   await ana.signIn(ANA);

@@ -40,11 +40,11 @@ impl Follower {
         self.read_new_rows(db, overrides).await
     }
 
-    /// Whether the last row that was read is gone or different. It may just have been changed again. But after
-    /// a failover or a restore of the database, new rows may have taken numbers that were read already.
+    /// Whether the database has lost the last row that was read, as in a failover or a restore. New rows may
+    /// then take numbers that were read already, so reading on from there would miss them.
     async fn has_lost_its_place(&self, db: &Db) -> sqlx::Result<bool> {
         match &self.last_row {
-            Some(row) => Ok(!table::has(db, row).await?),
+            Some(row) => Ok(!table::still_has(db, row).await?),
             None => Ok(false),
         }
     }

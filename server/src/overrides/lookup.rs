@@ -3,12 +3,9 @@
 //! The most specific one wins: the account's, then the narrowest range's, then everyone's. Of one
 //! subject's overrides, the newest wins. With none, the setting applies.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    mem,
-    time::Duration,
-};
+use std::{collections::BTreeSet, mem, time::Duration};
 
+use ahash::HashMap;
 use limiter::{Key, Quota, http::ClientIp};
 use parking_lot::RwLock;
 

@@ -75,10 +75,12 @@ pub(super) async fn page_after(db: &Db, last: Option<&Row>) -> sqlx::Result<Vec<
     select.bind(last.map_or(0, |row| row.number)).bind(ROWS_IN_A_PAGE as i64).fetch_all(db).await
 }
 
-/// Whether the table still has this row, unchanged.
-pub(super) async fn has(db: &Db, row: &Row) -> sqlx::Result<bool> {
-    let select = sqlx::query_as::<_, Row>("SELECT * FROM overrides WHERE number = $1");
-    Ok(select.bind(row.number).fetch_optional(db).await?.as_ref() == Some(row))
+/// Whether the table has this row, or a later change of it.
+pub(super) async fn still_has(db: &Db, row: &Row) -> sqlx::Result<bool> {
+    let select =
+        sqlx::query_as::<_, Row>("SELECT * FROM overrides WHERE subject = $1 AND kind = $2");
+    let found = select.bind(&row.subject).bind(&row.kind).fetch_optional(db).await?;
+    Ok(found.is_some_and(|found| found == *row || found.number > row.number))
 }
 
 /// All running overrides, oldest first.
