@@ -9,10 +9,7 @@ use axum::{
     middleware::{from_fn_with_state, map_request, map_request_with_state},
     response::IntoResponse,
 };
-use limiter::{
-    Claim,
-    http::{ClientIpLayer, QuotaLayer, TrustedProxies},
-};
+use limiter::http::{ClientIpLayer, QuotaLayer, TrustedProxies};
 use tower::ServiceBuilder;
 use tower_http::csrf::CsrfLayer;
 
@@ -49,12 +46,15 @@ pub fn all(
                 .into_response()
         });
 
+    let api_limit = QuotaLayer::from_fn(|request| {
+        request.extensions.get().map(|api::ApiLimit { quota, key }| quota.claim(key))
+    });
     let api = api::routes(services).layer(
         ServiceBuilder::new()
             .layer(entrance.clone())
             .layer(map_request_with_state(Arc::clone(services), api::identify))
             .layer(map_request(web::refuse_stale_calls))
-            .layer(QuotaLayer::from_fn(|request| request.extensions.get::<Claim>().cloned()))
+            .layer(api_limit)
             .layer(same_origin.clone())
             .layer(map_request(body::refuse_if_not_received)),
     );

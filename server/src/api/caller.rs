@@ -7,7 +7,7 @@ use axum::{
     http::{HeaderMap, StatusCode, request::Parts},
 };
 use axum_extra::headers::{Authorization, HeaderMapExt, authorization::Bearer};
-use limiter::{Claim, http::ClientIp};
+use limiter::{Key, Quota, http::ClientIp};
 
 use crate::{
     accounts::{Actor, Secret},
@@ -20,8 +20,15 @@ use crate::{
 #[derive(Clone)]
 pub struct Caller(pub Actor);
 
-/// Middleware that adds the [`Caller`] to the request's extensions, if it has a valid credential. It always
-/// adds the request's claim on the `api` limit, for the next layer to spend.
+/// The `api` limit at the rate that applies to this request, and the key that the request counts under.
+#[derive(Clone)]
+pub struct ApiLimit {
+    pub quota: Quota,
+    pub key: Key,
+}
+
+/// Middleware that adds the [`ApiLimit`] to the request's extensions, and the [`Caller`] if the request has
+/// a valid credential.
 pub async fn identify(
     State(services): State<Services>,
     Extension(client): Extension<ClientIp>,
@@ -33,8 +40,8 @@ pub async fn identify(
         request.extensions_mut().insert(Problem::from(error));
         None
     });
-    let (limit, key) = services.api_limit(actor.as_ref().map(|actor| &actor.user), client);
-    request.extensions_mut().insert::<Claim>(limit.claim(&key));
+    let (quota, key) = services.api_limit(actor.as_ref().map(|actor| &actor.user), client);
+    request.extensions_mut().insert(ApiLimit { quota, key });
     if let Some(actor) = actor {
         request.extensions_mut().insert(Caller(actor));
     }

@@ -12,7 +12,7 @@ use axum::{Router, routing::any};
 use serde_json::Value;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-pub use self::caller::{Caller, identify};
+pub use self::caller::{ApiLimit, Caller, identify};
 use crate::{http::Problem, policies::Limits, services::Services};
 
 fn operations(limits: &Limits) -> OpenApiRouter<Services> {

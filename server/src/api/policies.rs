@@ -11,7 +11,7 @@ use limiter::{Ladder, Outage, Store, http::ClientIp};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Caller;
+use super::{ApiLimit, Caller};
 use crate::services::Services;
 
 #[derive(Serialize, ToSchema)]
@@ -65,16 +65,16 @@ struct Policy<'a> {
 pub(super) async fn list(
     State(services): State<Services>,
     Extension(client): Extension<ClientIp>,
+    Extension(api): Extension<ApiLimit>,
     caller: Option<Extension<Caller>>,
 ) -> Response {
     let user = caller.as_ref().map(|Extension(Caller(actor))| &actor.user);
     let (limits, overrides) = (&services.limits, &services.overrides);
-    let (api, api_key) = services.api_limit(user, client);
     let email = overrides.email_for(&limits.email, user.map(|user| &user.email));
     let address_key = overrides.address_key(client);
 
     let policies = limits.list().into_iter().map(|(policy, key, ladder)| match policy.name() {
-        "api" => describe(api.policy(), key, ladder, api_key.is_exempt()),
+        "api" => describe(api.quota.policy(), key, ladder, api.key.is_exempt()),
         "email" => describe(email.policy(), key, ladder, false),
         _ => describe(policy, key, ladder, key == "ip" && address_key.is_exempt()),
     });

@@ -22,8 +22,9 @@ pub struct Overrides(RwLock<Index>);
 struct Index {
     /// Each subject's overrides, oldest first. Some may have ended.
     by_subject: HashMap<Subject, Vec<Override>>,
-    /// The prefix lengths that the ranges have. A client is looked up once for each.
-    prefix_lengths: BTreeSet<u8>,
+    /// The prefix lengths of the ranges, each with a kind of override that some range of that length has. A
+    /// client is looked up only at these lengths.
+    prefix_lengths: BTreeSet<(u8, Kind)>,
 }
 
 impl Overrides {
@@ -68,7 +69,7 @@ impl Overrides {
     pub fn insert(&self, new: Override) {
         let mut index = self.0.write();
         if let Subject::Range(range) = new.subject {
-            index.prefix_lengths.insert(range.prefix_length());
+            index.prefix_lengths.insert((range.prefix_length(), new.kind()));
         }
         let of_the_subject = index.by_subject.entry(new.subject.clone()).or_default();
         of_the_subject.retain(|old| old.kind() != new.kind());
@@ -91,8 +92,9 @@ impl Overrides {
         client: Option<ClientIp>,
     ) -> Option<Override> {
         let index = self.0.read();
-        let narrowest_first = index.prefix_lengths.iter().rev();
-        let ranges = narrowest_first.filter_map(|length| Range::around(client?, *length));
+        let narrowest_first =
+            index.prefix_lengths.iter().rev().filter(|(_, kind)| kinds.contains(kind));
+        let ranges = narrowest_first.filter_map(|(length, _)| Range::around(client?, *length));
         let subjects = (account.map(Subject::Account).into_iter())
             .chain(ranges.map(Subject::Range))
             .chain([Subject::Everyone]);
