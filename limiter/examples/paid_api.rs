@@ -69,6 +69,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
 pub fn app(limiter: &Limiter, stopped_at: StopTime) -> Result<Router, Box<dyn Error>> {
     let plans: HashMap<String, Plan> = serde_json::from_str(PLANS)?;
+    // Each claim brings its own rate. A policy's rate decides which store it counts in.
     let usual = &plans["acme"];
     // In an outage a burst of calls only costs us load, but streams and tokens cost money.
     let calls = limiter.quota(Policy::new("calls", usual.calls, Outage::Allow))?;
@@ -84,8 +85,7 @@ pub fn app(limiter: &Limiter, stopped_at: StopTime) -> Result<Router, Box<dyn Er
 
 async fn choose(api: Arc<Api>, request: Parts) -> Result<Option<Claim>, StatusCode> {
     let api_key = request.headers.get("x-api-key").ok_or(StatusCode::UNAUTHORIZED)?;
-    let (_, id) =
-        API_KEYS.iter().find(|(key, _)| api_key == key).ok_or(StatusCode::UNAUTHORIZED)?;
+    let (_, id) = API_KEYS.iter().find(|row| api_key == row.0).ok_or(StatusCode::UNAUTHORIZED)?;
     // The counts are the customer's, so a new API key does not start a new month.
     let (customer, plan) = (Key::new(id), &api.plans[*id]);
     let call = api.calls.claim(&customer).rate(plan.calls);

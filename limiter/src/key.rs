@@ -56,25 +56,26 @@ impl Key {
         Self { id, label: None, mark: None }
     }
 
-    /// Marks this value as exempt, as for an address on your allow list. Every quota and guard lets it through
-    /// uncounted, even if its failures have started a lock. A [block](crate::Quota::block) on the key
-    /// still refuses, if this process knows of it.
+    /// Returns the key with a mark that exempts it, as for an address on your allow list. Calls with that mark
+    /// pass uncounted, even if the key's failures have started a lock. They are still refused by a
+    /// [block](crate::Quota::block) that this process knows of, and at a rate that is
+    /// [not included](crate::Rate::NOT_INCLUDED).
     ///
-    /// A mark is not stored, and a marked key never waits for the store. So it works in every outage mode.
+    /// The mark is not stored, and the policy's store is not asked. So it works in every outage mode.
     #[must_use]
     pub fn exempt(self) -> Self {
         Self { mark: Some(Mark::Exempt), ..self }
     }
 
-    /// Marks this value as blocked, as for an address on your deny list. Every quota and guard refuses it as
-    /// it would a key whose [block](crate::Quota::block) ends after `time_left`. Like
+    /// Returns the key with a mark that blocks it, as for an address on your deny list. Calls with that mark
+    /// are refused as if the key had a [block](crate::Quota::block) that ends after `time_left`. Like
     /// [`exempt`](Self::exempt), this stores nothing.
     #[must_use]
     pub fn blocked_for(self, time_left: Duration) -> Self {
         Self { mark: Some(Mark::BlockedFor(time_left)), ..self }
     }
 
-    /// Whether this value is marked as [exempt](Self::exempt).
+    /// Whether it has the mark of [`exempt`](Self::exempt).
     pub fn is_exempt(&self) -> bool {
         self.mark == Some(Mark::Exempt)
     }

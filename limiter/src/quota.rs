@@ -58,7 +58,7 @@ impl Quota {
     /// flight. A charge from before the reset then counts for nothing, however it is settled.
     ///
     /// If the limiter has a database, this succeeds once it is recorded there, even while Redis is down.
-    /// Without a database, it needs the policy's store.
+    /// Without a database, it needs the policy's store. If it fails, the points may be back all the same.
     pub async fn reset(&self, key: &Key) -> Result<(), StoreError> {
         self.counter.change_locks(key, LockChange::Reset).await
     }
@@ -71,8 +71,8 @@ impl Quota {
     /// Refuses the key for `length`, up to ten years, at any rate. It shortens no block, and gives
     /// no point back.
     ///
-    /// It succeeds as [`reset`](Self::reset) does. If it fails, the block still holds in this process,
-    /// which passes it on when it can.
+    /// It needs the same stores as [`reset`](Self::reset). If it fails, the block still holds in this
+    /// process, which passes it on when it can. Until then, another process's reset cancels it.
     pub async fn block(&self, key: &Key, length: Duration) -> Result<(), StoreError> {
         self.counter.block(key, length).await
     }

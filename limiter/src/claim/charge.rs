@@ -36,7 +36,8 @@ impl Charge {
     }
 
     /// Replaces the estimate with what the work really cost, and returns the new
-    /// [`decisions`](Self::decisions). A limit whose count needs no change has the figures of the spend.
+    /// [`decisions`](Self::decisions). If a limit's count does not change, the store is not asked, and its
+    /// figures are still those of the spend.
     ///
     /// The cost applies to each limit that was given a [cost](crate::Claim::cost), or to all if none
     /// was. To give each limit a figure of its own, use [`settle_one`](Self::settle_one).

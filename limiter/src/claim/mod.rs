@@ -30,8 +30,8 @@ const MOST_WAITING_ON_A_KEY: usize = 10_000;
 /// A request for points from one quota or several. Made by [`Quota::claim`](crate::Quota::claim),
 /// for one point at the quota's rate.
 ///
-/// In your own code, write plain `Claim`. The compiler infers the type parameter, whose one purpose is
-/// to allow [`rate`](Claim::rate) only before [`and`](Claim::and).
+/// The compiler infers the type parameter, whose one purpose is to allow [`rate`](Claim::rate) only before
+/// [`and`](Claim::and). In your own signatures, write plain `Claim`, and give any rate where you make the claim.
 #[derive(Clone, Debug)]
 #[must_use = "a claim does nothing until it is spent"]
 pub struct Claim<Limits = AnyLimits> {
@@ -63,9 +63,9 @@ impl<Limits> Claim<Limits> {
 impl Claim<OneLimit> {
     /// Uses this rate in place of the quota's.
     ///
-    /// Points that the key has spent at another rate count at this one too, until either rate would have
-    /// given them back. So a count survives a change of plan. At their own rate they count for their full
-    /// time, whatever other rates are used. For two limits that count apart, such as a day's and a
+    /// A count survives a change of plan. Suppose that a key spends 30 points at `100/1h`. Calls at `50/1m`
+    /// count those points for a minute, and calls at `500/1d` count them until the hour is over. Calls at
+    /// `100/1h` also count them for that whole hour. For two limits that count apart, such as a day's and a
     /// month's, make two quotas.
     ///
     /// A move to [an end that you name](Rate::until) starts from zero, since that begins a new period.

@@ -53,10 +53,12 @@ impl Counter {
         // every earlier lock on every process. So it is made that way only if the lock log has just told
         // this process of those locks, and can tell the others of the unlock.
         let log = self.shared.lock_log.as_ref();
+        if let (LockChange::Reset, Some(log)) = (change, log) {
+            // A reset keeps only the blocks that this process knows of. So it fails if it cannot read them all.
+            log.sync().await?;
+        }
         let can_do_without_the_store = match (change, log) {
             (LockChange::Unlock, Some(log)) => log.sync().await.is_ok(),
-            // A reset would cancel a recorded block that this process has not read, so it fails instead.
-            (LockChange::Reset, Some(log)) => log.sync().await.map(|()| true)?,
             (LockChange::Unlock | LockChange::Reset, None) => false,
             _ => true,
         };

@@ -155,7 +155,7 @@ impl HttpBody for BodyWithPlaces {
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
         if frame.is_none() {
-            // The inner body may have a `Usage`, which holds the places too. So both are dropped.
+            // The inner body is dropped too, since it may have a `Usage`, which also holds the places.
             self.body = Body::empty();
             self.places.clear();
         }

@@ -30,7 +30,7 @@ const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 /// - `RateLimit-Policy` lists every limit. At a calendar rate, its `w` is the length of the period that is
 ///   running. Work in flight has `qu="concurrent-requests"` and no `w`.
 /// - `RateLimit` has the points left in `r`. `t` is the seconds until the refused call fits, or else until `r`
-///   goes up. The IETF's newest text calls these two `a` and `w`, so both pairs are sent.
+///   goes up. In this header, the IETF's newest text renames `r` to `a` and `t` to `w`. Both pairs are sent.
 /// - The `X-` fields show one limit: the one that refused for the longest, or else the one with the fewest
 ///   points left. They show work in flight only if it refused.
 ///

@@ -38,7 +38,8 @@ type Refuse = dyn Fn(&Refusal, &Parts) -> Response + Send + Sync;
 /// | a cost | that cost | nothing |
 /// | no cost | one point | one point |
 ///
-/// An error is a status of 400 or more, or a gRPC call that fails before its first message.
+/// An error is a status of 400 or more, or a gRPC method that returns `Err`. A body that fails half way is
+/// no error here. Nor is a request that is dropped unanswered, so put any timeout layer inside this one.
 ///
 /// The headers show the figures after settling, unless the body or a task still holds the `Usage`.
 /// A place for [work in flight](crate::Rate::in_flight) is held until the response's body ends.

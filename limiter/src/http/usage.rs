@@ -20,6 +20,8 @@ use crate::Quota;
 /// use limiter::{Quota, http::Usage};
 ///
 /// async fn reply(State(tokens): State<Quota>, Extension(usage): Extension<Usage>) -> Body {
+///     // Without this, a client that hangs up before the first word would be charged the estimate.
+///     usage.add(&tokens, 0);
 ///     Body::from_stream(stream::iter(["one ", "two ", "three"]).map(move |word| {
 ///         usage.add(&tokens, 1);
 ///         Ok::<_, std::io::Error>(word)
@@ -36,7 +38,8 @@ impl Usage {
     /// Adds to what the request has used of `quota`. The total will replace the claim's estimate, as by
     /// [`Charge::settle_one`](crate::Charge::settle_one), even if the response is an error.
     ///
-    /// If nothing is added for a limit, a success keeps its estimate. So add 0 to make a success free.
+    /// If nothing is added for a limit, a success keeps its estimate. So add 0 to make a success free. Points
+    /// for a quota that no layer has claimed are ignored.
     pub fn add(&self, quota: &Quota, points: u32) {
         self.bills.iter().for_each(|bill| bill.add(quota, points));
     }

@@ -17,7 +17,7 @@ pub(crate) struct Record {
 pub(crate) enum LockChange {
     Block(Millis),
     Unlock,
-    /// An unlock that leaves the running blocks in force.
+    /// Clears the counts. It is recorded as an unlock, after which any running block begins again.
     Reset,
     Import(Locks),
 }
