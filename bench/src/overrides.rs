@@ -28,7 +28,7 @@ const FILL: &str = "
         'api', '999999999/1h', 0, NULL, n
     FROM numbers";
 
-/// The two servers take turns so many times in a round, since the difference is smaller than the drift.
+/// The two servers take turns this many times in a round, since the difference is smaller than the drift.
 const TURNS: usize = 4;
 
 pub async fn round(redis: &Redis, length: Duration, samples: &mut Samples) -> Result<()> {

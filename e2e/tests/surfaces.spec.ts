@@ -117,10 +117,8 @@ test("the home page shows the rate that applies, and says when an open page is o
   await expect.poll(async () => (await guest.page.request.get("/")).text()).toContain("Exempt");
   await call();
   await expect(guest.region("API")).toContainText("Your limit has changed");
-  await guest.page.screenshot({ path: "/tmp/shot-changed.png" });
   await reloadUntil("Exempt");
   await expect(guest.region("Sign-in")).toContainText("does not apply to your address");
-  await guest.page.screenshot({ path: "/tmp/shot-exempt.png" });
 });
 
 test("with Redis killed, API and mail pass and guessing still locks; then the limits return", async ({ site, visit }) => {

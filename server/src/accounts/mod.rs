@@ -33,7 +33,7 @@ use crate::db::{Db, Time};
 #[derive(Clone)]
 pub struct Visitor {
     pub ip: ClientIp,
-    /// The key of `ip` under `auth` and `recovery`. It is marked if an override exempts or blocks that address.
+    /// The key of `ip` under `auth` and `recovery`. It tells the limiter if an override exempts or blocks `ip`.
     pub address_key: Key,
     /// A description of the browser, such as `Firefox on Linux`. It is never the raw text of the
     /// `User-Agent` header, which the sender controls.

@@ -59,7 +59,9 @@ impl Follower {
                 overrides.insert(new);
             }
             let is_the_last_page = page.len() < ROWS_IN_A_PAGE;
-            self.last_row = page.pop().or(self.last_row.take());
+            if let Some(last) = page.pop() {
+                self.last_row = Some(last);
+            }
             if is_the_last_page {
                 return Ok(());
             }

@@ -22,21 +22,21 @@ pub struct Overrides(RwLock<Index>);
 struct Index {
     /// Each subject's overrides, oldest first. Some may have ended.
     by_subject: HashMap<Subject, Vec<Override>>,
-    /// The prefix lengths of the ranges, each with a kind of override that some range of that length has. A
-    /// client is looked up only at these lengths.
+    /// The pairs of a prefix length and a kind that are in use. A client is looked up only at these lengths.
     prefix_lengths: BTreeSet<(u8, Kind)>,
 }
 
 impl Overrides {
-    /// The client's key under `auth` and `recovery`. It is marked if the client is exempt or blocked.
+    /// The client's key under `auth` and `recovery`. If an override exempts or blocks the client, the key
+    /// carries that to the limiter, through [`Key::exempt`] or [`Key::blocked_for`].
     pub fn address_key(&self, client: ClientIp) -> Key {
-        marked(client.key(), &self.find(&[Kind::Exempt, Kind::Block], None, Some(client)))
+        exempt_or_block(client.key(), &self.find(&[Kind::Exempt, Kind::Block], None, Some(client)))
     }
 
     /// The `api` limit for an anonymous call, and the key that it counts under.
     pub fn api_for_client(&self, api: &Quota, client: ClientIp) -> (Quota, Key) {
         let found = self.find(&[Kind::Api, Kind::Exempt, Kind::Block], None, Some(client));
-        (at_its_rate(api, &found), marked(client.key(), &found))
+        (at_its_rate(api, &found), exempt_or_block(client.key(), &found))
     }
 
     /// The `api` limit for a user's call from `client`. That call is keyed by the user, so a range can
@@ -45,7 +45,8 @@ impl Overrides {
         at_its_rate(api, &self.find(&[Kind::Api], Some(user.email.to_string()), client))
     }
 
-    /// The `email` limit for mail to this address, or with `None` for most addresses.
+    /// The `email` limit for mail to this address. With `None`, it is the limit for an address that has no
+    /// override of its own.
     pub fn email_for(&self, email: &Quota, to: Option<&EmailAddress>) -> Quota {
         at_its_rate(email, &self.find(&[Kind::Email], to.map(EmailAddress::mailbox), None))
     }
@@ -111,7 +112,7 @@ fn at_its_rate(quota: &Quota, found: &Option<Override>) -> Quota {
     }
 }
 
-fn marked(key: Key, found: &Option<Override>) -> Key {
+fn exempt_or_block(key: Key, found: &Option<Override>) -> Key {
     match found {
         Some(Override { effect: Effect::Exempt, .. }) => key.exempt(),
         Some(Override { effect: Effect::Block, ends_at, .. }) => {

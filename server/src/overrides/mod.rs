@@ -36,7 +36,7 @@ pub enum Subject {
 
 /// What an override does. Its [`Kind`] is the same without the rate.
 #[derive(Clone, Copy, Debug, strum::EnumDiscriminants)]
-#[strum_discriminants(name(Kind), derive(PartialOrd, Ord))]
+#[strum_discriminants(name(Kind), derive(PartialOrd, Ord, clap::ValueEnum))]
 #[strum_discriminants(derive(strum::Display, strum::EnumString, strum::VariantArray))]
 #[strum_discriminants(strum(serialize_all = "lowercase"))]
 pub enum Effect {

@@ -3,7 +3,11 @@ use std::{fmt, net::IpAddr, str::FromStr};
 use ipnet::IpNet;
 use limiter::http::ClientIp;
 
-/// A range of client addresses, such as `192.0.2.0/24`. A single address is a range too.
+/// The limits key an IPv6 client by a network of this length.
+const IPV6_CLIENT: u8 = 64;
+
+/// A range of client addresses, such as `192.0.2.0/24`. A single address is a range too, and one of IPv6
+/// stands for its /64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Range(IpNet);
 
@@ -23,6 +27,13 @@ impl Range {
         IpNet::new(client.canonical(), prefix_length).ok().map(|network| Self(network.trunc()))
     }
 
+    fn of_one_client(client: ClientIp) -> Self {
+        match client.canonical() {
+            address @ IpAddr::V4(_) => Self(address.into()),
+            address => Self(IpNet::new_assert(address, IPV6_CLIENT).trunc()),
+        }
+    }
+
     pub fn prefix_length(self) -> u8 {
         self.0.prefix_len()
     }
@@ -35,7 +46,7 @@ impl Range {
     /// Whether it stands for one key of the limits: it is one address, or the /64 that an IPv6 client is keyed
     /// by. The lock page tells an IPv6 visitor to give that /64 to support.
     pub fn is_one_client(self) -> bool {
-        self.0.prefix_len() == self.0.max_prefix_len() || self.0.prefix_len() == 64
+        self.0.prefix_len() == self.0.max_prefix_len() || self.0.prefix_len() == IPV6_CLIENT
     }
 
     pub fn first_address(self) -> ClientIp {
@@ -47,14 +58,18 @@ impl FromStr for Range {
     type Err = InvalidRange;
 
     fn from_str(text: &str) -> Result<Self, InvalidRange> {
-        let network = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        let range = Self(network.map_err(|_| InvalidRange::Malformed)?.trunc());
-
+        let range = match text.parse::<IpAddr>() {
+            Ok(address) => return Ok(Self::of_one_client(ClientIp(address))),
+            Err(_) => Self(text.parse::<IpNet>().map_err(|_| InvalidRange::Malformed)?.trunc()),
+        };
+        // A client whose IPv6 address only carries an IPv4 one, as in NAT64, is looked up by the IPv4 address.
         let carries_ipv4 = |ip: IpAddr| ClientIp(ip).canonical() != ip;
-        match carries_ipv4(range.0.network()) && carries_ipv4(range.0.broadcast()) {
-            false => Ok(range),
-            true if range.is_one_client() => Ok(Self(range.first_address().canonical().into())),
-            true => Err(InvalidRange::CarriesIpv4),
+        if !carries_ipv4(range.0.network()) || !carries_ipv4(range.0.broadcast()) {
+            Ok(range)
+        } else if range.is_one_client() {
+            Ok(Self::of_one_client(range.first_address()))
+        } else {
+            Err(InvalidRange::CarriesIpv4)
         }
     }
 }
@@ -77,6 +92,8 @@ mod tests {
             ("::ffff:192.0.2.7", "192.0.2.7/32"),
             ("2002:c000:207::/64", "192.0.2.7/32"),
             ("2001:DB8:0::1/48", "2001:db8::/48"),
+            ("2001:db8::5", "2001:db8::/64"),
+            ("2001:db8::5/128", "2001:db8::5/128"),
             ("2001::/16", "2001::/16"),
             ("::/0", "::/0"),
         ] {

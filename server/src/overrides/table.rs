@@ -24,7 +24,7 @@ pub enum SetError {
         "there are {MOST_OVERRIDES} overrides already: unset some, or replace them with wider ranges"
     )]
     Full,
-    #[error(transparent)]
+    #[error("DATABASE_URL")]
     Database(#[from] sqlx::Error),
 }
 
@@ -64,7 +64,7 @@ impl Row {
 }
 
 /// Fails if the table is missing or cannot be read.
-pub async fn read_a_row(db: impl Executor<'_, Database = Any>) -> sqlx::Result<()> {
+pub async fn ensure_is_readable(db: impl Executor<'_, Database = Any>) -> sqlx::Result<()> {
     db.execute("SELECT number FROM overrides LIMIT 1").await.map(drop)
 }
 
@@ -115,7 +115,9 @@ pub async fn set(db: &Db, new: &mut Override) -> Result<Option<Override>, SetErr
     let mut tx = db.begin_as_the_only_writer_of("overrides").await?;
     let old = find(&mut tx, &new.subject, new.kind()).await?;
     match &old {
-        Some(old) if old.kind() == Kind::Block => new.ends_at = new.ends_at.max(old.ends_at),
+        Some(old) if old.kind() == Kind::Block => {
+            new.ends_at = new.ends_at.zip(old.ends_at).map(|(new, old)| new.max(old));
+        }
         None if count_running(&mut tx).await? >= MOST_OVERRIDES => return Err(SetError::Full),
         _ => {}
     }

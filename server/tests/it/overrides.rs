@@ -180,6 +180,7 @@ async fn what_was_spent_counts_under_the_new_rate_which_every_answer_shows_until
 
     let printed = world.limits("set api 20/30m --everyone --for 1s", &[]).await;
     assert!(printed.contains("Replaced: api       everyone  20/30m since"), "{printed}");
+    assert!(printed.contains("does not come back"), "{printed}");
     until_home_says(&here, "80 of 100 left").await;
 }
 

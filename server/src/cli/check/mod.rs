@@ -86,7 +86,7 @@ async fn database(settings: &DatabaseSettings) -> Result<Finding> {
     let rehearsal = database.rehearse(async |connection| {
         mail::wake(&mut *connection, None).await?;
         db::read_a_lock(&mut *connection).await?;
-        overrides::table::read_a_row(&mut *connection).await?;
+        overrides::table::ensure_is_readable(&mut *connection).await?;
         db::write_probe_row(connection).await
     });
     let schema = match rehearsal.await? {

@@ -8,7 +8,7 @@ use limiter::Rate;
 use crate::{
     accounts::TypedEmail,
     config::{DatabaseSettings, RedisSettings, TelemetrySettings, duration},
-    overrides::Range,
+    overrides::{Kind, Range},
     policies::{LimitSettings, repeating},
 };
 
@@ -83,8 +83,8 @@ pub enum Command {
     },
     /// Remove the overrides of an account, a range or everyone: their rates, and a range's exemption or block
     Unset {
-        /// Remove only the rate of this limit
-        limit: Option<Limit>,
+        /// Remove only this one
+        kind: Option<Kind>,
         #[command(flatten)]
         subject: IpAccountOrEveryone,
         #[command(flatten)]
@@ -128,8 +128,7 @@ pub struct IpOrAccount {
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub struct IpAccountOrEveryone {
-    /// A client IP address, or a range such as 192.0.2.0/24. Each address and user there keeps a count of
-    /// its own
+    /// A client IP address, or a range such as 192.0.2.0/24. Each client and user there keeps its own count
     #[arg(long, value_name = "RANGE")]
     pub(super) ip: Option<Range>,
     /// One account

@@ -22,11 +22,7 @@ pub(super) async fn of_address(
     address: Range,
     change: Option<Change>,
 ) -> anyhow::Result<Report> {
-    // Without the database the command goes on with Redis alone, and says so.
-    let applying = match fleet.db() {
-        Ok(db) => overrides::applying_to(db, &Whom::Range(address)).await?,
-        Err(_) => Vec::new(),
-    };
+    let applying = fleet.overrides_of(address).await;
     let counters = support::of_ip(&fleet.limits, &in_memory(&applying), address.first_address());
     Ok(Report { overrides: Some(applying), ..visit(fleet, &counters, change).await? })
 }

@@ -12,13 +12,13 @@ use limiter::{Limiter, LockRecord, Store};
 
 use super::{
     Settings,
-    overrides::INSTANCE,
+    overrides::{self, INSTANCE, Whom},
     report::{Found, RunningLock},
 };
 use crate::{
     accounts::EmailAddress,
     db::{self, Db, Route},
-    overrides::table,
+    overrides::{Override, Range, table},
     policies::Limits,
     support::{Change, Counter},
 };
@@ -32,9 +32,9 @@ pub(super) struct Fleet {
     pub limits: Limits,
     db: Result<Db, String>,
     /// Why locks could not be read from the database or recorded there, if they could not.
-    no_locks: Option<String>,
+    database_error: Option<String>,
     /// Why a policy's count could not be seen, by the name of its store.
-    no_counts: BTreeMap<String, String>,
+    store_errors: BTreeMap<String, String>,
     _route: Route,
 }
 
@@ -45,7 +45,7 @@ impl Fleet {
         if let Ok(db) = &db {
             database.describe_file().inspect(|file| eprintln!("note: {file}"));
             // Otherwise the limiter would make its tables in a database that no server reads.
-            ensure_is_the_servers(db).await?;
+            ensure_is_migrated(db).await?;
         }
         if settings.redis.url().is_none() {
             eprintln!("note: REDIS_URL is not set, so no count is read from Redis");
@@ -57,8 +57,15 @@ impl Fleet {
         let (limiter, limits) = settings.limits.start(builder)?;
         let not_loaded = limiter.ready().await.err();
         let not_loaded = not_loaded.map(|error| format!("DATABASE_URL cannot be read: {error}"));
-        let no_locks = db.as_ref().err().cloned().or(not_loaded);
-        Ok(Self { limiter, limits, db, no_locks, no_counts: BTreeMap::new(), _route: route })
+        let database_error = db.as_ref().err().cloned().or(not_loaded);
+        Ok(Self {
+            limiter,
+            limits,
+            db,
+            database_error,
+            store_errors: BTreeMap::new(),
+            _route: route,
+        })
     }
 
     pub fn db(&self) -> anyhow::Result<&Db> {
@@ -74,27 +81,36 @@ impl Fleet {
         if let Some(change) = change
             && let Err(error) = counter.change(change).await
         {
-            self.no_locks
+            self.database_error
                 .get_or_insert(format!("the change was not recorded in DATABASE_URL: {error}"));
         }
         let standing = counter.standing().await;
 
         let store = standing.policy.store().unwrap_or(Store::Memory);
-        let no_count = match (&standing.remaining, store) {
+        let store_error = match (&standing.remaining, store) {
             (_, Store::Memory) => Some("each server counts in its own memory".into()),
             (Err(error), Store::Redis) => Some(format!("REDIS_URL: {error}")),
             (Err(error), _) => Some(format!("DATABASE_URL: {error}")),
             (Ok(_), _) => None,
         };
-        if let (Some(no_count), Some(no_locks)) = (&no_count, &self.no_locks) {
-            bail!("the command did not get through: {no_count}; and {no_locks}");
+        if let (Some(store_error), Some(database_error)) = (&store_error, &self.database_error) {
+            bail!("the command did not get through: {store_error}; and {database_error}");
         }
-        let remaining = standing.remaining.clone().ok().flatten().filter(|_| no_count.is_none());
-        self.no_counts.extend(no_count.map(|why| (store.to_string(), why)));
+        let remaining = standing.remaining.clone().ok().flatten().filter(|_| store_error.is_none());
+        self.store_errors.extend(store_error.map(|why| (store.to_string(), why)));
 
         let record = self.limiter.export(standing.policy.name(), &counter.key);
         let lock = record.and_then(|record| record.running(SystemTime::now()));
         Ok(Found { subject: counter.key.to_string(), standing, lock, remaining })
+    }
+
+    /// The overrides that apply to this address. If they cannot be read, the command goes on with Redis alone.
+    pub async fn overrides_of(&mut self, address: Range) -> Vec<Override> {
+        let Ok(db) = &self.db else { return Vec::new() };
+        overrides::applying_to(db, &Whom::Range(address)).await.unwrap_or_else(|error| {
+            self.database_error.get_or_insert(format!("{error:#}"));
+            Vec::new()
+        })
     }
 
     pub async fn running_locks(&self) -> anyhow::Result<Vec<RunningLock>> {
@@ -104,7 +120,7 @@ impl Fleet {
 
     /// The running locks on IP addresses that were started by a wrong password for this account.
     pub async fn address_locks(&self, email: &EmailAddress) -> anyhow::Result<Vec<RunningLock>> {
-        if self.no_locks.is_some() {
+        if self.database_error.is_some() {
             return Ok(Vec::new());
         }
         let locks = self.limiter.locks_against(&email.account_key()).await;
@@ -116,9 +132,9 @@ impl Fleet {
     /// A sentence for each store that could not be used, which says what the command's output lacks as a
     /// result.
     pub fn unseen(&self) -> Vec<String> {
-        let counts = (self.no_counts.values())
+        let counts = (self.store_errors.values())
             .map(|why| format!("{why}, so only recorded locks were seen, and no counts"));
-        let locks = self.no_locks.iter().map(|why| {
+        let locks = self.database_error.iter().map(|why| {
             format!(
                 "{why}, so only Redis was used: nothing recorded was seen, and nothing was recorded"
             )
@@ -130,7 +146,7 @@ impl Fleet {
     /// never learn of such a change, and a restart can undo it.
     pub fn ensure_recorded(&self) -> anyhow::Result<()> {
         ensure!(
-            self.no_locks.is_none(),
+            self.database_error.is_none(),
             "the change is only in Redis: run this again when DATABASE_URL leads to the servers' database"
         );
         Ok(())
@@ -138,8 +154,8 @@ impl Fleet {
 }
 
 /// Fails if no server of this release has migrated the database.
-pub(super) async fn ensure_is_the_servers(db: &Db) -> anyhow::Result<()> {
-    let (locks, overrides) = (db::read_a_lock(db).await, table::read_a_row(db).await);
+pub(super) async fn ensure_is_migrated(db: &Db) -> anyhow::Result<()> {
+    let (locks, overrides) = (db::read_a_lock(db).await, table::ensure_is_readable(db).await);
     for (contents, read) in [("locks", locks), ("overrides", overrides)] {
         ensure!(
             !read.is_err_and(|error| db::is_missing_table(&error)),

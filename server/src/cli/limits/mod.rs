@@ -9,12 +9,14 @@ mod fleet;
 mod overrides;
 mod report;
 
+use std::slice;
+
 use anyhow::{Context, bail};
 
 pub use self::arguments::Command;
 use self::{
     arguments::{IpAccountOrEveryone, IpOrAccount, Limit, Settings},
-    fleet::{Fleet, ensure_is_the_servers},
+    fleet::{Fleet, ensure_is_migrated},
     overrides::Whom,
     report::Report,
 };
@@ -46,14 +48,10 @@ impl Command {
                     &[],
                 )
             }
-            Self::Unset { limit, subject, .. } => {
+            Self::Unset { kind, subject, .. } => {
                 let db = &self.open_the_database().await?;
                 let whom = subject.resolve(db).await?;
-                let kinds = match limit {
-                    Some(Limit::Api) => &[Kind::Api],
-                    Some(Limit::Email) => &[Kind::Email],
-                    None => whom.kinds(),
-                };
+                let kinds = kind.as_ref().map_or(whom.kinds(), slice::from_ref);
                 self.print(&overrides::unset(db, &whom, kinds).await?, &[])
             }
             Self::List { .. } => {
@@ -97,10 +95,7 @@ impl Command {
                 overrides::set(db, whom, Effect::Block, Some(length)).await?
             }
             Some(Change::Unlock) => overrides::unset(db, whom, &[Kind::Block]).await?,
-            None => Report {
-                overrides: Some(overrides::applying_to(db, whom).await?),
-                ..Report::default()
-            },
+            None => overrides::show(db, whom).await?,
         };
         self.print(&report, &[])
     }
@@ -109,7 +104,7 @@ impl Command {
         let database = self.settings().database.location()?;
         let db = database.open().await?;
         database.describe_file().inspect(|file| eprintln!("note: {file}"));
-        ensure_is_the_servers(&db).await?;
+        ensure_is_migrated(&db).await?;
         Ok(db)
     }
 
@@ -129,6 +124,7 @@ impl Command {
         Some(match self {
             Self::Block { subject: IpOrAccount { ip: Some(_), .. }, .. } => {
                 "The block stops sign-ins, requests for links and anonymous API calls from there.\n\
+                 Inside a blocked range, a narrower range keeps its own rate or exemption.\n\
                  Known browsers can still sign in, and sessions and API tokens keep working."
             }
             Self::Block { api: false, .. } => {
@@ -141,7 +137,7 @@ impl Command {
             }
             Self::Exempt { .. } => {
                 "These addresses skip the limits on their sign-ins, requests for links and anonymous API calls.\n\
-                 The limits on each account, known browser, user and recipient still apply."
+                 The limits on each account (unless ACCOUNT_LIMIT is off), known browser, user and recipient still apply."
             }
             Self::Unset { subject: IpAccountOrEveryone { everyone: false, ip, .. }, .. }
                 if ip.is_none_or(Range::is_one_client) =>

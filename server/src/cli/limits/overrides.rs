@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::report::{Report, override_line};
 use crate::{
@@ -72,10 +72,9 @@ pub(super) async fn set(
     length: Option<Duration>,
 ) -> anyhow::Result<Report> {
     let kind = effect.into();
-    ensure!(
-        whom.kinds().contains(&kind),
-        "mail is limited by its recipient, so give --account or --everyone"
-    );
+    if let (Whom::Range(_), Kind::Email) = (whom, kind) {
+        bail!("mail is limited by its recipient, so give --account or --everyone");
+    }
     if let Whom::Account(email) = whom {
         ensure!(
             users::find(db, email).await.context("DATABASE_URL")?.is_some(),
@@ -89,21 +88,26 @@ pub(super) async fn set(
         set_at,
         ends_at: length.map(|length| set_at + length),
     };
-    let replaced = table::set(db, &mut new).await.context("DATABASE_URL")?;
+    let replaced = table::set(db, &mut new).await?;
     tracing::warn!(
         target: EVENTS, event = "override_set", instance = INSTANCE, kind = %kind, subject = %whom,
         rate = new.rate().map(|rate| rate.to_string()), end = new.ends_at.map(Time::rfc3339),
         "an override was set"
     );
 
-    let mut done = vec![format!("Set:      {}", override_line(&new))];
-    done.extend(replaced.map(|old| format!("Replaced: {}", override_line(&old))));
-    Ok(Report { done, ..Report::default() })
+    let mut summary = vec![format!("Set:      {}", override_line(&new))];
+    if let Some(old) = replaced {
+        summary.push(format!("Replaced: {}", override_line(&old)));
+        if new.ends_at.is_some_and(|end| old.ends_at.is_none_or(|old_end| old_end > end)) {
+            summary.push("The replaced override does not come back when the new one ends.".into());
+        }
+    }
+    Ok(Report { summary, ..Report::default() })
 }
 
 /// Unsets those of the subject's own overrides that are of these `kinds`, and reports which still apply.
 pub(super) async fn unset(db: &Db, whom: &Whom, kinds: &[Kind]) -> anyhow::Result<Report> {
-    let mut done = Vec::new();
+    let mut summary = Vec::new();
     for kind in kinds {
         if let Some(old) =
             table::unset(db, &whom.subject(*kind), *kind).await.context("DATABASE_URL")?
@@ -112,13 +116,19 @@ pub(super) async fn unset(db: &Db, whom: &Whom, kinds: &[Kind]) -> anyhow::Resul
                 target: EVENTS, event = "override_unset", instance = INSTANCE, kind = %kind, subject = %whom,
                 "an override was unset"
             );
-            done.push(format!("Unset: {}", override_line(&old)));
+            summary.push(format!("Unset: {}", override_line(&old)));
         }
     }
-    if done.is_empty() {
-        done.push("There is no such override.".into());
+    if summary.is_empty() {
+        summary.push("There is no such override.".into());
     }
-    Ok(Report { done, overrides: Some(applying_to(db, whom).await?), ..Report::default() })
+    Ok(Report { summary, overrides: Some(applying_to(db, whom).await?), ..Report::default() })
+}
+
+pub(super) async fn show(db: &Db, whom: &Whom) -> anyhow::Result<Report> {
+    let applying = applying_to(db, whom).await?;
+    let summary = applying.is_empty().then(|| "No override applies to all of that range.".into());
+    Ok(Report { summary: Vec::from_iter(summary), overrides: Some(applying), ..Report::default() })
 }
 
 /// The running overrides that can apply to all of `whom`: its own, and those of wider ranges and of

@@ -13,8 +13,8 @@ use crate::{db::Time, overrides::Override, support::Standing};
 
 #[derive(Default)]
 pub(super) struct Report {
-    /// A line for each change to the overrides.
-    pub done: Vec<String>,
+    /// The lines that come first, such as what the command has changed.
+    pub summary: Vec<String>,
     pub counters: Option<Vec<Found>>,
     pub locks: Option<Vec<RunningLock>>,
     pub overrides: Option<Vec<Override>>,
@@ -39,7 +39,7 @@ pub(super) struct RunningLock {
 impl Report {
     /// Prints the report, and then the `advice`, if there is any.
     pub fn print(&self, advice: Option<&str>) -> io::Result<()> {
-        let mut lines = self.done.clone();
+        let mut lines = self.summary.clone();
         lines.extend(self.counters.iter().flatten().map(Found::line));
         lines.extend(self.locks.iter().flatten().map(RunningLock::line));
         if self.locks.as_ref().is_some_and(Vec::is_empty) {
@@ -59,9 +59,6 @@ impl Report {
                 lines.push(lock.line());
                 lines.push(format!("  to lift it: catraca limits unlock --ip {}", lock.subject));
             }
-        }
-        if lines.is_empty() {
-            lines.push("No override applies to all of that range.".into());
         }
         lines.extend(advice.map(|advice| format!("\n{advice}")));
         print(lines.join("\n").trim_start())
