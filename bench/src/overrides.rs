@@ -25,7 +25,7 @@ const FILL: &str = "
             WHEN 3 THEN (11 + n / 1024) || '.' || (n / 4 % 256) || '.0.0/' || (16 + n / 4 % 16)
             ELSE '10.' || (n / 65536) || '.' || (n / 256 % 256) || '.' || (n % 256) || '/32'
         END,
-        'api', '999999999/1h', 0, NULL, n
+        'api', '999999999/1h', 0, 0, NULL, n
     FROM numbers";
 
 /// The two servers take turns this many times in a round, since the difference is smaller than the drift.

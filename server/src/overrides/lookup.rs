@@ -66,14 +66,15 @@ impl Overrides {
             .count()
     }
 
-    /// Takes in a change. It replaces its subject's override of the same kind.
+    /// Takes in a change. It replaces the earlier version of the same row.
     pub fn insert(&self, new: Override) {
         let mut index = self.0.write();
         if let Subject::Range(range) = new.subject {
             index.prefix_lengths.insert((range.prefix_length(), new.kind()));
         }
         let of_the_subject = index.by_subject.entry(new.subject.clone()).or_default();
-        of_the_subject.retain(|old| old.kind() != new.kind());
+        of_the_subject
+            .retain(|old| (old.kind(), old.is_temporary) != (new.kind(), new.is_temporary));
         // Most subjects have one override, and a plain `push` would make room for four.
         of_the_subject.reserve_exact(1);
         of_the_subject.push(new);

@@ -19,6 +19,9 @@ use crate::db::Time;
 pub struct Override {
     pub subject: Subject,
     pub effect: Effect,
+    /// Whether it was set for a time. It then leaves the subject's lasting override of that kind in place,
+    /// which applies again afterwards.
+    pub is_temporary: bool,
     pub set_at: Time,
     /// `None` if it lasts until it is unset.
     pub ends_at: Option<Time>,
@@ -60,6 +63,11 @@ impl Override {
             Effect::Api(rate) | Effect::Email(rate) => Some(rate),
             Effect::Exempt | Effect::Block => None,
         }
+    }
+
+    /// Whether this takes the place of an `older` override of the same subject.
+    pub fn replaces(&self, older: &Self) -> bool {
+        self.kind() == older.kind() && (older.is_temporary || !self.is_temporary)
     }
 
     pub fn is_running(&self) -> bool {

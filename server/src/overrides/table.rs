@@ -33,6 +33,7 @@ pub(super) struct Row {
     subject: String,
     kind: String,
     rate: String,
+    is_temporary: i64,
     set_at: Time,
     ends_at: Option<Time>,
     number: i64,
@@ -57,6 +58,7 @@ impl Row {
         Ok(Override {
             subject: self.subject.parse()?,
             effect,
+            is_temporary: self.is_temporary != 0,
             set_at: self.set_at,
             ends_at: self.ends_at,
         })
@@ -77,9 +79,11 @@ pub(super) async fn page_after(db: &Db, last: Option<&Row>) -> sqlx::Result<Vec<
 
 /// Whether the table has this row, or a later change of it.
 pub(super) async fn still_has(db: &Db, row: &Row) -> sqlx::Result<bool> {
-    let select =
-        sqlx::query_as::<_, Row>("SELECT * FROM overrides WHERE subject = $1 AND kind = $2");
-    let found = select.bind(&row.subject).bind(&row.kind).fetch_optional(db).await?;
+    let select = sqlx::query_as::<_, Row>(
+        "SELECT * FROM overrides WHERE subject = $1 AND kind = $2 AND is_temporary = $3",
+    );
+    let found =
+        select.bind(&row.subject).bind(&row.kind).bind(row.is_temporary).fetch_optional(db).await?;
     Ok(found.is_some_and(|found| found == *row || found.number > row.number))
 }
 
@@ -109,42 +113,47 @@ fn running(rows: Vec<Row>) -> Vec<Override> {
     rows.iter().filter_map(Row::to_an_override).filter(Override::is_running).collect()
 }
 
-/// Stores `new`, and returns the override that it replaces. A block never shortens an earlier one, so `new`
-/// may get a later end.
-pub async fn set(db: &Db, new: &mut Override) -> Result<Option<Override>, SetError> {
+/// Stores `new`, and returns the subject's earlier overrides of that kind, whether or not it
+/// [replaces](Override::replaces) them. A block never shortens an earlier one, so `new` may get a later end.
+pub async fn set(db: &Db, new: &mut Override) -> Result<Vec<Override>, SetError> {
     let mut tx = db.begin_as_the_only_writer_of("overrides").await?;
-    let old = find(&mut tx, &new.subject, new.kind()).await?;
-    match &old {
-        Some(old) if old.kind() == Kind::Block => {
-            new.ends_at = new.ends_at.zip(old.ends_at).map(|(new, old)| new.max(old));
+    let earlier = find(&mut tx, &new.subject, new.kind()).await?;
+    for old in &earlier {
+        if new.replaces(old) {
+            end(&mut tx, old).await?;
         }
-        None if count_running(&mut tx).await? >= MOST_OVERRIDES => return Err(SetError::Full),
-        _ => {}
+        if new.kind() == Kind::Block {
+            new.ends_at = new.ends_at.max(old.ends_at);
+        }
+    }
+    if count_running(&mut tx).await? >= MOST_OVERRIDES {
+        return Err(SetError::Full);
     }
     write(&mut tx, new).await?;
     tx.commit().await?;
-    Ok(old)
+    Ok(earlier)
 }
 
-/// Ends the subject's override of this kind, and returns it if there was one.
-pub async fn unset(db: &Db, subject: &Subject, kind: Kind) -> sqlx::Result<Option<Override>> {
+/// Ends the subject's overrides of this kind, and returns them.
+pub async fn unset(db: &Db, subject: &Subject, kind: Kind) -> sqlx::Result<Vec<Override>> {
     let mut tx = db.begin_as_the_only_writer_of("overrides").await?;
-    let old = find(&mut tx, subject, kind).await?;
-    if let Some(old) = old.clone() {
-        // The end is not the present time, since an instance's clock may be behind ours.
-        write(&mut tx, &Override { set_at: Time::now(), ends_at: Some(Time::EPOCH), ..old })
-            .await?;
+    let running = find(&mut tx, subject, kind).await?;
+    for old in &running {
+        end(&mut tx, old).await?;
     }
     tx.commit().await?;
-    Ok(old)
+    Ok(running)
 }
 
-async fn find(
-    db: &mut Connection,
-    subject: &Subject,
-    kind: Kind,
-) -> sqlx::Result<Option<Override>> {
-    Ok(of(db, std::slice::from_ref(subject)).await?.into_iter().find(|one| one.kind() == kind))
+async fn find(db: &mut Connection, subject: &Subject, kind: Kind) -> sqlx::Result<Vec<Override>> {
+    let mut found = of(db, std::slice::from_ref(subject)).await?;
+    found.retain(|one| one.kind() == kind);
+    Ok(found)
+}
+
+async fn end(tx: &mut Connection, old: &Override) -> sqlx::Result<()> {
+    // The end is not the present time, since an instance's clock may be behind ours.
+    write(tx, &Override { set_at: Time::now(), ends_at: Some(Time::EPOCH), ..old.clone() }).await
 }
 
 async fn count_running(db: &mut Connection) -> sqlx::Result<i64> {
@@ -156,14 +165,15 @@ async fn count_running(db: &mut Connection) -> sqlx::Result<i64> {
 /// The transaction must be the table's only writer, so that the rows commit in the order of their numbers.
 async fn write(tx: &mut Connection, new: &Override) -> sqlx::Result<()> {
     sqlx::query(
-        "INSERT INTO overrides (subject, kind, rate, set_at, ends_at, number)
-         VALUES ($1, $2, $3, $4, $5, (SELECT COALESCE(MAX(number), 0) + 1 FROM overrides))
-         ON CONFLICT (subject, kind) DO UPDATE SET
+        "INSERT INTO overrides (subject, kind, rate, is_temporary, set_at, ends_at, number)
+         VALUES ($1, $2, $3, $4, $5, $6, (SELECT COALESCE(MAX(number), 0) + 1 FROM overrides))
+         ON CONFLICT (subject, kind, is_temporary) DO UPDATE SET
              rate = excluded.rate, set_at = excluded.set_at, ends_at = excluded.ends_at, number = excluded.number",
     )
     .bind(new.subject.to_string())
     .bind(new.kind().to_string())
     .bind(new.rate().map_or(String::new(), |rate| rate.to_string()))
+    .bind(i64::from(new.is_temporary))
     .bind(new.set_at)
     .bind(new.ends_at)
     .execute(tx)

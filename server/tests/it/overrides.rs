@@ -180,8 +180,32 @@ async fn what_was_spent_counts_under_the_new_rate_which_every_answer_shows_until
 
     let printed = world.limits("set api 20/30m --everyone --for 1s", &[]).await;
     assert!(printed.contains("Replaced: api       everyone  20/30m since"), "{printed}");
-    assert!(printed.contains("does not come back"), "{printed}");
     until_home_says(&here, "80 of 100 left").await;
+}
+
+#[tokio::test]
+async fn a_lasting_rate_comes_back_after_a_temporary_one_and_a_new_lasting_one_replaces_both() {
+    let (world, server) = World::with_server(&[]).await;
+    let ana = server.stranger().signed_in(ANA).await;
+    let set =
+        async |rest: &str| world.limits(&format!("set api --account {ANA} {rest}"), &[]).await;
+    set("1000/1h").await;
+    assert!(set("7/1h --for 1h").await.contains("After it: api       ana@example.com  1000/1h"));
+    until_home_says(&ana, "7 per hour").await;
+    set("7/1h --for 1ms").await;
+    until_home_says(&ana, "1000 per hour").await;
+
+    set("8/1h --for 1h").await;
+    assert_eq!(set("2000/1h").await.matches("Replaced:").count(), 2);
+    until_home_says(&ana, "2000 per hour").await;
+    assert_eq!(server.metric("overrides", &[]).await, 1);
+
+    set("9/1h --for 1h").await;
+    assert_eq!(
+        world.limits("unset --account ana@example.com", &[]).await.matches("Unset:").count(),
+        2
+    );
+    until_home_says(&ana, "100 per hour").await;
 }
 
 #[tokio::test]
@@ -273,7 +297,7 @@ async fn waiting_mail_goes_out_when_its_limit_is_raised_and_is_due_when_a_lower_
     until_home_says(&server.stranger(), "1 per hour").await;
     ask_and_see_it_wait("/unlock").await;
     let due_at_its_end =
-        "outbox WHERE state = 'waiting' AND due_at = (SELECT ends_at FROM overrides)";
+        "outbox WHERE state = 'waiting' AND due_at = (SELECT MAX(ends_at) FROM overrides)";
     until("it is due", async || world.db.count(due_at_its_end).await == 1).await;
 }
 

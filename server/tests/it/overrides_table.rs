@@ -14,7 +14,7 @@ async fn add_rows(world: &World, rows: u32) {
         "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {rows})"
     );
     let insert = format!(
-        "{numbers} INSERT INTO overrides SELECT {address}, 'api', '7/1h', 0, NULL, n FROM numbers"
+        "{numbers} INSERT INTO overrides SELECT {address}, 'api', '7/1h', 0, 0, NULL, n FROM numbers"
     );
     world.db.execute(&insert).await;
 }

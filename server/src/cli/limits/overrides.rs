@@ -85,10 +85,11 @@ pub(super) async fn set(
     let mut new = Override {
         subject: whom.subject(kind),
         effect,
+        is_temporary: length.is_some(),
         set_at,
         ends_at: length.map(|length| set_at + length),
     };
-    let replaced = table::set(db, &mut new).await?;
+    let earlier = table::set(db, &mut new).await?;
     tracing::warn!(
         target: EVENTS, event = "override_set", instance = INSTANCE, kind = %kind, subject = %whom,
         rate = new.rate().map(|rate| rate.to_string()), end = new.ends_at.map(Time::rfc3339),
@@ -96,11 +97,9 @@ pub(super) async fn set(
     );
 
     let mut summary = vec![format!("Set:      {}", override_line(&new))];
-    if let Some(old) = replaced {
-        summary.push(format!("Replaced: {}", override_line(&old)));
-        if new.ends_at.is_some_and(|end| old.ends_at.is_none_or(|old_end| old_end > end)) {
-            summary.push("The replaced override does not come back when the new one ends.".into());
-        }
+    for old in &earlier {
+        let label = if new.replaces(old) { "Replaced:" } else { "After it:" };
+        summary.push(format!("{label} {}", override_line(old)));
     }
     Ok(Report { summary, ..Report::default() })
 }
@@ -109,9 +108,7 @@ pub(super) async fn set(
 pub(super) async fn unset(db: &Db, whom: &Whom, kinds: &[Kind]) -> anyhow::Result<Report> {
     let mut summary = Vec::new();
     for kind in kinds {
-        if let Some(old) =
-            table::unset(db, &whom.subject(*kind), *kind).await.context("DATABASE_URL")?
-        {
+        for old in table::unset(db, &whom.subject(*kind), *kind).await.context("DATABASE_URL")? {
             tracing::info!(
                 target: EVENTS, event = "override_unset", instance = INSTANCE, kind = %kind, subject = %whom,
                 "an override was unset"
