@@ -220,7 +220,7 @@ async fn upkeep(services: Services, follower: Follower) {
 }
 
 async fn follow_overrides(services: &Services, mut follower: Follower) {
-    let mut mail_knows_of = follower.email_changed_at;
+    let mut mail_was_woken_for = follower.email_changed_at;
     let mut was_failing = false;
     loop {
         sleep(FOLLOW_OVERRIDES_EVERY).await;
@@ -232,10 +232,10 @@ async fn follow_overrides(services: &Services, mut follower: Follower) {
         was_failing = result.is_err();
 
         // Mail that waits for the `email` limit may fit a changed rate.
-        if follower.email_changed_at != mail_knows_of
+        if follower.email_changed_at != mail_was_woken_for
             && mail::wake(&services.db, None).await.is_ok()
         {
-            mail_knows_of = follower.email_changed_at;
+            mail_was_woken_for = follower.email_changed_at;
         }
     }
 }

@@ -142,14 +142,8 @@ impl Fleet {
         counts.chain(locks).collect()
     }
 
-    /// Fails if a change could not be recorded in the database. Instances that are cut off from Redis
-    /// never learn of such a change, and a restart can undo it.
-    pub fn ensure_recorded(&self) -> anyhow::Result<()> {
-        ensure!(
-            self.database_error.is_none(),
-            "the change is only in Redis: run this again when DATABASE_URL leads to the servers' database"
-        );
-        Ok(())
+    pub fn has_missed_the_database(&self) -> bool {
+        self.database_error.is_some()
     }
 }
 

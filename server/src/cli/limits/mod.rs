@@ -11,7 +11,7 @@ mod report;
 
 use std::slice;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 
 pub use self::arguments::Command;
 use self::{
@@ -29,6 +29,21 @@ use crate::{
 
 impl Command {
     pub async fn run(&self) -> anyhow::Result<()> {
+        let report = self.execute().await?;
+        match self {
+            Self::List { json: true, .. } | Self::Show { json: true, .. } => report.print_json()?,
+            _ => report.print(self.what_it_covers())?,
+        }
+        report.unseen.iter().for_each(|note| eprintln!("note: {note}"));
+        // Instances that are cut off from Redis never learn of such a change, and a restart can undo it.
+        ensure!(
+            !report.is_only_in_redis,
+            "the change is only in Redis: run this again when DATABASE_URL leads to the servers' database"
+        );
+        Ok(())
+    }
+
+    async fn execute(&self) -> anyhow::Result<Report> {
         match self {
             Self::Set { limit, rate, length, subject, .. } => {
                 let effect = match limit {
@@ -36,29 +51,23 @@ impl Command {
                     Limit::Email => Effect::Email(*rate),
                 };
                 let db = &self.open_the_database().await?;
-                self.print(
-                    &overrides::set(db, &subject.resolve(db).await?, effect, *length).await?,
-                    &[],
-                )
+                overrides::set(db, &subject.resolve(db).await?, effect, *length).await
             }
             Self::Exempt { ip, length, .. } => {
                 let db = &self.open_the_database().await?;
-                self.print(
-                    &overrides::set(db, &Whom::Range(*ip), Effect::Exempt, *length).await?,
-                    &[],
-                )
+                overrides::set(db, &Whom::Range(*ip), Effect::Exempt, *length).await
             }
             Self::Unset { kind, subject, .. } => {
                 let db = &self.open_the_database().await?;
                 let whom = subject.resolve(db).await?;
                 let kinds = kind.as_ref().map_or(whom.kinds(), slice::from_ref);
-                self.print(&overrides::unset(db, &whom, kinds).await?, &[])
+                overrides::unset(db, &whom, kinds).await
             }
             Self::List { .. } => {
                 let fleet = Fleet::reach(self.settings()).await?;
                 let locks = Some(fleet.running_locks().await?);
                 let overrides = Some(table::all(fleet.db()?).await.context("DATABASE_URL")?);
-                self.print(&Report { locks, overrides, ..Report::default() }, &fleet.unseen())
+                Ok(Report { locks, overrides, unseen: fleet.unseen(), ..Report::default() })
             }
             Self::Show { subject, .. } => self.act_on(subject, None).await,
             Self::Unlock { subject, .. } => self.act_on(subject, Some(Change::Unlock)).await,
@@ -69,7 +78,11 @@ impl Command {
     }
 
     /// Runs `show`, which has no `change`, or `unlock` or `block`.
-    async fn act_on(&self, subject: &IpOrAccount, change: Option<Change>) -> anyhow::Result<()> {
+    async fn act_on(
+        &self,
+        subject: &IpOrAccount,
+        change: Option<Change>,
+    ) -> anyhow::Result<Report> {
         if let Some(range) = subject.ip.filter(|range| !range.is_one_client()) {
             return self.act_on_a_range(range, change).await;
         }
@@ -84,20 +97,19 @@ impl Command {
             }
             (None, None, _) => bail!("give --ip or --account"),
         };
-        self.print(&report, &fleet.unseen())?;
-        if change.is_some() { fleet.ensure_recorded() } else { Ok(()) }
+        let is_only_in_redis = change.is_some() && fleet.has_missed_the_database();
+        Ok(Report { unseen: fleet.unseen(), is_only_in_redis, ..report })
     }
 
-    async fn act_on_a_range(&self, range: Range, change: Option<Change>) -> anyhow::Result<()> {
+    async fn act_on_a_range(&self, range: Range, change: Option<Change>) -> anyhow::Result<Report> {
         let (db, whom) = (&self.open_the_database().await?, &Whom::Range(range));
-        let report = match change {
+        match change {
             Some(Change::Block(length)) => {
-                overrides::set(db, whom, Effect::Block, Some(length)).await?
+                overrides::set(db, whom, Effect::Block, Some(length)).await
             }
-            Some(Change::Unlock) => overrides::unset(db, whom, &[Kind::Block]).await?,
-            None => overrides::show(db, whom).await?,
-        };
-        self.print(&report, &[])
+            Some(Change::Unlock) => overrides::unset(db, whom, &[Kind::Block]).await,
+            None => overrides::show(db, whom).await,
+        }
     }
 
     async fn open_the_database(&self) -> anyhow::Result<Db> {
@@ -106,18 +118,6 @@ impl Command {
         database.describe_file().inspect(|file| eprintln!("note: {file}"));
         ensure_is_migrated(&db).await?;
         Ok(db)
-    }
-
-    /// `unseen` has a sentence for each store that could not be used.
-    fn print(&self, report: &Report, unseen: &[String]) -> anyhow::Result<()> {
-        match self {
-            Self::List { json: true, .. } | Self::Show { json: true, .. } => {
-                report.print_json(unseen)?
-            }
-            _ => report.print(self.what_it_covers())?,
-        }
-        unseen.iter().for_each(|note| eprintln!("note: {note}"));
-        Ok(())
     }
 
     fn what_it_covers(&self) -> Option<&'static str> {

@@ -19,6 +19,10 @@ pub(super) struct Report {
     pub locks: Option<Vec<RunningLock>>,
     pub overrides: Option<Vec<Override>>,
     pub address_locks: Option<Vec<RunningLock>>,
+    /// A sentence for each store that could not be used.
+    pub unseen: Vec<String>,
+    /// Whether the command made a change that could not be recorded in the database.
+    pub is_only_in_redis: bool,
 }
 
 /// The state of one counter, after any change that the command made.
@@ -64,8 +68,8 @@ impl Report {
         print(lines.join("\n").trim_start())
     }
 
-    pub fn print_json(&self, unseen: &[String]) -> io::Result<()> {
-        let mut report = json!({ "unseen": unseen });
+    pub fn print_json(&self) -> io::Result<()> {
+        let mut report = json!({ "unseen": self.unseen });
         if let Some(counters) = &self.counters {
             report["counters"] = counters.iter().map(Found::json).collect();
         }
