@@ -5,7 +5,7 @@ use crate::{
     Key, Source,
     duration::LONGEST,
     key::Mark,
-    rules::{Answer, Moment, Verdict, millis},
+    rules::{Answer, millis},
 };
 
 impl Counter {
@@ -25,17 +25,10 @@ impl Counter {
                 Some(own_end.max(now.millis() + millis(time_left.min(LONGEST)).max(1)))
             }
         };
-        match blocked_until.map(Moment::from_millis) {
+        match blocked_until {
             None => Answer { source: Source::Exempt, ..allowed },
-            Some(end) => Answer {
-                verdict: Verdict::Refused,
-                source: Source::Blocked,
-                retry_at: end,
-                more_at: end,
-                resets_at: end,
-                lock_step: Some(0),
-                ..allowed
-            },
+            // An answer reports any block as a lock at step 0 of the ladder.
+            Some(ends) => Answer { source: Source::Blocked, ..allowed.under_a_lock(ends, 0) },
         }
     }
 }

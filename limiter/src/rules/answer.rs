@@ -97,6 +97,21 @@ impl Answer {
         Self { verdict: Verdict::Refused, retry_at, ..Self::allowed(0, now) }
     }
 
+    /// The same answer for a key whose lock or block, at this `step` of the ladder, runs until `ends`.
+    pub fn under_a_lock(self, ends: Millis, step: u32) -> Self {
+        let is_new_lock = self.verdict == Verdict::JustLocked;
+        let retry_at = self.retry_at.max(Moment::from_millis(ends));
+        Self {
+            verdict: if is_new_lock { Verdict::JustLocked } else { Verdict::Refused },
+            remaining: 0,
+            retry_at,
+            more_at: retry_at,
+            resets_at: retry_at,
+            lock_step: Some(step),
+            ..self
+        }
+    }
+
     pub fn is_allowed(&self) -> bool {
         self.log_only || self.verdict == Verdict::Allowed
     }

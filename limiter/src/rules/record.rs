@@ -1,5 +1,5 @@
 use super::{
-    Answer, Call, Counts, Locks, Millis, Moment, Op, Receipt, Rules, Verdict, holds::Holds,
+    Answer, Call, Counts, Locks, Millis, Moment, Op, Receipt, Rules, holds::Holds,
     idempotency::AppliedCalls, lockout, locks::Unlock,
 };
 
@@ -48,14 +48,7 @@ impl Record {
         };
 
         if let Some(lock) = self.locks.running(now.millis()) {
-            if answer.verdict != Verdict::JustLocked {
-                answer.verdict = Verdict::Refused;
-            }
-            answer.remaining = 0;
-            answer.retry_at = answer.retry_at.max(Moment::from_millis(lock.ends));
-            answer.more_at = answer.retry_at;
-            answer.resets_at = answer.retry_at;
-            answer.lock_step = Some(lock.step);
+            answer = answer.under_a_lock(lock.ends, lock.step);
         }
         Answer {
             receipt: Receipt { points: call.op.cost(), spent_at: now, ..answer.receipt },
