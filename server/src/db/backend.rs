@@ -25,6 +25,15 @@ pub(super) async fn configure(connection: &mut AnyConnection) -> sqlx::Result<()
     connection.execute(AssertSqlSafe(settings)).await.map(drop)
 }
 
+/// The SQL that begins a transaction during which no other one writes to `table`.
+pub(super) fn begin_as_the_only_writer(connection: &AnyConnection, table: &'static str) -> String {
+    if is_postgres(connection) {
+        format!("BEGIN; LOCK TABLE {table} IN EXCLUSIVE MODE")
+    } else {
+        "BEGIN IMMEDIATE".into()
+    }
+}
+
 /// Whether the connection is to a PostgreSQL server that is a standby or was set to read-only.
 pub(super) async fn is_read_only(connection: &mut AnyConnection) -> sqlx::Result<bool> {
     if !is_postgres(connection) {

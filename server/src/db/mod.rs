@@ -27,6 +27,6 @@ pub use self::{
     pool::{Connection, Db, Transaction},
     postgres_url::Route,
     probe::{Probe, write_probe_row},
-    schema::read_a_lock,
+    schema::{FOLLOWED_TABLES, ensure_is_readable},
     time::Time,
 };

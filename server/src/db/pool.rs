@@ -21,7 +21,7 @@ use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use super::{
-    backend::{configure, is_postgres, is_read_only},
+    backend::{begin_as_the_only_writer, configure, is_read_only},
     deadline::{LONGEST_MAINTENANCE, LONGEST_USE, LONGEST_WAIT, within},
     tls_tunnel::TlsTunnel,
 };
@@ -90,10 +90,7 @@ impl Db {
     }
 
     pub async fn begin(&self) -> sqlx::Result<Transaction> {
-        let mut connection = self.acquire().await?;
-        connection.in_transaction = true;
-        connection.execute("BEGIN").await?;
-        Ok(Transaction(connection))
+        self.acquire().await?.begin_with("BEGIN".into()).await
     }
 
     /// Begins a transaction during which no other one writes to `table`. Reads go on. Unlike other
@@ -102,14 +99,9 @@ impl Db {
         &self,
         table: &'static str,
     ) -> sqlx::Result<Transaction> {
-        let mut connection = self.acquire().await?;
-        connection.in_transaction = true;
-        let begin = match is_postgres(&connection.pooled) {
-            true => format!("BEGIN; LOCK TABLE {table} IN EXCLUSIVE MODE"),
-            false => "BEGIN IMMEDIATE".into(),
-        };
-        connection.execute(AssertSqlSafe(begin)).await?;
-        Ok(Transaction(connection))
+        let connection = self.acquire().await?;
+        let begin = begin_as_the_only_writer(&connection.pooled, table);
+        connection.begin_with(begin).await
     }
 
     pub async fn close(&self) {
@@ -144,6 +136,12 @@ pub struct Connection {
 }
 
 impl Connection {
+    async fn begin_with(mut self, statement: String) -> sqlx::Result<Transaction> {
+        self.in_transaction = true;
+        self.execute(AssertSqlSafe(statement)).await?;
+        Ok(Transaction(self))
+    }
+
     pub(super) fn time_left(&self) -> Duration {
         self.deadline.saturating_duration_since(Instant::now())
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sqlx::{Any, AnyConnection, Connection, Executor, migrate::Migrate};
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Connection, Executor, migrate::Migrate};
 use tokio::time::sleep;
 
 use super::{
@@ -43,9 +43,16 @@ pub(super) async fn migrate(
     .await
 }
 
-/// Fails if the limiter's table of locks is missing or cannot be read.
-pub async fn read_a_lock(db: impl Executor<'_, Database = Any>) -> sqlx::Result<()> {
-    db.execute("SELECT number FROM catraca_rate_locks LIMIT 1").await.map(drop)
+/// The tables that each instance copies into memory, each with a word for what it holds.
+pub const FOLLOWED_TABLES: [(&str, &str); 2] =
+    [("catraca_rate_locks", "locks"), ("overrides", "overrides")];
+
+/// Fails if the table is missing or cannot be read.
+pub async fn ensure_is_readable(
+    db: impl Executor<'_, Database = Any>,
+    table: &'static str,
+) -> sqlx::Result<()> {
+    db.execute(AssertSqlSafe(format!("SELECT number FROM {table} LIMIT 1"))).await.map(drop)
 }
 
 /// Begins a transaction in which no other process migrates.

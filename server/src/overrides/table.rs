@@ -65,11 +65,6 @@ impl Row {
     }
 }
 
-/// Fails if the table is missing or cannot be read.
-pub async fn ensure_is_readable(db: impl Executor<'_, Database = Any>) -> sqlx::Result<()> {
-    db.execute("SELECT number FROM overrides LIMIT 1").await.map(drop)
-}
-
 /// A page of the rows whose numbers are above that of `last`, in the order of their numbers.
 pub(super) async fn page_after(db: &Db, last: Option<&Row>) -> sqlx::Result<Vec<Row>> {
     let select =
@@ -152,7 +147,7 @@ async fn find(db: &mut Connection, subject: &Subject, kind: Kind) -> sqlx::Resul
 }
 
 async fn end(tx: &mut Connection, old: &Override) -> sqlx::Result<()> {
-    // The end is not the present time, since an instance's clock may be behind ours.
+    // The end is set to 1970, so that an instance whose clock is behind ours also sees it as past.
     write(tx, &Override { set_at: Time::now(), ends_at: Some(Time::EPOCH), ..old.clone() }).await
 }
 

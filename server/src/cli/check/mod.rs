@@ -12,7 +12,6 @@ use crate::{
     config::{DatabaseSettings, ServeSettings},
     db,
     mail::{self, Transport},
-    overrides,
     telemetry::Axiom,
 };
 
@@ -85,8 +84,9 @@ async fn database(settings: &DatabaseSettings) -> Result<Finding> {
     // As it starts, `serve` reschedules waiting mail, reads the locks and overrides, and writes its probe.
     let rehearsal = database.rehearse(async |connection| {
         mail::wake(&mut *connection, None).await?;
-        db::read_a_lock(&mut *connection).await?;
-        overrides::table::ensure_is_readable(&mut *connection).await?;
+        for (table, _) in db::FOLLOWED_TABLES {
+            db::ensure_is_readable(&mut *connection, table).await?;
+        }
         db::write_probe_row(connection).await
     });
     let schema = match rehearsal.await? {

@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     accounts::EmailAddress,
-    db::{self, Db, Route},
-    overrides::{Override, Range, table},
+    db::{self, Db, Location, Route},
+    overrides::{Override, Range},
     policies::Limits,
     support::{Change, Counter},
 };
@@ -43,9 +43,8 @@ impl Fleet {
         let database = settings.database.location()?;
         let db = database.open().await.map_err(|error| format!("{error:#}"));
         if let Ok(db) = &db {
-            database.describe_file().inspect(|file| eprintln!("note: {file}"));
             // Otherwise the limiter would make its tables in a database that no server reads.
-            ensure_is_migrated(db).await?;
+            ensure_is_migrated(&database, db).await?;
         }
         if settings.redis.url().is_none() {
             eprintln!("note: REDIS_URL is not set, so no count is read from Redis");
@@ -147,10 +146,12 @@ impl Fleet {
     }
 }
 
-/// Fails if no server of this release has migrated the database.
-pub(super) async fn ensure_is_migrated(db: &Db) -> anyhow::Result<()> {
-    let (locks, overrides) = (db::read_a_lock(db).await, table::ensure_is_readable(db).await);
-    for (contents, read) in [("locks", locks), ("overrides", overrides)] {
+/// Fails if no server of this release has migrated the database. For SQLite it first prints the file's path,
+/// since the usual cause is a wrong file.
+pub(super) async fn ensure_is_migrated(database: &Location, db: &Db) -> anyhow::Result<()> {
+    database.describe_file().inspect(|file| eprintln!("note: {file}"));
+    for (table, contents) in db::FOLLOWED_TABLES {
+        let read = db::ensure_is_readable(db, table).await;
         ensure!(
             !read.is_err_and(|error| db::is_missing_table(&error)),
             "DATABASE_URL has no table of {contents} yet: give it the servers' database, once this release runs there"

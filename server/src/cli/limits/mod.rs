@@ -115,8 +115,7 @@ impl Command {
     async fn open_the_database(&self) -> anyhow::Result<Db> {
         let database = self.settings().database.location()?;
         let db = database.open().await?;
-        database.describe_file().inspect(|file| eprintln!("note: {file}"));
-        ensure_is_migrated(&db).await?;
+        ensure_is_migrated(&database, &db).await?;
         Ok(db)
     }
 
