@@ -93,10 +93,11 @@ impl Overrides {
         account: Option<String>,
         client: Option<ClientIp>,
     ) -> Option<Override> {
+        let address = client.map(ClientIp::canonical);
         let index = self.0.read();
         let narrowest_first =
             index.prefix_lengths.iter().rev().filter(|(_, kind)| kinds.contains(kind));
-        let ranges = narrowest_first.filter_map(|(length, _)| Range::around(client?, *length));
+        let ranges = narrowest_first.filter_map(|(length, _)| Range::around(address?, *length));
         let subjects = (account.map(Subject::Account).into_iter())
             .chain(ranges.map(Subject::Range))
             .chain([Subject::Everyone]);

@@ -6,8 +6,8 @@ use limiter::http::ClientIp;
 /// The limits key an IPv6 client by a network of this length.
 const IPV6_CLIENT: u8 = 64;
 
-/// A range of client addresses, such as `192.0.2.0/24`. A single address is a range too, and one of IPv6
-/// stands for its /64.
+/// A range of client addresses, such as `192.0.2.0/24`. A bare IPv4 address parses as its /32, and a bare
+/// IPv6 address as its /64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Range(IpNet);
 
@@ -22,9 +22,9 @@ pub enum InvalidRange {
 }
 
 impl Range {
-    /// The range of this length that has the client in it. `None` if the length is too great for IPv4.
-    pub fn around(client: ClientIp, prefix_length: u8) -> Option<Self> {
-        IpNet::new(client.canonical(), prefix_length).ok().map(|network| Self(network.trunc()))
+    /// The range of this length that has the address in it. `None` if the length is too great for IPv4.
+    pub fn around(address: IpAddr, prefix_length: u8) -> Option<Self> {
+        IpNet::new(address, prefix_length).ok().map(|network| Self(network.trunc()))
     }
 
     fn of_one_client(client: ClientIp) -> Self {
