@@ -305,8 +305,7 @@ async fn waiting_mail_goes_out_when_its_limit_is_raised_and_is_due_when_a_lower_
 async fn each_change_is_an_event_and_list_and_show_print_the_overrides() {
     let world = World::new().await;
     let events = async |command: &str| {
-        let arguments: Vec<_> = ["limits"].into_iter().chain(command.split(' ')).collect();
-        let output = world.run(&arguments, &[("LOG_FORMAT", "json")], "").await;
+        let output = world.try_limits(command, &[("LOG_FORMAT", "json")]).await;
         let log = String::from_utf8(output.stderr).unwrap();
         let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let fields = |event: Value| {
@@ -369,8 +368,7 @@ async fn a_command_that_cannot_be_meant_is_refused_with_its_cause_and_stores_not
         ("exempt --ip 192.0.2.0/33", "a range such as 192.0.2.0/24"),
         ("block --ip 192.0.2.0/24", "--for"),
     ] {
-        let arguments: Vec<_> = ["limits"].into_iter().chain(command.split(' ')).collect();
-        let output = world.run(&arguments, &[], "").await;
+        let output = world.try_limits(command, &[]).await;
         let said = String::from_utf8_lossy(&output.stderr);
         assert!(!output.status.success() && said.contains(cause), "{command}: {said}");
     }

@@ -69,10 +69,15 @@ impl World {
 
     /// Runs `catraca limits`, which must succeed, and returns what it printed.
     pub async fn limits(&self, arguments: &str, settings: Settings<'_>) -> String {
-        let arguments: Vec<_> = ["limits"].into_iter().chain(arguments.split(' ')).collect();
-        let output = self.run(&arguments, settings, "").await;
+        let output = self.try_limits(arguments, settings).await;
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Runs `catraca limits`, which may fail.
+    pub async fn try_limits(&self, arguments: &str, settings: Settings<'_>) -> Output {
+        let arguments: Vec<_> = ["limits"].into_iter().chain(arguments.split(' ')).collect();
+        self.run(&arguments, settings, "").await
     }
 
     /// Runs `catraca check`, and returns the lines that failed, which its exit status must agree with.
