@@ -12,7 +12,7 @@ CREATE TABLE overrides (
     set_at       BIGINT NOT NULL,
     -- NULL if it has no end, and 0 once it is unset.
     ends_at      BIGINT,
-    -- Each change gives its row the highest number, so that instances need to read only the new numbers.
+    -- Counts the writes to the whole table. Instances read the rows above the last number that they have.
     number       BIGINT NOT NULL UNIQUE,
     PRIMARY KEY (subject, kind, is_temporary)
 );

@@ -40,11 +40,11 @@ pub struct Claim<Limits = AnyLimits> {
     limits: PhantomData<Limits>,
 }
 
-/// Marks a [`Claim`] that is known to be on a single limit.
+/// The type parameter of a [`Claim`] that is known to be on a single limit.
 #[derive(Clone, Debug)]
 pub enum OneLimit {}
 
-/// Marks a [`Claim`] that may be on several limits.
+/// The type parameter of a [`Claim`] that may be on several limits.
 #[derive(Clone, Debug)]
 pub enum AnyLimits {}
 

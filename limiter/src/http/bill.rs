@@ -70,7 +70,7 @@ impl SharedBill {
         }
     }
 
-    pub fn mark_as_failed(&self) {
+    pub fn note_the_failure(&self) {
         self.bill.lock().has_failed = true;
     }
 

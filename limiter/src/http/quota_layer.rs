@@ -227,11 +227,11 @@ where
             let bill = charge.map(|charge| SharedBill::new(charge, layer.on_settled));
             head.extensions.get_or_insert_default::<Usage>().bills.extend(bill.clone());
 
-            let mark_as_failed = || bill.iter().for_each(|bill| bill.mark_as_failed());
+            let note_the_failure = || bill.iter().for_each(|bill| bill.note_the_failure());
             let call = inner.call(Request::from_parts(head, body));
-            let response = call.await.inspect_err(|_| mark_as_failed())?.into_response();
+            let response = call.await.inspect_err(|_| note_the_failure())?.into_response();
             if is_an_error(&response) {
-                mark_as_failed();
+                note_the_failure();
             }
             Ok(match bill {
                 Some(bill) => bill.finish(response).await,

@@ -19,8 +19,8 @@ use crate::db::Time;
 pub struct Override {
     pub subject: Subject,
     pub effect: Effect,
-    /// Whether it was set for a time. It then leaves the subject's lasting override of that kind in place,
-    /// which applies again afterwards.
+    /// Whether it was set with `--for`. Such an override hides the subject's lasting one of that kind until it
+    /// ends. `ends_at` cannot tell this, since unsetting gives a lasting override an end too.
     pub is_temporary: bool,
     pub set_at: Time,
     /// `None` if it lasts until it is unset.
