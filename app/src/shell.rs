@@ -56,8 +56,10 @@ pub struct Frame {
     pub assets: &'static str,
     pub has_islands: bool,
     /// A random value for each response. The Content-Security-Policy allows inline scripts that
-    /// carry it, such as the islands' loader. It is also the `once` field of this page's forms.
+    /// carry it, such as the islands' loader.
     pub nonce: String,
+    /// Another random value for each response, which is the `once` field of this page's forms.
+    pub once: String,
 }
 
 impl Frame {

@@ -12,8 +12,8 @@ use crate::{
 /// or code identifies the action.
 #[component]
 pub fn Once() -> impl IntoView {
-    let nonce = use_context::<Frame>().map(|frame| frame.nonce);
-    view! { <input type="hidden" name="once" value=nonce /> }.into_any()
+    let once = use_context::<Frame>().map(|frame| frame.once);
+    view! { <input type="hidden" name="once" value=once /> }.into_any()
 }
 
 /// A hidden field with the user's id. The server refuses the form if a different user has signed in

@@ -53,6 +53,7 @@ impl Screen {
             assets: assets::FOLDER,
             has_islands: assets::HAS_ISLANDS,
             nonce: hex::encode(rand::random::<[u8; 16]>()),
+            once: hex::encode(rand::random::<[u8; 16]>()),
         };
         Self { frame, session, return_to, new_cookie: None }
     }

@@ -21,7 +21,7 @@ impl Form {
         action: &str,
         typed: &[(&'static str, &str)],
     ) -> Self {
-        let once = browser.get(page).await.between(r#"name="once" value=""#, "\"").to_owned();
+        let once = browser.get(page).await.once().unwrap().to_owned();
         let fields =
             typed.iter().map(|(name, text)| (*name, text.to_string())).chain([("once", once)]);
         Self { browser: browser.clone(), action: action.into(), fields: fields.collect() }
@@ -242,6 +242,13 @@ async fn a_used_link_lets_in_only_the_browser_that_used_it_and_only_for_five_min
 
     age_the_keys(&world, 5).await;
     assert_eq!((late.get(&reset).await.status, form.send_from(&late).await.status), (410, 410));
+}
+
+#[tokio::test]
+async fn a_form_does_not_carry_the_nonce_that_allows_scripts() {
+    let (_world, server) = World::with_server(&[]).await;
+    let page = server.stranger().get("/login").await;
+    assert_ne!(page.once().unwrap(), page.nonce());
 }
 
 #[tokio::test]

@@ -203,8 +203,18 @@ impl Reply {
 
     /// The page, without what differs in every answer.
     pub fn without_nonce(&self) -> String {
+        let page = self.text.replace(self.nonce(), "");
+        self.once().map_or(page.clone(), |once| page.replace(once, ""))
+    }
+
+    pub fn nonce(&self) -> &str {
         let policy = self.header("content-security-policy").unwrap();
-        self.text.replace(policy.split_once("nonce-").unwrap().1.split_once('\'').unwrap().0, "")
+        policy.split_once("nonce-").unwrap().1.split_once('\'').unwrap().0
+    }
+
+    /// The hidden `once` field of the page's forms.
+    pub fn once(&self) -> Option<&str> {
+        Some(self.text.split_once(r#"name="once" value=""#)?.1.split_once('"')?.0)
     }
 
     #[track_caller]
