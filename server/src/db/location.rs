@@ -109,7 +109,8 @@ impl Location {
         let db = match &self.backend {
             Backend::Sqlite(file) => {
                 file.make_private().context("DATABASE_URL")?;
-                Db::connect(&file.url(if_missing)?, self.connections, None).await
+                let db = Db::connect(&file.url(if_missing)?, self.connections, None).await;
+                db.map(|db| db.with_a_lock_file_beside(&file.path))
             }
             Backend::Postgres { url, as_typed } => {
                 let route = url.route()?;

@@ -9,6 +9,7 @@ mod deadline;
 mod executor;
 mod id;
 mod location;
+mod lock_file;
 mod pool;
 mod pooler;
 mod postgres_url;

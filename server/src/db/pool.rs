@@ -8,6 +8,7 @@
 use std::{
     io,
     ops::{Deref, DerefMut},
+    path::Path,
     sync::Arc,
     time::Duration,
 };
@@ -23,6 +24,7 @@ use url::Url;
 use super::{
     backend::{begin_as_the_only_writer, configure, is_read_only},
     deadline::{LONGEST_MAINTENANCE, LONGEST_USE, LONGEST_WAIT, within},
+    lock_file::{HeldLock, LockFile},
     tls_tunnel::TlsTunnel,
 };
 
@@ -45,6 +47,8 @@ pub struct Db {
     lend_for: Duration,
     /// If the pool's connections go through a tunnel, it must live as long as the pool.
     _tunnel: Option<Arc<TlsTunnel>>,
+    /// `None` on PostgreSQL, which has locks of its own.
+    lock_file: Option<Arc<LockFile>>,
 }
 
 impl Db {
@@ -64,7 +68,8 @@ impl Db {
                 Box::pin(is_worth_keeping(connection, metadata))
             });
         let pool = pool.connect_lazy(url.as_str())?;
-        let db = Self { pool, lend_for: LONGEST_USE, _tunnel: tunnel.map(Arc::new) };
+        let db =
+            Self { pool, lend_for: LONGEST_USE, _tunnel: tunnel.map(Arc::new), lock_file: None };
         match db.pool.acquire().await {
             // The pool retries when the server is down or full, and then reports only its own timeout.
             // One more attempt, outside the pool, gives the real cause.
@@ -72,6 +77,10 @@ impl Db {
             first_connection => drop(first_connection?),
         }
         Ok(db)
+    }
+
+    pub(super) fn with_a_lock_file_beside(self, sqlite_file: &Path) -> Self {
+        Self { lock_file: Some(LockFile::beside(sqlite_file).into()), ..self }
     }
 
     /// Returns a handle to the same pool, whose deadline is long enough to scan a whole table.
@@ -91,6 +100,19 @@ impl Db {
 
     pub async fn begin(&self) -> sqlx::Result<Transaction> {
         self.acquire().await?.begin_with("BEGIN".into()).await
+    }
+
+    /// Begins a transaction once no other with this `name` is open, on any instance. On SQLite, all names
+    /// share one lock. Until its first write, the transaction holds up no other writer.
+    pub async fn begin_with_lock(&self, name: &str) -> sqlx::Result<Transaction> {
+        if let Some(lock_file) = &self.lock_file {
+            let lock = within(LONGEST_WAIT, lock_file.lock()).await?;
+            return Ok(Transaction { _lock: Some(lock), ..self.begin().await? });
+        }
+        let mut tx = self.begin().await?;
+        let lock = sqlx::query("SELECT 1 FROM pg_advisory_xact_lock(hashtextextended($1, 0))");
+        lock.bind(name).execute(&mut *tx).await?;
+        Ok(tx)
     }
 
     /// Begins a transaction during which no other one writes to `table`. Reads go on. Unlike other
@@ -139,7 +161,7 @@ impl Connection {
     async fn begin_with(mut self, statement: String) -> sqlx::Result<Transaction> {
         self.in_transaction = true;
         self.execute(AssertSqlSafe(statement)).await?;
-        Ok(Transaction(self))
+        Ok(Transaction { connection: self, _lock: None })
     }
 
     pub(super) fn time_left(&self) -> Duration {
@@ -162,12 +184,24 @@ impl Drop for Connection {
 }
 
 /// A transaction on a lent connection. It is rolled back if it is dropped without a commit.
-pub struct Transaction(Connection);
+pub struct Transaction {
+    connection: Connection,
+    _lock: Option<HeldLock>,
+}
 
 impl Transaction {
-    pub async fn commit(mut self) -> sqlx::Result<()> {
-        self.execute("COMMIT").await?;
-        self.0.in_transaction = false;
+    pub async fn commit(self) -> sqlx::Result<()> {
+        self.end_with("COMMIT").await
+    }
+
+    /// Unlike a drop, this keeps the connection open for the next caller.
+    pub async fn roll_back(self) -> sqlx::Result<()> {
+        self.end_with("ROLLBACK").await
+    }
+
+    async fn end_with(mut self, statement: &'static str) -> sqlx::Result<()> {
+        self.execute(statement).await?;
+        self.connection.in_transaction = false;
         Ok(())
     }
 }
@@ -176,12 +210,12 @@ impl Deref for Transaction {
     type Target = Connection;
 
     fn deref(&self) -> &Connection {
-        &self.0
+        &self.connection
     }
 }
 
 impl DerefMut for Transaction {
     fn deref_mut(&mut self) -> &mut Connection {
-        &mut self.0
+        &mut self.connection
     }
 }
