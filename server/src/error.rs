@@ -1,6 +1,6 @@
 //! The errors that the use cases share.
 
-use limiter::{Charge, Reason, Refusal};
+use limiter::{Reason, Refusal};
 
 /// Invalid input, with a message that tells the sender what is wrong.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,8 +29,6 @@ pub enum Fault {
     StoreDown,
     #[error("the session or token ended while the request was under way")]
     SignedOut,
-    #[error("another copy of the request has done it already")]
-    Repeated,
     #[error("hashing failed: {0}")]
     Hash(#[from] argon2::password_hash::Error),
     #[error("a task failed: {0}")]
@@ -57,14 +55,6 @@ impl<E: Into<Fault>> From<E> for NotDone {
     fn from(fault: E) -> Self {
         Self::Fault(fault.into())
     }
-}
-
-/// Refunds `charge` if `result` is an error, and returns `result` unchanged.
-pub async fn refund_if_failed<T>(charge: Charge, result: Result<T, Fault>) -> Result<T, Fault> {
-    if result.is_err() {
-        charge.refund().await;
-    }
-    result
 }
 
 /// Validates and trims text that must fit on one line, such as a subject or a name. `most` is the

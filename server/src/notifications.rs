@@ -37,7 +37,7 @@ pub async fn send_note(
     actor: &Actor,
     key: &IdempotencyKey,
     note: Note,
-) -> Result<Accepted, NotDone> {
+) -> Result<Option<Accepted>, NotDone> {
     mail::send(services, actor, key, Requested::Note { subject: note.subject, body: note.body })
         .await
 }
@@ -46,7 +46,7 @@ pub async fn send_report(
     services: &Services,
     actor: &Actor,
     key: &IdempotencyKey,
-) -> Result<Accepted, NotDone> {
+) -> Result<Option<Accepted>, NotDone> {
     let entries = activity::recent(&services.db, &actor.user).await?;
     let lines =
         entries.iter().map(|e| format!("{}: {} from {}.\n", e.created_at, e.what, e.address));

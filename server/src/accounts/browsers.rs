@@ -90,7 +90,7 @@ pub async fn introduce(
     )
     .bind(&id)
     .bind(&user.id)
-    .bind(receipt.known_browser().hash())
+    .bind(receipt.known_browser.hash())
     .bind(Time::now() + LIFETIME)
     .execute(&mut *db)
     .await?;

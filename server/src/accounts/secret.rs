@@ -1,3 +1,4 @@
+use hkdf::Hkdf;
 use sha2::{Digest, Sha256};
 
 const BYTES: usize = 20;
@@ -21,9 +22,17 @@ impl Secret {
         fits.then(|| Self(text.into()))
     }
 
-    /// Derives another secret from this one. The same `label` always gives the same result, and the
-    /// result does not reveal this secret.
-    pub(super) fn derive(&self, label: &str) -> Self {
+    /// Derives another secret from this one. The same `salt` and `label` always give the same result, which
+    /// does not reveal this secret.
+    pub(super) fn derive(&self, salt: &str, label: &str) -> Self {
+        let hkdf = Hkdf::<Sha256>::new(Some(salt.as_bytes()), self.0.as_bytes());
+        let mut bytes = [0; BYTES];
+        hkdf.expand(label.as_bytes(), &mut bytes).expect("HKDF gives up to 8,160 bytes");
+        Self(hex::encode(bytes))
+    }
+
+    /// The hash of `label` and this secret. Stored idempotency keys are found by it, so it must not change.
+    pub(super) fn hashed_with(&self, label: &str) -> Self {
         let hash = Sha256::new_with_prefix(label).chain_update(&self.0).finalize();
         Self(hex::encode(&hash[..BYTES]))
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Actor, Receipt, Secret, User, Visitor, activity, browsers};
+use super::{Actor, Receipt, Secret, User, Visitor, activity, browsers, users};
 use crate::{
     db::{Connection, Db, Id, Time, page},
     error::Fault,
@@ -44,7 +44,7 @@ pub async fn start(
     )
     .bind(browser)
     .bind(&user.id)
-    .bind(receipt.session().hash())
+    .bind(receipt.session.hash())
     .bind(&visitor.agent)
     .bind(visitor.ip.0.to_string())
     .bind(now)
@@ -95,7 +95,7 @@ pub async fn list(
 /// Ends the actor's own session, if it has not ended already. The browser stays known.
 pub async fn sign_out(db: &Db, actor: &Actor, visitor: &Visitor) -> sqlx::Result<()> {
     let mut tx = db.begin().await?;
-    actor.lock_user(&mut tx).await?;
+    users::lock(&mut tx, &actor.user).await?;
     let delete = sqlx::query("DELETE FROM sessions WHERE secret_hash = $1");
     if delete.bind(&actor.secret_hash).execute(&mut *tx).await?.rows_affected() == 1 {
         activity::record(&mut tx, &actor.user, visitor, "Signed out").await?;

@@ -43,7 +43,7 @@ pub async fn insert(
     )
     .bind(Id::generate())
     .bind(&user.id)
-    .bind(receipt.token().hash())
+    .bind(receipt.token.hash())
     .bind(&name.0)
     .bind(Time::now())
     .execute(&mut *db)

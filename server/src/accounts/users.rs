@@ -65,6 +65,13 @@ pub async fn set_password(
     update.bind(&user.id).bind(hash).execute(db).await.map(drop)
 }
 
+/// Locks the user's row until the transaction ends. The update changes nothing. It is used because SQLite has
+/// no `SELECT ... FOR UPDATE`.
+pub async fn lock(tx: &mut Connection, user: &User) -> sqlx::Result<()> {
+    let lock = sqlx::query("UPDATE users SET created_at = created_at WHERE id = $1");
+    lock.bind(&user.id).execute(tx).await.map(drop)
+}
+
 /// Returns whether the stored hash is still the one in `credentials`. If it is, the update locks
 /// the user's row, so the password cannot change until the transaction ends.
 pub async fn pin_password(db: &mut Connection, credentials: &Credentials) -> sqlx::Result<bool> {

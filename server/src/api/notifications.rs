@@ -135,12 +135,14 @@ pub(super) async fn send_report(State(services): State<Services>, Caller(actor):
     answer(notifications::send_report(&services, &actor, &IdempotencyKey::none()).await)
 }
 
-fn answer(sent: Result<Accepted, NotDone>) -> Answer {
+fn answer(sent: Result<Option<Accepted>, NotDone>) -> Answer {
     match sent {
-        Ok(Accepted { mail, remaining }) => {
+        Ok(Some(Accepted { mail, remaining })) => {
             let receipt = Receipt { notification: (&mail).into(), mails_left: remaining };
             Ok((StatusCode::ACCEPTED, axum::Json(receipt)).into_response())
         }
+        // API calls have no idempotency key, so this does not occur.
+        Ok(None) => Err(Problem::new(StatusCode::CONFLICT, "That has been sent already.")),
         Err(NotDone::OverLimit(refusal)) => Ok(refusal.into_response()),
         Err(NotDone::Fault(fault)) => Err(fault.into()),
     }

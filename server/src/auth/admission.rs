@@ -24,10 +24,10 @@ impl Admission {
     pub(super) async fn of(
         db: &Db,
         visitor: &Visitor,
-        receipt: &Receipt,
+        receipt: Receipt,
     ) -> sqlx::Result<Option<Self>> {
-        let session = sessions::find(db, &receipt.session()).await?;
-        let new_secret = receipt.known_browser();
+        let session = sessions::find(db, &receipt.session).await?;
+        let new_secret = receipt.known_browser;
         let known = browsers::recognise(db, &visitor.known_as.with(new_secret.clone())).await?;
         // A browser that was already known keeps its old secret when it signs in, so `new_secret`
         // would not match it. It is found through its session instead.
@@ -38,7 +38,7 @@ impl Admission {
         Ok(browser.map(|browser| Self {
             email: browser.email.clone(),
             known_as: BrowserCookie::of(browser, &known),
-            session: session.map(|_| receipt.session()),
+            session: session.map(|_| receipt.session),
             is_repeat: receipt.is_repeat,
         }))
     }
@@ -50,7 +50,7 @@ impl Admission {
         key: &IdempotencyKey,
     ) -> sqlx::Result<Option<Self>> {
         match key.find(db).await? {
-            Some(receipt) => Self::of(db, visitor, &receipt).await,
+            Some(receipt) => Self::of(db, visitor, receipt).await,
             None => Ok(None),
         }
     }

@@ -8,8 +8,7 @@ use super::{LockScope, Lockout};
 use crate::{
     accounts::{
         EmailAddress, Password, Visitor, browsers,
-        hasher::{Asker, PasswordHash},
-        idempotency::KEY_LIFETIME,
+        hasher::Asker,
         users::{self, Credentials},
     },
     db::Id,
@@ -42,24 +41,19 @@ pub(super) struct Verified {
     pub known_browser: Option<Id>,
 }
 
-enum Verdict {
-    Right(Credentials),
-    Wrong,
-    /// The password is wrong, but this is not counted as a failure, because another copy of the
-    /// same form has already been counted or has succeeded.
-    Repeat,
-}
-
 /// Reserves a point on each limit that applies, and then checks the password. A wrong password
 /// turns the points into failures, and any other outcome releases them.
 ///
 /// A browser that is known to the account is limited by its own `browser` counter. Anyone else is
 /// limited by IP address (`auth`) and by email (`account`).
+///
+/// `is_a_new_guess` is awaited only if the password is wrong. If it is false, that is not counted.
 pub(super) async fn check_password(
     services: &Services,
     visitor: &Visitor,
     email: &EmailAddress,
     password: Password,
+    is_a_new_guess: impl Future<Output = bool>,
 ) -> Result<Verified, Refusal> {
     let known = browsers::recognise(&services.db, &visitor.known_as).await?;
     let browser = known.iter().find(|browser| browser.email == *email);
@@ -78,58 +72,33 @@ pub(super) async fn check_password(
         (Asker::Stranger, Some(place))
     };
 
-    let verdict = verify(services, visitor, asker, email, password).await;
-    if !matches!(verdict, Ok(Verdict::Wrong)) {
-        points.release().await;
-    }
-    match verdict? {
-        Verdict::Right(credentials) => {
-            Ok(Verified { credentials, known_browser: browser.map(|browser| browser.id.clone()) })
+    let account = verify(services, asker, email, password).await;
+    if matches!(account, Ok(None)) && is_a_new_guess.await {
+        let lockouts = points.fail(email).await;
+        // A known browser reserved no point on its IP address, but its failure counts there too.
+        if browser.is_some() {
+            limits.auth.add_failure_against(address, &email.account_key()).await;
         }
-        Verdict::Repeat => Err(Refusal::Wrong),
-        Verdict::Wrong => {
-            let lockouts = points.fail(email).await;
-            // A known browser reserved no point on its IP address, but its failure counts there
-            // too.
-            if browser.is_some() {
-                limits.auth.add_failure_against(address, &email.account_key()).await;
-            }
-            tell_the_owner(services, email, visitor, &lockouts).await;
-            let longest = lockouts.into_iter().max_by_key(|lockout| lockout.lock.retry_after());
-            Err(longest.map_or(Refusal::Wrong, Refusal::Locked))
-        }
+        tell_the_owner(services, email, visitor, &lockouts).await;
+        let longest = lockouts.into_iter().max_by_key(|lockout| lockout.lock.retry_after());
+        return Err(longest.map_or(Refusal::Wrong, Refusal::Locked));
     }
+    points.release().await;
+    let credentials = account?.ok_or(Refusal::Wrong)?;
+    Ok(Verified { credentials, known_browser: browser.map(|browser| browser.id.clone()) })
 }
 
+/// Returns the account's credentials, or `None` if the password is wrong or there is no such account.
 async fn verify(
     services: &Services,
-    visitor: &Visitor,
     asker: Asker<'_>,
     email: &EmailAddress,
     password: Password,
-) -> Result<Verdict, Fault> {
-    let db = &services.db;
-    let form = &visitor.idempotency_key;
-    let credentials = users::credentials(db, email).await?;
+) -> Result<Option<Credentials>, Fault> {
+    let credentials = users::credentials(&services.db, email).await?;
     let hash = credentials.as_ref().map(|credentials| credentials.password_hash.clone());
-    // A wrong guess is recorded under its own idempotency key, so resubmitting the form is neither
-    // hashed nor counted again. The key includes the account's password hash, because the same
-    // guess can become right after the password changes.
-    let guess = form.narrowed_to(hash.as_ref().map_or("no account", PasswordHash::as_str));
-    if guess.find(db).await?.is_some() {
-        return Ok(Verdict::Repeat);
-    }
     let is_right = services.hasher.verify(asker, password, hash).await?;
-    if let Some(credentials) = credentials.filter(|_| is_right) {
-        return Ok(Verdict::Right(credentials));
-    }
-    // Database errors are ignored from here on. The password has been checked, so the guess must
-    // still count as a failure.
-    let a_copy_was_counted = matches!(guess.record(db, KEY_LIFETIME).await, Err(Fault::Repeated));
-    // After a double click on "Change the password", the first copy may have replaced the password
-    // that the second copy gives as the current one.
-    let a_copy_succeeded = matches!(form.find(db).await, Ok(Some(_)));
-    Ok(if a_copy_was_counted || a_copy_succeeded { Verdict::Repeat } else { Verdict::Wrong })
+    Ok(credentials.filter(|_| is_right))
 }
 
 /// The points that one check has reserved.

@@ -2,6 +2,7 @@
 
 mod admission;
 mod check;
+mod guess;
 mod lockout;
 pub mod recovery;
 mod sign_in;

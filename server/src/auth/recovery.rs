@@ -14,12 +14,11 @@ use crate::{
     accounts::{
         EmailAddress, NewPassword, TypedEmail, Visitor, activity, browsers,
         hasher::{Asker, PasswordHash},
-        idempotency::KEY_LIFETIME,
         links::{Proof, Purpose},
         tokens,
         users::{self, Credentials},
     },
-    error::{Fault, Invalid, NotDone, refund_if_failed},
+    error::{Invalid, NotDone},
     mail::{self, Notice},
     services::Services,
 };
@@ -46,27 +45,19 @@ pub async fn ask_for_link(
     purpose: Purpose,
     email: &TypedEmail,
 ) -> Result<(), RecoveryError> {
-    let db = &services.db;
-    let key = &visitor.idempotency_key;
-    let store = async {
-        let email = users::resolve(db, email).await?;
-        let mut tx = db.begin().await?;
-        key.record(&mut *tx, KEY_LIFETIME).await?;
-        mail::send_link(&mut tx, purpose, &email).await?;
-        Ok::<_, Fault>(tx.commit().await?)
-    };
-    let spend_and_store = async {
-        let everyone = Key::new("everyone");
-        let mut claim = services.limits.recovery.claim(&visitor.address_key);
-        // All visitors share the `signup` limit. It comes second in the claim, so a request that
-        // `recovery` refuses spends none of it, and one IP address cannot use it up for everyone.
-        if let (Purpose::Signup, Some(signup)) = (purpose, &services.limits.signup) {
-            claim = claim.and(signup.claim(&everyone));
-        }
-        let charge = claim.spend().await?;
-        Ok(refund_if_failed(charge, store.await).await?)
-    };
-    key.once(db, spend_and_store).await.map(drop)
+    let (db, limits) = (&services.db, &services.limits);
+    let email = users::resolve(db, email).await?;
+    let mut claim = limits.recovery.claim(&visitor.address_key);
+    // All visitors share the `signup` limit. It comes second in the claim, so a request that
+    // `recovery` refuses spends none of it, and one IP address cannot use it up for everyone.
+    if let (Purpose::Signup, Some(signup)) = (purpose, &limits.signup) {
+        claim = claim.and(signup.claim(&Key::new("everyone")));
+    }
+    let asked = visitor
+        .idempotency_key
+        .spend_once(db, claim, async |tx, _, _| Ok(mail::send_link(tx, purpose, &email).await?));
+    asked.await?;
+    Ok(())
 }
 
 /// Finishes a sign-up or a reset.
@@ -79,32 +70,30 @@ pub async fn choose_password(
 ) -> Result<Admission, RecoveryError> {
     let db = &services.db;
     let key = proof.idempotency_key(visitor);
-    let choose = async {
+    let check_and_hash = async {
         let email = holder(services, visitor, proof).await?;
         let existing = users::credentials(db, &email).await?;
         let hash = hash_new_password(services, &email, existing.as_ref(), password).await?;
-
-        let mut tx = db.begin().await?;
-        let receipt = key.record(&mut *tx, KEY_LIFETIME).await?;
-        let user = match (proof.use_up(&mut tx).await?, purpose, existing) {
+        Ok((email, existing, hash))
+    };
+    let chosen = key.once(db, check_and_hash, async |tx, receipt, (email, existing, hash)| {
+        let user = match (proof.use_up(tx).await?, purpose, existing) {
             (true, Purpose::Signup, None) => {
                 let user =
-                    users::create(&mut tx, &email, &hash).await?.ok_or(RecoveryError::DeadLink)?;
-                activity::record(&mut tx, &user, visitor, "Created the account").await?;
+                    users::create(tx, &email, &hash).await?.ok_or(RecoveryError::DeadLink)?;
+                activity::record(tx, &user, visitor, "Created the account").await?;
                 user
             }
             (true, Purpose::Reset, Some(Credentials { user, .. })) => {
-                replace_password(&mut tx, &user, &hash, visitor, "Reset the password").await?;
-                tokens::delete(&mut tx, &user, None, visitor).await?;
+                replace_password(tx, &user, &hash, visitor, "Reset the password").await?;
+                tokens::delete(tx, &user, None, visitor).await?;
                 user
             }
             _ => return Err(RecoveryError::DeadLink),
         };
-        start_afresh(&mut tx, &user, visitor, &receipt).await?;
-        Ok(tx.commit().await?)
-    };
-    let receipt = key.once(db, choose).await?;
-    Admission::of(db, visitor, &receipt).await?.ok_or(RecoveryError::DeadLink)
+        Ok(start_afresh(tx, &user, visitor, receipt).await?)
+    });
+    Admission::of(db, visitor, chosen.await?).await?.ok_or(RecoveryError::DeadLink)
 }
 
 /// Refuses a password that is weak, or is the account's current one.
@@ -133,26 +122,24 @@ pub async fn unlock(
 ) -> Result<Admission, RecoveryError> {
     let db = &services.db;
     let key = proof.idempotency_key(visitor);
-    let unlock = async {
+    let check = async {
         let email = holder(services, visitor, proof).await?;
         let user = users::find(db, &email).await?.ok_or(RecoveryError::DeadLink)?;
         let known = browsers::recognise(db, &visitor.known_as).await?;
-
-        let mut tx = db.begin().await?;
-        let receipt = key.record(&mut *tx, KEY_LIFETIME).await?;
-        if !proof.use_up(&mut tx).await? {
+        Ok((user, known.iter().any(|browser| browser.email == email)))
+    };
+    let unlocked = key.once(db, check, async |tx, receipt, (user, was_known)| {
+        if !proof.use_up(tx).await? {
             return Err(RecoveryError::DeadLink);
         }
         let what = "Unlocked a browser by mail";
-        if !known.iter().any(|browser| browser.email == email) {
-            mail::notify(&mut *tx, Notice::NewBrowser, &email, visitor, what).await?;
+        if !was_known {
+            mail::notify(&mut *tx, Notice::NewBrowser, &user.email, visitor, what).await?;
         }
-        browsers::introduce(&mut tx, &user, visitor, &receipt).await?;
-        activity::record(&mut tx, &user, visitor, what).await?;
-        Ok(tx.commit().await?)
-    };
-    let receipt = key.once(db, unlock).await?;
-    Admission::of(db, visitor, &receipt).await?.ok_or(RecoveryError::DeadLink)
+        browsers::introduce(tx, &user, visitor, receipt).await?;
+        Ok(activity::record(tx, &user, visitor, what).await?)
+    });
+    Admission::of(db, visitor, unlocked.await?).await?.ok_or(RecoveryError::DeadLink)
 }
 
 /// Returns the address that the link or code was sent to. Only an invalid one spends a point of

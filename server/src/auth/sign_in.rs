@@ -1,18 +1,14 @@
 //! Signing in, and changing the password.
 
-use super::{
-    Admission, Refusal,
-    check::{Verified, check_password},
-};
+use super::{Admission, Refusal, check::Verified, guess::check_password_once};
 use crate::{
     accounts::{
         Actor, IdempotencyKey, NewPassword, Password, Receipt, TypedEmail, User, Visitor, activity,
         browsers,
         hasher::{Asker, PasswordHash},
-        idempotency::KEY_LIFETIME,
         links, sessions, users,
     },
-    db::{Connection, Db, Transaction},
+    db::Connection,
     error::Fault,
     mail::{self, Notice},
     services::Services,
@@ -26,39 +22,38 @@ pub async fn sign_in(
 ) -> Result<Admission, Refusal> {
     let db = &services.db;
     let email = &users::resolve(db, email).await?;
-    let verified = check_password(services, visitor, email, password).await?;
-    let sign_in_once = async |key: &IdempotencyKey| {
-        let receipt = key.once(db, start_session(db, visitor, key, &verified)).await?;
-        let admission = Admission::of(db, visitor, &receipt).await?;
-        Ok::<_, Refusal>(admission.filter(|admission| admission.session.is_some()))
-    };
-    if let Some(admission) = sign_in_once(&visitor.idempotency_key).await? {
-        return Ok(admission);
+    // A repeat finds no session if the browser has signed out since the first request. It is then tried
+    // again without its key, as a new sign-in.
+    for key in [&visitor.idempotency_key, &IdempotencyKey::none()] {
+        let check = check_password_once(services, visitor, email, password.clone());
+        let started = key.once(db, check, async |tx, receipt, verified| {
+            start_session(tx, visitor, receipt, verified).await
+        });
+        let admission = Admission::of(db, visitor, started.await?).await?;
+        if let Some(admission) = admission.filter(|admission| admission.session.is_some()) {
+            return Ok(admission);
+        }
     }
-    // This request is a repeat, and the session that the first request started has ended. The
-    // password is right, so the browser gets a new session.
-    Ok(sign_in_once(&IdempotencyKey::none()).await?.ok_or(Fault::SignedOut)?)
+    Err(Fault::SignedOut.into())
 }
 
 async fn start_session(
-    db: &Db,
+    tx: &mut Connection,
     visitor: &Visitor,
-    key: &IdempotencyKey,
-    verified: &Verified,
+    receipt: &Receipt,
+    verified: Verified,
 ) -> Result<(), Refusal> {
+    ensure_unchanged(tx, &verified).await?;
     let user = &verified.credentials.user;
-    let mut tx = if_unchanged(db.begin().await?, verified).await?;
-    let receipt = key.record(&mut *tx, KEY_LIFETIME).await?;
     let browser = match &verified.known_browser {
-        Some(id) if browsers::renew(&mut tx, id).await? => id.clone(),
+        Some(id) if browsers::renew(tx, id).await? => id.clone(),
         _ => {
             mail::notify(&mut *tx, Notice::NewBrowser, &user.email, visitor, "Signed in").await?;
-            browsers::introduce(&mut tx, user, visitor, &receipt).await?
+            browsers::introduce(tx, user, visitor, receipt).await?
         }
     };
-    sessions::start(&mut tx, user, &browser, visitor, &receipt).await?;
-    activity::record(&mut tx, user, visitor, "Signed in").await?;
-    Ok(tx.commit().await?)
+    sessions::start(tx, user, &browser, visitor, receipt).await?;
+    Ok(activity::record(tx, user, visitor, "Signed in").await?)
 }
 
 pub async fn change_password(
@@ -68,30 +63,28 @@ pub async fn change_password(
     current: Password,
     new: NewPassword,
 ) -> Result<Admission, Refusal> {
-    let db = &services.db;
-    let user = &actor.user;
-    let key = &visitor.idempotency_key;
-    let change = async {
-        let verified = check_password(services, visitor, &user.email, current).await?;
-        let hash = services.hasher.hash(Asker::Session(&user.email), new).await?;
-        let mut tx = if_unchanged(actor.begin(db).await?, &verified).await?;
-        let receipt = key.record(&mut *tx, KEY_LIFETIME).await?;
-        replace_password(&mut tx, user, &hash, visitor, "Changed the password").await?;
-        start_afresh(&mut tx, user, visitor, &receipt).await?;
-        Ok::<_, Refusal>(tx.commit().await?)
+    let (db, user, key) = (&services.db, &actor.user, &visitor.idempotency_key);
+    let check_and_hash = async {
+        let verified = check_password_once(services, visitor, &user.email, current).await?;
+        Ok((verified, services.hasher.hash(Asker::Session(&user.email), new).await?))
     };
-    let receipt = key.once(db, change).await?;
-    Ok(Admission::of(db, visitor, &receipt).await?.ok_or(Fault::SignedOut)?)
+    let changed = key.once(db, check_and_hash, async |tx, receipt, (verified, hash)| {
+        actor.ensure_signed_in(tx).await?;
+        ensure_unchanged(tx, &verified).await?;
+        replace_password(tx, user, &hash, visitor, "Changed the password").await?;
+        Ok::<_, Refusal>(start_afresh(tx, user, visitor, receipt).await?)
+    });
+    Ok(Admission::of(db, visitor, changed.await?).await?.ok_or(Fault::SignedOut)?)
 }
 
-/// Returns the transaction, or refuses if the password has changed since it was checked. Hashing is
-/// slow, so without this a check that began before a reset could succeed after it.
-pub(super) async fn if_unchanged(
-    mut tx: Transaction,
+/// Refuses if the password has changed since it was checked. Hashing is slow, so without this a check that
+/// began before a reset could succeed after it.
+pub(super) async fn ensure_unchanged(
+    tx: &mut Connection,
     verified: &Verified,
-) -> Result<Transaction, Refusal> {
-    match users::pin_password(&mut tx, &verified.credentials).await? {
-        true => Ok(tx),
+) -> Result<(), Refusal> {
+    match users::pin_password(tx, &verified.credentials).await? {
+        true => Ok(()),
         false => Err(Refusal::Wrong),
     }
 }

@@ -86,9 +86,9 @@ impl From<Fault> for Problem {
             retry_after: Some(5),
             ..Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
         };
-        // These four faults are expected, and are not logged here. In an overload or an outage, a
+        // These three faults are expected, and are not logged here. In an overload or an outage, a
         // line for each request would flood the log.
-        if !matches!(fault, Fault::Busy | Fault::StoreDown | Fault::SignedOut | Fault::Repeated) {
+        if !matches!(fault, Fault::Busy | Fault::StoreDown | Fault::SignedOut) {
             tracing::error!(%fault, "a request failed");
         }
         match fault {
@@ -100,9 +100,6 @@ impl From<Fault> for Problem {
                 StatusCode::UNAUTHORIZED,
                 "Your session or token has just ended. Nothing was done.",
             ),
-            Fault::Repeated => {
-                Self::new(StatusCode::CONFLICT, "That was sent twice, and has been done once.")
-            }
             Fault::Database(_) => unavailable("The database is unavailable. Try again shortly."),
             Fault::Hash(_) | Fault::Task(_) => Self::new(
                 StatusCode::INTERNAL_SERVER_ERROR,

@@ -18,6 +18,8 @@ mod relay;
 mod transport;
 mod worker;
 
+use std::time::Duration;
+
 use sqlx::{Any, Executor};
 
 use self::outbox::Draft;
@@ -28,14 +30,14 @@ pub use self::{
     worker::run as run_worker,
 };
 use crate::{
-    accounts::{
-        Actor, EmailAddress, IdempotencyKey, Visitor, idempotency::MAIL_KEY_LIFETIME,
-        links::Purpose,
-    },
-    db::{Connection, Db, Time},
-    error::{Fault, NotDone, refund_if_failed},
+    accounts::{Actor, EmailAddress, IdempotencyKey, Visitor, links::Purpose},
+    db::{Connection, Time},
+    error::NotDone,
     services::Services,
 };
+
+/// How long a repeat of the form of a note or a report sends nothing more.
+const KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 /// Mail that a signed-in user asked for.
 pub enum Requested {
@@ -51,31 +53,28 @@ pub struct Accepted {
 }
 
 /// Spends a point of the `email` limit and stores the mail in the outbox. If the limit refuses,
-/// nothing is stored.
+/// nothing is stored. Returns `None` if an earlier request with this `key` has stored the mail.
 pub async fn send(
     services: &Services,
     to: &Actor,
     key: &IdempotencyKey,
     mail: Requested,
-) -> Result<Accepted, NotDone> {
-    let (limit, mailbox) = services.email_limit(&to.user.email);
-    let charge = limit.claim(&mailbox).spend().await?;
-    let remaining = charge.decisions().find_map(|(_, decision)| decision.remaining());
-    let mail = refund_if_failed(charge, store(&services.db, to, key, &mail).await).await?;
-    Ok(Accepted { mail, remaining })
-}
-
-async fn store(db: &Db, to: &Actor, key: &IdempotencyKey, mail: &Requested) -> Result<Mail, Fault> {
-    let (kind, subject, body) = match mail {
+) -> Result<Option<Accepted>, NotDone> {
+    let (kind, subject, body) = match &mail {
         Requested::Note { subject, body } => (Kind::Note, subject.as_str(), body),
         Requested::Report { body } => (Kind::Report, "", body),
     };
     let draft = Draft { kind, recipient: &to.user.email, subject, body, state: State::Queued };
-    let mut tx = to.begin(db).await?;
-    key.record(&mut *tx, MAIL_KEY_LIFETIME).await?;
-    let mail = outbox::insert(&mut *tx, draft).await?;
-    tx.commit().await?;
-    Ok(mail)
+    let (limit, mailbox) = services.email_limit(&to.user.email);
+    let (key, mut accepted) = (key.lasting(KEY_LIFETIME), None);
+    let sent = key.spend_once(&services.db, limit.claim(&mailbox), async |tx, _, charge| {
+        to.ensure_signed_in(tx).await?;
+        let remaining = charge.decisions().find_map(|(_, decision)| decision.remaining());
+        accepted = Some(Accepted { mail: outbox::insert(tx, draft).await?, remaining });
+        Ok(())
+    });
+    sent.await?;
+    Ok(accepted)
 }
 
 /// Adds a mail to the outbox. Its link is created later, when the mail is delivered.

@@ -11,11 +11,11 @@ use words::spoken;
 
 use super::{done::DoneQuery, home::mail_budget, screen::Member};
 use crate::{
-    accounts::{Receipt, Visitor},
+    accounts::Visitor,
     db::{Id, Time},
     error::NotDone,
     http::{Form, Problem, Query},
-    mail::{self, Mail},
+    mail::{self, Accepted, Mail},
     notifications::{self, Note},
     services::Services,
 };
@@ -60,8 +60,7 @@ pub(super) async fn send_note(
 ) -> Result<Response, Problem> {
     match Note::parse(&typed.subject, &typed.body) {
         Ok(note) => {
-            let send = notifications::send_note(&services, &member.session.actor, &key, note);
-            let sent = key.once(&services.db, send).await;
+            let sent = notifications::send_note(&services, &member.session.actor, &key, note).await;
             answer(&services, &member, sent, typed, "/notifications?done=note").await
         }
         Err(invalid) => {
@@ -77,15 +76,14 @@ pub(super) async fn send_report(
     member: Member,
     Visitor { idempotency_key: key, .. }: Visitor,
 ) -> Result<Response, Problem> {
-    let send = notifications::send_report(&services, &member.session.actor, &key);
-    let sent = key.once(&services.db, send).await;
+    let sent = notifications::send_report(&services, &member.session.actor, &key).await;
     answer(&services, &member, sent, Typed::default(), "/notifications?done=report").await
 }
 
 async fn answer(
     services: &Services,
     member: &Member,
-    sent: Result<Receipt, NotDone>,
+    sent: Result<Option<Accepted>, NotDone>,
     typed: Typed,
     next: &str,
 ) -> Result<Response, Problem> {

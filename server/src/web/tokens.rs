@@ -76,7 +76,7 @@ pub(super) async fn show_new(
     let Some(form) = form else { return Ok(Redirect::to("/account").into_response()) };
     let db = &services.db;
     let key = visitor.idempotency_key.for_action(&form);
-    if let Some(token) = key.find(db).await?.map(|receipt| receipt.token())
+    if let Some(token) = key.find(db).await?.map(|receipt| receipt.token)
         && let Some(name) = tokens::name_by_secret(db, &session.actor.user, &token).await?
     {
         return Ok(screen.show(NewToken { name, secret: token.expose().into() }));

@@ -3,6 +3,7 @@
 use std::net::TcpStream;
 
 use chaos::Signal;
+use futures_util::future::join_all;
 use reqwest::Method;
 
 use crate::support::*;
@@ -134,6 +135,27 @@ async fn two_copies_on_two_instances_send_one_mail_and_spend_one_point_even_the_
     assert_eq!(world.db.count("outbox WHERE kind IN ('note', 'report')").await, 3);
 }
 
+/// With the store `database` on SQLite, a point could not be spent inside a transaction that has written.
+#[tokio::test]
+async fn copies_that_compete_for_the_last_point_all_succeed_in_either_store() {
+    for store in ["redis", "database"] {
+        let settings = [("AUTH_LIMIT", "1/15m"), ("AUTH_STORE", store)];
+        let (world, first, second) = two_instances(&settings).await;
+        for _ in 0..20 {
+            let form =
+                Form::on(&first.stranger(), "/signup", "/signup", &[("email", NOBODY)]).await;
+            let copies = [&first, &second, &first, &second].map(|server| form.send(server));
+            assert_eq!(
+                locations(&join_all(copies).await),
+                ["/signup?sent=nobody%40example.com"; 4]
+            );
+            form.browser.ask_for("/signup", NOBODY).await.assert(429, "Your network");
+        }
+        assert_eq!(world.db.count("idempotency_keys").await, 20);
+        first.assert_nothing_fell_back().await;
+    }
+}
+
 #[tokio::test]
 async fn two_copies_of_a_request_for_a_link_spend_one_point_whether_or_not_the_account_exists() {
     let (world, first, second) = two_instances(&[("AUTH_LIMIT", "3/15m")]).await;
@@ -183,15 +205,20 @@ async fn two_copies_make_one_token_which_is_shown_only_to_its_maker_and_only_whi
 }
 
 #[tokio::test]
-async fn a_stored_key_reads_whole_and_gives_the_token_that_it_made() {
-    let (world, server) = World::with_server(&[]).await;
-    world.db.execute(include_str!("../fixtures/idempotency_key.sql")).await;
-    let browser = server.client(HOME).signed_in(ANA).await;
-    browser.set_cookie("catraca_forms", &"c".repeat(40));
-    let fields = vec![("once", "1".into()), ("name", "laptop".into())];
-    let page = Form { browser, action: "/account/tokens".into(), fields }.follow(&server).await;
-    server.stranger().with_token(token_on(&page)).get("/api/v1/me").await.assert(200, ANA);
-    assert_eq!(world.db.count("api_tokens").await, 1);
+async fn a_stored_key_of_each_format_reads_whole_and_gives_the_token_that_it_made() {
+    for rows in [
+        include_str!("../fixtures/a818d07/idempotency_key.sql"),
+        include_str!("../fixtures/idempotency_key.sql"),
+    ] {
+        let (world, server) = World::with_server(&[]).await;
+        world.db.execute(rows).await;
+        let browser = server.client(HOME).signed_in(ANA).await;
+        browser.set_cookie("catraca_forms", &"c".repeat(40));
+        let fields = vec![("once", "1".into()), ("name", "laptop".into())];
+        let page = Form { browser, action: "/account/tokens".into(), fields }.follow(&server).await;
+        server.stranger().with_token(token_on(&page)).get("/api/v1/me").await.assert(200, ANA);
+        assert_eq!(world.db.count("api_tokens").await, 1);
+    }
 }
 
 #[tokio::test]

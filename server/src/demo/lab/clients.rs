@@ -140,8 +140,8 @@ impl Clients {
         let browser = browsers::introduce(&mut tx, &user, &visitor, &receipt).await?;
         sessions::start(&mut tx, &user, &browser, &visitor, &receipt).await?;
         tx.commit().await?;
-        self.sessions.insert(person, receipt.session());
-        Ok(receipt.session())
+        self.sessions.insert(person, receipt.session.clone());
+        Ok(receipt.session)
     }
 }
 
