@@ -37,7 +37,7 @@ pub fn all(
         .setting_name("TRUSTED_PROXIES")
         .header_setting_name("CLIENT_IP_HEADER");
     let entrance =
-        ServiceBuilder::new().layer(from_fn_with_state(entrance, enter)).layer(client_ip);
+        ServiceBuilder::new().layer(client_ip).layer(from_fn_with_state(entrance, enter));
     let same_origin = CsrfLayer::new()
         .add_trusted_origin(services.site.link(""))
         .context("PUBLIC_URL")?

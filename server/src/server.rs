@@ -8,14 +8,12 @@ use limiter::{Limiter, Outage, Policy, Store, http::TrustedProxies};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
-    sync::Semaphore,
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     accounts::{self, Hasher, TokenOwners},
-    auth,
     config::{ServeSettings, given},
     db::{Db, Route},
     health, http,
@@ -102,7 +100,6 @@ impl Server {
             limits,
             overrides,
             hasher: Hasher::default(),
-            strangers: Semaphore::new(auth::MOST_STRANGERS),
             tasks: TaskTracker::new(),
             site: Site { url, support, sends_mail: transport.is_some(), demo_account, instance },
         });

@@ -3,7 +3,6 @@
 use std::sync::{Arc, atomic::AtomicBool};
 
 use limiter::{Key, Limiter, Quota, http::ClientIp};
-use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 use url::Url;
 
@@ -28,8 +27,6 @@ pub struct AllServices {
     pub overrides: Overrides,
     pub hasher: Hasher,
     pub token_owners: TokenOwners,
-    /// Limits how many password checks from unknown browsers are in progress at once.
-    pub strangers: Semaphore,
     /// Tracks background tasks, and posts, which keep running if their client disconnects. Shutdown
     /// waits for them.
     pub tasks: TaskTracker,

@@ -17,10 +17,6 @@ use crate::{
     services::Services,
 };
 
-/// How many password checks from unknown browsers may be in progress at once. The server handles up
-/// to 1,024 requests at a time, so this leaves room for other requests.
-pub const MOST_STRANGERS: usize = 768;
-
 #[derive(Debug)]
 pub enum Refusal {
     Wrong,
@@ -60,16 +56,15 @@ pub(super) async fn check_password(
 
     let (limits, address) = (&services.limits, &visitor.address_key);
     let mut points = Points::default();
-    let (asker, _place) = if let Some(browser) = browser {
+    let asker = if let Some(browser) = browser {
         points.reserve(LockScope::Browser, &limits.browser, &browsers::key(&browser.id)).await?;
-        (Asker::KnownBrowser(email), None)
+        Asker::KnownBrowser(email)
     } else {
-        let place = services.strangers.try_acquire().map_err(|_| Fault::Busy)?;
         points.reserve(LockScope::Address, &limits.auth, address).await?;
         if let Some(account) = &limits.account {
             points.reserve(LockScope::Account, account, &email.account_key()).await?;
         }
-        (Asker::Stranger, Some(place))
+        Asker::Stranger
     };
 
     let account = verify(services, asker, email, password).await;

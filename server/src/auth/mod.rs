@@ -10,7 +10,7 @@ mod tokens;
 
 pub use self::{
     admission::Admission,
-    check::{MOST_STRANGERS, Refusal},
+    check::Refusal,
     lockout::{LockScope, Lockout, lock_for_all, lock_for_one, next_lock},
     sign_in::{change_password, sign_in},
     tokens::{token_for_password, token_for_session},

@@ -9,10 +9,13 @@ use axum::{
     http::StatusCode,
 };
 use http_body_util::BodyExt;
-use tokio::{sync::Semaphore, time::timeout};
+use limiter::Key;
+use tokio::time::timeout;
 
-use super::Problem;
-use crate::error::Fault;
+use super::{
+    Problem,
+    fair_pool::{FairPool, Share},
+};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const MOST_KIB: usize = 64;
@@ -28,10 +31,9 @@ struct NotReceived(Problem);
 
 /// Reads the body into memory. If that fails, the request gets an empty body and a `NotReceived`.
 ///
-/// `room` bounds the memory of all unfinished bodies: each byte takes a permit while the rest of
-/// its body is awaited. A body that arrives in one piece takes no permits, so slow senders that use
-/// them up block only other slow senders.
-pub(super) async fn receive(request: Request, room: &Semaphore) -> Request {
+/// `memory` bounds all unfinished bodies. The bytes that have arrived are taken from it while the rest of
+/// their body is awaited, so a body that arrives in one piece takes nothing.
+pub(super) async fn receive(request: Request, memory: &FairPool, address: &Key) -> Request {
     if request.body().is_end_stream() {
         return request;
     }
@@ -40,7 +42,8 @@ pub(super) async fn receive(request: Request, room: &Semaphore) -> Request {
     let most_kib = if is_note { MOST_KIB_OF_A_NOTE } else { MOST_KIB };
     let too_slow =
         |_| Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "The body took over 10 seconds."));
-    match timeout(DEADLINE, read(&mut body, most_kib, room)).await.unwrap_or_else(too_slow) {
+    let reading = read(&mut body, most_kib, memory.empty_share(address));
+    match timeout(DEADLINE, reading).await.unwrap_or_else(too_slow) {
         Ok(bytes) => Request::from_parts(parts, bytes.into()),
         Err(problem) => {
             // Read and discard the rest for a short time. Closing a socket with unread data resets
@@ -76,16 +79,14 @@ pub fn field(form: &[u8], name: &str) -> Option<String> {
         .map(|(_, value)| value.into())
 }
 
-async fn read(body: &mut Body, most_kib: usize, room: &Semaphore) -> Result<Vec<u8>, Problem> {
-    let take = |bytes: usize| room.try_acquire_many(bytes as u32).map_err(|_| Fault::Busy);
+async fn read(body: &mut Body, most_kib: usize, mut memory: Share) -> Result<Vec<u8>, Problem> {
     let cut_short = |_| Problem::new(StatusCode::BAD_REQUEST, "The body was cut short.");
     let mut bytes = Vec::new();
-    let mut held = take(0)?;
     while bytes.len() as u64 + body.size_hint().lower() <= most_kib as u64 * 1024 {
         if body.is_end_stream() {
             return Ok(bytes);
         }
-        held.merge(take(bytes.len() - held.num_permits())?);
+        memory.grow_to(bytes.len())?;
         match body.frame().await.transpose().map_err(cut_short)? {
             Some(frame) => bytes.extend_from_slice(&frame.into_data().unwrap_or_default()),
             None => return Ok(bytes),

@@ -1,10 +1,11 @@
 //! The middleware that admits requests to the pages and the API. It gives a request an id, reads
-//! its body, and answers 503 if too many requests are in flight. These steps are one middleware
-//! rather than three, because each middleware adds some copying to every request.
+//! its body, and answers 503 if its address has too many requests in flight. These steps are one
+//! middleware rather than three, because each middleware adds some copying to every request.
 
 use std::{sync::Arc, time::Duration};
 
 use axum::{
+    Extension,
     extract::{Request, State},
     http::{
         HeaderValue, Method,
@@ -13,12 +14,15 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use limiter::{http::TrustedProxies, per_request};
-use tokio::{sync::Semaphore, time::timeout};
+use limiter::{
+    http::{ClientIp, TrustedProxies},
+    per_request,
+};
+use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use super::{Problem, body, request_id};
+use super::{Problem, body, connections::Idleness, fair_pool::FairPool, request_id};
 use crate::{error::Fault, services::Services};
 
 const MOST_IN_FLIGHT: usize = 1024;
@@ -31,10 +35,10 @@ const DEADLINE: Duration = Duration::from_secs(45);
 pub struct Entrance {
     proxies: TrustedProxies,
     is_https: bool,
-    /// One permit for each request in flight.
-    places: Arc<Semaphore>,
-    /// One permit for each byte of the bodies that are still arriving.
-    bytes: Semaphore,
+    /// Each request in flight holds one place.
+    places: FairPool,
+    /// The bytes of the bodies that are still arriving.
+    memory: FairPool,
     tasks: TaskTracker,
 }
 
@@ -43,17 +47,27 @@ impl Entrance {
         Arc::new(Self {
             proxies,
             is_https: services.site.is_https(),
-            places: Semaphore::new(MOST_IN_FLIGHT).into(),
-            bytes: Semaphore::new(MOST_BYTES_OF_UNFINISHED_BODIES),
+            places: FairPool::new(MOST_IN_FLIGHT),
+            memory: FairPool::new(MOST_BYTES_OF_UNFINISHED_BODIES),
             tasks: services.tasks.clone(),
         })
     }
 
-    /// Runs the request, unless the server is full. The body is read before a permit is taken from
-    /// `places`, so that clients that send slowly cannot use up the permits.
-    async fn admit(&self, request: Request, next: Next) -> Result<Response, Fault> {
-        let request = body::receive(request, &self.bytes).await;
-        let place = Arc::clone(&self.places).try_acquire_owned().map_err(|_| Fault::Busy)?;
+    /// Runs the request, unless its address can get no place. The body is read first, so that clients that
+    /// send slowly hold no places.
+    async fn admit(
+        &self,
+        client: ClientIp,
+        request: Request,
+        next: Next,
+    ) -> Result<Response, Fault> {
+        let address = client.key();
+        let request = body::receive(request, &self.memory, &address).await;
+        let mut place = self.places.empty_share(&address);
+        place.grow_to(1)?;
+        if let Some(connection) = request.extensions().get::<Idleness>() {
+            connection.end();
+        }
         let is_post = request.method() == Method::POST;
         let answer = async move {
             let _place = place;
@@ -69,11 +83,13 @@ impl Entrance {
 
 pub async fn enter(
     State(entrance): State<Arc<Entrance>>,
+    Extension(client): Extension<ClientIp>,
     request: Request,
     next: Next,
 ) -> Response {
-    let admit =
-        async |request| entrance.admit(request, next).await.map_err(Problem::from).into_response();
+    let admit = async |request| {
+        entrance.admit(client, request, next).await.map_err(Problem::from).into_response()
+    };
     let mut response = request_id::trace(&entrance.proxies, request, admit).await;
 
     let mut unless_set = |name, value| {

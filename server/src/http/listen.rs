@@ -1,10 +1,10 @@
-//! The loop that accepts HTTP connections. It replaces `axum::serve`, which has no timeout for a
-//! request's headers, and none for open connections at shutdown.
+//! The loop that accepts HTTP connections. It replaces `axum::serve`, which has no bound on
+//! connections, and no timeout for a request's headers or for open connections at shutdown.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{convert::Infallible, net::SocketAddr, time::Duration};
 
 use anyhow::Context;
-use axum::{Router, extract::ConnectInfo, http::Request, serve::Listener};
+use axum::{Router, extract::ConnectInfo, http::Request, response::Response, serve::Listener};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
@@ -13,6 +13,11 @@ use hyper_util::{
 use tokio::{net::TcpListener, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
+
+use super::connections::{Connections, Idleness};
+
+/// The size of a connection's buffer, which must hold all of a request's headers. Longer ones get a 431.
+const MOST_BYTES_OF_HEADERS: usize = 32 * 1024;
 
 pub async fn bind(address: SocketAddr, setting: &str) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot use {address} for {setting}"))
@@ -27,21 +32,38 @@ pub async fn serve(
     stop: CancellationToken,
     grace: Duration,
 ) {
-    let connections = GracefulShutdown::new();
+    let (shutdown, mut connections) = (GracefulShutdown::new(), Connections::default());
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(idle).max_buf_size(64 * 1024);
+    http.timer(TokioTimer::new()).header_read_timeout(idle).max_buf_size(MOST_BYTES_OF_HEADERS);
 
     while let Some((stream, peer)) = stop.run_until_cancelled(Listener::accept(&mut listener)).await
     {
         // If this call fails, the socket is already closed, and hyper will notice that.
         let _ = stream.set_nodelay(true);
-        let routes = routes.clone();
-        let service = service_fn(move |mut request: Request<Incoming>| {
-            request.extensions_mut().insert(ConnectInfo(peer));
-            routes.clone().oneshot(request)
+        let idleness = Idleness::from_now();
+        let service = service_fn({
+            let (routes, idleness) = (routes.clone(), idleness.clone());
+            move |request| answer(routes.clone(), peer, idleness.clone(), request)
         });
-        tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service)));
+        let task =
+            tokio::spawn(shutdown.watch(http.serve_connection(TokioIo::new(stream), service)));
+        connections.add(peer.ip(), task.abort_handle(), idleness);
     }
     drop(listener);
-    let _ = timeout(grace, connections.shutdown()).await;
+    let _ = timeout(grace, shutdown.shutdown()).await;
+}
+
+/// The connection stays idle until `entrance.rs` has read the request's body and given it a place.
+async fn answer(
+    routes: Router,
+    peer: SocketAddr,
+    idleness: Idleness,
+    mut request: Request<Incoming>,
+) -> Result<Response, Infallible> {
+    idleness.restart();
+    request.extensions_mut().insert(ConnectInfo(peer));
+    request.extensions_mut().insert(idleness.clone());
+    let response = routes.oneshot(request).await;
+    idleness.restart();
+    response
 }

@@ -1,9 +1,11 @@
 //! What the pages and the API share: middleware, errors, cookies and extractors.
 
 pub mod body;
+mod connections;
 pub mod cookies;
 pub mod entrance;
 mod extract;
+mod fair_pool;
 mod listen;
 mod problem;
 mod request_id;
