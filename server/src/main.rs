@@ -31,6 +31,7 @@ mod error;
 mod overrides;
 mod policies;
 mod telemetry;
+mod upkeep;
 mod urls;
 
 use std::process::ExitCode;

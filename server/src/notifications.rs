@@ -73,7 +73,7 @@ pub async fn history(
     let is_waiting = |mail: &Mail| mail.state == State::Waiting;
     let (limit, mailbox) = services.email_limit(email);
     if mails.iter().any(is_waiting) && limit.peek(&mailbox).await.is_allowed() {
-        mail::wake(&services.db, Some(email)).await?;
+        mail::wake(&services.db, email).await?;
         mails.iter_mut().filter(|mail| is_waiting(mail)).for_each(|mail| mail.state = State::New);
     }
     Ok((mails, next))

@@ -8,22 +8,22 @@ use limiter::{Limiter, Outage, Policy, Store, http::TrustedProxies};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    accounts::{self, Hasher, TokenOwners},
+    accounts::{Hasher, TokenOwners},
     config::{ServeSettings, given},
-    db::{Db, Route},
-    health, http,
+    db::Route,
+    http,
     mail::{self, Transport},
     metrics::Metrics,
-    overrides::{self, Follower, Overrides},
+    overrides::{Follower, Overrides},
     routes,
     services::{AllServices, Services, Site},
-    telemetry::{EVENTS, Telemetry},
-    web,
+    telemetry::Telemetry,
+    upkeep, web,
 };
 
 /// At shutdown, requests get this long to finish. Background tasks, such as mail delivery, then get
@@ -31,8 +31,6 @@ use crate::{
 const GRACE: Duration = Duration::from_secs(10);
 /// How long the limiter then gets to finish its pending writes.
 const GRACE_FOR_THE_LIMITER: Duration = Duration::from_secs(2);
-const CLEAN_UP_EVERY: Duration = Duration::from_secs(3600);
-const FOLLOW_OVERRIDES_EVERY: Duration = Duration::from_millis(500);
 
 /// A server that has bound its ports, migrated the database and Redis, and loaded the recorded
 /// locks and the overrides. It answers no requests until [`Server::run`] is called.
@@ -84,8 +82,7 @@ impl Server {
         let (limiter, limits) = site.limits.start(builder)?;
         database.describe_file().inspect(|file| tracing::info!("{file}"));
         database.warning().inspect(|warning| tracing::warn!("{warning}"));
-        // Have waiting mail checked against the limit again, since `EMAIL_LIMIT` may have changed.
-        mail::wake(&db, None).await.context("DATABASE_URL")?;
+        mail::ensure_is_writable(&db).await.context("DATABASE_URL")?;
         let ready = stop.run_until_cancelled(limiter.ready()).await;
         ready.transpose().context("cannot load the locks from DATABASE_URL")?;
         let overrides = Overrides::default();
@@ -135,9 +132,9 @@ impl Server {
             route: _route,
         } = self;
         services.tasks.spawn(mail::run_worker(Arc::clone(&services), transport, stop.clone()));
-        services
-            .tasks
-            .spawn(stop.clone().run_until_cancelled_owned(upkeep(Arc::clone(&services), follower)));
+        services.tasks.spawn(
+            stop.clone().run_until_cancelled_owned(upkeep::run(Arc::clone(&services), follower)),
+        );
         if let Some((listener, metrics)) = metrics {
             let routes = metrics.routes(Arc::clone(&services));
             services.tasks.spawn(http::serve(listener, routes, idle, stop.clone(), GRACE));
@@ -206,47 +203,4 @@ fn stop_on_signal() -> anyhow::Result<CancellationToken> {
         });
     }
     Ok(stop)
-}
-
-async fn upkeep(services: Services, follower: Follower) {
-    tokio::join!(
-        health::watch_database(&services),
-        follow_overrides(&services, follower),
-        clean_up(services.db.for_maintenance())
-    );
-}
-
-async fn follow_overrides(services: &Services, mut follower: Follower) {
-    let mut mail_was_woken_for = follower.email_changed_at;
-    let mut was_failing = false;
-    loop {
-        sleep(FOLLOW_OVERRIDES_EVERY).await;
-        let result = follower.catch_up(&services.db, &services.overrides).await;
-        if let (Err(error), false) = (&result, was_failing) {
-            let (instance, cause) = (&services.site.instance, error.to_string());
-            tracing::warn!(target: EVENTS, event = "overrides_stale", instance, cause, "changes to the overrides cannot be read");
-        }
-        was_failing = result.is_err();
-
-        // Mail that waits for the `email` limit may fit a changed rate.
-        if follower.email_changed_at != mail_was_woken_for
-            && mail::wake(&services.db, None).await.is_ok()
-        {
-            mail_was_woken_for = follower.email_changed_at;
-        }
-    }
-}
-
-async fn clean_up(db: Db) {
-    loop {
-        let results = [
-            accounts::clean_up(&db).await,
-            mail::clean_up(&db).await,
-            overrides::table::clean_up(&db).await,
-        ];
-        if let Some(error) = results.into_iter().find_map(Result::err) {
-            tracing::warn!(%error, "expired rows were not cleaned up");
-        }
-        sleep(CLEAN_UP_EVERY).await;
-    }
 }

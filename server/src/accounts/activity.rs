@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::{User, Visitor};
-use crate::db::{Connection, Db, Id, Time};
+use crate::db::{Connection, Db, Id, Rows, Time};
 
 const KEPT_FOR: Duration = Duration::from_secs(90 * 24 * 3600);
 
@@ -49,6 +49,6 @@ pub async fn recent(db: &Db, user: &User) -> sqlx::Result<Vec<Entry>> {
 }
 
 pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
-    let delete = sqlx::query("DELETE FROM activity WHERE created_at < $1");
-    delete.bind(Time::now() - KEPT_FOR).execute(db).await.map(drop)
+    let times = &[Time::now() - KEPT_FOR];
+    Rows { table: "activity", key: "id", condition: "created_at < $1", times }.delete(db).await
 }

@@ -27,7 +27,7 @@ pub use self::{
     token_owners::TokenOwners,
     users::User,
 };
-use crate::db::{Db, Time};
+use crate::db::{Db, Rows, Time};
 
 /// What is known about the sender of a request, whether or not they are signed in.
 #[derive(Clone)]
@@ -57,13 +57,15 @@ impl Visitor {
 /// Deletes expired rows to save space. Security does not depend on this, because the queries that
 /// accept a session, browser, link or idempotency key check its expiry themselves.
 pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
-    for expired in [
-        "DELETE FROM sessions WHERE expires_at <= $1",
-        "DELETE FROM known_browsers WHERE expires_at <= $1",
-        "DELETE FROM links WHERE expires_at <= $1",
-        "DELETE FROM idempotency_keys WHERE expires_at <= $1",
+    for (table, key) in [
+        ("sessions", "browser_id"),
+        ("known_browsers", "id"),
+        ("links", "secret_hash"),
+        ("idempotency_keys", "key_hash"),
     ] {
-        sqlx::query(expired).bind(Time::now()).execute(db).await?;
+        Rows { table, key, condition: "expires_at <= $1", times: &[Time::now()] }
+            .delete(db)
+            .await?;
     }
     activity::clean_up(db).await
 }

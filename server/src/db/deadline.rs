@@ -10,8 +10,8 @@ pub const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// How long a statement, or a whole transaction, may keep its connection.
 pub(super) const LONGEST_USE: Duration = Duration::from_secs(10);
 
-/// How long a migration or a clean-up may keep its connection. These may scan a whole table.
-pub(super) const LONGEST_MAINTENANCE: Duration = Duration::from_secs(10 * 60);
+/// How long the migrations may take. They may scan a whole table.
+pub(super) const LONGEST_MIGRATION: Duration = Duration::from_secs(10 * 60);
 
 /// Fails if `work` takes longer than `limit`. Each query on the pool already has a deadline, so
 /// other modules need this only for a loop of queries, or for a wait behind other callers.

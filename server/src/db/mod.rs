@@ -16,6 +16,7 @@ mod postgres_url;
 mod probe;
 mod schema;
 mod sqlite_file;
+mod steps;
 mod time;
 mod tls_tunnel;
 
@@ -29,5 +30,6 @@ pub use self::{
     postgres_url::Route,
     probe::{Probe, write_probe_row},
     schema::{FOLLOWED_TABLES, ensure_is_readable},
+    steps::{ROWS_IN_A_STEP, Rows},
     time::Time,
 };

@@ -23,7 +23,7 @@ use url::Url;
 
 use super::{
     backend::{begin_as_the_only_writer, configure, is_read_only},
-    deadline::{LONGEST_MAINTENANCE, LONGEST_USE, LONGEST_WAIT, within},
+    deadline::{LONGEST_USE, LONGEST_WAIT, within},
     lock_file::{HeldLock, LockFile},
     tls_tunnel::TlsTunnel,
 };
@@ -44,7 +44,6 @@ const NO_CONNECTION: &str = "no connection in time: the database is down or slow
 #[derive(Clone, Debug)]
 pub struct Db {
     pool: AnyPool,
-    lend_for: Duration,
     /// If the pool's connections go through a tunnel, it must live as long as the pool.
     _tunnel: Option<Arc<TlsTunnel>>,
     /// `None` on PostgreSQL, which has locks of its own.
@@ -68,8 +67,7 @@ impl Db {
                 Box::pin(is_worth_keeping(connection, metadata))
             });
         let pool = pool.connect_lazy(url.as_str())?;
-        let db =
-            Self { pool, lend_for: LONGEST_USE, _tunnel: tunnel.map(Arc::new), lock_file: None };
+        let db = Self { pool, _tunnel: tunnel.map(Arc::new), lock_file: None };
         match db.pool.acquire().await {
             // The pool retries when the server is down or full, and then reports only its own timeout.
             // One more attempt, outside the pool, gives the real cause.
@@ -83,11 +81,6 @@ impl Db {
         Self { lock_file: Some(LockFile::beside(sqlite_file).into()), ..self }
     }
 
-    /// Returns a handle to the same pool, whose deadline is long enough to scan a whole table.
-    pub fn for_maintenance(&self) -> Self {
-        Self { lend_for: LONGEST_MAINTENANCE, ..self.clone() }
-    }
-
     pub async fn acquire(&self) -> sqlx::Result<Connection> {
         let pooled = self.pool.acquire().await.map_err(|error| match error {
             sqlx::Error::PoolTimedOut => {
@@ -95,7 +88,7 @@ impl Db {
             }
             error => error,
         })?;
-        Ok(Connection { pooled, deadline: Instant::now() + self.lend_for, in_transaction: false })
+        Ok(Connection { pooled, deadline: Instant::now() + LONGEST_USE, in_transaction: false })
     }
 
     pub async fn begin(&self) -> sqlx::Result<Transaction> {

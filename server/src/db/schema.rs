@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::{
     Db,
     backend::is_postgres,
-    deadline::{LONGEST_MAINTENANCE, within},
+    deadline::{LONGEST_MIGRATION, within},
 };
 
 pub(super) enum Ending {
@@ -24,7 +24,7 @@ pub(super) async fn migrate(
     ending: Ending,
 ) -> sqlx::Result<usize> {
     let mut connection = db.separate_connection().await?;
-    within(LONGEST_MAINTENANCE, async {
+    within(LONGEST_MIGRATION, async {
         let mut tx = begin_exclusively(&mut connection).await?;
         let mut migrator = sqlx::migrate!("../migrations");
         tx.ensure_migrations_table(&migrator.table_name).await?;

@@ -25,7 +25,7 @@ use sqlx::{Any, Executor};
 use self::outbox::Draft;
 pub use self::{
     kind::{Kind, Notice, State},
-    outbox::{Mail, clean_up, depth, history, wake},
+    outbox::{Mail, clean_up, depth, ensure_is_writable, history, wake, wake_all},
     transport::Transport,
     worker::run as run_worker,
 };

@@ -8,7 +8,7 @@ use sqlx::{Any, Executor};
 use super::{Kind, State, failure::Blame};
 use crate::{
     accounts::EmailAddress,
-    db::{Db, Id, Time, page},
+    db::{Db, Id, Rows, Time, page},
 };
 
 /// The limiter briefly remembers a refusal, so an instance may keep refusing a key for up to this
@@ -108,21 +108,25 @@ pub async fn history(
     Ok(page(mails, limit, |mail| &mail.id))
 }
 
-/// Makes waiting mail due soon, so that the worker checks the limit for it again. This is needed
-/// when the limit may have room earlier than expected, as after an unlock or a change of settings.
-/// It applies to the mailbox of `recipient`, or to all mailboxes if that is `None`.
-pub async fn wake(
-    db: impl Executor<'_, Database = Any>,
-    recipient: Option<&EmailAddress>,
-) -> sqlx::Result<()> {
-    let wake = match recipient {
-        Some(recipient) => sqlx::query(
-            "UPDATE outbox SET due_at = $2 WHERE mailbox = $1 AND state = 'waiting' AND due_at > $2",
-        )
-        .bind(recipient.mailbox()),
-        None => sqlx::query("UPDATE outbox SET due_at = $1 WHERE state = 'waiting' AND due_at > $1"),
-    };
-    wake.bind(Time::now() + REFUSALS_LINGER).execute(db).await.map(drop)
+/// Makes the mail that waits for the mailbox of `recipient` due soon, so that the worker checks the limit for
+/// it again. This is needed when the limit may have room earlier than expected, as after an unlock.
+pub async fn wake(db: &Db, recipient: &EmailAddress) -> sqlx::Result<()> {
+    let wake = sqlx::query(
+        "UPDATE outbox SET due_at = $2 WHERE mailbox = $1 AND state = 'waiting' AND due_at > $2",
+    );
+    wake.bind(recipient.mailbox()).bind(Time::now() + REFUSALS_LINGER).execute(db).await.map(drop)
+}
+
+/// Does what [`wake`] does, for all mailboxes.
+pub async fn wake_all(db: &Db) -> sqlx::Result<()> {
+    let (condition, times) =
+        ("state = 'waiting' AND due_at > $1", &[Time::now() + REFUSALS_LINGER]);
+    Rows { table: "outbox", key: "id", condition, times }.update(db, "due_at = $1").await
+}
+
+/// Fails if the outbox cannot be changed. It changes no row.
+pub async fn ensure_is_writable(db: impl Executor<'_, Database = Any>) -> sqlx::Result<()> {
+    db.execute("UPDATE outbox SET due_at = due_at WHERE id = ''").await.map(drop)
 }
 
 /// How many mails are in `state`.
@@ -134,14 +138,8 @@ pub async fn depth(db: &Db, state: State) -> sqlx::Result<i64> {
 /// Deletes sent and failed mail after 90 days, except notes, which the user wrote. Waiting sign-ups
 /// are deleted after one day, because anyone can pile them up without having an account.
 pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
-    sqlx::query(
-        "DELETE FROM outbox
-         WHERE (state IN ('sent', 'failed') AND kind <> 'note' AND created_at < $1)
-            OR (state = 'waiting' AND kind = 'signup' AND created_at < $2)",
-    )
-    .bind(Time::now() - 90 * DAY)
-    .bind(Time::now() - DAY)
-    .execute(db)
-    .await
-    .map(drop)
+    let condition = "(state IN ('sent', 'failed') AND kind <> 'note' AND created_at < $1)
+        OR (state = 'waiting' AND kind = 'signup' AND created_at < $2)";
+    let times = &[Time::now() - 90 * DAY, Time::now() - DAY];
+    Rows { table: "outbox", key: "id", condition, times }.delete(db).await
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use sqlx::{Any, AssertSqlSafe, Executor};
 
 use super::{Effect, Kind, Override, Subject};
-use crate::db::{Connection, Db, Time};
+use crate::db::{Connection, Db, Rows, Time};
 
 /// How many overrides may be running. Each instance holds them all in memory.
 pub const MOST_OVERRIDES: i64 = 200_000;
@@ -177,6 +177,7 @@ async fn write(tx: &mut Connection, new: &Override) -> sqlx::Result<()> {
 }
 
 pub async fn clean_up(db: &Db) -> sqlx::Result<()> {
-    let delete = sqlx::query("DELETE FROM overrides WHERE ends_at <= $1 AND set_at <= $2");
-    delete.bind(Time::now()).bind(Time::now() - KEEP_ENDED_ROWS_FOR).execute(db).await.map(drop)
+    let condition = "ends_at <= $1 AND set_at <= $2";
+    let times = &[Time::now(), Time::now() - KEEP_ENDED_ROWS_FOR];
+    Rows { table: "overrides", key: "subject", condition, times }.delete(db).await
 }

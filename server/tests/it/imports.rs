@@ -1,10 +1,11 @@
 use std::{fs, path::Path};
 
 /// Each may import only those after it. `app` is the crate of pages.
-const ORDER: [&str; 23] = [
+const ORDER: [&str; 24] = [
     "cli",
     "demo",
     "server",
+    "upkeep",
     "routes",
     "metrics",
     "health",

@@ -81,9 +81,9 @@ pub async fn run(Command { mail_to, settings }: &Command) -> Result<()> {
 /// Migrates the database and runs the first queries of `serve`, and then rolls back.
 async fn database(settings: &DatabaseSettings) -> Result<Finding> {
     let database = settings.location()?;
-    // As it starts, `serve` reschedules waiting mail, reads the locks and overrides, and writes its probe.
+    // As it starts, `serve` tests the outbox, reads the locks and overrides, and writes its probe.
     let rehearsal = database.rehearse(async |connection| {
-        mail::wake(&mut *connection, None).await?;
+        mail::ensure_is_writable(&mut *connection).await?;
         for (table, _) in db::FOLLOWED_TABLES {
             db::ensure_is_readable(&mut *connection, table).await?;
         }

@@ -45,7 +45,7 @@ pub(super) async fn of_account(
 
     let report = visit(fleet, &counters, unlock.then_some(Change::Unlock)).await?;
     if unlock {
-        mail::wake(db, Some(&email)).await.context("DATABASE_URL")?;
+        mail::wake(db, &email).await.context("DATABASE_URL")?;
     }
     let address_locks = Some(fleet.address_locks(&email).await?);
     Ok(Report { overrides: Some(applying), address_locks, ..report })
