@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{User, Visitor};
+use super::{User, Visitor, trim::trim};
 use crate::db::{Connection, Db, Id, Rows, Time};
 
 const KEPT_FOR: Duration = Duration::from_secs(90 * 24 * 3600);
@@ -17,6 +17,7 @@ pub struct Entry {
     pub created_at: Time,
 }
 
+/// Adds an entry. If the account then has too many, the oldest is deleted.
 pub async fn record(
     db: &mut Connection,
     user: &User,
@@ -31,9 +32,9 @@ pub async fn record(
     .bind(what)
     .bind(visitor.ip.0.to_string())
     .bind(Time::now())
-    .execute(db)
-    .await
-    .map(drop)
+    .execute(&mut *db)
+    .await?;
+    trim(db, "activity", "id", user).await
 }
 
 /// Returns the user's newest 50 entries from the last 90 days.

@@ -5,11 +5,12 @@
 use std::time::Duration;
 
 use limiter::Key;
+use sqlx::{Any, Executor};
 
-use super::{EmailAddress, Receipt, Secret, User, Visitor};
+use super::{EmailAddress, Receipt, Secret, User, Visitor, trim::trim};
 use crate::db::{Connection, Db, Id, Time};
 
-/// How long a browser stays known. Each sign-in restarts this time.
+/// How long a browser stays known after it was last renewed, as by a sign-in.
 pub const LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// How many accounts one browser can be known to.
@@ -70,7 +71,7 @@ pub async fn recognise(db: &Db, cookie: &BrowserCookie) -> sqlx::Result<Vec<Know
 }
 
 /// Keeps a browser known for another year. Returns `false` if its row has been deleted meanwhile.
-pub async fn renew(db: &mut Connection, id: &Id) -> sqlx::Result<bool> {
+pub async fn renew(db: impl Executor<'_, Database = Any>, id: &Id) -> sqlx::Result<bool> {
     let update = sqlx::query("UPDATE known_browsers SET expires_at = $2 WHERE id = $1");
     Ok(update.bind(id).bind(Time::now() + LIFETIME).execute(db).await?.rows_affected() == 1)
 }
@@ -78,6 +79,9 @@ pub async fn renew(db: &mut Connection, id: &Id) -> sqlx::Result<bool> {
 /// Makes the visitor's browser known to `user` under a new id and secret, which gives it a new
 /// `browser` counter. If the browser was signed in to this account, it stays signed in. Its old
 /// secret for this account stops working, so a stolen copy of that secret does too.
+///
+/// If the account then has too many browsers, the one that was renewed longest ago is forgotten, and so its
+/// session ends.
 pub async fn introduce(
     db: &mut Connection,
     user: &User,
@@ -105,6 +109,7 @@ pub async fn introduce(
             sqlx::query("DELETE FROM known_browsers WHERE user_id = $1 AND secret_hash = $2");
         delete.bind(&user.id).bind(old.hash()).execute(&mut *db).await?;
     }
+    trim(db, "known_browsers", "expires_at", user).await?;
     Ok(id)
 }
 

@@ -12,6 +12,7 @@ mod secret;
 pub mod sessions;
 mod token_owners;
 pub mod tokens;
+mod trim;
 pub mod users;
 
 use limiter::{Key, http::ClientIp};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Actor, Receipt, Secret, User, Visitor, activity, browsers, users};
+use super::{Actor, EmailAddress, Receipt, Secret, User, Visitor, activity, browsers, users};
 use crate::{
     db::{Connection, Db, Id, Time, page},
     error::Fault,
@@ -54,19 +54,22 @@ pub async fn start(
     .map(drop)
 }
 
+/// Looks up a session, and notes that its browser is in use.
 pub async fn find(db: &Db, secret: &Secret) -> sqlx::Result<Option<Session>> {
-    let row = sqlx::query_as(
-        "SELECT s.browser_id, u.id, u.email FROM sessions s JOIN users u ON u.id = s.user_id
+    let select = sqlx::query_as(
+        "SELECT u.id, u.email, b.id, b.expires_at, (SELECT MAX(id) FROM known_browsers WHERE user_id = u.id)
+         FROM sessions s JOIN users u ON u.id = s.user_id JOIN known_browsers b ON b.id = s.browser_id
          WHERE s.secret_hash = $1 AND s.expires_at > $2",
-    )
-    .bind(secret.hash())
-    .bind(Time::now())
-    .fetch_optional(db)
-    .await?;
-    Ok(row.map(|(browser_id, id, email)| Session {
-        browser_id,
-        actor: Actor::new(User { id, email }, secret),
-    }))
+    );
+    let row: Option<(Id, EmailAddress, Id, Time, Id)> =
+        select.bind(secret.hash()).bind(Time::now()).fetch_optional(db).await?;
+    let Some((id, email, browser_id, known_until, newest_browser)) = row else { return Ok(None) };
+    // Only a new browser pushes an old one out. So it is enough to renew this one once after each new one,
+    // and other requests write nothing. If that fails, the next request tries again.
+    if known_until < newest_browser.created_at() + browsers::LIFETIME {
+        let _ = browsers::renew(db, &browser_id).await;
+    }
+    Ok(Some(Session { browser_id, actor: Actor::new(User { id, email }, secret) }))
 }
 
 pub async fn summary(db: &Db, user: &User, browser: &Id) -> sqlx::Result<Option<Summary>> {

@@ -77,6 +77,10 @@ pub async fn choose_password(
         Ok((email, existing, hash))
     };
     let chosen = key.once(db, check_and_hash, async |tx, receipt, (email, existing, hash)| {
+        // The user's row is locked before any other row of theirs, so that transactions cannot deadlock.
+        if let Some(Credentials { user, .. }) = &existing {
+            users::lock(tx, user).await?;
+        }
         let user = match (proof.use_up(tx).await?, purpose, existing) {
             (true, Purpose::Signup, None) => {
                 let user =
@@ -129,6 +133,7 @@ pub async fn unlock(
         Ok((user, known.iter().any(|browser| browser.email == email)))
     };
     let unlocked = key.once(db, check, async |tx, receipt, (user, was_known)| {
+        users::lock(tx, &user).await?;
         if !proof.use_up(tx).await? {
             return Err(RecoveryError::DeadLink);
         }

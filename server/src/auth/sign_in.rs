@@ -46,7 +46,7 @@ async fn start_session(
     ensure_unchanged(tx, &verified).await?;
     let user = &verified.credentials.user;
     let browser = match &verified.known_browser {
-        Some(id) if browsers::renew(tx, id).await? => id.clone(),
+        Some(id) if browsers::renew(&mut *tx, id).await? => id.clone(),
         _ => {
             mail::notify(&mut *tx, Notice::NewBrowser, &user.email, visitor, "Signed in").await?;
             browsers::introduce(tx, user, visitor, receipt).await?

@@ -1,7 +1,9 @@
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+
+use super::Time;
 
 /// A row's id: a UUIDv7, so ids sort by age.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, sqlx::Type)]
@@ -17,6 +19,12 @@ impl Id {
     /// An id that sorts after all others. Listing the rows before it gives the first page.
     pub fn last() -> Self {
         Uuid::max().into()
+    }
+
+    pub fn created_at(&self) -> Time {
+        let timestamp = Uuid::try_parse(&self.0).ok().and_then(|id| id.get_timestamp());
+        let (seconds, nanos) = timestamp.map_or((0, 0), |timestamp| timestamp.to_unix());
+        Time::EPOCH + Duration::new(seconds, nanos)
     }
 
     pub fn as_str(&self) -> &str {
