@@ -151,8 +151,11 @@ async fn tell_the_owner(
             LockScope::Browser => "one of your browsers",
         };
         let what = format!("Paused for {whom}, for {}, after a try", spoken(lock.retry_after()));
-        if let Err(error) = mail::notify(&services.db, Notice::Locked, email, visitor, &what).await
-        {
+        let store = async {
+            let mut db = services.db.acquire().await?;
+            mail::notify(services, &mut db, Notice::Locked, email, visitor, &what).await
+        };
+        if let Err(error) = store.await {
             tracing::error!(%error, "the notice of a lock could not be stored");
         }
     }

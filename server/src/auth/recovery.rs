@@ -53,9 +53,9 @@ pub async fn ask_for_link(
     if let (Purpose::Signup, Some(signup)) = (purpose, &limits.signup) {
         claim = claim.and(signup.claim(&Key::new("everyone")));
     }
-    let asked = visitor
-        .idempotency_key
-        .spend_once(db, claim, async |tx, _, _| Ok(mail::send_link(tx, purpose, &email).await?));
+    let asked = visitor.idempotency_key.spend_once(db, claim, async |tx, _, _| {
+        Ok(mail::send_link(services, tx, purpose, &email).await?)
+    });
     asked.await?;
     Ok(())
 }
@@ -89,7 +89,7 @@ pub async fn choose_password(
                 user
             }
             (true, Purpose::Reset, Some(Credentials { user, .. })) => {
-                replace_password(tx, &user, &hash, visitor, "Reset the password").await?;
+                replace_password(services, tx, &user, &hash, visitor, "Reset the password").await?;
                 tokens::delete(tx, &user, None, visitor).await?;
                 user
             }
@@ -139,7 +139,7 @@ pub async fn unlock(
         }
         let what = "Unlocked a browser by mail";
         if !was_known {
-            mail::notify(&mut *tx, Notice::NewBrowser, &user.email, visitor, what).await?;
+            mail::notify(services, tx, Notice::NewBrowser, &user.email, visitor, what).await?;
         }
         browsers::introduce(tx, &user, visitor, receipt).await?;
         Ok(activity::record(tx, &user, visitor, what).await?)

@@ -27,7 +27,7 @@ pub async fn sign_in(
     for key in [&visitor.idempotency_key, &IdempotencyKey::none()] {
         let check = check_password_once(services, visitor, email, password.clone());
         let started = key.once(db, check, async |tx, receipt, verified| {
-            start_session(tx, visitor, receipt, verified).await
+            start_session(services, tx, visitor, receipt, verified).await
         });
         let admission = Admission::of(db, visitor, started.await?).await?;
         if let Some(admission) = admission.filter(|admission| admission.session.is_some()) {
@@ -38,6 +38,7 @@ pub async fn sign_in(
 }
 
 async fn start_session(
+    services: &Services,
     tx: &mut Connection,
     visitor: &Visitor,
     receipt: &Receipt,
@@ -48,7 +49,8 @@ async fn start_session(
     let browser = match &verified.known_browser {
         Some(id) if browsers::renew(&mut *tx, id).await? => id.clone(),
         _ => {
-            mail::notify(&mut *tx, Notice::NewBrowser, &user.email, visitor, "Signed in").await?;
+            mail::notify(services, tx, Notice::NewBrowser, &user.email, visitor, "Signed in")
+                .await?;
             browsers::introduce(tx, user, visitor, receipt).await?
         }
     };
@@ -71,7 +73,7 @@ pub async fn change_password(
     let changed = key.once(db, check_and_hash, async |tx, receipt, (verified, hash)| {
         actor.ensure_signed_in(tx).await?;
         ensure_unchanged(tx, &verified).await?;
-        replace_password(tx, user, &hash, visitor, "Changed the password").await?;
+        replace_password(services, tx, user, &hash, visitor, "Changed the password").await?;
         Ok::<_, Refusal>(start_afresh(tx, user, visitor, receipt).await?)
     });
     Ok(Admission::of(db, visitor, changed.await?).await?.ok_or(Fault::SignedOut)?)
@@ -90,6 +92,7 @@ pub(super) async fn ensure_unchanged(
 }
 
 pub(super) async fn replace_password(
+    services: &Services,
     db: &mut Connection,
     user: &User,
     hash: &PasswordHash,
@@ -98,7 +101,7 @@ pub(super) async fn replace_password(
 ) -> sqlx::Result<()> {
     users::set_password(db, user, hash).await?;
     activity::record(db, user, visitor, what).await?;
-    mail::notify(db, Notice::PasswordChanged, &user.email, visitor, what).await
+    mail::notify(services, db, Notice::PasswordChanged, &user.email, visitor, what).await
 }
 
 /// Runs after a new password is set. It deletes all of the account's sessions, known browsers and

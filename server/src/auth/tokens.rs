@@ -24,7 +24,8 @@ pub async fn token_for_password(
         ensure_unchanged(tx, &verified).await?;
         let user = &verified.credentials.user;
         tokens::insert(tx, user, &TokenName::unnamed(), visitor, receipt).await?;
-        Ok(mail::notify(tx, Notice::NewToken, email, visitor, "Made an API token").await?)
+        Ok(mail::notify(services, tx, Notice::NewToken, email, visitor, "Made an API token")
+            .await?)
     });
     Ok(made.await?.token)
 }

@@ -3,16 +3,14 @@
 
 use std::time::Duration;
 
-use super::{Kind, Mail, State, order, outbox::LEASE};
+use limiter::Charge;
+
+use super::{Kind, Mail, State, merge, order, outbox::LEASE};
 use crate::{
     accounts::users,
-    db::{Db, Time},
+    db::{Db, ROWS_IN_A_STEP, Time},
     services::Services,
 };
-
-/// Notices of one kind to one address are merged while they wait. The merged mail lists this many
-/// events, and gives only the number of the rest.
-pub(super) const MOST_EVENTS_LISTED: i64 = 20;
 
 /// How many sign-up mails may wait for one mailbox. Older ones are deleted. Without this cap,
 /// sign-ups for `ana+1@`, `ana+2@` and so on could pile up without end.
@@ -22,11 +20,12 @@ const MOST_WAITING_SIGNUPS: i64 = 10;
 /// whether any mail was due.
 pub(super) async fn step(services: &Services, handled: u64) -> sqlx::Result<bool> {
     let db = &services.db;
-    let Some(next) = order::next(db, &[State::Waiting, State::New], handled).await? else {
+    // New mail is picked first, since most waiting mail that was woken early still cannot go.
+    let Some(next) = order::next(db, &[State::New, State::Waiting], handled).await? else {
         return Ok(false);
     };
     let mut mails = lease(db, &next).await?;
-    // Waiting mail goes before new mail, so a stream of new requests cannot starve a notice.
+    // Within a mailbox, waiting mail goes first, so a stream of new requests cannot starve a notice.
     mails.sort_by_key(|mail| (mail.state == State::New, mail.kind, mail.id.clone()));
 
     let mut spent_until = None;
@@ -46,12 +45,14 @@ pub(super) async fn step(services: &Services, handled: u64) -> sqlx::Result<bool
             }
             (_, Some(_)) => {}
         }
-        match spend(services, &mail).await.map(|wait| next_try(services, &mail, wait)) {
-            None => queue(db, &mail).await?,
-            Some(time) if mail.state == State::New => {
-                hold(db, &mail, *spent_until.insert(time)).await?
+        match spend(services, &mail).await {
+            Ok(charge) => queue(db, &mail, charge).await?,
+            Err(wait) => {
+                let until = *spent_until.insert(next_try(services, &mail, wait));
+                if mail.state == State::New {
+                    merge::hold(db, &mail, until).await?;
+                }
             }
-            Some(time) => spent_until = Some(time),
         }
     }
     if let Some(until) = spent_until {
@@ -61,16 +62,16 @@ pub(super) async fn step(services: &Services, handled: u64) -> sqlx::Result<bool
 }
 
 /// Spends a point of the `email` limit. If the limit refuses, returns how long to wait.
-async fn spend(services: &Services, mail: &Mail) -> Option<Duration> {
+async fn spend(services: &Services, mail: &Mail) -> Result<Charge, Duration> {
     let (limit, key) = services.email_limit(&mail.recipient);
     // A waiting mail has been refused once already. Peeking first avoids reporting another
     // violation each time it is checked.
     if mail.state == State::Waiting
         && let Some(wait) = limit.peek(&key).await.retry_after()
     {
-        return Some(wait);
+        return Err(wait);
     }
-    limit.consume(&key).await.retry_after()
+    limit.claim(&key).spend().await.map_err(|refusal| refusal.retry_after().unwrap_or_default())
 }
 
 /// When to check a refused mail again. If its limit is an override that ends before the `wait` does, the
@@ -93,17 +94,19 @@ async fn lease(db: &Db, next: &Mail) -> sqlx::Result<Vec<Mail>> {
     lease.bind(now).bind(now + LEASE).fetch_all(db).await
 }
 
-/// Deletes `mail`, and also every new reset, unlock or lock notice for an address with no account.
-/// Deleting them together keeps a flood of requests for invented addresses from delaying real mail.
+/// Deletes `mail`. Among the next new mails of its kind, it also deletes those for an address with no
+/// account, unless they are sign-ups. So a flood of requests for invented addresses delays no real mail.
 async fn discard(db: &Db, mail: &Mail) -> sqlx::Result<()> {
-    sqlx::query(
-        "DELETE FROM outbox WHERE id = $1 OR (state = 'new' AND kind IN ('reset', 'unlock', 'locked')
-           AND NOT EXISTS (SELECT 1 FROM users WHERE users.email = outbox.recipient))",
-    )
-    .bind(&mail.id)
-    .execute(db)
-    .await
-    .map(drop)
+    sqlx::query("DELETE FROM outbox WHERE id = $1").bind(&mail.id).execute(db).await?;
+    if mail.kind == Kind::Signup {
+        return Ok(());
+    }
+    let delete = sqlx::query(
+        "DELETE FROM outbox
+         WHERE id IN (SELECT id FROM outbox WHERE state = 'new' AND kind = $1 ORDER BY due_at LIMIT $2)
+           AND NOT EXISTS (SELECT 1 FROM users WHERE users.email = outbox.recipient)",
+    );
+    delete.bind(mail.kind.name()).bind(ROWS_IN_A_STEP as i64).execute(db).await.map(drop)
 }
 
 /// Makes all waiting mail for the mailbox due at `until`, and releases its leases. Waiting sign-ups
@@ -121,42 +124,15 @@ async fn postpone(db: &Db, mailbox: &str, until: Time) -> sqlx::Result<()> {
     postpone.bind(mailbox).bind(until).execute(db).await.map(drop)
 }
 
-async fn queue(db: &Db, mail: &Mail) -> sqlx::Result<()> {
-    sqlx::query(
+/// Queues the mail for delivery. If that fails, or another worker has done it, the point is given back.
+async fn queue(db: &Db, mail: &Mail, charge: Charge) -> sqlx::Result<()> {
+    let update = sqlx::query(
         "UPDATE outbox SET state = 'queued', kind = $2, queued_at = $3, due_at = $3, leased_until = 0
          WHERE id = $1 AND state IN ('new', 'waiting')",
-    )
-    .bind(&mail.id)
-    .bind(mail.kind.name())
-    .bind(Time::now())
-    .execute(db)
-    .await
-    .map(drop)
-}
-
-/// Makes a new mail wait. If a mail of the same kind to the same address is already waiting, the
-/// new one is merged into it.
-async fn hold(db: &Db, mail: &Mail, until: Time) -> sqlx::Result<()> {
-    let mut tx = db.begin().await?;
-    let take = sqlx::query("DELETE FROM outbox WHERE id = $1 AND state = 'new'");
-    if take.bind(&mail.id).execute(&mut *tx).await?.rows_affected() == 1 {
-        sqlx::query(
-            "INSERT INTO outbox (id, kind, recipient, mailbox, subject, body, state, created_at, due_at)
-             VALUES ($1, $2, $3, $4, '', $5, 'waiting', $6, $7)
-             ON CONFLICT (kind, recipient) WHERE state = 'waiting' DO UPDATE SET
-                 events = outbox.events + 1,
-                 body = outbox.body || CASE WHEN outbox.events < $8 THEN excluded.body ELSE '' END",
-        )
-        .bind(&mail.id)
-        .bind(mail.kind.name())
-        .bind(&mail.recipient)
-        .bind(mail.recipient.mailbox())
-        .bind(&mail.body)
-        .bind(mail.created_at)
-        .bind(until)
-        .bind(MOST_EVENTS_LISTED)
-        .execute(&mut *tx)
-        .await?;
+    );
+    let queued = update.bind(&mail.id).bind(mail.kind.name()).bind(Time::now()).execute(db).await;
+    if !queued.as_ref().is_ok_and(|queued| queued.rows_affected() == 1) {
+        charge.refund().await;
     }
-    tx.commit().await
+    queued.map(drop)
 }

@@ -1,4 +1,4 @@
-//! Logs the alert `mail_stalled` when queued mail is not being delivered, and `mail_failed` when a
+//! Logs the alert `mail_stalled` when mail is not being checked or delivered, and `mail_failed` when a
 //! mail has failed permanently.
 //!
 //! `mail_stalled` wakes somebody, so refusals of one recipient must not be able to raise it. Anybody can sign up
@@ -18,6 +18,9 @@ use crate::{
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 const STALLED_AFTER: Duration = Duration::from_secs(5 * 60);
+
+/// A mail is normally checked against the limit within a second of being due.
+const UNCHECKED_AFTER: Duration = Duration::from_secs(30);
 
 /// Refusals for this many mailboxes, with no mail sent between them, point to a fault of ours.
 const SEVERAL_MAILBOXES: usize = 3;
@@ -42,14 +45,20 @@ impl Alerts {
 
     pub async fn watch(&self, services: &Services) {
         let mut quiet_until = Instant::now();
+        // A backlog must last for two looks, since the worker needs a moment after a start or an outage.
+        let mut had_a_backlog = false;
         loop {
             self.report_failures(services);
             let refusal = self.refused_us.lock().take();
-            // A failed query is ignored here. The event `database_down` reports database faults.
-            if Instant::now() >= quiet_until
-                && let Ok(true) = report_a_stall(services, refusal).await
-            {
-                quiet_until = Instant::now() + STALLED_AFTER;
+            if Instant::now() >= quiet_until {
+                // A failed query is ignored here. The event `database_down` reports database faults.
+                let backlog = unchecked_mail(&services.db).await.ok().flatten();
+                let has_lasted = std::mem::replace(&mut had_a_backlog, backlog.is_some());
+                let undelivered = undelivered_mail(&services.db, refusal).await.ok().flatten();
+                if let Some(stall) = undelivered.or(backlog.filter(|_| has_lasted)) {
+                    report(services, stall);
+                    (quiet_until, had_a_backlog) = (Instant::now() + STALLED_AFTER, false);
+                }
             }
             sleep(LOOK_EVERY).await;
         }
@@ -63,9 +72,37 @@ impl Alerts {
     }
 }
 
-/// Logs `mail_stalled` if mail is not getting out, and returns whether it logged.
-async fn report_a_stall(services: &Services, refusal_of_us: Option<String>) -> sqlx::Result<bool> {
-    let db = &services.db;
+struct Stall {
+    mails: i64,
+    since: Time,
+    cause: String,
+}
+
+fn report(services: &Services, Stall { mails, since, cause }: Stall) {
+    tracing::error!(
+        target: EVENTS,
+        event = "mail_stalled",
+        instance = services.site.instance,
+        queued = mails,
+        oldest_seconds = Time::now().since(since).as_secs(),
+        cause,
+        "mail is not getting out",
+    );
+}
+
+/// Looks for mail whose check against the limit is overdue.
+async fn unchecked_mail(db: &Db) -> sqlx::Result<Option<Stall>> {
+    let overdue = sqlx::query_as(
+        "SELECT COUNT(*), MIN(due_at) FROM outbox WHERE state IN ('new', 'waiting') AND due_at <= $1",
+    );
+    let (mails, since): (i64, Option<Time>) =
+        overdue.bind(Time::now() - UNCHECKED_AFTER).fetch_one(db).await?;
+    let cause = "mail has piled up before its check against the limit".into();
+    Ok(since.map(|since| Stall { mails, since, cause }))
+}
+
+/// Looks for queued mail that is not getting out.
+async fn undelivered_mail(db: &Db, refusal_of_us: Option<String>) -> sqlx::Result<Option<Stall>> {
     // A relay that refuses us will go on doing so until the operator acts, so there is no use in waiting.
     let queued_before =
         if refusal_of_us.is_some() { Time::now() } else { Time::now() - STALLED_AFTER };
@@ -73,18 +110,12 @@ async fn report_a_stall(services: &Services, refusal_of_us: Option<String>) -> s
         Some(mail) => Some(mail),
         None => oldest_of_several_refused(db).await?,
     };
-    let Some(oldest) = oldest else { return Ok(false) };
-    let queued = depth(db, State::Queued).await?;
-    tracing::error!(
-        target: EVENTS,
-        event = "mail_stalled",
-        instance = services.site.instance,
-        queued,
-        oldest_seconds = Time::now().since(oldest.queued_at).as_secs(),
-        cause = refusal_of_us.unwrap_or_else(|| oldest.masked(&oldest.reason)),
-        "mail is not getting out",
-    );
-    Ok(true)
+    let Some(oldest) = oldest else { return Ok(None) };
+    let cause = refusal_of_us.unwrap_or_else(|| match oldest.reason.as_str() {
+        "" => "mail has piled up before its delivery".into(),
+        reason => oldest.masked(reason),
+    });
+    Ok(Some(Stall { mails: depth(db, State::Queued).await?, since: oldest.queued_at, cause }))
 }
 
 /// The oldest mail that was queued before that time, and whose recipient and message the relay has never

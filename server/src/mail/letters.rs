@@ -4,8 +4,8 @@ use words::counted;
 
 use super::{
     Kind, Mail,
-    admit::MOST_EVENTS_LISTED,
     layout::{Block, Letter},
+    merge::MOST_EVENTS_LISTED,
 };
 use crate::{
     accounts::{
@@ -36,9 +36,11 @@ impl Mail {
     /// The stored text of a note, a report or a notice. It is empty for a mail with a sign-up,
     /// reset or unlock link, because links are not stored in the outbox.
     pub fn text(&self) -> String {
-        match self.events - MOST_EVENTS_LISTED {
+        match self.events - MOST_EVENTS_LISTED as i64 {
             more @ 1.. if !self.body.is_empty() => {
-                format!("{}And {} like these.", self.body, counted(more as u64, "later event"))
+                let listed: String =
+                    self.body.split_inclusive('\n').take(MOST_EVENTS_LISTED).collect();
+                format!("{listed}And {} like these.", counted(more as u64, "later event"))
             }
             _ if self.kind == Kind::Note => self.body.clone(),
             _ => self.body.trim_end().into(),

@@ -2,7 +2,7 @@
 //! checked against the `email` limit, except the test mail of `catraca check`.
 //!
 //! [`send`] checks the limit at once, because a user is waiting for the result. [`send_link`] and
-//! [`notify`] only add a row to the outbox, and the mail worker checks the limit later. If such a
+//! [`notify`] only add to the outbox, and the mail worker checks the limit later. If such a
 //! mail is over the limit, it waits until the limit has room.
 
 mod admit;
@@ -12,6 +12,7 @@ mod failure;
 mod kind;
 mod layout;
 mod letters;
+mod merge;
 mod order;
 mod outbox;
 mod relay;
@@ -19,8 +20,6 @@ mod transport;
 mod worker;
 
 use std::time::Duration;
-
-use sqlx::{Any, Executor};
 
 use self::outbox::Draft;
 pub use self::{
@@ -79,25 +78,39 @@ pub async fn send(
 
 /// Adds a mail to the outbox. Its link is created later, when the mail is delivered.
 pub async fn send_link(
-    db: &mut Connection,
+    services: &Services,
+    tx: &mut Connection,
     purpose: Purpose,
     to: &EmailAddress,
 ) -> sqlx::Result<()> {
-    let draft =
-        Draft { kind: purpose.into(), recipient: to, subject: "", body: "", state: State::New };
-    outbox::insert(db, draft).await.map(drop)
+    add_unchecked(services, tx, purpose.into(), to, "").await
 }
 
 /// Adds a notice to the outbox that says `what` the visitor did. The mail worker discards it if
 /// `to` has no account.
 pub async fn notify(
-    db: impl Executor<'_, Database = Any>,
+    services: &Services,
+    tx: &mut Connection,
     notice: Notice,
     to: &EmailAddress,
     visitor: &Visitor,
     what: &str,
 ) -> sqlx::Result<()> {
     let body = &format!("{}: {what} from {}, with {}.\n", Time::now(), visitor.ip.0, visitor.agent);
-    let draft = Draft { kind: notice.into(), recipient: to, subject: "", body, state: State::New };
-    outbox::insert(db, draft).await.map(drop)
+    add_unchecked(services, tx, notice.into(), to, body).await
+}
+
+async fn add_unchecked(
+    services: &Services,
+    tx: &mut Connection,
+    kind: Kind,
+    to: &EmailAddress,
+    body: &str,
+) -> sqlx::Result<()> {
+    let draft = Draft { kind, recipient: to, subject: "", body, state: State::New };
+    let (limit, _) = services.email_limit(to);
+    if !merge::into_an_earlier_mail(tx, &draft, limit.policy().rate().capacity()).await? {
+        outbox::insert(tx, draft).await?;
+    }
+    Ok(())
 }

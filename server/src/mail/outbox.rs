@@ -1,5 +1,5 @@
-//! Adds, lists and deletes rows of the `outbox` table. `admit.rs` and `deliver.rs` change their
-//! state.
+//! Adds, lists and deletes rows of the `outbox` table. `admit.rs`, `merge.rs` and `deliver.rs`
+//! change them.
 
 use std::time::Duration;
 
@@ -8,12 +8,12 @@ use sqlx::{Any, Executor};
 use super::{Kind, State, failure::Blame};
 use crate::{
     accounts::EmailAddress,
-    db::{Db, Id, Rows, Time, page},
+    db::{Connection, Db, Id, Rows, Time, page},
 };
 
 /// The limiter briefly remembers a refusal, so an instance may keep refusing a key for up to this
 /// long after its count was changed elsewhere. `wake` delays mail by this much to allow for that.
-const REFUSALS_LINGER: Duration = Duration::from_secs(2);
+pub(super) const REFUSALS_LINGER: Duration = Duration::from_secs(2);
 
 /// How long a row is reserved for the worker that took it. If that worker crashes, another can take
 /// the row after this time.
@@ -33,7 +33,7 @@ pub struct Mail {
     pub(super) recipient: EmailAddress,
     pub(super) subject: String,
     pub(super) body: String,
-    /// How many requests or events were merged into this mail while it waited.
+    /// How many requests or events were merged into this mail.
     pub(super) events: i64,
     pub(super) attempts: i64,
     /// Why the last delivery failed. It can hold details of the operator's account at the relay.
@@ -69,10 +69,7 @@ pub(super) struct Draft<'a> {
     pub state: State,
 }
 
-pub(super) async fn insert(
-    db: impl Executor<'_, Database = Any>,
-    draft: Draft<'_>,
-) -> sqlx::Result<Mail> {
+pub(super) async fn insert(db: &mut Connection, draft: Draft<'_>) -> sqlx::Result<Mail> {
     sqlx::query_as(
         "INSERT INTO outbox (id, kind, recipient, mailbox, subject, body, state, created_at, queued_at, due_at)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8, $8) RETURNING *",
