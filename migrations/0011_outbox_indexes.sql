@@ -1,9 +1,13 @@
--- The worker finds its next mail through `outbox_by_kind`. PostgreSQL could use this index in its place,
--- and then read a whole backlog of one kind to learn that no mail of another kind is due.
+-- No index starts with `state`. When its statistics are older than a backlog, PostgreSQL expects no rows in
+-- that state, and would read the whole backlog through such an index to find one mail by its id.
 DROP INDEX outbox_by_state;
+DROP INDEX outbox_by_kind;
+
+-- The mail of each kind that is due next.
+CREATE INDEX outbox_by_kind ON outbox (kind, state, due_at);
 
 -- When the last mail was sent.
 CREATE INDEX outbox_sent ON outbox (due_at) WHERE state = 'sent';
 
 -- The mail that a new request can be merged into.
-CREATE INDEX outbox_unchecked ON outbox (recipient, kind, state, id) WHERE state = 'new';
+CREATE INDEX outbox_by_request ON outbox (recipient, kind, state);

@@ -7,9 +7,10 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use sqlx::AssertSqlSafe;
 use tokio::time::{Instant, sleep};
 
-use super::{Mail, State, depth};
+use super::{Kind, Mail, State, depth};
 use crate::{
     db::{Db, Time},
     services::Services,
@@ -92,9 +93,10 @@ fn report(services: &Services, Stall { mails, since, cause }: Stall) {
 
 /// Looks for mail whose check against the limit is overdue.
 async fn unchecked_mail(db: &Db) -> sqlx::Result<Option<Stall>> {
-    let overdue = sqlx::query_as(
-        "SELECT COUNT(*), MIN(due_at) FROM outbox WHERE state IN ('new', 'waiting') AND due_at <= $1",
-    );
+    let overdue = sqlx::query_as(AssertSqlSafe(format!(
+        "SELECT COUNT(*), MIN(due_at) FROM outbox WHERE {} AND state IN ('new', 'waiting') AND due_at <= $1",
+        Kind::any()
+    )));
     let (mails, since): (i64, Option<Time>) =
         overdue.bind(Time::now() - UNCHECKED_AFTER).fetch_one(db).await?;
     let cause = "mail has piled up before its check against the limit".into();
@@ -121,10 +123,11 @@ async fn undelivered_mail(db: &Db, refusal_of_us: Option<String>) -> sqlx::Resul
 /// The oldest mail that was queued before that time, and whose recipient and message the relay has never
 /// refused. What holds such a mail up is an outage, a backlog or a refusal of us.
 async fn oldest_never_refused(db: &Db, queued_before: Time) -> sqlx::Result<Option<Mail>> {
-    let oldest = sqlx::query_as(
-        "SELECT * FROM outbox WHERE state = 'queued' AND refused_at = 0 AND queued_at <= $1
+    let oldest = sqlx::query_as(AssertSqlSafe(format!(
+        "SELECT * FROM outbox WHERE {} AND state = 'queued' AND refused_at = 0 AND queued_at <= $1
          ORDER BY queued_at LIMIT 1",
-    );
+        Kind::any()
+    )));
     oldest.bind(queued_before).fetch_optional(db).await
 }
 
@@ -132,14 +135,15 @@ async fn oldest_never_refused(db: &Db, queued_before: Time) -> sqlx::Result<Opti
 /// mailboxes, returns the oldest. A "try later" counts only once its mail has been queued for
 /// `STALLED_AFTER`. The `due_at` of a sent mail is the time at which it was sent.
 async fn oldest_of_several_refused(db: &Db) -> sqlx::Result<Option<Mail>> {
-    let one_for_each_mailbox = sqlx::query_as(
+    let one_for_each_mailbox = sqlx::query_as(AssertSqlSafe(format!(
         "SELECT * FROM outbox WHERE id IN (
              SELECT MIN(id) FROM outbox
-             WHERE state = 'queued' AND (blame = 'unclear' OR queued_at <= $1)
+             WHERE {} AND state = 'queued' AND (blame = 'unclear' OR queued_at <= $1)
                AND refused_at > (SELECT COALESCE(MAX(due_at), 0) FROM outbox WHERE state = 'sent')
              GROUP BY mailbox)
          ORDER BY queued_at LIMIT $2",
-    );
+        Kind::any()
+    )));
     let refused =
         one_for_each_mailbox.bind(Time::now() - STALLED_AFTER).bind(SEVERAL_MAILBOXES as i64);
     let refused: Vec<Mail> = refused.fetch_all(db).await?;

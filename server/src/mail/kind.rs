@@ -47,6 +47,12 @@ impl Kind {
     pub fn name(self) -> &'static str {
         self.into()
     }
+
+    /// An SQL condition that every mail meets. A query by state needs it to use the index `outbox_by_kind`.
+    pub(super) fn any() -> String {
+        let names: Vec<_> = Self::VARIANTS.iter().map(|kind| kind.name()).collect();
+        format!("kind IN ('{}')", names.join("', '"))
+    }
 }
 
 impl State {

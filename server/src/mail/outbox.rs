@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use sqlx::{Any, Executor};
+use sqlx::{Any, AssertSqlSafe, Executor};
 
 use super::{Kind, State, failure::Blame};
 use crate::{
@@ -128,8 +128,8 @@ pub async fn ensure_is_writable(db: impl Executor<'_, Database = Any>) -> sqlx::
 
 /// How many mails are in `state`.
 pub async fn depth(db: &Db, state: State) -> sqlx::Result<i64> {
-    let count = sqlx::query_scalar("SELECT COUNT(*) FROM outbox WHERE state = $1");
-    count.bind(<&str>::from(state)).fetch_one(db).await
+    let count = format!("SELECT COUNT(*) FROM outbox WHERE {} AND state = $1", Kind::any());
+    sqlx::query_scalar(AssertSqlSafe(count)).bind(<&str>::from(state)).fetch_one(db).await
 }
 
 /// Deletes sent and failed mail after 90 days, except notes, which the user wrote. Waiting sign-ups
