@@ -21,7 +21,7 @@ impl Invalid {
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error("the database failed: {0}")]
-    Database(#[from] sqlx::Error),
+    Database(#[source] sqlx::Error),
     #[error("too much work is waiting")]
     Busy,
     /// Occurs only in the outage mode `refuse`. The other modes decide without the store.
@@ -33,6 +33,16 @@ pub enum Fault {
     Hash(#[from] argon2::password_hash::Error),
     #[error("a task failed: {0}")]
     Task(#[from] tokio::task::JoinError),
+}
+
+impl From<sqlx::Error> for Fault {
+    fn from(error: sqlx::Error) -> Self {
+        match error {
+            // See `db/fair_queue.rs`.
+            sqlx::Error::PoolTimedOut => Self::Busy,
+            error => Self::Database(error),
+        }
+    }
 }
 
 /// Why an action that a quota limits did not happen.

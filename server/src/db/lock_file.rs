@@ -7,25 +7,23 @@ use std::{
     fs::File,
     io,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
-use tokio::{
-    sync::{Mutex, OwnedMutexGuard},
-    task::spawn_blocking,
-};
+use tokio::task::spawn_blocking;
+
+use super::fair_queue::{FairQueue, Turn};
 
 #[derive(Debug)]
 pub(super) struct LockFile {
     path: PathBuf,
-    /// This process's callers wait here, in order, so that at most one thread waits for the file.
-    queue: Arc<Mutex<()>>,
+    /// This process's requests wait here, so that at most one thread waits for the file.
+    queue: FairQueue,
 }
 
 /// Dropping it releases the lock, and so does the end of the process.
 pub(super) struct HeldLock {
     _file: File,
-    _front_of_the_queue: OwnedMutexGuard<()>,
+    _turn: Turn,
 }
 
 impl LockFile {
@@ -33,15 +31,15 @@ impl LockFile {
         // Two processes may reach the same file through different links.
         let mut path = database.canonicalize().unwrap_or(database.into()).into_os_string();
         path.push("-lock");
-        Self { path: path.into(), queue: Arc::default() }
+        Self { path: path.into(), queue: FairQueue::new(1) }
     }
 
     pub async fn lock(&self) -> sqlx::Result<HeldLock> {
-        let (front, path) = (Arc::clone(&self.queue).lock_owned().await, self.path.clone());
+        let (turn, path) = (self.queue.wait().await?, self.path.clone());
         let locked = spawn_blocking(move || {
             let file = File::options().create(true).append(true).open(path)?;
             file.lock()?;
-            Ok(HeldLock { _file: file, _front_of_the_queue: front })
+            Ok(HeldLock { _file: file, _turn: turn })
         });
         locked.await.map_err(io::Error::other)?
     }

@@ -7,6 +7,7 @@ mod advice;
 mod backend;
 mod deadline;
 mod executor;
+mod fair_queue;
 mod id;
 mod location;
 mod lock_file;
@@ -24,6 +25,7 @@ pub use self::{
     advice::with_advice,
     backend::is_missing_table,
     deadline::{LONGEST_WAIT, within},
+    fair_queue::on_behalf_of,
     id::{Id, page},
     location::Location,
     pool::{Connection, Db, Transaction},

@@ -18,12 +18,13 @@ use sqlx::{
     any::AnyPoolOptions,
     pool::{PoolConnection, PoolConnectionMetadata},
 };
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
 use super::{
     backend::{begin_as_the_only_writer, configure, is_read_only},
     deadline::{LONGEST_USE, LONGEST_WAIT, within},
+    fair_queue::{FairQueue, Turn},
     lock_file::{HeldLock, LockFile},
     tls_tunnel::TlsTunnel,
 };
@@ -36,14 +37,12 @@ const LONGEST_TEST: Duration = Duration::from_secs(2);
 /// new connection for as long as the database's address points to a standby.
 const REPLACE_READ_ONLY_AFTER: Duration = Duration::from_secs(1);
 
-/// The text that replaces the pool's timeout error, which does not tell its possible causes apart.
-const NO_CONNECTION: &str = "no connection in time: the database is down or slow, or \
-    DATABASE_CONNECTIONS is too low for the load, or higher than the database allows";
-
 /// The pool. A query runs on `&Db` as it would on sqlx's own pool, but with a deadline.
 #[derive(Clone, Debug)]
 pub struct Db {
     pool: AnyPool,
+    /// It has a turn for each connection.
+    queue: Arc<FairQueue>,
     /// If the pool's connections go through a tunnel, it must live as long as the pool.
     _tunnel: Option<Arc<TlsTunnel>>,
     /// `None` on PostgreSQL, which has locks of its own.
@@ -67,7 +66,8 @@ impl Db {
                 Box::pin(is_worth_keeping(connection, metadata))
             });
         let pool = pool.connect_lazy(url.as_str())?;
-        let db = Self { pool, _tunnel: tunnel.map(Arc::new), lock_file: None };
+        let queue = FairQueue::new(connections as usize - 1).into();
+        let db = Self { pool, queue, _tunnel: tunnel.map(Arc::new), lock_file: None };
         match db.pool.acquire().await {
             // The pool retries when the server is down or full, and then reports only its own timeout.
             // One more attempt, outside the pool, gives the real cause.
@@ -82,13 +82,17 @@ impl Db {
     }
 
     pub async fn acquire(&self) -> sqlx::Result<Connection> {
+        let in_turn = async { self.lend(self.queue.wait().await?).await };
+        timeout(LONGEST_WAIT, in_turn).await.unwrap_or_else(|_| Err(no_connection()))
+    }
+
+    async fn lend(&self, turn: Turn) -> sqlx::Result<Connection> {
         let pooled = self.pool.acquire().await.map_err(|error| match error {
-            sqlx::Error::PoolTimedOut => {
-                io::Error::new(io::ErrorKind::TimedOut, NO_CONNECTION).into()
-            }
+            sqlx::Error::PoolTimedOut => no_connection(),
             error => error,
         })?;
-        Ok(Connection { pooled, deadline: Instant::now() + LONGEST_USE, in_transaction: false })
+        let deadline = Instant::now() + LONGEST_USE;
+        Ok(Connection { pooled, deadline, in_transaction: false, _turn: turn })
     }
 
     pub async fn begin(&self) -> sqlx::Result<Transaction> {
@@ -100,7 +104,9 @@ impl Db {
     pub async fn begin_with_lock(&self, name: &str) -> sqlx::Result<Transaction> {
         if let Some(lock_file) = &self.lock_file {
             let lock = within(LONGEST_WAIT, lock_file.lock()).await?;
-            return Ok(Transaction { _lock: Some(lock), ..self.begin().await? });
+            // Others are waiting for the lock, so its holder does not queue again for a connection.
+            let tx = self.lend(None).await?.begin_with("BEGIN".into()).await?;
+            return Ok(Transaction { _lock: Some(lock), ..tx });
         }
         let mut tx = self.begin().await?;
         let lock = sqlx::query("SELECT 1 FROM pg_advisory_xact_lock(hashtextextended($1, 0))");
@@ -134,6 +140,13 @@ impl Db {
     }
 }
 
+/// Replaces the pool's timeout error, which does not tell its possible causes apart.
+fn no_connection() -> sqlx::Error {
+    let causes = "no connection in time: the database is down or slow, or DATABASE_CONNECTIONS is too \
+        low for the load, or higher than the database allows";
+    io::Error::new(io::ErrorKind::TimedOut, causes).into()
+}
+
 async fn is_worth_keeping(
     connection: &mut AnyConnection,
     metadata: PoolConnectionMetadata,
@@ -148,6 +161,7 @@ pub struct Connection {
     pub(super) pooled: PoolConnection<Any>,
     deadline: Instant,
     in_transaction: bool,
+    _turn: Turn,
 }
 
 impl Connection {

@@ -23,7 +23,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::{Problem, body, connections::Idleness, fair_pool::FairPool, request_id};
-use crate::{error::Fault, services::Services};
+use crate::{db, error::Fault, services::Services};
 
 const MOST_IN_FLIGHT: usize = 1024;
 const MOST_BYTES_OF_UNFINISHED_BODIES: usize = 16 * 1024 * 1024;
@@ -71,7 +71,8 @@ impl Entrance {
         let is_post = request.method() == Method::POST;
         let answer = async move {
             let _place = place;
-            timeout(DEADLINE, per_request(next.run(request))).await.map_err(|_| Fault::Busy)
+            let handler = db::on_behalf_of(address, per_request(next.run(request)));
+            timeout(DEADLINE, handler).await.map_err(|_| Fault::Busy)
         };
         // hyper cancels a request when its client disconnects, so a POST runs in its own task,
         // which continues. Otherwise an attacker could disconnect before a wrong password is

@@ -111,7 +111,7 @@ impl From<Fault> for Problem {
 
 impl From<sqlx::Error> for Problem {
     fn from(error: sqlx::Error) -> Self {
-        Fault::Database(error).into()
+        Fault::from(error).into()
     }
 }
 
