@@ -4,12 +4,7 @@ use std::time::Duration;
 
 use chaos::Signal;
 use futures_util::future::join_all;
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-    task::JoinSet,
-    time::sleep,
-};
+use tokio::{io::AsyncWriteExt, task::JoinSet, time::sleep};
 
 use crate::support::*;
 
@@ -122,35 +117,25 @@ async fn one_client_cannot_fill_the_hasher_with_new_passwords() {
     assert_eq!((ana.sign_in(ANA).await, server.stranger().sign_in(ANA).await), (303, 303));
 }
 
-async fn half_a_body(server: &Server, sent: usize) -> TcpStream {
-    let mut socket = TcpStream::connect(server.address()).await.unwrap();
-    let head =
-        format!("POST /login HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n", sent + 9);
-    socket.write_all((head + &"a".repeat(sent)).as_bytes()).await.unwrap();
-    socket
-}
-
 #[tokio::test]
-async fn slow_senders_hold_no_places_and_crowd_out_only_each_other() {
-    rlimit::increase_nofile_limit(8192).unwrap();
+async fn slow_senders_hold_no_places_and_crowd_out_only_their_own_address() {
     let (_world, server) = World::with_server(&[]).await;
     let mut answers = JoinSet::new();
     for _ in 0..1100 {
-        let mut socket = half_a_body(&server, 16 * 1024).await;
-        answers.spawn(async move {
-            let mut line = [0; 12];
-            socket.read_exact(&mut line).await.unwrap();
-            str::from_utf8(&line[9..]).unwrap().parse().unwrap()
-        });
+        let head = raw_request("POST /login", OFFICE, "content-length: 20000\r\n");
+        let mut socket = server.connect().await;
+        socket.write_all((head + &"a".repeat(16 * 1024)).as_bytes()).await.unwrap();
+        answers.spawn(read_status(socket));
     }
-    assert_eq!(answers.join_next().await.unwrap().unwrap(), 503, "16 MiB are being received");
-    assert_eq!(
-        (server.stranger().sign_in(ANA).await, server.stranger().call_api().await.status),
-        (303, 200)
-    );
+    assert_eq!(answers.join_next().await.unwrap().unwrap(), Some(503), "it holds 8 of the 16 MiB");
+    assert_eq!(server.client(OFFICE).sign_in(ANA).await, 303);
+    // This body is too long to be read in one piece.
+    let long = [("email", ANA), ("password", PASSWORD), ("padding", &"a".repeat(60_000))];
+    assert_eq!(server.stranger().post("/login", &long).await.status, 303);
 
-    let statuses = answers.join_all().await;
-    assert!(count(&statuses, 408) >= 1000 && count(&statuses, 408) + count(&statuses, 503) == 1099);
+    let statuses: Vec<_> = answers.join_all().await.into_iter().flatten().collect();
+    assert!(count(&statuses, 408) >= 500 && count(&statuses, 503) >= 500);
+    assert_eq!(count(&statuses, 408) + count(&statuses, 503), 1099);
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! When `mail_stalled` is raised for mail that the relay refuses.
+//! When `mail_stalled` is raised, for mail that the relay refuses or that piles up.
 
 use chaos::{Link, Proxy};
 
@@ -95,4 +95,22 @@ async fn a_relay_that_tells_everyone_to_try_later_raises_the_alert_after_five_mi
 
     make_the_outbox_older(&world).await;
     assert!(server.event("mail_stalled").await["cause"].to_string().contains("Throttling"));
+}
+
+#[tokio::test]
+async fn mail_that_is_overdue_for_its_check_against_the_limit_raises_the_alert() {
+    let case = async |state: &str| {
+        let (world, server) = World::with_server(&[]).await;
+        // The worker skips these rows, because they are leased. The last of the three is not due yet.
+        let now = jiff::Timestamp::now().as_millisecond();
+        let columns =
+            "id, kind, recipient, mailbox, subject, body, state, created_at, leased_until, due_at";
+        let due = format!("CASE n WHEN 3 THEN 9000000000000 ELSE {now} - 60000 END");
+        let values =
+            format!("'k' || n, 'reset', 'k' || n, '', '', '', '{state}', 0, 9000000000000, {due}");
+        world.db.fill(&format!("outbox ({columns})"), 3, &values).await;
+        let alert = server.event("mail_stalled").await;
+        assert!(alert["queued"] == 2 && alert["cause"].to_string().contains("piled up"), "{alert}");
+    };
+    tokio::join!(case("new"), case("waiting"));
 }

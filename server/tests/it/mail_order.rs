@@ -52,6 +52,52 @@ async fn a_reset_is_admitted_ahead_of_signups_and_of_requests_for_invented_addre
 }
 
 #[tokio::test]
+async fn a_new_reset_is_admitted_ahead_of_delayed_ones_that_a_start_has_to_check_again() {
+    let world = World::new().await;
+    world.db.fill("users", 300, "'u' || n, (n - 1) || '@example.com', '', 0").await;
+    backlog(&world, "waiting", &[("reset", "{n}@example.com", 300)]).await;
+    backlog(&world, "new", &[("reset", ANA, 1)]).await;
+    world.db.execute("UPDATE outbox SET due_at = 1000 WHERE state = 'new'").await;
+    let _server = world.serve(&[]).await;
+
+    world.mail("Reset your", 301).await;
+    let before_hers = format!(
+        "outbox WHERE queued_at < (SELECT queued_at FROM outbox WHERE recipient = '{ANA}')"
+    );
+    assert_eq!(world.db.count(&before_hers).await, 0);
+}
+
+#[tokio::test]
+async fn a_flood_of_resets_for_one_account_makes_six_rows_and_holds_up_no_other_reset() {
+    let (mut world, server) = World::with_server(&[("AUTH_STORE", "database")]).await;
+    world.add_user(BRUNO).await;
+    let flood = async || {
+        for _ in 0..10 {
+            let stranger = server.stranger();
+            let resets =
+                join_all((0..10).map(async |_| stranger.ask_for("/reset", ANA).await.status));
+            assert_eq!(resets.await, [200; 10]);
+        }
+    };
+    // The worker cannot check any mail while Redis is frozen. The first six are asked for one at a time,
+    // since requests that do not yet see each other's rows may each add one.
+    world.redis.freeze().unwrap();
+    for _ in 0..6 {
+        server.stranger().ask_for("/reset", ANA).await;
+    }
+    flood().await;
+    assert_eq!(world.db.count("outbox").await, 6);
+
+    world.redis.thaw().unwrap();
+    world.outbox_settles().await;
+    let bruno = server.stranger();
+    tokio::join!(flood(), bruno.ask_for("/reset", BRUNO));
+    assert_eq!(world.db.count("outbox").await, 7);
+    assert_eq!(world.mail("Reset your", 6).await.to, BRUNO);
+    assert_eq!(world.db.count("outbox WHERE state = 'waiting' AND events = 201").await, 1);
+}
+
+#[tokio::test]
 async fn signups_for_one_mailbox_cost_a_decision_each_and_few_of_them_wait() {
     let world = World::new().await;
     backlog(&world, "new", &[("signup", "eva+{n}@example.com", 300)]).await;

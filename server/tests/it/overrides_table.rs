@@ -10,13 +10,7 @@ use crate::{
 /// Gives the addresses from 10.0.0.1 on a rate of 7 an hour each.
 async fn add_rows(world: &World, rows: u32) {
     let address = "'10.' || (n / 65536) || '.' || (n / 256 % 256) || '.' || (n % 256) || '/32'";
-    let numbers = format!(
-        "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {rows})"
-    );
-    let insert = format!(
-        "{numbers} INSERT INTO overrides SELECT {address}, 'api', '7/1h', 0, 0, NULL, n FROM numbers"
-    );
-    world.db.execute(&insert).await;
+    world.db.fill("overrides", rows, &format!("{address}, 'api', '7/1h', 0, 0, NULL, n")).await;
 }
 
 #[tokio::test]

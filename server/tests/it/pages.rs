@@ -1,5 +1,5 @@
 use reqwest::Method;
-use tokio::{io::AsyncWriteExt, net::TcpStream};
+use tokio::io::AsyncWriteExt;
 
 use crate::support::*;
 
@@ -124,32 +124,22 @@ async fn serve_has_no_demo_routes() {
 
 #[tokio::test]
 async fn past_1024_requests_in_flight_the_limiter_is_not_even_asked() {
-    rlimit::increase_nofile_limit(4096).unwrap();
     let (world, server) = World::with_server(&[("API_LIMIT", "5000/1h")]).await;
     let mut redis = world.redis;
     assert_eq!(server.stranger().call_api().await.status, 200);
     // With this server's long timeout, requests now pile up.
     redis.freeze().unwrap();
-    let mut held = Vec::new();
     let mut answers = tokio::task::JoinSet::new();
-    for _ in 0..1025 {
-        let (mut reader, mut writer) =
-            TcpStream::connect(server.address()).await.unwrap().into_split();
-        writer
-            .write_all(b"GET /api/v1/policies HTTP/1.1\r\nhost: localhost\r\n\r\n")
-            .await
-            .unwrap();
-        held.push(writer);
-        answers.spawn(async move {
-            let mut line = [0; 12];
-            tokio::io::AsyncReadExt::read_exact(&mut reader, &mut line).await.map(|_| line).unwrap()
-        });
+    for n in 0..1025 {
+        let (mut socket, ip) = (server.connect().await, format!("10.0.{}.{}", n / 256, n % 256));
+        socket.write_all(raw_request("GET /api/v1/policies", &ip, "").as_bytes()).await.unwrap();
+        answers.spawn(read_status(socket));
     }
-    assert_eq!(&answers.join_next().await.unwrap().unwrap(), b"HTTP/1.1 503");
+    assert_eq!(answers.join_next().await.unwrap().unwrap(), Some(503));
     assert!(server.stranger().get("/login").await.assert(503, "busy").retry_after() > 0);
     assert_eq!(server.stranger().get("/healthz").await.status, 200);
 
     redis.thaw().unwrap();
-    assert!(answers.join_all().await.iter().all(|line| line == b"HTTP/1.1 200"));
+    assert!(answers.join_all().await.iter().all(|status| *status == Some(200)));
     assert_eq!(server.metric("decisions_total", &[]).await, 1 + 1024);
 }

@@ -66,6 +66,7 @@ async fn new_requests_cannot_starve_a_notice_that_has_waited() {
 
     // The window is over, and a stranger's requests come before the notice is due.
     world.redis.expect_ok(&["FLUSHALL"]).await.unwrap();
+    world.db.execute("DELETE FROM outbox WHERE kind = 'reset'").await;
     world.db.execute("UPDATE outbox SET state = 'aside' WHERE state = 'waiting'").await;
     let server = world.serve(&[]).await;
     world.db.execute("UPDATE outbox SET state = 'waiting' WHERE state = 'aside'").await;
@@ -98,4 +99,26 @@ async fn no_mail_shows_as_waiting_beside_a_budget_that_has_room() {
     let waits = async || ana.get("/notifications").await.text.contains("badge waiting");
     until("nothing shows as waiting", async || !waits().await).await;
     world.mail("new browser", 1).await;
+}
+
+#[tokio::test]
+async fn a_request_that_is_merged_into_a_waiting_mail_gets_it_sent_once_redis_is_down() {
+    let (mut world, server) = World::with_server(&[]).await;
+    spend_anas_mail(&world, &server).await;
+    world.redis.kill();
+    server.stranger().ask_for("/reset", ANA).await;
+    world.mail("Reset your", 6).await;
+}
+
+#[tokio::test]
+async fn a_mail_that_cannot_be_queued_gets_its_point_back() {
+    let (world, server) = World::with_server(&[]).await;
+    world.db.execute("CREATE UNIQUE INDEX one_mail ON outbox (kind) WHERE state <> 'new'").await;
+    for _ in 0..2 {
+        server.stranger().ask_for("/reset", ANA).await;
+    }
+    server.logs("the mail worker cannot use the database").await;
+    world.db.execute("DELETE FROM outbox WHERE state = 'new'").await;
+    let note = server.stranger().authorised(ANA).await.send_note("Hi").await;
+    assert_eq!(note.json()["mails_left"], 3);
 }

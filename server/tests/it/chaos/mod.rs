@@ -5,6 +5,7 @@ mod database;
 mod database_counts;
 mod faults;
 mod fleet;
+mod mail_backlog;
 mod pgbouncer;
 mod postfix;
 mod postgres;

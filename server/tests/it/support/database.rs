@@ -42,6 +42,14 @@ impl Database {
         execute(&self.url, sql.into()).await;
     }
 
+    /// Inserts a row into `table` for each `n` from 1 to `rows`. The `values` are SQL, and may use `n`.
+    pub async fn fill(&self, table: &str, rows: u32, values: &str) {
+        let numbers = format!(
+            "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {rows})"
+        );
+        self.execute(&format!("{numbers} INSERT INTO {table} SELECT {values} FROM numbers")).await;
+    }
+
     /// Holds up every write to a user's row until the returned connection is dropped.
     pub async fn lock_the_users(&self) -> AnyConnection {
         let mut connection = connect(&self.url).await;

@@ -3,6 +3,7 @@ mod certificate;
 mod client;
 mod database;
 mod server;
+mod socket;
 mod world;
 
 pub use self::{
@@ -11,6 +12,7 @@ pub use self::{
     client::{Client, Reply},
     database::Database,
     server::{Server, catraca},
+    socket::{raw_request, read_status},
     world::{World, link_in},
 };
 
