@@ -43,7 +43,8 @@ pub(super) struct Verified {
 /// A browser that is known to the account is limited by its own `browser` counter. Anyone else is
 /// limited by IP address (`auth`) and by email (`account`).
 ///
-/// `is_a_new_guess` is awaited only if the password is wrong. If it is false, that is not counted.
+/// `is_a_new_guess` is awaited only if the password is wrong. If it gives `false`, the wrong password is not
+/// counted.
 pub(super) async fn check_password(
     services: &Services,
     visitor: &Visitor,
@@ -152,8 +153,10 @@ async fn tell_the_owner(
         };
         let what = format!("Paused for {whom}, for {}, after a try", spoken(lock.retry_after()));
         let store = async {
-            let mut db = services.db.acquire().await?;
-            mail::notify(services, &mut db, Notice::Locked, email, visitor, &what).await
+            // If this queued, the guesser could make it time out by flooding from the same address.
+            let mut tx = services.db.begin_without_queueing().await?;
+            mail::notify(services, &mut tx, Notice::Locked, email, visitor, &what).await?;
+            tx.commit().await
         };
         if let Err(error) = store.await {
             tracing::error!(%error, "the notice of a lock could not be stored");

@@ -41,7 +41,7 @@ const REPLACE_READ_ONLY_AFTER: Duration = Duration::from_secs(1);
 #[derive(Clone, Debug)]
 pub struct Db {
     pool: AnyPool,
-    /// It has a turn for each connection.
+    /// It lets as many requests through at once as the pool has connections.
     queue: Arc<FairQueue>,
     /// If the pool's connections go through a tunnel, it must live as long as the pool.
     _tunnel: Option<Arc<TlsTunnel>>,
@@ -99,13 +99,18 @@ impl Db {
         self.acquire().await?.begin_with("BEGIN".into()).await
     }
 
+    /// Begins a transaction ahead of the requests that are waiting for a connection.
+    pub async fn begin_without_queueing(&self) -> sqlx::Result<Transaction> {
+        self.lend(None).await?.begin_with("BEGIN".into()).await
+    }
+
     /// Begins a transaction once no other with this `name` is open, on any instance. On SQLite, all names
-    /// share one lock. Until its first write, the transaction holds up no other writer.
+    /// share one lock. Until its first write, the transaction holds up only those that want the lock.
     pub async fn begin_with_lock(&self, name: &str) -> sqlx::Result<Transaction> {
         if let Some(lock_file) = &self.lock_file {
             let lock = within(LONGEST_WAIT, lock_file.lock()).await?;
-            // Others are waiting for the lock, so its holder does not queue again for a connection.
-            let tx = self.lend(None).await?.begin_with("BEGIN".into()).await?;
+            // The holder skips the queue for connections, so that it frees the lock sooner.
+            let tx = self.begin_without_queueing().await?;
             return Ok(Transaction { _lock: Some(lock), ..tx });
         }
         let mut tx = self.begin().await?;

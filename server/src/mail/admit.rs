@@ -28,9 +28,9 @@ pub(super) async fn step(services: &Services, handled: u64) -> sqlx::Result<bool
     // Within a mailbox, waiting mail goes first, so a stream of new requests cannot starve a notice.
     mails.sort_by_key(|mail| (mail.state == State::New, mail.kind, mail.id.clone()));
 
-    let mut spent_until = None;
+    let mut refused_until = None;
     for mut mail in mails {
-        if spent_until.is_some() && mail.state == State::Waiting {
+        if refused_until.is_some() && mail.state == State::Waiting {
             continue;
         }
         match (mail.kind, users::find(db, &mail.recipient).await?) {
@@ -48,14 +48,14 @@ pub(super) async fn step(services: &Services, handled: u64) -> sqlx::Result<bool
         match spend(services, &mail).await {
             Ok(charge) => queue(db, &mail, charge).await?,
             Err(wait) => {
-                let until = *spent_until.insert(next_try(services, &mail, wait));
+                let until = *refused_until.insert(next_try(services, &mail, wait));
                 if mail.state == State::New {
                     merge::hold(db, &mail, until).await?;
                 }
             }
         }
     }
-    if let Some(until) = spent_until {
+    if let Some(until) = refused_until {
         postpone(db, &next.recipient.mailbox(), until).await?;
     }
     Ok(true)
@@ -94,8 +94,8 @@ async fn lease(db: &Db, next: &Mail) -> sqlx::Result<Vec<Mail>> {
     lease.bind(now).bind(now + LEASE).fetch_all(db).await
 }
 
-/// Deletes `mail`. Among the next new mails of its kind, it also deletes those for an address with no
-/// account, unless they are sign-ups. So a flood of requests for invented addresses delays no real mail.
+/// Deletes `mail`. Unless it is a sign-up, this also looks at the next 500 new mails of its kind, and deletes
+/// those whose recipient has no account. So a flood of requests for invented addresses delays no real mail.
 async fn discard(db: &Db, mail: &Mail) -> sqlx::Result<()> {
     sqlx::query("DELETE FROM outbox WHERE id = $1").bind(&mail.id).execute(db).await?;
     if mail.kind == Kind::Signup {

@@ -1,40 +1,45 @@
-//! Merges links or notices of one kind to one address that the limit cannot allow now. So a flood of
-//! requests about one account makes only a few rows. A merged mail's `events` counts its requests, and its
-//! `body` has a line for each of the first.
+//! When a recipient is over the limit, their links or notices of one kind are merged into one mail. So a
+//! flood of requests about one account leaves only a few rows. A merged mail's `events` counts its requests,
+//! and a notice's `body` has a line for each of the first 20.
 
-use super::{
-    Mail,
-    outbox::{Draft, REFUSALS_LINGER},
-};
+use super::{Mail, outbox::REFUSALS_LINGER};
 use crate::db::{Connection, Db, Time};
 
 /// A merged notice lists this many events, and gives only the number of the rest.
 pub(super) const MOST_EVENTS_LISTED: usize = 20;
 
-/// Merges the draft into a mail that is in the outbox, and returns whether it did. That is the mail that
-/// waits for the limit, if there is one. Otherwise, if more mails are unchecked than the limit's `capacity`,
-/// it is the first one beyond that capacity.
+/// Merges `mail`, which this transaction has just inserted, into an earlier mail of its kind and recipient:
 ///
-/// A waiting mail becomes due soon, since the limit may have room by now. A waiting sign-up takes no more
-/// requests here, because it is dropped if its account has been created, and a new request is not.
+/// - If one is waiting for the limit, into that one. It becomes due soon, since the limit may have room now.
+///   Sign-ups are left to [`hold`]: if the account exists by now, a waiting sign-up is dropped, while a new one
+///   becomes a reset.
+/// - Otherwise into an unchecked one that the limit cannot allow. With a `capacity` of five, the first six
+///   requests keep their rows, and later ones join the sixth.
+///
+/// The same statements run whether or not anything is merged. Only mail to real accounts waits, so a quicker
+/// answer would reveal that the account exists.
 pub(super) async fn into_an_earlier_mail(
     tx: &mut Connection,
-    draft: &Draft<'_>,
+    mail: &Mail,
     capacity: u32,
-) -> sqlx::Result<bool> {
+) -> sqlx::Result<()> {
+    // `IS TRUE` keeps the database from using an index for the state in place of that of the id.
     let merge = sqlx::query(
         "UPDATE outbox SET
              events = events + 1,
-             body = body || CASE WHEN events < $4 THEN $3 ELSE '' END,
-             due_at = CASE WHEN due_at < $5 THEN due_at ELSE $5 END
+             body = body || CASE WHEN events < $5 THEN $4 ELSE '' END,
+             due_at = CASE WHEN due_at < $6 THEN due_at ELSE $6 END
          WHERE (state IN ('new', 'waiting')) IS TRUE AND id = COALESCE(
-             (SELECT id FROM outbox WHERE state = 'waiting' AND kind = $1 AND recipient = $2 AND $1 <> 'signup'),
-             (SELECT id FROM outbox WHERE state = 'new' AND kind = $1 AND recipient = $2
-              ORDER BY id LIMIT 1 OFFSET $6))",
+             (SELECT id FROM outbox WHERE state = 'waiting' AND kind = $2 AND recipient = $3 AND $2 <> 'signup'),
+             (SELECT id FROM outbox WHERE state = 'new' AND kind = $2 AND recipient = $3 AND id <> $1
+              ORDER BY id LIMIT 1 OFFSET $7))",
     );
-    let merge = merge.bind(draft.kind.name()).bind(draft.recipient).bind(draft.body);
+    let merge = merge.bind(&mail.id).bind(mail.kind.name()).bind(&mail.recipient).bind(&mail.body);
     let merge = merge.bind(MOST_EVENTS_LISTED as i64).bind(Time::now() + REFUSALS_LINGER);
-    Ok(merge.bind(i64::from(capacity)).execute(tx).await?.rows_affected() == 1)
+    let is_merged = merge.bind(i64::from(capacity)).execute(&mut *tx).await?.rows_affected() == 1;
+
+    let delete = sqlx::query("DELETE FROM outbox WHERE id = $1");
+    delete.bind(if is_merged { mail.id.as_str() } else { "" }).execute(tx).await.map(drop)
 }
 
 /// Makes a new mail wait, because the limit has refused it. If a mail of the same kind to the same address

@@ -108,9 +108,7 @@ async fn add_unchecked(
     body: &str,
 ) -> sqlx::Result<()> {
     let draft = Draft { kind, recipient: to, subject: "", body, state: State::New };
+    let mail = outbox::insert(tx, draft).await?;
     let (limit, _) = services.email_limit(to);
-    if !merge::into_an_earlier_mail(tx, &draft, limit.policy().rate().capacity()).await? {
-        outbox::insert(tx, draft).await?;
-    }
-    Ok(())
+    merge::into_an_earlier_mail(tx, &mail, limit.policy().rate().capacity()).await
 }

@@ -10,8 +10,8 @@ use crate::db::{Db, Time};
 /// that low-priority mail is not starved.
 const OLDEST_EVERY: u64 = 8;
 
-/// Returns the next due mail. Normally that is of the most urgent kind, in the first of the `states` that has
-/// any. `handled` is how many mails this worker has taken so far.
+/// Returns the next due mail. Normally it takes the first of the `states` that has due mail, and then that
+/// state's most urgent kind. `handled` is how many mails this worker has taken so far.
 pub(super) async fn next(db: &Db, states: &[State], handled: u64) -> sqlx::Result<Option<Mail>> {
     let by_priority = !(handled + 1).is_multiple_of(OLDEST_EVERY);
     let mut candidates = Vec::new();
