@@ -1,5 +1,5 @@
--- No index starts with `state`. When its statistics are older than a backlog, PostgreSQL expects no rows in
--- that state, and would read the whole backlog through such an index to find one mail by its id.
+-- Do not start an index with `state`, as these two did. When its statistics are older than a backlog,
+-- PostgreSQL expects no rows in that state, and reads the whole backlog through such an index to find one id.
 DROP INDEX outbox_by_state;
 DROP INDEX outbox_by_kind;
 

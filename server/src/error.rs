@@ -38,7 +38,7 @@ pub enum Fault {
 impl From<sqlx::Error> for Fault {
     fn from(error: sqlx::Error) -> Self {
         match error {
-            // See `db/fair_queue.rs`.
+            // `Db` returns this only when the request's own address has too many requests waiting.
             sqlx::Error::PoolTimedOut => Self::Busy,
             error => Self::Database(error),
         }

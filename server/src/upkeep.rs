@@ -49,13 +49,16 @@ async fn follow_overrides(
     }
 }
 
-/// Has all waiting mail checked again whenever the `email` limit changes, since it may fit the new rate. It
-/// also does so at start-up, since `EMAIL_LIMIT` may have changed.
+/// Makes all waiting mail due whenever the `email` limit changes, since it may fit the new rate. It also does
+/// so at start-up, since `EMAIL_LIMIT` may have changed.
 async fn wake_mail(db: &Db, email_limit_changed: &Notify) {
     loop {
         match mail::wake_all(db).await {
             Ok(()) => email_limit_changed.notified().await,
-            Err(_) => sleep(PAUSE_AFTER_ERROR).await,
+            Err(error) => {
+                tracing::warn!(%error, "waiting mail was not rescheduled");
+                sleep(PAUSE_AFTER_ERROR).await;
+            }
         }
     }
 }

@@ -31,7 +31,8 @@ impl Secret {
         Self(hex::encode(bytes))
     }
 
-    /// The hash of `label` and this secret. Stored idempotency keys are found by it, so it must not change.
+    /// The hash of `label` and this secret. Stored idempotency keys are found by it, so this formula must
+    /// not change.
     pub(super) fn hashed_with(&self, label: &str) -> Self {
         let hash = Sha256::new_with_prefix(label).chain_update(&self.0).finalize();
         Self(hex::encode(&hash[..BYTES]))

@@ -64,8 +64,8 @@ pub async fn find(db: &Db, secret: &Secret) -> sqlx::Result<Option<Session>> {
     let row: Option<(Id, EmailAddress, Id, Time, Id)> =
         select.bind(secret.hash()).bind(Time::now()).fetch_optional(db).await?;
     let Some((id, email, browser_id, known_until, newest_browser)) = row else { return Ok(None) };
-    // Only a new browser pushes an old one out. So it is enough to renew this one once after each new one,
-    // and other requests write nothing. If that fails, the next request tries again.
+    // A browser is forgotten early only when another is added. So it is renewed only if one was added since
+    // its last renewal, and most requests write nothing. If the renewal fails, the next request tries again.
     if known_until < newest_browser.created_at() + browsers::LIFETIME {
         let _ = browsers::renew(db, &browser_id).await;
     }

@@ -8,7 +8,7 @@ use crate::db::{Connection, ROWS_IN_A_STEP};
 const MOST_ROWS: usize = 100;
 
 /// Deletes the user's rows in `table`, except the `MOST_ROWS` with the highest values in the column `rank`.
-/// An account that has far more, from an earlier release, loses one step's worth at each call.
+/// An account that has far more, from an earlier release, loses up to `ROWS_IN_A_STEP` rows at each call.
 pub(super) async fn trim(
     tx: &mut Connection,
     table: &'static str,

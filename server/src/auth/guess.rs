@@ -1,5 +1,6 @@
 //! Makes a wrong password count once, however often its form is sent. The guess is stored under an
-//! idempotency key of its own, so a repeat is neither hashed nor counted.
+//! idempotency key of its own, so a repeat is not counted. Nor is it hashed, unless it arrives
+//! while the first copy is being checked.
 
 use std::future::ready;
 

@@ -16,8 +16,8 @@ use tokio::{
 };
 
 /// How long a request waits behind others of its own address. It is less than `LONGEST_WAIT`, so that a flood's
-/// requests fail as too many, and not as a fault of the database.
-const LONGEST_WAIT_FOR_THE_FRONT: Duration = Duration::from_secs(4);
+/// requests are told that the server is busy, and are not logged as faults of the database.
+const LONGEST_WAIT_IN_LINE: Duration = Duration::from_secs(4);
 
 tokio::task_local! {
     static CLIENT_ADDRESS: Key;
@@ -34,16 +34,16 @@ pub(super) type Turn = Option<OwnedSemaphorePermit>;
 #[derive(Debug)]
 pub(super) struct FairQueue {
     turns: Arc<Semaphore>,
-    /// Of the requests of one address, only the one that holds this lock waits for `turns`.
-    fronts: parking_lot::Mutex<HashMap<Key, Weak<Mutex<()>>>>,
+    /// The requests of one address line up for its lock. Only the one that holds it waits for `turns`.
+    lines: parking_lot::Mutex<HashMap<Key, Weak<Mutex<()>>>>,
 }
 
 impl FairQueue {
     pub fn new(turns_at_once: usize) -> Self {
-        Self { turns: Semaphore::new(turns_at_once).into(), fronts: Default::default() }
+        Self { turns: Semaphore::new(turns_at_once).into(), lines: Default::default() }
     }
 
-    /// Work that is for no address, such as sending mail, does not queue. So no flood of requests delays it.
+    /// Work that is for no address, such as sending mail, skips this queue.
     ///
     /// Fails with `PoolTimedOut` if the address has too many requests ahead of this one.
     pub async fn wait(&self) -> sqlx::Result<Turn> {
@@ -51,19 +51,19 @@ impl FairQueue {
         if let Ok(turn) = Arc::clone(&self.turns).try_acquire_owned() {
             return Ok(Some(turn));
         }
-        let front = timeout(LONGEST_WAIT_FOR_THE_FRONT, self.front_for(address).lock_owned());
-        let _front = front.await.map_err(|_| sqlx::Error::PoolTimedOut)?;
+        let in_line = timeout(LONGEST_WAIT_IN_LINE, self.line_of(address).lock_owned());
+        let _first_in_line = in_line.await.map_err(|_| sqlx::Error::PoolTimedOut)?;
         Ok(Arc::clone(&self.turns).acquire_owned().await.ok())
     }
 
-    fn front_for(&self, address: Key) -> Arc<Mutex<()>> {
-        let mut fronts = self.fronts.lock();
-        fronts.get(&address).and_then(Weak::upgrade).unwrap_or_else(|| {
+    fn line_of(&self, address: Key) -> Arc<Mutex<()>> {
+        let mut lines = self.lines.lock();
+        lines.get(&address).and_then(Weak::upgrade).unwrap_or_else(|| {
             // Forget the addresses that no longer wait.
-            fronts.retain(|_, front| front.strong_count() > 0);
-            let front = Arc::default();
-            fronts.insert(address, Arc::downgrade(&front));
-            front
+            lines.retain(|_, line| line.strong_count() > 0);
+            let line = Arc::default();
+            lines.insert(address, Arc::downgrade(&line));
+            line
         })
     }
 }

@@ -10,7 +10,7 @@ pub const ROWS_IN_A_STEP: usize = 500;
 /// The rows of a table that meet a condition.
 pub struct Rows<'a> {
     pub table: &'static str,
-    /// A column of text that the table's primary key starts with.
+    /// A column of text that the table's primary key starts with. Only a few rows may share a value.
     pub key: &'static str,
     pub condition: &'static str,
     /// The values of `$1`, `$2` and so on.
@@ -32,7 +32,7 @@ impl Rows<'_> {
         let Self { table, key, condition, times } = *self;
         // PostgreSQL's statistics may say that the table is smaller than a step, and it would then sort the
         // table at each step. Hiding the limit in a subquery makes it follow the index.
-        let find_the_end = format!(
+        let lowest_key_of_a_step = format!(
             "SELECT MIN({key}) FROM (SELECT {key} FROM {table} WHERE {key} <= $1
              ORDER BY {key} DESC LIMIT (SELECT {ROWS_IN_A_STEP})) AS step"
         );
@@ -45,13 +45,13 @@ impl Rows<'_> {
         let mut next: Option<String> = highest.fetch_one(db).await?;
         while let Some(high) = next {
             let started = Instant::now();
-            let find = sqlx::query_scalar(AssertSqlSafe(&*find_the_end)).bind(&high);
+            let find = sqlx::query_scalar(AssertSqlSafe(&*lowest_key_of_a_step)).bind(&high);
             let low: Option<String> = find.fetch_one(db).await?;
             let step = sqlx::query(AssertSqlSafe(&*change));
             let step = times.iter().fold(step, |step, time| step.bind(time));
             step.bind(&low).bind(&high).execute(db).await?;
             next = low.filter(|low| *low != high);
-            // SQLite's waiting writers only try again now and then, so leave them half of the time.
+            // Pause for as long as the step took. SQLite's waiting writers try for the lock only now and then.
             sleep(started.elapsed()).await;
         }
         Ok(())

@@ -31,8 +31,8 @@ struct NotReceived(Problem);
 
 /// Reads the body into memory. If that fails, the request gets an empty body and a `NotReceived`.
 ///
-/// `memory` bounds all unfinished bodies. The bytes that have arrived are taken from it while the rest of
-/// their body is awaited, so a body that arrives in one piece takes nothing.
+/// `memory` bounds all unfinished bodies. While the rest of a body is awaited, its bytes so far count against
+/// that pool. A body that arrives in one piece counts for nothing.
 pub(super) async fn receive(request: Request, memory: &FairPool, address: &Key) -> Request {
     if request.body().is_end_stream() {
         return request;

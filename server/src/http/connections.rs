@@ -1,8 +1,8 @@
 //! Bounds the open connections, and so the memory of their unfinished headers.
 //!
 //! A new connection is never refused, since it may be an honest visitor's. An idle one is closed to make room
-//! for it. A connection is idle whenever the server is waiting for its client: to send a request or the rest
-//! of one, or to read a response.
+//! for it. A connection is busy while its request holds a place in `entrance.rs`. At all other times it is
+//! idle, as when its client is slow to send a request or to read a response.
 
 use std::{cmp::Reverse, collections::HashMap, net::IpAddr, sync::Arc, time::Instant};
 
@@ -13,7 +13,7 @@ use tokio::task::AbortHandle;
 /// This is twice the most requests in flight, so a full server always has idle connections.
 const MOST_OPEN: usize = 2048;
 
-/// Since when a connection has been idle, or `None` while the server works on its request.
+/// Since when a connection has been idle, or `None` while it is busy.
 #[derive(Clone)]
 pub(super) struct Idleness(Arc<Mutex<Option<Instant>>>);
 
@@ -22,11 +22,11 @@ impl Idleness {
         Self(Arc::new(Mutex::new(Some(Instant::now()))))
     }
 
-    pub fn restart(&self) {
+    pub fn mark_idle(&self) {
         *self.0.lock() = Some(Instant::now());
     }
 
-    pub fn end(&self) {
+    pub fn mark_busy(&self) {
         *self.0.lock() = None;
     }
 }

@@ -66,7 +66,7 @@ impl Entrance {
         let mut place = self.places.empty_share(&address);
         place.grow_to(1)?;
         if let Some(connection) = request.extensions().get::<Idleness>() {
-            connection.end();
+            connection.mark_busy();
         }
         let is_post = request.method() == Method::POST;
         let answer = async move {

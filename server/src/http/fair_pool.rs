@@ -1,7 +1,7 @@
 //! Shares something scarce between clients' addresses.
 //!
-//! An address may take more only if it then holds no more than was free. So one address can hold half of the
-//! pool, two a third each, and so on. What they leave is for the addresses that hold less.
+//! An address is refused if its new total would be more than what is free now. So one flooding address can hold
+//! half of the pool, and two settle at a third each. What they leave is for the addresses that hold less.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -36,7 +36,7 @@ impl FairPool {
 }
 
 impl Share {
-    /// Takes as much as the share lacks of `amount`, or fails and takes nothing.
+    /// Grows the share to `amount`, or fails and leaves it as it is.
     pub fn grow_to(&mut self, amount: usize) -> Result<(), Fault> {
         let more @ 1.. = amount.saturating_sub(self.amount) else { return Ok(()) };
         let mut pool = self.pool.lock();

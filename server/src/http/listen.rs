@@ -60,10 +60,10 @@ async fn answer(
     idleness: Idleness,
     mut request: Request<Incoming>,
 ) -> Result<Response, Infallible> {
-    idleness.restart();
+    idleness.mark_idle();
     request.extensions_mut().insert(ConnectInfo(peer));
     request.extensions_mut().insert(idleness.clone());
     let response = routes.oneshot(request).await;
-    idleness.restart();
+    idleness.mark_idle();
     response
 }

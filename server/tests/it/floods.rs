@@ -27,9 +27,8 @@ async fn flood_ahead_of_others(server: &mut Server, request: impl Fn(usize) -> S
     for (n, socket) in flood.iter_mut().enumerate() {
         socket.write_all(request(n).as_bytes()).await.unwrap();
     }
-    let session = format!("cookie: catraca_session={}\r\n", "e".repeat(40));
     for (socket, path) in others.iter_mut().zip(["/login", "/api/v1/policies"].repeat(20)) {
-        let request = raw_request(&format!("GET {path}"), &fresh_ip(), &session);
+        let request = raw_request(&format!("GET {path}"), &fresh_ip(), "");
         socket.write_all(request.as_bytes()).await.unwrap();
     }
     server.signal(Signal::CONT);
@@ -60,11 +59,16 @@ async fn others_are_served_while_an_address_that_is_over_its_limit_posts_forms()
 
 #[tokio::test]
 async fn others_are_served_while_an_address_asks_for_pages_with_a_made_up_session() {
-    let (_world, mut server) = World::with_server(&[]).await;
+    let (world, mut server) = World::with_server(&[("DATABASE_CONNECTIONS", "5")]).await;
+    // This sign-in holds the pool's only connection for a few seconds, so the flood's lookups pile up.
+    let (_locked, ana) = (world.db.lock_the_users().await, server.stranger());
+    let _sign_in = tokio::spawn(async move { ana.sign_in(ANA).await });
+    until("the password is checked", async || server.hashes().await == 1).await;
+
     let session = format!("cookie: catraca_session={}\r\n", "c".repeat(40));
     let statuses =
         flood_ahead_of_others(&mut server, |_| raw_request("GET /account", OFFICE, &session)).await;
-    assert!(count(&statuses, 303) > 0 && count(&statuses, 303) + count(&statuses, 503) == 1500);
+    assert_eq!(count(&statuses, 303) + count(&statuses, 503), 1500);
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 //!
 //! An action's transaction first writes the action's key, and then does the work, so either both are stored
 //! or neither is. The key's row is unique. So a second copy of the request, on any instance, waits for the
-//! first copy's transaction to end. If that has stored the key, the second copy does nothing.
+//! first copy's transaction to end. If that has stored the key, the second copy skips the work.
 
 mod key;
 mod receipt;
@@ -80,7 +80,8 @@ impl IdempotencyKey {
         }
         match action.await {
             Ok(receipt) => Ok(receipt),
-            // The cause may be a copy that has just used up the link, or taken the last point.
+            // A copy of this request may have just succeeded, and so caused the error: it may have used up an
+            // emailed link, or taken a limit's last point. The key is then stored, and this is a repeat.
             Err(error) => self.find(db).await.ok().flatten().ok_or(error),
         }
     }
