@@ -5,6 +5,7 @@
 
 mod advice;
 mod backend;
+mod connection;
 mod deadline;
 mod executor;
 mod fair_queue;
@@ -24,11 +25,12 @@ mod tls_tunnel;
 pub use self::{
     advice::with_advice,
     backend::is_missing_table,
+    connection::{Connection, Transaction},
     deadline::{LONGEST_WAIT, within},
     fair_queue::on_behalf_of,
     id::{Id, page},
     location::Location,
-    pool::{Connection, Db, Transaction},
+    pool::Db,
     postgres_url::Route,
     probe::{Probe, write_probe_row},
     schema::{FOLLOWED_TABLES, ensure_is_readable},

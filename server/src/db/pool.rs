@@ -5,27 +5,20 @@
 //!   read-only, it is replaced. After a failover, the new connection reaches whichever server the
 //!   database's address now points to.
 
-use std::{
-    io,
-    ops::{Deref, DerefMut},
-    path::Path,
-    sync::Arc,
-    time::Duration,
-};
+use std::{io, path::Path, sync::Arc, time::Duration};
 
 use sqlx::{
-    Any, AnyConnection, AnyPool, AssertSqlSafe, Connection as _, Executor,
-    any::AnyPoolOptions,
-    pool::{PoolConnection, PoolConnectionMetadata},
+    AnyConnection, AnyPool, Connection as _, any::AnyPoolOptions, pool::PoolConnectionMetadata,
 };
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::timeout;
 use url::Url;
 
 use super::{
+    Connection, Transaction,
     backend::{begin_as_the_only_writer, configure, is_read_only},
-    deadline::{LONGEST_USE, LONGEST_WAIT, within},
+    deadline::{LONGEST_WAIT, within},
     fair_queue::{FairQueue, Turn},
-    lock_file::{HeldLock, LockFile},
+    lock_file::LockFile,
     tls_tunnel::TlsTunnel,
 };
 
@@ -91,8 +84,7 @@ impl Db {
             sqlx::Error::PoolTimedOut => no_connection(),
             error => error,
         })?;
-        let deadline = Instant::now() + LONGEST_USE;
-        Ok(Connection { pooled, deadline, in_transaction: false, _turn: turn })
+        Ok(Connection::new(pooled, turn))
     }
 
     pub async fn begin(&self) -> sqlx::Result<Transaction> {
@@ -110,8 +102,7 @@ impl Db {
         if let Some(lock_file) = &self.lock_file {
             let lock = within(LONGEST_WAIT, lock_file.lock()).await?;
             // The holder skips the queue for connections, so that it frees the lock sooner.
-            let tx = self.begin_without_queueing().await?;
-            return Ok(Transaction { _lock: Some(lock), ..tx });
+            return Ok(self.begin_without_queueing().await?.holding(lock));
         }
         let mut tx = self.begin().await?;
         let lock = sqlx::query("SELECT 1 FROM pg_advisory_xact_lock(hashtextextended($1, 0))");
@@ -158,76 +149,4 @@ async fn is_worth_keeping(
 ) -> sqlx::Result<bool> {
     let is_read_only = within(LONGEST_TEST, is_read_only(connection)).await?;
     Ok(!is_read_only || metadata.age < REPLACE_READ_ONLY_AFTER)
-}
-
-/// A connection that the pool has lent. Every query on it fails once its deadline has passed.
-#[derive(Debug)]
-pub struct Connection {
-    pub(super) pooled: PoolConnection<Any>,
-    deadline: Instant,
-    in_transaction: bool,
-    _turn: Turn,
-}
-
-impl Connection {
-    async fn begin_with(mut self, statement: String) -> sqlx::Result<Transaction> {
-        self.in_transaction = true;
-        self.execute(AssertSqlSafe(statement)).await?;
-        Ok(Transaction { connection: self, _lock: None })
-    }
-
-    pub(super) fn time_left(&self) -> Duration {
-        self.deadline.saturating_duration_since(Instant::now())
-    }
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        if self.in_transaction {
-            // Closing the connection rolls its transaction back.
-            self.pooled.close_on_drop();
-        } else {
-            // sqlx pings a connection that is returned to the pool, and waits for the reply with no
-            // timeout. At the deadline that future is dropped, which closes the connection and
-            // frees its slot in the pool.
-            tokio::spawn(timeout_at(self.deadline, self.pooled.return_to_pool()));
-        }
-    }
-}
-
-/// A transaction on a lent connection. It is rolled back if it is dropped without a commit.
-pub struct Transaction {
-    connection: Connection,
-    _lock: Option<HeldLock>,
-}
-
-impl Transaction {
-    pub async fn commit(self) -> sqlx::Result<()> {
-        self.end_with("COMMIT").await
-    }
-
-    /// Unlike a drop, this keeps the connection open for the next caller.
-    pub async fn roll_back(self) -> sqlx::Result<()> {
-        self.end_with("ROLLBACK").await
-    }
-
-    async fn end_with(mut self, statement: &'static str) -> sqlx::Result<()> {
-        self.execute(statement).await?;
-        self.connection.in_transaction = false;
-        Ok(())
-    }
-}
-
-impl Deref for Transaction {
-    type Target = Connection;
-
-    fn deref(&self) -> &Connection {
-        &self.connection
-    }
-}
-
-impl DerefMut for Transaction {
-    fn deref_mut(&mut self) -> &mut Connection {
-        &mut self.connection
-    }
 }
