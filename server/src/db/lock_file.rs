@@ -39,8 +39,9 @@ impl LockFile {
         let locked = spawn_blocking(move || {
             let file = File::options().create(true).append(true).open(path)?;
             file.lock()?;
-            Ok(HeldLock { _file: file, _turn: turn })
+            io::Result::Ok(HeldLock { _file: file, _turn: turn })
         });
-        locked.await.map_err(io::Error::other)?
+        let with_the_path = |error| io::Error::other(format!("{}: {error}", self.path.display()));
+        Ok(locked.await.map_err(io::Error::other)?.map_err(with_the_path)?)
     }
 }
