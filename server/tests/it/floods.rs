@@ -17,8 +17,9 @@ async fn connections(server: &Server, how_many: usize) -> Vec<TcpStream> {
     sockets
 }
 
-/// Sends 1,500 requests from `OFFICE`, and right behind them 40 from other addresses, which must all succeed.
-/// The server is paused meanwhile, so that they all arrive together. Returns the statuses of the 1,500.
+/// Sends 1,500 requests from `OFFICE`, while the server is paused so that they arrive together. Once one has
+/// been refused for lack of a place, 40 requests from other addresses must all succeed. Returns the statuses of the
+/// 1,500.
 async fn flood_ahead_of_others(server: &mut Server, request: impl Fn(usize) -> String) -> Vec<u16> {
     let (mut flood, mut others) = (connections(server, 1500).await, connections(server, 40).await);
     // Connections are accepted in order, so after this answer the server has them all.
@@ -27,13 +28,20 @@ async fn flood_ahead_of_others(server: &mut Server, request: impl Fn(usize) -> S
     for (n, socket) in flood.iter_mut().enumerate() {
         socket.write_all(request(n).as_bytes()).await.unwrap();
     }
+    server.signal(Signal::CONT);
+    let mut answers: JoinSet<_> = flood.into_iter().map(read_status).collect();
+    let mut statuses = Vec::new();
+    while statuses.last() != Some(&503) {
+        statuses.extend(answers.join_next().await.expect("none was refused").unwrap());
+    }
+
     for (socket, path) in others.iter_mut().zip(["/login", "/api/v1/policies"].repeat(20)) {
         let request = raw_request(&format!("GET {path}"), &fresh_ip(), "");
         socket.write_all(request.as_bytes()).await.unwrap();
     }
-    server.signal(Signal::CONT);
     assert_eq!(join_all(others.into_iter().map(read_status)).await, [Some(200); 40]);
-    join_all(flood.into_iter().map(read_status)).await.into_iter().flatten().collect()
+    statuses.extend(answers.join_all().await.into_iter().flatten());
+    statuses
 }
 
 #[tokio::test]
