@@ -36,10 +36,10 @@ impl Rows<'_> {
             "SELECT MIN({key}) FROM (SELECT {key} FROM {table} WHERE {key} <= $1
              ORDER BY {key} DESC LIMIT (SELECT {ROWS_IN_A_STEP})) AS step"
         );
+        // The two ends of a step's range are bound after the `times`.
+        let range = format!("{key} BETWEEN ${} AND ${}", times.len() + 1, times.len() + 2);
         // `IS TRUE` keeps the database from using an index for the condition in place of that of the key.
-        let (low, high) = (times.len() + 1, times.len() + 2);
-        let change =
-            format!("{change} WHERE {key} BETWEEN ${low} AND ${high} AND ({condition}) IS TRUE");
+        let change = format!("{change} WHERE {range} AND ({condition}) IS TRUE");
 
         let highest = sqlx::query_scalar(AssertSqlSafe(format!("SELECT MAX({key}) FROM {table}")));
         let mut next: Option<String> = highest.fetch_one(db).await?;

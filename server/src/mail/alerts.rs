@@ -46,7 +46,8 @@ impl Alerts {
 
     pub async fn watch(&self, services: &Services) {
         let mut quiet_until = Instant::now();
-        // A backlog must last for two looks, since the worker needs a moment after a start or an outage.
+        // Unchecked mail is reported only if two passes of this loop in a row find some, since the worker needs
+        // a moment to catch up after a start or an outage.
         let mut had_a_backlog = false;
         loop {
             self.report_failures(services);
@@ -95,7 +96,7 @@ fn report(services: &Services, Stall { mails, since, cause }: Stall) {
 async fn unchecked_mail(db: &Db) -> sqlx::Result<Option<Stall>> {
     let overdue = sqlx::query_as(AssertSqlSafe(format!(
         "SELECT COUNT(*), MIN(due_at) FROM outbox WHERE {} AND state IN ('new', 'waiting') AND due_at <= $1",
-        Kind::any()
+        Kind::sql_for_any_kind()
     )));
     let (mails, since): (i64, Option<Time>) =
         overdue.bind(Time::now() - UNCHECKED_AFTER).fetch_one(db).await?;
@@ -126,7 +127,7 @@ async fn oldest_never_refused(db: &Db, queued_before: Time) -> sqlx::Result<Opti
     let oldest = sqlx::query_as(AssertSqlSafe(format!(
         "SELECT * FROM outbox WHERE {} AND state = 'queued' AND refused_at = 0 AND queued_at <= $1
          ORDER BY queued_at LIMIT 1",
-        Kind::any()
+        Kind::sql_for_any_kind()
     )));
     oldest.bind(queued_before).fetch_optional(db).await
 }
@@ -142,7 +143,7 @@ async fn oldest_of_several_refused(db: &Db) -> sqlx::Result<Option<Mail>> {
                AND refused_at > (SELECT COALESCE(MAX(due_at), 0) FROM outbox WHERE state = 'sent')
              GROUP BY mailbox)
          ORDER BY queued_at LIMIT $2",
-        Kind::any()
+        Kind::sql_for_any_kind()
     )));
     let refused =
         one_for_each_mailbox.bind(Time::now() - STALLED_AFTER).bind(SEVERAL_MAILBOXES as i64);

@@ -49,7 +49,7 @@ impl Kind {
     }
 
     /// An SQL condition that every mail meets. A query by state needs it to use the index `outbox_by_kind`.
-    pub(super) fn any() -> String {
+    pub(super) fn sql_for_any_kind() -> String {
         let names: Vec<_> = Self::VARIANTS.iter().map(|kind| kind.name()).collect();
         format!("kind IN ('{}')", names.join("', '"))
     }

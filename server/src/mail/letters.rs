@@ -38,6 +38,7 @@ impl Mail {
     pub fn text(&self) -> String {
         match self.events - MOST_EVENTS_LISTED as i64 {
             more @ 1.. if !self.body.is_empty() => {
+                // The body can have over 20 lines, if two merged notices were merged again.
                 let listed: String =
                     self.body.split_inclusive('\n').take(MOST_EVENTS_LISTED).collect();
                 format!("{listed}And {} like these.", counted(more as u64, "later event"))

@@ -23,13 +23,12 @@ pub(super) async fn into_an_earlier_mail(
     mail: &Mail,
     capacity: u32,
 ) -> sqlx::Result<()> {
-    // `IS TRUE` keeps the database from using an index for the state in place of that of the id.
     let merge = sqlx::query(
         "UPDATE outbox SET
              events = events + 1,
              body = body || CASE WHEN events < $5 THEN $4 ELSE '' END,
              due_at = CASE WHEN due_at < $6 THEN due_at ELSE $6 END
-         WHERE (state IN ('new', 'waiting')) IS TRUE AND id = COALESCE(
+         WHERE state IN ('new', 'waiting') AND id = COALESCE(
              (SELECT id FROM outbox WHERE state = 'waiting' AND kind = $2 AND recipient = $3 AND $2 <> 'signup'),
              (SELECT id FROM outbox WHERE state = 'new' AND kind = $2 AND recipient = $3 AND id <> $1
               ORDER BY id LIMIT 1 OFFSET $7))",
@@ -38,6 +37,7 @@ pub(super) async fn into_an_earlier_mail(
     let merge = merge.bind(MOST_EVENTS_LISTED as i64).bind(Time::now() + REFUSALS_LINGER);
     let is_merged = merge.bind(i64::from(capacity)).execute(&mut *tx).await?.rows_affected() == 1;
 
+    // No row has the empty id, so a mail that was not merged stays.
     let delete = sqlx::query("DELETE FROM outbox WHERE id = $1");
     delete.bind(if is_merged { mail.id.as_str() } else { "" }).execute(tx).await.map(drop)
 }

@@ -35,7 +35,7 @@ use crate::{
     services::Services,
 };
 
-/// How long a repeat of the form of a note or a report sends nothing more.
+/// How long the idempotency key of a note or a report lasts.
 const KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 /// Mail that a signed-in user asked for.
@@ -65,7 +65,8 @@ pub async fn send(
     };
     let draft = Draft { kind, recipient: &to.user.email, subject, body, state: State::Queued };
     let (limit, mailbox) = services.email_limit(&to.user.email);
-    let (key, mut accepted) = (key.lasting(KEY_LIFETIME), None);
+    let key = key.lasting(KEY_LIFETIME);
+    let mut accepted = None;
     let sent = key.spend_once(&services.db, limit.claim(&mailbox), async |tx, _, charge| {
         to.ensure_signed_in(tx).await?;
         let remaining = charge.decisions().find_map(|(_, decision)| decision.remaining());

@@ -128,7 +128,8 @@ pub async fn ensure_is_writable(db: impl Executor<'_, Database = Any>) -> sqlx::
 
 /// How many mails are in `state`.
 pub async fn depth(db: &Db, state: State) -> sqlx::Result<i64> {
-    let count = format!("SELECT COUNT(*) FROM outbox WHERE {} AND state = $1", Kind::any());
+    let count =
+        format!("SELECT COUNT(*) FROM outbox WHERE {} AND state = $1", Kind::sql_for_any_kind());
     sqlx::query_scalar(AssertSqlSafe(count)).bind(<&str>::from(state)).fetch_one(db).await
 }
 
