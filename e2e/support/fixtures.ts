@@ -74,7 +74,7 @@ export const test = base.extend<Fixtures>({
 });
 
 export { expect };
-export { codeIn, linkIn } from "./mailbox";
+export { codeIn, linkIn, type Mail } from "./mailbox";
 export { repeat, type Person } from "./person";
 export * from "./site";
 export type { SlowProxy };

@@ -73,6 +73,14 @@ export class Person {
     await expect(this.page.getByRole("contentinfo")).toBeVisible();
   }
 
+  /** Presses Back once for each heading, and checks that the page has it. */
+  async goBackThrough(...headings: string[]): Promise<void> {
+    for (const heading of headings) {
+      await this.go("goBack");
+      await expect(this.heading).toHaveText(heading);
+    }
+  }
+
   async openTab(): Promise<Person> {
     return new Person(await this.page.context().newPage());
   }

@@ -11,6 +11,8 @@ export const PASSWORD = "turnstile at the old harbour";
 export const NEW_PASSWORD = "seven herons cross the weir";
 export const OFFICE = "203.0.113.7";
 export const HOME = "198.51.100.1";
+/** The heading of the home page. */
+export const HOME_PAGE = "When Redis goes down, who suffers?";
 
 /** `catraca serve` on SQLite, with a Redis and a mailbox. Ana and Bruno have accounts. */
 export class Site {
