@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hydration_context::SsrSharedContext;
 use leptos::{nonce::Nonce, prelude::*};
 
-use crate::widgets::ForUser;
+use crate::widgets::{ForUser, PostForm};
 
 /// A view model that can be rendered as a page.
 pub trait Page {
@@ -145,7 +145,8 @@ fn navigation(frame: &Frame) -> AnyView {
         let address = if href == "/login" { frame.with_next(href) } else { href.into() };
         view! { <a href=address aria-current=(frame.path == href).then_some("page")>{label}</a> }
     });
-    let sign_out = || view! { <form method="post" action="/logout"><ForUser /><button>"Sign out"</button></form> };
+    let sign_out =
+        || view! { <PostForm action="/logout"><ForUser /><button>"Sign out"</button></PostForm> };
     // An error page has no sign-out button. It lacks the user's id for `ForUser`, so the button
     // could sign out a different user who has signed in since.
     let sign_out = frame.user.is_some().then(sign_out);

@@ -7,13 +7,34 @@ use crate::{
     pages::{Message, Tone},
 };
 
-/// A hidden field with a random value, by which the server recognises a form that is sent twice,
-/// and acts only once. A form that uses an emailed link or code does not need it, because the link
-/// or code identifies the action.
+/// A form that posts to `action`, or else to the page's own path. It passes on the page to return to
+/// after signing in.
+///
+/// It has two hidden fields:
+///
+/// - The first has a name that differs on each page load, and is not sent. When Back makes a browser fetch
+///   a page again, the browser refills a form whose first fields have the same names as before, even if the
+///   page is now another user's. With this field no form matches, so nothing is refilled.
+/// - `once` lets the server recognise a form that is sent twice, and act only once.
 #[component]
-pub fn Once() -> impl IntoView {
-    let once = use_context::<Frame>().map(|frame| frame.once);
-    view! { <input type="hidden" name="once" value=once /> }.into_any()
+pub fn PostForm(
+    #[prop(optional)] action: Option<&'static str>,
+    /// Replaces the first field's name, so that Back does refill the form for as long as this value stays
+    /// the same. It must differ between users.
+    #[prop(optional)]
+    draft_id: Option<String>,
+    children: Children,
+) -> impl IntoView {
+    let Frame { path, once, .. } = use_context()?;
+    let action = with_next(action.unwrap_or(&path));
+    let form = view! {
+        <form method="post" action=action novalidate>
+            <input type="hidden" name=draft_id.unwrap_or(once.clone()) disabled />
+            <input type="hidden" name="once" value=once />
+            {children()}
+        </form>
+    };
+    Some(form.into_any())
 }
 
 /// A hidden field with the user's id. The server refuses the form if a different user has signed in
@@ -25,7 +46,7 @@ pub fn ForUser() -> impl IntoView {
 }
 
 /// Adds the page to return to after signing in, as [`Frame::with_next`] does. Use it for each link
-/// and form that leads towards signing in.
+/// that leads towards signing in.
 pub fn with_next(address: &str) -> String {
     use_context::<Frame>().map_or(address.into(), |frame| frame.with_next(address))
 }
@@ -72,9 +93,7 @@ pub fn Field(
     label: &'static str,
     name: &'static str,
     #[prop(default = "text")] kind: &'static str,
-    /// With `off`, a browser also drops what was typed when the user comes Back to the page.
-    #[prop(optional)]
-    autocomplete: Option<&'static str>,
+    #[prop(optional)] autocomplete: Option<&'static str>,
     #[prop(optional, into)] value: Option<String>,
     #[prop(optional)] hint: Option<&'static str>,
     #[prop(optional_no_strip)] message: Option<Message>,
@@ -133,10 +152,10 @@ pub fn CodeForm(
     #[prop(optional_no_strip)] message: Option<Message>,
 ) -> impl IntoView {
     view! {
-        <form method="post" action=with_next("/unlock/code")>
+        <PostForm action="/unlock/code">
             <Field label="Code from the mail" name="code" autocomplete="one-time-code" value=code message />
             <button>"Unlock this browser"</button>
-        </form>
+        </PostForm>
     }
     .into_any()
 }

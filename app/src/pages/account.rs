@@ -3,7 +3,7 @@ use leptos::prelude::*;
 use super::Message;
 use crate::{
     Page,
-    widgets::{Banner, Field, ForUser, NewPasswordField, Once, Username, list_or, older},
+    widgets::{Banner, Field, ForUser, NewPasswordField, PostForm, Username, list_or, older},
 };
 
 #[derive(Default)]
@@ -46,8 +46,8 @@ impl Page for Account {
             <div class="columns">
                 <section class="card">
                     <h2>"Password"</h2>
-                    <form method="post" action="/account/password">
-                        <Once /> <ForUser />
+                    <PostForm action="/account/password" clone:message>
+                        <ForUser />
                         <Username email />
                         <Field
                             label="Current password"
@@ -58,16 +58,16 @@ impl Page for Account {
                         />
                         <NewPasswordField message=message.clone() />
                         <button class="primary">"Change the password"</button>
-                    </form>
+                    </PostForm>
                     <p class="hint">"A change signs out your other browsers. API tokens keep working."</p>
                 </section>
                 <section class="card" aria-labelledby="tokens">
                     <h2 id="tokens">"API tokens"</h2>
-                    <form method="post" action="/account/tokens">
-                        <Once /> <ForUser />
+                    <PostForm action="/account/tokens">
+                        <ForUser />
                         <Field label="Token name" name="name" value=token_name message />
                         <button>"Make a token"</button>
-                    </form>
+                    </PostForm>
                     {list_or("No tokens.", tokens.into_iter().map(token))}
                     {older("Older tokens", self.older_tokens)}
                 </section>

@@ -1,6 +1,9 @@
 use leptos::prelude::*;
 
-use crate::{Page, widgets::ForUser};
+use crate::{
+    Page,
+    widgets::{ForUser, PostForm},
+};
 
 /// Asks the user to confirm an action that cannot be undone. Its form posts to the page's own URL.
 pub struct Confirm {
@@ -22,7 +25,7 @@ impl Page for Confirm {
                 <h2>{self.thing}</h2>
                 <p>{self.effect}</p>
                 <p>"This cannot be undone."</p>
-                <form method="post"><ForUser /><button class="danger confirm">{self.button}</button></form>
+                <PostForm><ForUser /><button class="danger confirm">{self.button}</button></PostForm>
                 <a href="/account">"Cancel"</a>
             </section>
         }

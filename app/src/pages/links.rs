@@ -7,7 +7,7 @@ use super::Message;
 use crate::{
     Page,
     widgets::{
-        Banner, CodeForm, EmailField, NewPasswordField, NoMailYet, Once, Username, sends_mail,
+        Banner, CodeForm, EmailField, NewPasswordField, NoMailYet, PostForm, Username, sends_mail,
         with_next,
     },
 };
@@ -59,11 +59,10 @@ impl Page for AskForLink {
                 <Banner message=message.clone() />
                 <NoMailYet />
                 <p>{promise}</p>
-                <form method="post" action=with_next(purpose.path()) novalidate>
-                    <Once />
+                <PostForm action=purpose.path()>
                     <EmailField value=email message />
                     <button class="primary">"Send the link"</button>
-                </form>
+                </PostForm>
                 <p class="links">
                     <a href=with_next("/login")>"Back to sign-in"</a>
                     {(purpose == LinkKind::Unlock).then(|| view! { <a href=with_next("/unlock/code")>"Enter an unlock code"</a> })}
@@ -153,7 +152,7 @@ impl Page for FinishLink {
             <section class="card narrow">
                 <Banner message />
                 <p>{effect}</p>
-                <form method="post">{password} <button class="primary">{button}</button></form>
+                <PostForm>{password} <button class="primary">{button}</button></PostForm>
             </section>
         }
         .into_any()

@@ -6,7 +6,7 @@ use words::spoken;
 use crate::{
     Page,
     islands::Countdown,
-    widgets::{CodeForm, EmailField, NoMailYet, Once, with_next},
+    widgets::{CodeForm, EmailField, NoMailYet, PostForm, with_next},
 };
 
 /// What a lock covers.
@@ -86,11 +86,10 @@ impl Page for Locked {
                 <h2>"Get back in now"</h2>
                 <NoMailYet />
                 <p>"We can mail you a link and a code. Either one lets a browser sign in at once."</p>
-                <form method="post" action=with_next("/unlock") novalidate>
-                    <Once />
+                <PostForm action="/unlock">
                     <EmailField value=self.email message=None />
                     <button class="primary">"Send the unlock mail"</button>
-                </form>
+                </PostForm>
                 <CodeForm />
             </section>
             <section class="card narrow">

@@ -3,7 +3,7 @@ use leptos::prelude::*;
 use super::Message;
 use crate::{
     Page,
-    widgets::{Banner, EmailField, Field, Once, with_next},
+    widgets::{Banner, EmailField, Field, PostForm, with_next},
 };
 
 pub struct Login {
@@ -21,12 +21,11 @@ impl Page for Login {
         view! {
             <section class="card narrow">
                 <Banner message=message.clone() />
-                <form method="post" action=with_next("/login") novalidate>
-                    <Once />
+                <PostForm action="/login">
                     <EmailField value=email message=message.clone() />
                     <Field label="Password" name="password" kind="password" autocomplete="current-password" message />
                     <button class="primary">"Sign in"</button>
-                </form>
+                </PostForm>
                 <p class="links">
                     <a href=with_next("/reset")>"Forgot your password?"</a>
                     <a href=with_next("/signup")>"Create an account"</a>

@@ -4,13 +4,15 @@ use super::Message;
 use crate::{
     Page,
     islands::{Budget, Meter},
-    widgets::{Banner, Field, ForUser, NoMailYet, Once, list_or, older, textarea_html},
+    widgets::{Banner, Field, ForUser, NoMailYet, PostForm, list_or, older, textarea_html},
 };
 
 pub struct Notifications {
     pub budget: Budget,
     pub subject: String,
     pub body: String,
+    /// Stays the same until this user sends a note, so that Back brings back their unsent text.
+    pub draft_id: String,
     pub message: Option<Message>,
     pub mails: Vec<MailRow>,
     /// The URL of the next page of mail, if there is more.
@@ -33,7 +35,7 @@ impl Page for Notifications {
     }
 
     fn view(self) -> AnyView {
-        let Self { budget, subject, body, message, mails, older: older_mail } = self;
+        let Self { budget, subject, body, draft_id, message, mails, older: older_mail } = self;
         let invalid = message.as_ref().is_some_and(|message| message.field == Some("body"));
         view! {
             <Banner message=message.clone() />
@@ -41,8 +43,8 @@ impl Page for Notifications {
             <div class="columns">
                 <section class="card">
                     <h2>"Mail yourself a note"</h2>
-                    <form method="post" action="/notifications">
-                        <Once /> <ForUser />
+                    <PostForm action="/notifications" draft_id>
+                        <ForUser />
                         <Field label="Subject" name="subject" value=subject message />
                         <div class="field">
                             <label for="body">"Note"</label>
@@ -57,7 +59,7 @@ impl Page for Notifications {
                             ></textarea>
                         </div>
                         <button class="primary">"Send the note"</button>
-                    </form>
+                    </PostForm>
                 </section>
                 <section class="card">
                     <h2>"Your mail budget"</h2>
@@ -66,10 +68,10 @@ impl Page for Notifications {
                         "Every mail to you counts. Over the limit, notes and reports are refused, "
                         "while links and security notices wait their turn."
                     </p>
-                    <form method="post" action="/reports">
-                        <Once /> <ForUser />
+                    <PostForm action="/reports">
+                        <ForUser />
                         <button>"Mail me an activity report"</button>
-                    </form>
+                    </PostForm>
                     <p class="hint">"It lists the newest 50 sign-ins, sign-outs, unlocks, and changes to your password and tokens."</p>
                 </section>
             </div>

@@ -24,7 +24,7 @@ use std::time::Duration;
 use self::outbox::Draft;
 pub use self::{
     kind::{Kind, Notice, State},
-    outbox::{Mail, clean_up, depth, ensure_is_writable, history, wake, wake_all},
+    outbox::{Mail, clean_up, depth, ensure_is_writable, history, last_note, wake, wake_all},
     transport::Transport,
     worker::run as run_worker,
 };

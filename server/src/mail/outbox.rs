@@ -105,6 +105,14 @@ pub async fn history(
     Ok(page(mails, limit, |mail| &mail.id))
 }
 
+/// The id of the newest note to `recipient`.
+pub async fn last_note(db: &Db, recipient: &EmailAddress) -> sqlx::Result<Option<Id>> {
+    let select = sqlx::query_scalar(
+        "SELECT id FROM outbox WHERE recipient = $1 AND kind = 'note' ORDER BY id DESC LIMIT 1",
+    );
+    select.bind(recipient).fetch_optional(db).await
+}
+
 /// Makes the mail that waits for the mailbox of `recipient` due soon, so that the worker checks the limit for
 /// it again. This is needed when the limit may have room earlier than expected, as after an unlock.
 pub async fn wake(db: &Db, recipient: &EmailAddress) -> sqlx::Result<()> {

@@ -11,7 +11,7 @@ use words::spoken;
 
 use super::{done::DoneQuery, home::mail_budget, screen::Member};
 use crate::{
-    accounts::Visitor,
+    accounts::{User, Visitor},
     db::{Id, Time},
     error::NotDone,
     http::{Form, Problem, Query},
@@ -105,13 +105,15 @@ async fn page(
     Typed { subject, body }: Typed,
     message: Option<Message>,
 ) -> sqlx::Result<Notifications> {
-    let email = &member.session.actor.user.email;
+    let User { id, email } = &member.session.actor.user;
+    let last_note = mail::last_note(&services.db, email).await?;
     let (mails, next) =
         notifications::history(services, &member.session.actor, before, PAGE_SIZE).await?;
     Ok(Notifications {
         budget: mail_budget(services, email).await,
         subject,
         body,
+        draft_id: format!("{id} {}", last_note.as_ref().map_or("", Id::as_str)),
         message,
         mails: mails.iter().map(row).collect(),
         older: next.map(|id| format!("/notifications?before={id}")),
