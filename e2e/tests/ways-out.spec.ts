@@ -53,7 +53,7 @@ test("each way out works over HTTPS through nginx, on Secure cookies", async ({ 
     await getBackIn(ana, site);
     const cookies = await ana.page.context().cookies();
     expect(cookies.map(({ name, secure }) => [name, secure]).sort()).toEqual(
-      ["browser", "forms", "session"].map((name) => [`__Host-catraca_${name}`, true]),
+      ["browser", "forms", "news", "session"].map((name) => [`__Host-catraca_${name}`, true]),
     );
   }
   await stranger.isLockedOut();

@@ -59,7 +59,12 @@ pub fn all(
             .layer(map_request(body::refuse_if_not_received)),
     );
     let documentation = web::api_docs::routes(&api::document(&services.limits), &services.site);
-    let pages = web::routes().merge(documentation).merge(more_pages);
+    // A `route_layer` comes after the layers below, and leaves out the paths that have no route.
+    let pages = web::routes().merge(documentation).merge(more_pages).route_layer(
+        ServiceBuilder::new()
+            .layer(from_fn_with_state(Arc::clone(services), web::keep_history_true))
+            .layer(from_fn_with_state(Arc::clone(services), web::refuse_stale_forms)),
+    );
     let pages =
         pages.fallback(Problem::not_found).method_not_allowed_fallback(Problem::wrong_method);
     let pages = pages.layer(
@@ -69,8 +74,7 @@ pub fn all(
             .layer(from_fn_with_state(Arc::clone(services), web::refuse_forms_from_http))
             .layer(same_origin)
             .layer(map_request(body::refuse_if_not_received))
-            .layer(map_request(identify_form))
-            .layer(from_fn_with_state(Arc::clone(services), web::refuse_stale_forms)),
+            .layer(map_request(identify_form)),
     );
     Ok(api.merge(pages).merge(health).with_state(Arc::clone(services)))
 }

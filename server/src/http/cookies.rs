@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-use axum::http::{HeaderMap, header::COOKIE};
+use axum::http::{
+    HeaderMap,
+    header::{COOKIE, SET_COOKIE},
+};
 use axum_extra::extract::CookieJar;
 use cookie::{Cookie, SameSite};
 
@@ -18,13 +21,22 @@ const FORMS: &str = "catraca_forms";
 /// The email that was last typed. It fills in the next form, and tells `/login` which account's
 /// lock to show.
 const EMAIL: &str = "catraca_email";
-/// The server sets this cookie but never reads it. See [`expire_cached_pages`].
-const CACHE: &str = "catraca_cache";
+/// A random value, and then the ids of the news that this browser may be shown. See `web::news`.
+const NEWS: &str = "catraca_news";
 
-const EMAIL_LASTS: Duration = Duration::from_secs(4 * 3600);
+/// How long the cookies last that lead from one page to the next. A mail can wait for one hour, and its
+/// link then works for two.
+const SHORT_LIFETIME: Duration = Duration::from_secs(4 * 3600);
 
 pub fn session(site: &Site, headers: &HeaderMap) -> Option<Secret> {
     Secret::parse(&read(site, headers, SESSION)?)
+}
+
+/// Whether a response signs the browser in or out, given the session cookie of its request.
+pub fn replaces_session(site: &Site, response: &HeaderMap, old: Option<Secret>) -> bool {
+    let lines = response.get_all(SET_COOKIE).iter().filter_map(|line| line.to_str().ok());
+    let mut cookies = lines.flat_map(Cookie::parse);
+    cookies.any(|new| new.name() == name(site, SESSION) && Secret::parse(new.value()) != old)
 }
 
 pub fn browser(site: &Site, headers: &HeaderMap) -> BrowserCookie {
@@ -36,13 +48,18 @@ pub fn forms(site: &Site, headers: &HeaderMap) -> Option<Secret> {
 }
 
 pub fn new_forms(site: &Site) -> CookieJar {
-    random(site, FORMS)
+    let secret = Secret::generate().expose().into();
+    CookieJar::new().add(cookie(site, FORMS, secret, browsers::LIFETIME))
 }
 
-/// Chromium keeps even `no-store` pages for its Back button, until a cookie changes. This function
-/// changes a cookie, so that Back does not show a revoked token or an ended session as active.
-pub fn expire_cached_pages(site: &Site) -> CookieJar {
-    random(site, CACHE)
+pub fn news(site: &Site, headers: &HeaderMap) -> Vec<String> {
+    read(site, headers, NEWS).unwrap_or_default().split('.').skip(1).map(Into::into).collect()
+}
+
+/// The cookie's random value makes it change, even if `ids` are the same as before.
+pub fn keep_news(site: &Site, ids: &[String]) -> CookieJar {
+    let value = [&[rand::random::<u64>().to_string()], ids].concat().join(".");
+    CookieJar::new().add(cookie(site, NEWS, value, SHORT_LIFETIME))
 }
 
 pub fn email(site: &Site, headers: &HeaderMap) -> Option<String> {
@@ -52,7 +69,7 @@ pub fn email(site: &Site, headers: &HeaderMap) -> Option<String> {
 /// Remembers the typed email in a cookie. Text that is not a valid address is not stored, because
 /// it may be a password that was typed into the wrong field.
 pub fn keep_email(site: &Site, typed: &str) -> Option<CookieJar> {
-    let keep = |_| CookieJar::new().add(cookie(site, EMAIL, typed.trim().into(), EMAIL_LASTS));
+    let keep = |_| CookieJar::new().add(cookie(site, EMAIL, typed.trim().into(), SHORT_LIFETIME));
     typed.parse::<EmailAddress>().ok().map(keep)
 }
 
@@ -84,11 +101,6 @@ fn read(site: &Site, headers: &HeaderMap, plain_name: &str) -> Option<String> {
     let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
     let cookies = lines.flat_map(Cookie::split_parse_encoded).flatten();
     Some(cookies.filter(|cookie| cookie.name() == name).last()?.value().into())
-}
-
-fn random(site: &Site, plain_name: &str) -> CookieJar {
-    let value = Secret::generate().expose().into();
-    CookieJar::new().add(cookie(site, plain_name, value, browsers::LIFETIME))
 }
 
 /// On HTTPS, cookie names get the `__Host-` prefix. Browsers then do not let another host of the

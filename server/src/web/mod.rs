@@ -7,6 +7,7 @@ mod done;
 mod home;
 mod links;
 mod login;
+mod news;
 mod notifications;
 mod return_to;
 mod screen;
@@ -24,6 +25,7 @@ use axum::{
 
 pub use self::{
     assets::HAS_ISLANDS,
+    news::keep_history_true,
     screen::{Screen, show_problems},
     stale_tab::{refuse_stale_calls, refuse_stale_forms},
     use_https::refuse_forms_from_http,

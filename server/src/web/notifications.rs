@@ -3,13 +3,13 @@
 use app::pages::{MailRow, Message, Notifications};
 use axum::{
     extract::State,
-    http::{HeaderName, StatusCode, header},
+    http::StatusCode,
     response::{IntoResponse, Redirect, Response},
 };
 use serde::Deserialize;
 use words::spoken;
 
-use super::{done::DoneQuery, home::mail_budget, screen::Member};
+use super::{done::DoneQuery, home::mail_budget, news::KEEP_FOR_BACK, screen::Member};
 use crate::{
     accounts::{User, Visitor},
     db::{Id, Time},
@@ -21,12 +21,6 @@ use crate::{
 };
 
 const PAGE_SIZE: u8 = 20;
-
-/// Headers that let the browser cache the page of a refused note, so that Back shows the text
-/// without posting it again. `Vary` stops the browser from using its copy once the cookies change,
-/// as when the user signs out.
-const KEEP_FOR_BACK: [(HeaderName, &str); 2] =
-    [(header::CACHE_CONTROL, "private, no-cache"), (header::VARY, "Cookie")];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -4,6 +4,7 @@
 use axum::http::Uri;
 use url::form_urlencoded::byte_serialize;
 
+use super::news::News;
 use crate::http::body;
 
 const MOST_BYTES: usize = 512;
@@ -13,13 +14,12 @@ pub struct ReturnTo(String);
 
 impl ReturnTo {
     pub fn parse(page: &str) -> Option<Self> {
-        // Drop a `done` parameter. Returning to `?done=password` would tell whoever signs in next
-        // that their password was changed.
-        let page = page.split_once("?done=").map_or(page, |(path, _)| path);
+        // Signing in must not lead to news, which was meant for whoever was signed in before.
+        let page = News::in_address(page).map_or(page.into(), |news| news.plain_address);
         // Prevent a redirect to another site: browsers read `//host` and `/\host` as another host.
         let is_ours = page.starts_with('/') && !page.starts_with("//");
         let is_plain = page.chars().all(|c| c.is_ascii_graphic() && c != '\\');
-        (is_ours && is_plain && page.len() <= MOST_BYTES).then(|| Self(page.into()))
+        (is_ours && is_plain && page.len() <= MOST_BYTES).then_some(Self(page))
     }
 
     pub fn in_query(uri: &Uri) -> Option<Self> {

@@ -10,7 +10,7 @@ use super::screen::Member;
 use crate::{
     accounts::{Visitor, sessions},
     db::Id,
-    http::{Path, Problem, cookies},
+    http::{Path, Problem},
     services::Services,
 };
 
@@ -35,8 +35,7 @@ pub(super) async fn end(
     member: Member,
     visitor: Visitor,
     Path(browser): Path<Id>,
-) -> Result<Response, Problem> {
+) -> Result<Redirect, Problem> {
     sessions::end(&services.db, &member.session.actor, &browser, &visitor).await?;
-    Ok((cookies::expire_cached_pages(&services.site), Redirect::to("/account?done=ended"))
-        .into_response())
+    Ok(Redirect::to("/account?done=ended"))
 }

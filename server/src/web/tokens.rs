@@ -19,7 +19,7 @@ use crate::{
     },
     auth,
     db::Id,
-    http::{Form, Path, Problem, Query, cookies},
+    http::{Form, Path, Problem, Query},
     services::Services,
 };
 
@@ -105,10 +105,9 @@ pub(super) async fn revoke(
     member: Member,
     visitor: Visitor,
     Path(id): Path<Id>,
-) -> Result<Response, Problem> {
+) -> Result<Redirect, Problem> {
     tokens::revoke(&services.db, &member.session.actor, Some(&id), &visitor).await?;
-    Ok((cookies::expire_cached_pages(&services.site), Redirect::to("/account?done=revoked"))
-        .into_response())
+    Ok(Redirect::to("/account?done=revoked"))
 }
 
 pub(super) async fn ask_to_revoke_all(Member { screen, session }: Member) -> Response {
@@ -124,8 +123,7 @@ pub(super) async fn revoke_all(
     State(services): State<Services>,
     member: Member,
     visitor: Visitor,
-) -> Result<Response, Problem> {
+) -> Result<Redirect, Problem> {
     tokens::revoke(&services.db, &member.session.actor, None, &visitor).await?;
-    Ok((cookies::expire_cached_pages(&services.site), Redirect::to("/account?done=revoked-all"))
-        .into_response())
+    Ok(Redirect::to("/account?done=revoked-all"))
 }

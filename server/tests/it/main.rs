@@ -25,6 +25,7 @@ mod log;
 mod mail;
 mod mail_alerts;
 mod mail_order;
+mod news;
 mod outage_modes;
 mod overrides;
 mod overrides_table;

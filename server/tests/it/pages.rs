@@ -31,7 +31,7 @@ async fn an_https_public_url_turns_on_secure_cookies_and_hsts() {
         let reply = server.stranger().try_password(ANA, PASSWORD).await;
         let cookies: Vec<_> =
             reply.headers.get_all("set-cookie").iter().map(|c| c.to_str().unwrap()).collect();
-        assert_eq!(cookies.len(), 2);
+        assert_eq!(cookies.len(), 3);
         for cookie in cookies {
             assert!(cookie.contains("HttpOnly") && cookie.contains("SameSite=Lax"));
             assert_eq!(
@@ -67,18 +67,19 @@ async fn without_a_relay_no_page_says_that_mail_is_on_its_way() {
     let ana = with_relay.stranger().signed_in(ANA).await;
     let locked_out = with_relay.client(OFFICE);
     locked_out.lock_the_address().await;
-    for (client, path) in [
-        (&ana, "/signup"),
-        (&ana, "/signup?sent=bruno@example.com"),
-        (&ana, "/reset?sent=ana@example.com"),
-        (&ana, "/unlock?sent=ana@example.com"),
-        (&ana, "/notifications"),
-        (&ana, "/notifications?done=note"),
-        (&ana, "/notifications?done=report"),
-        (&locked_out, "/login"),
-    ] {
-        assert!(!client.get(path).await.text.contains("no mail"), "{path}");
-        let page = client.on(&without).get(path).await.text;
+    ana.get("/signup").await;
+    let mut pages = vec![
+        (&ana, "/signup".to_owned()),
+        (&ana, "/notifications".into()),
+        (&locked_out, "/login".into()),
+    ];
+    for action in ["/signup", "/reset", "/unlock", "/notifications", "/reports"] {
+        let sent = ana.post(action, &[("once", "1"), ("email", NOBODY), ("subject", "Hi")]).await;
+        pages.push((&ana, sent.header("location").unwrap().into()));
+    }
+    for (client, path) in pages {
+        assert!(!client.get(&path).await.text.contains("no mail"), "{path}");
+        let page = client.on(&without).get(&path).await.text;
         assert!(page.contains("site sends no mail yet") && !page.contains("on its way"), "{path}");
     }
 }
