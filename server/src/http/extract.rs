@@ -56,14 +56,19 @@ pub async fn current_session(
     sessions::find(&services.db, &secret).await
 }
 
+/// The `once` field of the posted form.
+#[derive(Clone)]
+pub struct Once(pub String);
+
 /// Middleware that hashes a posted form into a [`FormId`], for the [`Visitor`]'s idempotency key. A
 /// form without a `once` field gets no id. That field is random for each page load, so the same
 /// text sent from a newly loaded page counts as a new action.
 pub async fn identify_form(request: Request) -> Request {
     let (mut request, form) = body::copy(request).await;
-    if body::field(&form, "once").is_some() {
+    if let Some(once) = body::field(&form, "once") {
         let id = FormId::new(request.uri().path(), &form);
         request.extensions_mut().insert(id);
+        request.extensions_mut().insert(Once(once));
     }
     request
 }

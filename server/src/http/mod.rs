@@ -11,7 +11,7 @@ mod problem;
 mod request_id;
 
 pub use self::{
-    extract::{Form, Json, Path, Query, current_session, identify_form},
+    extract::{Form, Json, Once, Path, Query, current_session, identify_form},
     listen::{bind, serve},
     problem::Problem,
 };

@@ -20,11 +20,19 @@ impl DoneQuery {
         let mail = ("/notifications", "Back to your notifications");
         let account = ("/account", "Back to your account");
         let (news, back) = match self.done.as_deref()? {
-            "note" | "report" if !site.sends_mail => {
+            "note" | "note-repeated" | "report" | "report-repeated" if !site.sends_mail => {
                 ("It is saved, but not sent: this site sends no mail yet.", mail)
             }
             "note" => ("Your note is on its way.", mail),
             "report" => ("Your report is on its way.", mail),
+            "note-repeated" => (
+                "That was already sent, and is not sent twice. Your note is on its way, or has arrived.",
+                mail,
+            ),
+            "report-repeated" => (
+                "That was already sent, and is not sent twice. Your report is on its way, or has arrived.",
+                mail,
+            ),
             "password" => {
                 ("Your password is changed, and your other browsers are signed out.", account)
             }

@@ -55,7 +55,7 @@ pub(super) async fn send_note(
     match Note::parse(&typed.subject, &typed.body) {
         Ok(note) => {
             let sent = notifications::send_note(&services, &member.session.actor, &key, note).await;
-            answer(&services, &member, sent, typed, "/notifications?done=note").await
+            answer(&services, &member, sent, typed, "note").await
         }
         Err(invalid) => {
             let page = page(&services, &member, None, typed, Some(invalid.into())).await?;
@@ -71,7 +71,7 @@ pub(super) async fn send_report(
     Visitor { idempotency_key: key, .. }: Visitor,
 ) -> Result<Response, Problem> {
     let sent = notifications::send_report(&services, &member.session.actor, &key).await;
-    answer(&services, &member, sent, Typed::default(), "/notifications?done=report").await
+    answer(&services, &member, sent, Typed::default(), "report").await
 }
 
 async fn answer(
@@ -79,10 +79,13 @@ async fn answer(
     member: &Member,
     sent: Result<Option<Accepted>, NotDone>,
     typed: Typed,
-    next: &str,
+    kind: &str,
 ) -> Result<Response, Problem> {
     match sent {
-        Ok(_) => Ok(Redirect::to(next).into_response()),
+        Ok(accepted) => {
+            let repeated = if accepted.is_none() { "-repeated" } else { "" };
+            Ok(Redirect::to(&format!("/notifications?done={kind}{repeated}")).into_response())
+        }
         Err(error) => {
             let page = page(services, member, None, typed, None).await?;
             let why = "Not sent: you have had all the mail allowed.";

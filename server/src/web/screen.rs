@@ -20,7 +20,7 @@ use super::{assets, return_to::ReturnTo};
 use crate::{
     accounts::sessions::Session,
     error::{Fault, NotDone},
-    http::{Problem, cookies, current_session},
+    http::{Once, Problem, cookies, current_session},
     services::{Services, Site},
 };
 
@@ -157,7 +157,14 @@ impl FromRequestParts<Services> for Screen {
         let needs_cookie =
             parts.method == Method::GET && cookies::forms(site, &parts.headers).is_none();
         let new_cookie = needs_cookie.then(|| cookies::new_forms(site));
-        Ok(Self { new_cookie, ..Self::new(site, &parts.uri, session.is_some(), session) })
+        let mut screen =
+            Self { new_cookie, ..Self::new(site, &parts.uri, session.is_some(), session) };
+        // A refused post stays in the browser's history, where a reload sends it again. So the form that is
+        // shown again keeps its `once`, and sending both counts as one action.
+        if let Some(Once(once)) = parts.extensions.get() {
+            screen.frame.once.clone_from(once);
+        }
+        Ok(screen)
     }
 }
 

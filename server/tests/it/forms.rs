@@ -127,9 +127,12 @@ async fn two_copies_on_two_instances_send_one_mail_and_spend_one_point_even_the_
         ("/notifications", "/notifications?done=note", "0 of 4 left"),
     ] {
         let form = Form::on(&ana, "/notifications", action, &[("subject", "Hi")]).await;
-        assert_eq!(locations(&form.send_to_both(&first, &second).await), [done; 2]);
+        let answers = form.send_to_both(&first, &second).await;
+        let mut pages = locations(&answers);
+        pages.sort();
+        assert_eq!(pages, [done, &format!("{done}-repeated")]);
         age_the_keys(&world, 60).await;
-        assert_eq!(locations(&[form.send(&second).await]), [done]);
+        form.follow(&second).await.assert(200, "already sent");
         ana.get("/notifications").await.assert(200, left);
     }
     assert_eq!(world.db.count("outbox WHERE kind IN ('note', 'report')").await, 3);
