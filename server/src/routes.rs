@@ -63,6 +63,7 @@ pub fn all(
     let pages = web::routes().merge(documentation).merge(more_pages).route_layer(
         ServiceBuilder::new()
             .layer(from_fn_with_state(Arc::clone(services), web::keep_history_true))
+            .layer(from_fn_with_state(Arc::clone(services), web::ask_to_sign_in))
             .layer(from_fn_with_state(Arc::clone(services), web::refuse_stale_forms)),
     );
     let pages =

@@ -3,7 +3,7 @@ use leptos::prelude::*;
 use super::Message;
 use crate::{
     Page,
-    widgets::{Banner, textarea_html},
+    widgets::{Banner, textarea_html, with_next},
 };
 
 /// The response to a form that was opened by one user, and sent after that user signed out or a
@@ -26,9 +26,13 @@ impl Page for StaleTab {
                 let why = format!(
                     "That page was opened for another account. This browser is now signed in as {email}."
                 );
-                (why, "/", "Go to the home page")
+                (why, "/".into(), "Go to the home page")
             }
-            None => ("You were signed out after that page was opened.".into(), "/login", "Sign in"),
+            None => (
+                "You were signed out after that page was opened.".into(),
+                with_next("/login"),
+                "Sign in",
+            ),
         };
         let intro =
             (!self.typed.is_empty()).then(|| view! { <p>"Here is what you typed, to copy."</p> });

@@ -50,7 +50,7 @@ pub(super) async fn show(
 
 pub(super) async fn change_password(
     State(services): State<Services>,
-    member: Result<Member, Response>,
+    member: Result<Member, Problem>,
     visitor: Visitor,
     Form(form): Form<Passwords>,
 ) -> Result<Response, Problem> {
@@ -62,9 +62,9 @@ pub(super) async fn change_password(
         Ok(member) => member,
         // A password change ends the session that requested it. So if the form is sent twice, the
         // second request arrives signed out. Give it the same answer as the first.
-        Err(to_sign_in) => {
+        Err(signed_out) => {
             let earlier = Admission::find(&services.db, &visitor, &visitor.idempotency_key).await?;
-            return Ok(earlier.map_or(to_sign_in, changed));
+            return earlier.map(changed).ok_or(signed_out);
         }
     };
     let Member { screen, session } = &member;

@@ -1,7 +1,7 @@
-//! After a successful form, the browser is redirected to a URL such as `/account?done=revoked`. The
-//! parameter only selects one of the messages below, so a crafted link cannot show other text.
+//! The text of the news in an address such as `/account?done=revoked`, to which a form leads. `news.rs`
+//! checks that it was this browser's form.
 
-use app::pages::Done;
+use app::pages::{Done, Message};
 use serde::Deserialize;
 
 use crate::services::Site;
@@ -16,6 +16,18 @@ impl DoneQuery {
         self.done.as_deref() == Some(action)
     }
 
+    /// The news that is shown above the sign-in form.
+    pub fn above_sign_in(&self) -> Option<Message> {
+        Some(match self.done.as_deref()? {
+            "unlocked" => Message::good("This browser is unlocked. Sign in with your password."),
+            "signed-out" => {
+                Message::bad("You were signed out, so nothing was done. Sign in to try again.")
+            }
+            _ => return None,
+        })
+    }
+
+    /// The news that has a page of its own.
     pub fn page(&self, site: &Site) -> Option<Done> {
         let mail = ("/notifications", "Back to your notifications");
         let account = ("/account", "Back to your account");

@@ -62,10 +62,7 @@ pub(super) async fn show(
         (None, Ok(tried)) if wrong.is_some() => {
             wrong_password_page(&screen, email, warning(&services, &visitor, &tried).await)
         }
-        (None, _) => {
-            let news = "This browser is unlocked. Sign in with your password.";
-            screen.show(Login { email, message: done.is("unlocked").then(|| Message::good(news)) })
-        }
+        (None, _) => screen.show(Login { email, message: done.above_sign_in() }),
     })
 }
 

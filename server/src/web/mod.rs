@@ -12,6 +12,7 @@ mod notifications;
 mod return_to;
 mod screen;
 mod sessions;
+mod signed_out;
 mod stale_tab;
 mod tokens;
 mod use_https;
@@ -27,14 +28,15 @@ pub use self::{
     assets::HAS_ISLANDS,
     news::keep_history_true,
     screen::{Screen, show_problems},
+    signed_out::ask_to_sign_in,
     stale_tab::{refuse_stale_calls, refuse_stale_forms},
     use_https::refuse_forms_from_http,
 };
 use crate::{accounts::links::Purpose, error::Invalid, services::Services};
 
 pub fn routes() -> Router<Services> {
-    // After a refused form, the address bar shows the form's action, such as `/reports`. A GET of
-    // that path redirects to the page that has the form.
+    // After a refused form, the address bar shows the form's action, such as `/reports`, and signing in
+    // returns there too. A GET of that path redirects to the page that has the form.
     let back_to = |page| get(async move || Redirect::to(page));
     let mut routes = Router::new()
         .route("/", get(home::show))

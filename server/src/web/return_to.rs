@@ -22,6 +22,10 @@ impl ReturnTo {
         (is_ours && is_plain && page.len() <= MOST_BYTES).then_some(Self(page))
     }
 
+    pub fn this_page(uri: &Uri) -> Option<Self> {
+        Self::parse(uri.path_and_query()?.as_str())
+    }
+
     pub fn in_query(uri: &Uri) -> Option<Self> {
         Self::parse(&body::field(uri.query()?.as_bytes(), "next")?)
     }

@@ -33,8 +33,8 @@ pub struct Screen {
     new_cookie: Option<CookieJar>,
 }
 
-/// An extractor for pages that need a signed-in user. Anyone else is redirected to `/login`, and
-/// after a GET is brought back to the page once signed in.
+/// An extractor for pages that need a signed-in user. Anyone else gets a 401, which
+/// `signed_out.rs` turns into a way to sign in.
 pub struct Member {
     pub screen: Screen,
     pub session: Session,
@@ -42,10 +42,9 @@ pub struct Member {
 
 impl Screen {
     fn new(site: &Site, uri: &Uri, signed_in: bool, session: Option<Session>) -> Self {
-        let return_to = ReturnTo::in_query(uri);
         let frame = Frame {
             path: uri.path().into(),
-            next: return_to.as_ref().map(ReturnTo::to_query),
+            next: None,
             signed_in,
             user: session.as_ref().map(|session| session.actor.user.id.to_string()),
             demo: site.is_demo(),
@@ -55,7 +54,15 @@ impl Screen {
             nonce: hex::encode(rand::random::<[u8; 16]>()),
             once: hex::encode(rand::random::<[u8; 16]>()),
         };
-        Self { frame, session, return_to, new_cookie: None }
+        Self { frame, session, return_to: None, new_cookie: None }
+            .or_returning_to(ReturnTo::in_query(uri))
+    }
+
+    /// Sets the page to return to after signing in, unless there is one already.
+    pub(super) fn or_returning_to(mut self, page: Option<ReturnTo>) -> Self {
+        self.return_to = self.return_to.or(page);
+        self.frame.next = self.return_to.as_ref().map(ReturnTo::to_query);
+        self
     }
 
     /// For a page that must work without the database. `signed_in` chooses only its navigation.
@@ -96,16 +103,16 @@ impl Screen {
     }
 
     /// Shows a form again with the fault's message, so that what was typed is not lost. If the
-    /// session has ended, it redirects to `/login` instead.
+    /// session has ended, it answers 401 instead, as [`Member`] does.
     pub fn show_fault<P: Page>(
         &self,
         fault: Fault,
         form: impl FnOnce(Option<Message>) -> P,
     ) -> Response {
-        if matches!(fault, Fault::SignedOut) {
-            return Redirect::to("/login").into_response();
-        }
         let problem = Problem::from(fault);
+        if problem.status == StatusCode::UNAUTHORIZED {
+            return problem.into_response();
+        }
         let page = form(Some(Message::bad(problem.detail.clone())));
         (problem.status_code(), problem.retry_after_header(), self.show(page)).into_response()
     }
@@ -169,25 +176,17 @@ impl FromRequestParts<Services> for Screen {
 }
 
 impl FromRequestParts<Services> for Member {
-    type Rejection = Response;
+    type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self, Response> {
-        let screen =
-            Screen::from_request_parts(parts, services).await.map_err(Problem::into_response)?;
-        let session = screen.session.clone().ok_or_else(|| {
-            let page = parts.uri.path_and_query().filter(|_| parts.method == Method::GET);
-            let address = match page.and_then(|page| ReturnTo::parse(page.as_str())) {
-                Some(return_to) => format!("/login?{}", return_to.to_query()),
-                None => "/login".into(),
-            };
-            Redirect::to(&address).into_response()
-        })?;
+    async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self, Problem> {
+        let screen = Screen::from_request_parts(parts, services).await?;
+        let session = screen.session.clone().ok_or(Fault::SignedOut)?;
         Ok(Self { screen, session })
     }
 }
 
-/// Middleware that turns a [`Problem`] response into an error page, or a 401 into a redirect to
-/// `/login`. It does not look up the session, because the error may be that the database is down.
+/// Middleware that turns a [`Problem`] response into an error page. It does not look up the session,
+/// because the error may be that the database is down.
 pub async fn show_problems(
     State(services): State<Services>,
     request: Request,
@@ -199,9 +198,6 @@ pub async fn show_problems(
     let Some(Problem { status, detail, .. }) = response.extensions_mut().remove() else {
         return response;
     };
-    if status == StatusCode::UNAUTHORIZED {
-        return Redirect::to("/login").into_response();
-    }
     let mut headers: HeaderMap = std::mem::take(response.headers_mut());
     headers.remove(header::CONTENT_TYPE);
     headers.remove(header::CONTENT_LENGTH);

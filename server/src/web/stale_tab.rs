@@ -4,7 +4,7 @@
 use app::{islands::EXPECTED_USER, pages::StaleTab};
 use axum::{
     extract::{FromRequestParts, Request, State},
-    http::{Method, StatusCode},
+    http::StatusCode,
     middleware::Next,
     response::Response,
 };
@@ -20,32 +20,32 @@ use crate::{
 /// it. Do not add a password field.
 const TEXTS: [(&str, &str); 3] = [("subject", "Subject"), ("body", "Note"), ("name", "Token name")];
 
-/// Answers 409 if a form's hidden `user` field is not the id of the user who is signed in now. A
-/// form without that field is let through.
+/// Answers 409 if a form's hidden `user` field is the id of one user, and another is signed in now.
 pub async fn refuse_stale_forms(
     State(services): State<Services>,
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    if request.method() != Method::POST {
-        return Ok(next.run(request).await);
-    }
     let (request, form) = body::copy(request).await;
     let Some(expected) = body::field(&form, "user") else { return Ok(next.run(request).await) };
     let (mut parts, body) = request.into_parts();
     let screen = Screen::from_request_parts(&mut parts, &services).await?;
     let user = screen.session.as_ref().map(|session| &session.actor.user);
-
-    let typed =
-        TEXTS.into_iter().filter_map(|(name, label)| Some((label, body::field(&form, name)?)));
-    let typed: Vec<_> = typed.filter(|(_, text)| !text.is_empty()).collect();
-    // Let the request through if the user matches. Also let it through if nobody is signed in and
-    // no typed text would be lost, since the handler then redirects to `/login`.
-    if user.map_or(typed.is_empty(), |user| user.id.as_str() == expected) {
+    let Some(other) = user.filter(|user| user.id.as_str() != expected) else {
         return Ok(next.run(Request::from_parts(parts, body)).await);
-    }
-    let page = StaleTab { now: user.map(|user| user.email.to_string()), typed };
+    };
+    let page = StaleTab { now: Some(other.email.to_string()), typed: typed_text(&form) };
     Ok(screen.refuse(StatusCode::CONFLICT, page))
+}
+
+/// The label and the text of each field that was filled in, if the form is from a signed-in user's page.
+pub(super) fn typed_text(form: &[u8]) -> Vec<(&'static str, String)> {
+    if body::field(form, "user").is_none() {
+        return Vec::new();
+    }
+    let typed =
+        TEXTS.into_iter().filter_map(|(name, label)| Some((label, body::field(form, name)?)));
+    typed.filter(|(_, text)| !text.is_empty()).collect()
 }
 
 /// Answers 409 if an API call's `Catraca-Expected-User` header is not the caller's id. Our pages

@@ -1,0 +1,43 @@
+//! Answers a request that needs a session and has none, or whose session ended on the way.
+
+use app::pages::StaleTab;
+use axum::{
+    extract::{Request, State},
+    http::{Method, StatusCode},
+    middleware::Next,
+    response::Response,
+};
+
+use super::{Screen, return_to::ReturnTo, stale_tab::typed_text};
+use crate::{
+    http::{Problem, body},
+    services::Services,
+};
+
+/// Middleware that replaces a 401 [`Problem`] with a way to sign in, which then leads back to the
+/// request's address. After a post it also says that nothing was done, and shows any text that was typed.
+pub async fn ask_to_sign_in(
+    State(services): State<Services>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (request, form) = body::copy(request).await;
+    let (uri, is_post) = (request.uri().clone(), request.method() == Method::POST);
+    let response = next.run(request).await;
+    let problem = response.extensions().get::<Problem>();
+    if problem.is_none_or(|problem| problem.status != StatusCode::UNAUTHORIZED) {
+        return response;
+    }
+
+    let signed_in = false;
+    let screen = Screen::without_session(&services.site, &uri, signed_in);
+    let screen = screen.or_returning_to(ReturnTo::this_page(&uri));
+    let typed = typed_text(&form);
+    if !is_post {
+        screen.redirect("/login")
+    } else if typed.is_empty() {
+        screen.redirect("/login?done=signed-out")
+    } else {
+        screen.refuse(StatusCode::CONFLICT, StaleTab { now: None, typed })
+    }
+}
