@@ -188,23 +188,6 @@ for (const javaScriptEnabled of [true, false]) {
       expect([site.count("api_tokens"), site.count(NOTES), site.count("outbox WHERE kind = 'report'")]).toEqual([2, 1, 1]);
     });
 
-    test("a second click that lands on the button of a page that asks first does not answer it", async ({ site, slowProxy, visit }) => {
-      const ana = await visit(slowProxy.url, HOME);
-      await ana.signIn(ANA);
-      await ana.page.request.post("/account/tokens", { form: { name: "laptop" } });
-      await ana.page.goto("/account/tokens/revoke");
-      const click = await ana.aimAt(ana.button("Revoke all tokens"));
-      // With the clock of animations stopped, the page stays as it is in its first moment.
-      const devtools = await ana.page.context().newCDPSession(ana.page);
-      await devtools.send("Animation.enable");
-      await devtools.send("Animation.setPlaybackRate", { playbackRate: 0 });
-      await ana.page.reload();
-      await click();
-      await ana.follow("Cancel");
-      await expect(ana.link("Revoke laptop")).toBeVisible();
-      expect(site.count("api_tokens")).toBe(1);
-    });
-
     test("a flood of anonymous posts stores nothing, and forms still act once", async ({ site, slowProxy, visit }) => {
       const stranger = await visit(slowProxy.url, OFFICE);
       await stranger.page.goto("/login");

@@ -22,10 +22,10 @@ impl Page for Done {
         let (href, label) = self.back;
         let offer = self.tokens_remain.then(|| {
             view! {
-                <p class="banner waiting">
-                    "Your API tokens still work. Could someone else have had your password? "
-                    <a href="/account/tokens/revoke">"Revoke all tokens"</a>
-                </p>
+                <div class="banner waiting">
+                    <p>"Your API tokens still work. Could someone else have had your password?"</p>
+                    <a class="button danger on-right" href="/account/tokens/revoke">"Revoke all tokens"</a>
+                </div>
             }
         });
         view! {
