@@ -82,22 +82,16 @@ pub async fn renew(db: impl Executor<'_, Database = Any>, id: &Id) -> sqlx::Resu
 ///
 /// If the account then has too many browsers, the one that was renewed longest ago is forgotten, and so its
 /// session ends.
+///
+/// `mail` is the mail whose link or code unlocks the browser, if that is how it becomes known.
 pub async fn introduce(
     db: &mut Connection,
     user: &User,
     visitor: &Visitor,
     receipt: &Receipt,
+    mail: Option<&Id>,
 ) -> sqlx::Result<Id> {
-    let id = Id::generate();
-    sqlx::query(
-        "INSERT INTO known_browsers (id, user_id, secret_hash, expires_at) VALUES ($1, $2, $3, $4)",
-    )
-    .bind(&id)
-    .bind(&user.id)
-    .bind(receipt.known_browser.hash())
-    .bind(Time::now() + LIFETIME)
-    .execute(&mut *db)
-    .await?;
+    let id = insert(db, user, &receipt.known_browser.hash(), mail).await?;
     if let Some(session) = &visitor.session {
         let update = sqlx::query(
             "UPDATE sessions SET browser_id = $1 WHERE user_id = $2 AND secret_hash = $3",
@@ -113,6 +107,20 @@ pub async fn introduce(
     Ok(id)
 }
 
+async fn insert(
+    db: &mut Connection,
+    user: &User,
+    secret_hash: &str,
+    mail: Option<&Id>,
+) -> sqlx::Result<Id> {
+    let insert = sqlx::query_scalar(
+        "INSERT INTO known_browsers (id, user_id, secret_hash, expires_at, mail_id)
+         VALUES ($1, $2, $3, $4, $5) RETURNING id",
+    );
+    let insert = insert.bind(Id::generate()).bind(&user.id).bind(secret_hash);
+    insert.bind(Time::now() + LIFETIME).bind(mail).fetch_one(db).await
+}
+
 /// Makes the browser unknown, which also deletes its session (`ON DELETE CASCADE`). Returns whether
 /// the browser was known.
 pub async fn forget(db: &mut Connection, user: &User, id: &Id) -> sqlx::Result<bool> {
@@ -120,9 +128,23 @@ pub async fn forget(db: &mut Connection, user: &User, id: &Id) -> sqlx::Result<b
     Ok(delete.bind(&user.id).bind(id).execute(db).await?.rows_affected() == 1)
 }
 
-pub async fn forget_all(db: &mut Connection, user: &User) -> sqlx::Result<()> {
-    let delete = sqlx::query("DELETE FROM known_browsers WHERE user_id = $1");
-    delete.bind(&user.id).execute(db).await.map(drop)
+/// Forgets the user's browsers, which ends all their sessions. A browser that `spared_mail` has unlocked
+/// is then made known again, under a new id and so with a new `browser` counter.
+pub async fn forget_all(
+    db: &mut Connection,
+    user: &User,
+    spared_mail: Option<&Id>,
+) -> sqlx::Result<()> {
+    let delete = sqlx::query_as(
+        "DELETE FROM known_browsers WHERE user_id = $1 RETURNING secret_hash, mail_id",
+    );
+    let forgotten: Vec<(String, Option<Id>)> = delete.bind(&user.id).fetch_all(&mut *db).await?;
+    for (secret_hash, mail) in forgotten {
+        if mail.is_some() && mail.as_ref() == spared_mail {
+            insert(db, user, &secret_hash, None).await?;
+        }
+    }
+    Ok(())
 }
 
 pub async fn of_account(db: &Db, email: &EmailAddress) -> sqlx::Result<Vec<Id>> {

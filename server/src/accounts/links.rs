@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use super::{EmailAddress, IdempotencyKey, Secret, Visitor, secret::sha256};
 use crate::{
-    db::{Connection, Db, Time},
+    db::{Connection, Db, Id, Time},
     error::Invalid,
 };
 
@@ -90,15 +90,16 @@ impl Proof {
         visitor.idempotency_key.for_action(&format!("{} {}", self.purpose, self.hash))
     }
 
-    /// Stores this link or code, which makes it valid for `email`.
-    pub async fn issue(&self, db: &Db, email: &EmailAddress) -> sqlx::Result<()> {
+    /// Stores this link or code, which makes it valid for `email`. `mail` is the mail that carries it.
+    pub async fn issue(&self, db: &Db, email: &EmailAddress, mail: &Id) -> sqlx::Result<()> {
         sqlx::query(
-            "INSERT INTO links (secret_hash, purpose, email, expires_at) VALUES ($1, $2, $3, $4)",
+            "INSERT INTO links (secret_hash, purpose, email, expires_at, mail_id) VALUES ($1, $2, $3, $4, $5)",
         )
         .bind(&self.hash)
         .bind(self.purpose)
         .bind(email)
         .bind(Time::now() + LIFETIME)
+        .bind(mail)
         .execute(db)
         .await
         .map(drop)
@@ -116,16 +117,25 @@ impl Proof {
         .await
     }
 
-    /// Deletes this link or code, and returns whether it still existed. If several requests race,
-    /// only one gets `true`.
-    pub async fn use_up(&self, db: &mut Connection) -> sqlx::Result<bool> {
-        let delete = sqlx::query("DELETE FROM links WHERE secret_hash = $1");
-        Ok(delete.bind(&self.hash).execute(db).await?.rows_affected() == 1)
+    /// Deletes this link or code, and returns the id of its mail if it still existed. If several
+    /// requests race, only one gets that id.
+    pub async fn use_up(&self, db: &mut Connection) -> sqlx::Result<Option<Id>> {
+        let delete =
+            sqlx::query_scalar("DELETE FROM links WHERE secret_hash = $1 RETURNING mail_id");
+        delete.bind(&self.hash).fetch_optional(db).await
     }
 }
 
-pub async fn void_all(db: &mut Connection, email: &EmailAddress) -> sqlx::Result<()> {
-    sqlx::query("DELETE FROM links WHERE email = $1").bind(email).execute(db).await.map(drop)
+/// Deletes the links and codes for `email`, except the code in `spared_mail`.
+pub async fn void_all(
+    db: &mut Connection,
+    email: &EmailAddress,
+    spared_mail: Option<&Id>,
+) -> sqlx::Result<()> {
+    let delete = sqlx::query(
+        "DELETE FROM links WHERE email = $1 AND (purpose = 'code' AND mail_id = $2) IS NOT TRUE",
+    );
+    delete.bind(email).bind(spared_mail).execute(db).await.map(drop)
 }
 
 #[cfg(test)]

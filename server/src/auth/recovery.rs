@@ -81,21 +81,22 @@ pub async fn choose_password(
         if let Some(Credentials { user, .. }) = &existing {
             users::lock(tx, user).await?;
         }
-        let user = match (proof.use_up(tx).await?, purpose, existing) {
-            (true, Purpose::Signup, None) => {
+        let mail_id = proof.use_up(tx).await?.ok_or(RecoveryError::DeadLink)?;
+        let user = match (purpose, existing) {
+            (Purpose::Signup, None) => {
                 let user =
                     users::create(tx, &email, &hash).await?.ok_or(RecoveryError::DeadLink)?;
                 activity::record(tx, &user, visitor, "Created the account").await?;
                 user
             }
-            (true, Purpose::Reset, Some(Credentials { user, .. })) => {
+            (Purpose::Reset, Some(Credentials { user, .. })) => {
                 replace_password(services, tx, &user, &hash, visitor, "Reset the password").await?;
                 tokens::delete(tx, &user, None, visitor).await?;
                 user
             }
             _ => return Err(RecoveryError::DeadLink),
         };
-        Ok(start_afresh(tx, &user, visitor, receipt).await?)
+        Ok(start_afresh(tx, &user, visitor, receipt, Some(&mail_id)).await?)
     });
     Admission::of(db, visitor, chosen.await?).await?.ok_or(RecoveryError::DeadLink)
 }
@@ -134,15 +135,13 @@ pub async fn unlock(
     };
     let unlocked = key.once(db, check, async |tx, receipt, (user, was_known)| {
         users::lock(tx, &user).await?;
-        if !proof.use_up(tx).await? {
-            return Err(RecoveryError::DeadLink);
-        }
+        let mail_id = proof.use_up(tx).await?.ok_or(RecoveryError::DeadLink)?;
         let what = "Unlocked a browser by mail";
         if !was_known {
             mail::notify(services, tx, Notice::NewBrowser, &user.email, visitor, what).await?;
         }
-        browsers::introduce(tx, &user, visitor, receipt).await?;
-        Ok(activity::record(tx, &user, visitor, what).await?)
+        browsers::introduce(tx, &user, visitor, receipt, Some(&mail_id)).await?;
+        Ok::<_, RecoveryError>(activity::record(tx, &user, visitor, what).await?)
     });
     Admission::of(db, visitor, unlocked.await?).await?.ok_or(RecoveryError::DeadLink)
 }

@@ -8,7 +8,7 @@ use crate::{
         hasher::{Asker, PasswordHash},
         links, sessions, users,
     },
-    db::Connection,
+    db::{Connection, Id},
     error::Fault,
     mail::{self, Notice},
     services::Services,
@@ -51,7 +51,7 @@ async fn start_session(
         _ => {
             mail::notify(services, tx, Notice::NewBrowser, &user.email, visitor, "Signed in")
                 .await?;
-            browsers::introduce(tx, user, visitor, receipt).await?
+            browsers::introduce(tx, user, visitor, receipt, None).await?
         }
     };
     sessions::start(tx, user, &browser, visitor, receipt).await?;
@@ -74,7 +74,7 @@ pub async fn change_password(
         actor.ensure_signed_in(tx).await?;
         ensure_unchanged(tx, &verified).await?;
         replace_password(services, tx, user, &hash, visitor, "Changed the password").await?;
-        Ok::<_, Refusal>(start_afresh(tx, user, visitor, receipt).await?)
+        Ok::<_, Refusal>(start_afresh(tx, user, visitor, receipt, None).await?)
     });
     Ok(Admission::of(db, visitor, changed.await?).await?.ok_or(Fault::SignedOut)?)
 }
@@ -106,14 +106,18 @@ pub(super) async fn replace_password(
 
 /// Runs after a new password is set. It deletes all of the account's sessions, known browsers and
 /// unused links, and then signs this browser in.
+///
+/// If the password was set through the link in a `mail`, that mail's code is spared, and so is a browser
+/// that the code has unlocked. The owner may read the mail on one device, and be locked out on another.
 pub(super) async fn start_afresh(
     db: &mut Connection,
     user: &User,
     visitor: &Visitor,
     receipt: &Receipt,
+    mail: Option<&Id>,
 ) -> sqlx::Result<()> {
-    links::void_all(db, &user.email).await?;
-    browsers::forget_all(db, user).await?;
-    let browser = browsers::introduce(db, user, visitor, receipt).await?;
+    links::void_all(db, &user.email, mail).await?;
+    browsers::forget_all(db, user, mail).await?;
+    let browser = browsers::introduce(db, user, visitor, receipt, None).await?;
     sessions::start(db, user, &browser, visitor, receipt).await
 }

@@ -15,8 +15,8 @@ use crate::{
     services::Services,
 };
 
-const ONCE: &str =
-    "It works once, for 2 hours. If you did not ask for it, you can ignore this mail.";
+const EACH_WORKS_ONCE: &str =
+    "Each works once, for 2 hours. If you did not ask, you can ignore this mail.";
 
 impl Mail {
     pub fn subject(&self) -> &str {
@@ -58,24 +58,26 @@ pub(super) async fn compose(services: &Services, mail: &Mail) -> sqlx::Result<Le
         Kind::Signup => vec![
             text("Open this link to choose a password and create your account."),
             Block::Button("Create your account", link(services, mail, Purpose::Signup).await?),
-            text(ONCE),
+            text(
+                "It works once, for 2 hours. If you did not ask for it, you can ignore this mail.",
+            ),
         ],
         Kind::Reset => vec![
             text("This address has an account. Open this link to choose a new password for it."),
             Block::Button("Choose a new password", link(services, mail, Purpose::Reset).await?),
-            text(ONCE),
+            text(
+                "Is sign-in paused on another device? Enter this code there, and then sign in with the new password:",
+            ),
+            code(services, mail).await?,
+            text(EACH_WORKS_ONCE),
         ],
-        Kind::Unlock => {
-            let code = Code::generate();
-            Proof::code(&code).issue(&services.db, &mail.recipient).await?;
-            vec![
-                text("Open this link in the browser where you want to sign in."),
-                Block::Button("Unlock this browser", link(services, mail, Purpose::Unlock).await?),
-                text("Or paste this code on the page that says sign-in is paused:"),
-                Block::Code(code.to_string()),
-                text("Each works once, for 2 hours. If you did not ask, you can ignore this mail."),
-            ]
-        }
+        Kind::Unlock => vec![
+            text("Open this link in the browser where you want to sign in."),
+            Block::Button("Unlock this browser", link(services, mail, Purpose::Unlock).await?),
+            text("Or paste this code on the page that says sign-in is paused:"),
+            code(services, mail).await?,
+            text(EACH_WORKS_ONCE),
+        ],
         Kind::PasswordChanged | Kind::NewBrowser | Kind::NewToken => vec![
             Block::Text(mail.text()),
             text("If that was you, all is well. If not, a reset shuts everyone else out."),
@@ -99,6 +101,12 @@ pub(super) async fn compose(services: &Services, mail: &Mail) -> sqlx::Result<Le
 
 async fn link(services: &Services, mail: &Mail, purpose: Purpose) -> sqlx::Result<String> {
     let secret = Secret::generate();
-    Proof::link(purpose, &secret).issue(&services.db, &mail.recipient).await?;
+    Proof::link(purpose, &secret).issue(&services.db, &mail.recipient, &mail.id).await?;
     Ok(services.site.link(&format!("/{}/{}", purpose.name(), secret.expose())))
+}
+
+async fn code(services: &Services, mail: &Mail) -> sqlx::Result<Block> {
+    let code = Code::generate();
+    Proof::code(&code).issue(&services.db, &mail.recipient, &mail.id).await?;
+    Ok(Block::Code(code.to_string()))
 }

@@ -208,7 +208,7 @@ fn refuse<P: Page>(
             screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, form(Some(invalid.into())))
         }
         RecoveryError::DeadLink => {
-            let text = "That code has expired, has been used, or was mistyped.";
+            let text = "That code has expired, has been used, or was mistyped. After a reset, use the code in the mail whose link you opened.";
             screen.refuse(StatusCode::GONE, form(Some(Message::about("code", text))))
         }
         RecoveryError::NotDone(error) => {

@@ -108,7 +108,7 @@ async fn every_token_and_session_can_be_reached_however_many_there_are() {
         let (id, user) = (uuid::Uuid::now_v7(), "(SELECT id FROM users)");
         format!(
             "INSERT INTO api_tokens VALUES ('{id}', {user}, '{n}', 'More', 0);
-             INSERT INTO known_browsers VALUES ('{id}', {user}, '{n}', 4000000000000);
+             INSERT INTO known_browsers VALUES ('{id}', {user}, '{n}', 4000000000000, NULL);
              INSERT INTO sessions VALUES ('{id}', {user}, '{n}', 'More', '', 0, 4000000000000);"
         )
     });

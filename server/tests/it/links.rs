@@ -136,13 +136,73 @@ async fn a_reset_during_a_lock_lets_that_browser_in_and_shuts_everything_else_ou
 }
 
 #[tokio::test]
+async fn a_reset_spares_the_code_of_its_own_mail_alone_and_a_later_change_spares_none() {
+    let (world, server) = World::with_server(&[("EMAIL_LIMIT", "20/1h")]).await;
+    let mut mails = Vec::new();
+    for (path, subject, nth) in
+        [("/reset", "Reset", 1), ("/reset", "Reset", 2), ("/unlock", "Unlock", 1)]
+    {
+        server.stranger().ask_for(path, ANA).await;
+        mails.push(world.mail(subject, nth).await);
+    }
+    let enter = async |mail| {
+        server.stranger().post("/unlock/code", &[("code", code_in(mail))]).await.status
+    };
+    let phone = server.stranger();
+    phone.post(&link_in(&mails[0]), CHOOSE).await.assert(303, "");
+    assert_eq!([enter(&mails[1]).await, enter(&mails[2]).await], [410, 410]);
+    assert_eq!([enter(&mails[0]).await, enter(&mails[0]).await], [303, 410]);
+
+    phone.ask_for("/reset", ANA).await;
+    let last = world.mail("Reset", 3).await;
+    phone.post(&link_in(&last), &[("password", PASSWORD)]).await.assert(303, "");
+    let change = [("current_password", PASSWORD), ("password", NEW_PASSWORD)];
+    phone.post("/account/password", &change).await.assert(303, "");
+    assert_eq!((enter(&last).await, world.db.count("known_browsers").await), (410, 1));
+}
+
+#[tokio::test]
+async fn a_browser_that_a_reset_mail_unlocked_is_signed_out_by_that_reset_and_gets_new_tries() {
+    let (world, server) = World::with_server(&[("EMAIL_LIMIT", "20/1h")]).await;
+    let [laptop, other] = [(); 2].map(|()| server.client(OFFICE));
+    for (nth, browser) in [(1, &laptop), (2, &other)] {
+        browser.ask_for("/reset", ANA).await;
+        let mail = world.mail("Reset your", nth).await;
+        browser.post("/unlock/code", &[("code", code_in(&mail))]).await.assert(303, "");
+        assert_eq!(browser.sign_in(ANA).await, 303);
+    }
+    assert_eq!(laptop.guess(ANA, 10).await.last(), Some(&429));
+
+    let link = link_in(&world.mail("Reset your", 1).await);
+    server.stranger().post(&link, CHOOSE).await.assert(303, "");
+    assert!(!laptop.is_signed_in().await && !other.is_signed_in().await);
+    assert_eq!(laptop.try_password(ANA, NEW_PASSWORD).await.status, 303);
+    assert_eq!(other.try_password(ANA, NEW_PASSWORD).await.status, 429);
+}
+
+#[tokio::test]
+async fn the_stored_rows_of_a_reset_mail_read_whole() {
+    let (world, server) = World::with_server(&[]).await;
+    world.db.execute(include_str!("../fixtures/reset_mail.sql")).await;
+    let [by_cookie, by_code] = [(); 2].map(|()| server.client(OFFICE));
+    by_cookie.lock_the_address().await;
+    by_cookie.set_cookie("catraca_browser", &"b".repeat(40));
+
+    server.stranger().post(&format!("/reset/{}", "a".repeat(40)), CHOOSE).await.assert(303, "");
+    by_code.post("/unlock/code", &[("code", "7K2M-9QXD-4TBW")]).await.assert(303, "");
+    for browser in [by_cookie, by_code] {
+        assert_eq!(browser.try_password(ANA, NEW_PASSWORD).await.status, 303);
+    }
+}
+
+#[tokio::test]
 async fn the_unlock_link_and_its_code_each_let_one_browser_in() {
     let (world, server) = World::with_server(&[]).await;
     let [mail_app, browser, other] = [(); 3].map(|()| server.client(OFFICE));
     browser.lock_the_address().await;
     browser.ask_for("/unlock", ANA).await;
     let mail = world.mail("Unlock", 1).await;
-    let code = mail.text.lines().find(|line| line.len() == 14).unwrap();
+    let code = code_in(&mail);
     let typed = format!(" {} ", code.to_lowercase().replace('-', " "));
 
     assert_eq!(mail_app.post(&link_in(&mail), &[]).await.status, 303);
@@ -181,7 +241,7 @@ async fn a_good_link_or_code_works_whatever_the_neighbours_have_spent() {
     }
     let (unlock_mail, reset_link) =
         (world.mail("Unlock", 1).await, link_in(&world.mail("Reset your", 1).await));
-    let typed = unlock_mail.text.lines().find(|line| line.len() == 14).unwrap();
+    let typed = code_in(&unlock_mail);
 
     assert_eq!(code.post("/unlock/code", &[("code", "0000-0000-0000")]).await.status, 429);
     assert_eq!(code.post("/unlock/code", &[("code", typed)]).await.status, 303);

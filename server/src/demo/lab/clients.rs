@@ -137,7 +137,7 @@ impl Clients {
         let mut tx = self.db.begin().await?;
         let user = users::create(&mut tx, &email, &self.hash).await?;
         let user = user.context("A person in the lab has two accounts.")?;
-        let browser = browsers::introduce(&mut tx, &user, &visitor, &receipt).await?;
+        let browser = browsers::introduce(&mut tx, &user, &visitor, &receipt, None).await?;
         sessions::start(&mut tx, &user, &browser, &visitor, &receipt).await?;
         tx.commit().await?;
         self.sessions.insert(person, receipt.session.clone());

@@ -13,7 +13,7 @@ pub use self::{
     database::Database,
     server::{Server, catraca},
     socket::{raw_request, read_status},
-    world::{World, link_in},
+    world::{World, code_in, link_in},
 };
 
 pub const ANA: &str = "ana@example.com";

@@ -142,6 +142,11 @@ fn apply(settings: Settings<'_>, command: &mut std::process::Command) {
     }
 }
 
+/// The unlock code in a mail.
+pub fn code_in(mail: &Mail) -> &str {
+    mail.text.lines().find(|line| line.len() == 14).unwrap()
+}
+
 /// The path of the link in a mail.
 pub fn link_in(mail: &Mail) -> String {
     let link = mail.text.lines().find(|line| line.starts_with("http")).unwrap();
