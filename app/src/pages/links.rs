@@ -164,6 +164,8 @@ pub struct UsedLink {
     pub purpose: LinkKind,
     pub email: String,
     pub is_signed_in: bool,
+    /// The page to return to after signing in, unless that is the home page.
+    pub next: Option<String>,
 }
 
 impl Page for UsedLink {
@@ -172,19 +174,21 @@ impl Page for UsedLink {
     }
 
     fn view(self) -> AnyView {
-        let Self { purpose, email, is_signed_in } = self;
+        let Self { purpose, email, is_signed_in, next } = self;
         let done = match purpose {
             LinkKind::Signup => "Your account is made. Sending the form again changes nothing.",
             LinkKind::Reset => "Your password is set. Sending the form again does not change it.",
             LinkKind::Unlock => "This browser is unlocked.",
         };
-        let (state, href, label) = match is_signed_in {
-            true => (format!("You are signed in as {email}."), "/", "Go to the home page"),
-            false => (format!("You can sign in as {email}."), "/login", "Go to sign-in"),
+        let state = if is_signed_in { "You are signed in" } else { "You can sign in" };
+        let (href, label) = match (is_signed_in, next) {
+            (true, Some(next)) => (next, "Go to the page that you wanted"),
+            (true, None) => ("/".into(), "Go to the home page"),
+            (false, _) => (with_next("/login"), "Go to sign-in"),
         };
         view! {
             <section class="card narrow">
-                <Banner message=Some(Message::good(format!("{done} {state}"))) />
+                <Banner message=Some(Message::good(format!("{done} {state} as {email}."))) />
                 <a class="button primary" href=href>{label}</a>
             </section>
         }
@@ -203,7 +207,7 @@ impl Page for DeadLink {
         view! {
             <section class="card narrow">
                 <p>"It has expired, has been used, or was not copied whole. A link works once, for 2 hours."</p>
-                <a class="button primary" href=self.0.path()>"Get a new link"</a>
+                <a class="button primary" href=with_next(self.0.path())>"Get a new link"</a>
             </section>
         }
         .into_any()

@@ -21,6 +21,8 @@ const FORMS: &str = "catraca_forms";
 /// The email that was last typed. It fills in the next form, and tells `/login` which account's
 /// lock to show.
 const EMAIL: &str = "catraca_email";
+/// The page that a visitor last wanted while signed out. An emailed link leads on to it.
+const NEXT: &str = "catraca_next";
 /// A random value, and then the ids of the news that this browser may be shown. See `web::news`.
 const NEWS: &str = "catraca_news";
 
@@ -73,25 +75,31 @@ pub fn keep_email(site: &Site, typed: &str) -> Option<CookieJar> {
     typed.parse::<EmailAddress>().ok().map(keep)
 }
 
-pub fn forget_email(site: &Site, request: &HeaderMap) -> Option<CookieJar> {
-    let removal = cookie(site, EMAIL, String::new(), Duration::ZERO);
-    read(site, request, EMAIL).map(|_| CookieJar::new().add(removal))
+pub fn next(site: &Site, headers: &HeaderMap) -> Option<String> {
+    read(site, headers, NEXT)
 }
 
-/// The cookies to set after a right password, link or code: the one that marks the browser as known
-/// to the account, and the session cookie if a session was started.
-pub fn for_admission(site: &Site, Admission { known_as, session, .. }: &Admission) -> CookieJar {
+pub fn keep_next(site: &Site, page: &str) -> CookieJar {
+    CookieJar::new().add(cookie(site, NEXT, page.into(), SHORT_LIFETIME))
+}
+
+/// The cookies to set after a right password, link or code. They mark the browser as known to the
+/// account. With a session, they also delete what was remembered on the way to signing in. Without one,
+/// as after an unlock, they remember the email, so that `/login` shows the form for that account.
+pub fn for_admission(site: &Site, admission: &Admission) -> CookieJar {
+    let Admission { email, known_as, session, .. } = admission;
     let jar = CookieJar::new().add(cookie(site, BROWSER, known_as.expose(), browsers::LIFETIME));
     match session {
-        Some(session) => {
-            jar.add(cookie(site, SESSION, session.expose().into(), sessions::LIFETIME))
-        }
-        None => jar,
+        Some(session) => jar
+            .add(cookie(site, SESSION, session.expose().into(), sessions::LIFETIME))
+            .add(removal(site, EMAIL))
+            .add(removal(site, NEXT)),
+        None => jar.add(cookie(site, EMAIL, email.as_str().into(), SHORT_LIFETIME)),
     }
 }
 
 pub fn sign_out(site: &Site) -> CookieJar {
-    CookieJar::new().add(cookie(site, SESSION, String::new(), Duration::ZERO))
+    CookieJar::new().add(removal(site, SESSION))
 }
 
 /// Reads one cookie. `CookieJar::from_headers` is not used, because it skips the whole `Cookie`
@@ -107,6 +115,10 @@ fn read(site: &Site, headers: &HeaderMap, plain_name: &str) -> Option<String> {
 /// same domain set the cookie.
 fn name(site: &Site, name: &str) -> String {
     if site.is_https() { format!("__Host-{name}") } else { name.into() }
+}
+
+fn removal(site: &Site, plain_name: &str) -> Cookie<'static> {
+    cookie(site, plain_name, String::new(), Duration::ZERO)
 }
 
 fn cookie(site: &Site, plain_name: &str, value: String, lifetime: Duration) -> Cookie<'static> {

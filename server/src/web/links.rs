@@ -11,11 +11,10 @@ use axum::{
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
-use axum_extra::extract::CookieJar;
 use serde::Deserialize;
 use url::form_urlencoded::byte_serialize;
 
-use super::{Screen, login::welcome};
+use super::{Screen, login::welcome, return_to::ReturnTo};
 use crate::{
     accounts::{
         EmailAddress, Secret, Visitor,
@@ -53,6 +52,7 @@ pub(super) async fn show_request_form(
     Query(Sent { sent }): Query<Sent>,
     Extension(purpose): Extension<Purpose>,
 ) -> Response {
+    let screen = screen.or_returning_to(ReturnTo::in_cookie(&services.site, &headers));
     let purpose = purpose.into();
     if let Some(email) = sent.filter(|email| email.parse::<EmailAddress>().is_ok()) {
         return screen.show(LinkSent { purpose, email });
@@ -83,7 +83,7 @@ pub(super) async fn request(
             refuse(&screen, error, |message| AskForLink { purpose: purpose.into(), email, message })
         }
     };
-    (kept, page).into_response()
+    (kept, screen.return_cookie(&services.site), page).into_response()
 }
 
 /// Shows the page of an emailed link. Mail scanners open links too, so this neither uses the link
@@ -94,7 +94,9 @@ pub(super) async fn show_link(
     visitor: Visitor,
     Extension(purpose): Extension<Purpose>,
     Path(secret): Path<String>,
+    headers: HeaderMap,
 ) -> Result<Response, Problem> {
+    let screen = screen.or_returning_to(ReturnTo::in_cookie(&services.site, &headers));
     let db = &services.db;
     let proof = proof(purpose, &secret);
     let purpose = purpose.into();
@@ -109,8 +111,9 @@ pub(super) async fn show_link(
     // not arrive.
     let is_signed_in = admission.session.is_some();
     let screen = if is_signed_in { screen.signing_in() } else { screen };
-    let page = UsedLink { purpose, email: admission.email.to_string(), is_signed_in };
-    Ok((admission_cookies(&services.site, &admission), screen.show(page)).into_response())
+    let next = screen.return_to.as_ref().map(|page| page.as_str().into());
+    let page = UsedLink { purpose, email: admission.email.to_string(), is_signed_in, next };
+    Ok((cookies::for_admission(&services.site, &admission), screen.show(page)).into_response())
 }
 
 pub(super) async fn finish(
@@ -119,7 +122,6 @@ pub(super) async fn finish(
     visitor: Visitor,
     Extension(purpose): Extension<Purpose>,
     Path(secret): Path<String>,
-    headers: HeaderMap,
     form: Result<Form<Fields>, Problem>,
 ) -> Result<Response, Problem> {
     let proof = proof(purpose, &secret);
@@ -137,9 +139,9 @@ pub(super) async fn finish(
         // which says that the first password was kept.
         Ok(admission) if admission.is_repeat => {
             let page = screen.redirect(&format!("/{}/{secret}", purpose.name()));
-            Ok((admission_cookies(site, &admission), page).into_response())
+            Ok((cookies::for_admission(site, &admission), page).into_response())
         }
-        Ok(admission) => Ok(welcome(site, &screen, &headers, &admission)),
+        Ok(admission) => Ok(welcome(site, &screen, &admission)),
         Err(RecoveryError::DeadLink) => {
             Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose.into())))
         }
@@ -184,17 +186,8 @@ fn proof(purpose: Purpose, secret: &str) -> Proof {
 }
 
 fn unlocked(site: &Site, screen: &Screen, admission: &Admission) -> Response {
-    (admission_cookies(site, admission), screen.redirect("/login?done=unlocked")).into_response()
-}
-
-/// The cookies to set after a link or code was used. If no session was started, as after an unlock,
-/// they include the email, so that `/login` shows the form for that account.
-fn admission_cookies(site: &Site, admission: &Admission) -> (CookieJar, Option<CookieJar>) {
-    let kept_email = match admission.session {
-        Some(_) => None,
-        None => cookies::keep_email(site, admission.email.as_str()),
-    };
-    (cookies::for_admission(site, admission), kept_email)
+    (cookies::for_admission(site, admission), screen.redirect("/login?done=unlocked"))
+        .into_response()
 }
 
 /// Shows the form again, with the reason.

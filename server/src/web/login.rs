@@ -70,7 +70,6 @@ pub(super) async fn submit(
     State(services): State<Services>,
     screen: Screen,
     visitor: Visitor,
-    headers: HeaderMap,
     Form(form): Form<Credentials>,
 ) -> Response {
     let again = |message| Login { email: form.email.clone(), message };
@@ -80,7 +79,7 @@ pub(super) async fn submit(
         }
         (Ok(email), Ok(password)) => {
             match auth::sign_in(&services, &visitor, &email, password).await {
-                Ok(admission) => return welcome(&services.site, &screen, &headers, &admission),
+                Ok(admission) => return welcome(&services.site, &screen, &admission),
                 Err(Refusal::Fault(fault)) => screen.show_fault(fault, again),
                 Err(Refusal::Locked(lockout)) => {
                     refuse_as_locked(&services, &screen, &visitor, lockout, form.email.clone())
@@ -98,18 +97,8 @@ pub(super) async fn submit(
 }
 
 /// The response to a successful sign-in: sets the cookies, and redirects to the requested page.
-pub(super) fn welcome(
-    site: &Site,
-    screen: &Screen,
-    request: &HeaderMap,
-    admission: &Admission,
-) -> Response {
-    (
-        cookies::for_admission(site, admission),
-        cookies::forget_email(site, request),
-        screen.redirect_back(),
-    )
-        .into_response()
+pub(super) fn welcome(site: &Site, screen: &Screen, admission: &Admission) -> Response {
+    (cookies::for_admission(site, admission), screen.redirect_back()).into_response()
 }
 
 pub(super) async fn sign_out(

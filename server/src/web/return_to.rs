@@ -1,11 +1,16 @@
 //! The page to return to after signing in. It is passed in the query, as in `/login?next=/account`.
-//! Unlike a cookie, the query is separate for each tab and does not expire.
+//! Unlike a cookie, the query is separate for each tab and does not expire. But an emailed link has no such
+//! query, so the page is also remembered in a cookie, which only the pages that mail leads to read.
 
-use axum::http::Uri;
+use axum::http::{HeaderMap, Uri};
+use axum_extra::extract::CookieJar;
 use url::form_urlencoded::byte_serialize;
 
 use super::news::News;
-use crate::http::body;
+use crate::{
+    http::{body, cookies},
+    services::Site,
+};
 
 const MOST_BYTES: usize = 512;
 
@@ -28,6 +33,14 @@ impl ReturnTo {
 
     pub fn in_query(uri: &Uri) -> Option<Self> {
         Self::parse(&body::field(uri.query()?.as_bytes(), "next")?)
+    }
+
+    pub fn in_cookie(site: &Site, headers: &HeaderMap) -> Option<Self> {
+        Self::parse(&cookies::next(site, headers)?)
+    }
+
+    pub fn to_cookie(&self, site: &Site) -> CookieJar {
+        cookies::keep_next(site, &self.0)
     }
 
     pub fn as_str(&self) -> &str {

@@ -28,7 +28,7 @@ use crate::{
 pub struct Screen {
     frame: Frame,
     pub session: Option<Session>,
-    return_to: Option<ReturnTo>,
+    pub(super) return_to: Option<ReturnTo>,
     /// A new `catraca_forms` cookie to send with the page, if this is a GET that came without one.
     new_cookie: Option<CookieJar>,
 }
@@ -63,6 +63,11 @@ impl Screen {
         self.return_to = self.return_to.or(page);
         self.frame.next = self.return_to.as_ref().map(ReturnTo::to_query);
         self
+    }
+
+    /// The cookie that lets an emailed link lead on to the page to return to, if there is such a page.
+    pub(super) fn return_cookie(&self, site: &Site) -> Option<CookieJar> {
+        self.return_to.as_ref().map(|page| page.to_cookie(site))
     }
 
     /// For a page that must work without the database. `signed_in` chooses only its navigation.
@@ -168,7 +173,9 @@ impl FromRequestParts<Services> for Screen {
             Self { new_cookie, ..Self::new(site, &parts.uri, session.is_some(), session) };
         // A refused post stays in the browser's history, where a reload sends it again. So the form that is
         // shown again keeps its `once`, and sending both counts as one action.
-        if let Some(Once(once)) = parts.extensions.get() {
+        if let Some(Once(once)) = parts.extensions.get()
+            && once.len() == screen.frame.once.len()
+        {
             screen.frame.once.clone_from(once);
         }
         Ok(screen)

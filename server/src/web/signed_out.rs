@@ -5,7 +5,7 @@ use axum::{
     extract::{Request, State},
     http::{Method, StatusCode},
     middleware::Next,
-    response::Response,
+    response::{IntoResponse, Response},
 };
 
 use super::{Screen, return_to::ReturnTo, stale_tab::typed_text};
@@ -33,11 +33,12 @@ pub async fn ask_to_sign_in(
     let screen = Screen::without_session(&services.site, &uri, signed_in);
     let screen = screen.or_returning_to(ReturnTo::this_page(&uri));
     let typed = typed_text(&form);
-    if !is_post {
+    let answer = if !is_post {
         screen.redirect("/login")
     } else if typed.is_empty() {
         screen.redirect("/login?done=signed-out")
     } else {
         screen.refuse(StatusCode::CONFLICT, StaleTab { now: None, typed })
-    }
+    };
+    (screen.return_cookie(&services.site), answer).into_response()
 }

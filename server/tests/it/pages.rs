@@ -31,7 +31,7 @@ async fn an_https_public_url_turns_on_secure_cookies_and_hsts() {
         let reply = server.stranger().try_password(ANA, PASSWORD).await;
         let cookies: Vec<_> =
             reply.headers.get_all("set-cookie").iter().map(|c| c.to_str().unwrap()).collect();
-        assert_eq!(cookies.len(), 3);
+        assert_eq!(cookies.len(), 5);
         for cookie in cookies {
             assert!(cookie.contains("HttpOnly") && cookie.contains("SameSite=Lax"));
             assert_eq!(
