@@ -166,6 +166,8 @@ pub struct UsedLink {
     pub is_signed_in: bool,
     /// The page to return to after signing in, unless that is the home page.
     pub next: Option<String>,
+    /// Whether the form was just sent again, perhaps with a different password.
+    pub was_sent_again: bool,
 }
 
 impl Page for UsedLink {
@@ -174,10 +176,10 @@ impl Page for UsedLink {
     }
 
     fn view(self) -> AnyView {
-        let Self { purpose, email, is_signed_in, next } = self;
+        let Self { purpose, email, is_signed_in, next, was_sent_again } = self;
         let done = match purpose {
-            LinkKind::Signup => "Your account is made. Sending the form again changes nothing.",
-            LinkKind::Reset => "Your password is set. Sending the form again does not change it.",
+            LinkKind::Signup => "Your account is made.",
+            LinkKind::Reset => "Your password is set.",
             LinkKind::Unlock => "This browser is unlocked.",
         };
         let state = if is_signed_in { "You are signed in" } else { "You can sign in" };
@@ -186,8 +188,15 @@ impl Page for UsedLink {
             (true, None) => ("/".into(), "Go to the home page"),
             (false, _) => (with_next("/login"), "Go to sign-in"),
         };
+        let warning = was_sent_again.then(|| view! {
+            <p class="banner waiting" role="alert">
+                "This form was sent more than once. The first password that you sent was kept. To use another, "
+                <a href=with_next("/reset")>"ask for a new link"</a> "."
+            </p>
+        });
         view! {
             <section class="card narrow">
+                {warning}
                 <Banner message=Some(Message::good(format!("{done} {state} as {email}."))) />
                 <a class="button primary" href=href>{label}</a>
             </section>

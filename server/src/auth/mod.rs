@@ -12,6 +12,6 @@ pub use self::{
     admission::Admission,
     check::Refusal,
     lockout::{LockScope, Lockout, lock_for_all, lock_for_one, next_lock},
-    sign_in::{change_password, sign_in},
+    sign_in::{change_password, has_just_changed_password, sign_in},
     tokens::{token_for_password, token_for_session},
 };

@@ -3,12 +3,12 @@
 use super::{Admission, Refusal, check::Verified, guess::check_password_once};
 use crate::{
     accounts::{
-        Actor, IdempotencyKey, NewPassword, Password, Receipt, TypedEmail, User, Visitor, activity,
-        browsers,
+        Actor, IdempotencyKey, NewPassword, Password, Receipt, Secret, TypedEmail, User, Visitor,
+        activity, browsers,
         hasher::{Asker, PasswordHash},
         links, sessions, users,
     },
-    db::{Connection, Id},
+    db::{Connection, Db, Id},
     error::Fault,
     mail::{self, Notice},
     services::Services,
@@ -73,10 +73,23 @@ pub async fn change_password(
     let changed = key.once(db, check_and_hash, async |tx, receipt, (verified, hash)| {
         actor.ensure_signed_in(tx).await?;
         ensure_unchanged(tx, &verified).await?;
+        change_by_this_session(visitor).insert(&mut *tx).await?;
         replace_password(services, tx, user, &hash, visitor, "Changed the password").await?;
         Ok::<_, Refusal>(start_afresh(tx, user, visitor, receipt, None).await?)
     });
     Ok(Admission::of(db, visitor, changed.await?).await?.ok_or(Fault::SignedOut)?)
+}
+
+/// Whether the visitor's session has just changed the password, with any form.
+pub async fn has_just_changed_password(db: &Db, visitor: &Visitor) -> sqlx::Result<bool> {
+    Ok(change_by_this_session(visitor).find(db).await?.is_some())
+}
+
+/// This key only records the change. Its receipt must not sign anybody in, since a thief who has copied the
+/// browser's cookies has the same key.
+fn change_by_this_session(visitor: &Visitor) -> IdempotencyKey {
+    let session = visitor.session.as_ref().map_or("", Secret::expose);
+    visitor.idempotency_key.for_action(&format!("password change {session}"))
 }
 
 /// Refuses if the password has changed since it was checked. Hashing is slow, so without this a check that

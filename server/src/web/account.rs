@@ -14,7 +14,7 @@ use crate::{
     auth::{self, Admission, Refusal},
     db::Id,
     http::{Form, Problem, Query, cookies},
-    services::Services,
+    services::{Services, Site},
 };
 
 const PAGE_SIZE: u8 = 100;
@@ -54,18 +54,9 @@ pub(super) async fn change_password(
     visitor: Visitor,
     Form(form): Form<Passwords>,
 ) -> Result<Response, Problem> {
-    let changed = |admission| {
-        let cookies = cookies::for_admission(&services.site, &admission);
-        (cookies, Redirect::to("/account?done=password")).into_response()
-    };
     let member = match member {
         Ok(member) => member,
-        // A password change ends the session that requested it. So if the form is sent twice, the
-        // second request arrives signed out. Give it the same answer as the first.
-        Err(signed_out) => {
-            let earlier = Admission::find(&services.db, &visitor, &visitor.idempotency_key).await?;
-            return earlier.map(changed).ok_or(signed_out);
-        }
+        Err(signed_out) => return already_changed(&services, &visitor).await?.ok_or(signed_out),
     };
     let Member { screen, session } = &member;
     let email = &session.actor.user.email;
@@ -77,8 +68,15 @@ pub(super) async fn change_password(
             (StatusCode::UNPROCESSABLE_ENTITY, NewPassword::is_the_current_one().into())
         }
         (Ok(current), Ok(new)) => {
-            match auth::change_password(&services, &visitor, &session.actor, current, new).await {
-                Ok(admission) => return Ok(changed(admission)),
+            let result =
+                auth::change_password(&services, &visitor, &session.actor, current, new).await;
+            if result.is_err()
+                && let Some(answer) = already_changed(&services, &visitor).await?
+            {
+                return Ok(answer);
+            }
+            match result {
+                Ok(admission) => return Ok(changed(&services.site, &admission)),
                 Err(Refusal::Locked(lockout)) => {
                     let page = login::refuse_as_locked(
                         &services,
@@ -103,6 +101,22 @@ pub(super) async fn change_password(
     };
     let page = page(&services, &member, Paging::default()).await?;
     Ok(screen.refuse(status, Account { message: Some(message), ..page }))
+}
+
+fn changed(site: &Site, admission: &Admission) -> Response {
+    (cookies::for_admission(site, admission), Redirect::to("/account?done=password"))
+        .into_response()
+}
+
+/// A change ends the session that asked for it, so a second form from that session fails. If that is why
+/// this one failed, a copy of the first form gets the first one's answer, and any other is told what happened.
+async fn already_changed(services: &Services, visitor: &Visitor) -> sqlx::Result<Option<Response>> {
+    let db = &services.db;
+    if let Some(admission) = Admission::find(db, visitor, &visitor.idempotency_key).await? {
+        return Ok(Some(changed(&services.site, &admission)));
+    }
+    let has_changed = auth::has_just_changed_password(db, visitor).await?;
+    Ok(has_changed.then(|| Redirect::to("/login?done=first-kept").into_response()))
 }
 
 pub(super) async fn page(

@@ -20,6 +20,9 @@ impl DoneQuery {
     pub fn above_sign_in(&self) -> Option<Message> {
         Some(match self.done.as_deref()? {
             "unlocked" => Message::good("This browser is unlocked. Sign in with your password."),
+            "first-kept" => Message::bad(
+                "Your password had already been changed. The first password that you sent was kept, so sign in with that one.",
+            ),
             "signed-out" => {
                 Message::bad("You were signed out, so nothing was done. Sign in to try again.")
             }

@@ -14,7 +14,7 @@ use axum::{
 use serde::Deserialize;
 use url::form_urlencoded::byte_serialize;
 
-use super::{Screen, login::welcome, return_to::ReturnTo};
+use super::{Screen, done::DoneQuery, login::welcome, return_to::ReturnTo};
 use crate::{
     accounts::{
         EmailAddress, Secret, Visitor,
@@ -94,6 +94,7 @@ pub(super) async fn show_link(
     visitor: Visitor,
     Extension(purpose): Extension<Purpose>,
     Path(secret): Path<String>,
+    Query(done): Query<DoneQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let screen = screen.or_returning_to(ReturnTo::in_cookie(&services.site, &headers));
@@ -112,7 +113,13 @@ pub(super) async fn show_link(
     let is_signed_in = admission.session.is_some();
     let screen = if is_signed_in { screen.signing_in() } else { screen };
     let next = screen.return_to.as_ref().map(|page| page.as_str().into());
-    let page = UsedLink { purpose, email: admission.email.to_string(), is_signed_in, next };
+    let page = UsedLink {
+        purpose,
+        email: admission.email.to_string(),
+        is_signed_in,
+        next,
+        was_sent_again: done.is("first-kept"),
+    };
     Ok((cookies::for_admission(&services.site, &admission), screen.show(page)).into_response())
 }
 
@@ -138,7 +145,7 @@ pub(super) async fn finish(
         // The form was sent again, perhaps with a different password. Redirect to the link's page,
         // which says that the first password was kept.
         Ok(admission) if admission.is_repeat => {
-            let page = screen.redirect(&format!("/{}/{secret}", purpose.name()));
+            let page = screen.redirect(&format!("/{}/{secret}?done=first-kept", purpose.name()));
             Ok((cookies::for_admission(site, &admission), page).into_response())
         }
         Ok(admission) => Ok(welcome(site, &screen, &admission)),

@@ -99,6 +99,29 @@ async fn a_repeat_on_another_instance_ends_in_the_same_state_though_the_first_an
 }
 
 #[tokio::test]
+async fn of_two_new_passwords_from_one_session_the_second_is_told_of_the_first_and_signs_nobody_in()
+{
+    let (world, first, second) = two_instances(&[]).await;
+    let ana = first.client(HOME).signed_in(ANA).await;
+    let change = async |new| {
+        let typed = [("current_password", PASSWORD), ("password", new)];
+        Form::on(&ana, "/account", "/account/password", &typed).await
+    };
+    let (one, other) = (change(NEW_PASSWORD).await, change("a second thought about herons").await);
+    let answers = tokio::join!(one.send_unanswered(&first), other.send_unanswered(&second));
+    let answers: [Reply; 2] = answers.into();
+    let pages = locations(&answers);
+    let (kept, refused) =
+        if pages[0] == "/account?done=password" { (one, other) } else { (other, one) };
+    assert!(pages.contains(&"/login?done=first-kept"), "{pages:?}");
+
+    refused.follow(&first).await.assert(200, "The first password that you sent was kept");
+    assert!(!ana.is_signed_in().await);
+    assert_eq!(ana.try_password(ANA, &kept.fields[1].1).await.status, 303);
+    assert_eq!(world.db.count("activity WHERE what = 'Changed the password'").await, 1);
+}
+
+#[tokio::test]
 async fn two_copies_of_a_sign_in_make_one_session_and_a_copy_after_sign_out_makes_another() {
     let (world, first, second) = two_instances(&[]).await;
     let ana = first.client(HOME);
@@ -262,7 +285,7 @@ async fn a_used_link_lets_in_only_the_browser_that_used_it_and_only_for_five_min
     ana.on(&second).get(&reset).await.assert(200, "You are signed in as ana");
     assert!(ana.is_signed_in().await);
     form.fields[0].1 = "a second thought about herons".into();
-    form.follow(&second).await.assert(200, "again does not change it");
+    form.follow(&second).await.assert(200, "The first password that you sent was kept");
     assert_eq!(world.db.count("activity WHERE what = 'Reset the password'").await, 1);
 
     ana.post("/logout", &[]).await;
