@@ -48,8 +48,8 @@ pub(super) struct Notification {
     /// The mail's id. Sorting by id puts older mails first.
     #[schema(format = "uuid")]
     id: String,
-    /// The kind of mail: `note`, `report`, `signup`, `reset`, `unlock`, `new_browser`, `new_token`,
-    /// `password_changed` or `locked`.
+    /// The kind of mail: `note`, `report`, `signup`, `reset`, `unlock`, `new_browser`, `unlocked`,
+    /// `new_token`, `password_changed` or `locked`.
     kind: &'static str,
     /// The mail's subject line.
     subject: String,

@@ -138,7 +138,7 @@ pub async fn unlock(
         let mail_id = proof.use_up(tx).await?.ok_or(RecoveryError::DeadLink)?;
         let what = "Unlocked a browser by mail";
         if !was_known {
-            mail::notify(services, tx, Notice::NewBrowser, &user.email, visitor, what).await?;
+            mail::notify(services, tx, Notice::Unlocked, &user.email, visitor, what).await?;
         }
         browsers::introduce(tx, &user, visitor, receipt, Some(&mail_id)).await?;
         Ok::<_, RecoveryError>(activity::record(tx, &user, visitor, what).await?)

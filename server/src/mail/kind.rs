@@ -15,6 +15,7 @@ pub enum Kind {
     Unlock,
     PasswordChanged,
     NewBrowser,
+    Unlocked,
     NewToken,
     Locked,
     Note,
@@ -26,6 +27,7 @@ pub enum Kind {
 pub enum Notice {
     PasswordChanged,
     NewBrowser,
+    Unlocked,
     NewToken,
     Locked,
 }
@@ -77,6 +79,7 @@ impl From<Notice> for Kind {
         match notice {
             Notice::PasswordChanged => Self::PasswordChanged,
             Notice::NewBrowser => Self::NewBrowser,
+            Notice::Unlocked => Self::Unlocked,
             Notice::NewToken => Self::NewToken,
             Notice::Locked => Self::Locked,
         }

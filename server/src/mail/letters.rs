@@ -25,6 +25,7 @@ impl Mail {
             Kind::Unlock => "Unlock sign-in to Catraca",
             Kind::PasswordChanged => "Your Catraca password was changed",
             Kind::NewBrowser => "A new browser signed in to Catraca",
+            Kind::Unlocked => "A new browser was unlocked for your Catraca account",
             Kind::NewToken => "An API token was made with your Catraca password",
             Kind::Locked => "Sign-in to your Catraca account was paused",
             Kind::Signup => "Create your Catraca account",
@@ -78,7 +79,7 @@ pub(super) async fn compose(services: &Services, mail: &Mail) -> sqlx::Result<Le
             code(services, mail).await?,
             text(EACH_WORKS_ONCE),
         ],
-        Kind::PasswordChanged | Kind::NewBrowser | Kind::NewToken => vec![
+        Kind::PasswordChanged | Kind::NewBrowser | Kind::Unlocked | Kind::NewToken => vec![
             Block::Text(mail.text()),
             text("If that was you, all is well. If not, a reset shuts everyone else out."),
             reset(),
