@@ -61,7 +61,7 @@ impl Page for AskForLink {
                 <p>{promise}</p>
                 <PostForm action=purpose.path()>
                     <EmailField value=email message />
-                    <button class="primary">"Send the link"</button>
+                    <button class="primary on-left">"Send the link"</button>
                 </PostForm>
                 <p class="links">
                     <a href=with_next("/login")>"Back to sign-in"</a>
@@ -77,6 +77,8 @@ impl Page for AskForLink {
 pub struct LinkSent {
     pub purpose: LinkKind,
     pub email: String,
+    /// Whether "Send again" led here. The page then lacks that button, so a double click sends one mail.
+    pub was_sent_again: bool,
 }
 
 impl Page for LinkSent {
@@ -85,25 +87,56 @@ impl Page for LinkSent {
     }
 
     fn view(self) -> AnyView {
-        let Self { purpose, email } = self;
+        let Self { purpose, email, was_sent_again } = self;
+        let back = view! { <a href=with_next("/login")>"Back to sign-in"</a> };
         if !sends_mail() {
-            let back = view! { <a href=with_next("/login")>"Back to sign-in"</a> };
             return view! { <section class="card narrow"><NoMailYet /> {back}</section> }
                 .into_any();
         }
-        let news = match purpose {
-            LinkKind::Signup => format!("A link is on its way to {email}."),
-            _ => format!("If {email} has an account, a link is on its way."),
+        let news = match (purpose, was_sent_again) {
+            (LinkKind::Signup, false) => format!("A link is on its way to {email}."),
+            (LinkKind::Signup, true) => format!("Another link is on its way to {email}."),
+            (_, false) => format!("If {email} has an account, a link is on its way."),
+            (_, true) => format!("If {email} has an account, another link is on its way."),
         };
+        let send_again = (!was_sent_again).then(|| {
+            view! {
+                <PostForm action=purpose.path()>
+                    <input type="hidden" name="email" value=email />
+                    <button class="on-right" name="again">"Send again"</button>
+                </PostForm>
+            }
+        });
+        let use_of_the_code = match purpose {
+            LinkKind::Signup => None,
+            LinkKind::Reset => Some(
+                "Set the password there, and enter the mail's code here. This browser can then sign in, even while sign-in is paused.",
+            ),
+            LinkKind::Unlock => Some(
+                "Enter the mail's code here. This browser can then sign in, even while sign-in is paused.",
+            ),
+        };
+        let code = use_of_the_code.map(|text| {
+            view! {
+                <section class="card narrow">
+                    <h2>"Reading the mail on another device?"</h2>
+                    <p>{text}</p>
+                    <CodeForm />
+                </section>
+            }
+        });
         view! {
             <section class="card narrow">
-                <p>{news}</p>
+                <Banner message=Some(Message::good(news)) />
                 <p>
                     "It usually comes at once, but can take up to an hour if that address has had a "
-                    "lot of mail. A link works once, for 2 hours, and earlier links still work."
+                    "lot of mail. A link works once, for 2 hours. Earlier links work too, until a new "
+                    "password is set."
                 </p>
-                {(purpose == LinkKind::Unlock).then(|| view! { <CodeForm /> })}
+                {send_again}
+                <p class="links"><a href=with_next(purpose.path())>"Correct the address"</a> {back}</p>
             </section>
+            {code}
         }
         .into_any()
     }

@@ -88,7 +88,7 @@ impl Page for Locked {
                 <p>"We can mail you a link and a code. Either one lets a browser sign in at once."</p>
                 <PostForm action="/unlock">
                     <EmailField value=self.email message=None />
-                    <button class="primary">"Send the unlock mail"</button>
+                    <button class="primary on-left">"Send the unlock mail"</button>
                 </PostForm>
                 <CodeForm />
             </section>

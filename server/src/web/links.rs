@@ -29,13 +29,15 @@ use crate::{
     services::{Services, Site},
 };
 
-/// The fields of all forms in this file. A field that a form lacks is empty.
+/// The fields of all forms in this file. A text field that a form lacks is empty.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Fields {
     email: String,
     password: String,
     code: String,
+    /// Present if the button "Send again" was pressed.
+    again: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -50,12 +52,13 @@ pub(super) async fn show_request_form(
     screen: Screen,
     headers: HeaderMap,
     Query(Sent { sent }): Query<Sent>,
+    Query(done): Query<DoneQuery>,
     Extension(purpose): Extension<Purpose>,
 ) -> Response {
     let screen = screen.or_returning_to(ReturnTo::in_cookie(&services.site, &headers));
     let purpose = purpose.into();
     if let Some(email) = sent.filter(|email| email.parse::<EmailAddress>().is_ok()) {
-        return screen.show(LinkSent { purpose, email });
+        return screen.show(LinkSent { purpose, email, was_sent_again: done.is("again") });
     }
     let email = cookies::email(&services.site, &headers).unwrap_or_default();
     screen.show(AskForLink { purpose, email, message: None })
@@ -66,7 +69,7 @@ pub(super) async fn request(
     screen: Screen,
     visitor: Visitor,
     Extension(purpose): Extension<Purpose>,
-    Form(Fields { email, .. }): Form<Fields>,
+    Form(Fields { email, again, .. }): Form<Fields>,
 ) -> Response {
     let asked = match email.parse() {
         Ok(address) => recovery::ask_for_link(&services, &visitor, purpose, &address).await,
@@ -76,9 +79,14 @@ pub(super) async fn request(
     let page = match asked {
         Ok(()) if visitor.is_browser_post() => {
             let email: String = byte_serialize(email.trim().as_bytes()).collect();
-            screen.redirect(&format!("/{}?sent={email}", purpose.name()))
+            let again = again.map_or("", |_| "&done=again");
+            screen.redirect(&format!("/{}?sent={email}{again}", purpose.name()))
         }
-        Ok(()) => screen.show(LinkSent { purpose: purpose.into(), email: email.trim().into() }),
+        Ok(()) => screen.show(LinkSent {
+            purpose: purpose.into(),
+            email: email.trim().into(),
+            was_sent_again: again.is_some(),
+        }),
         Err(error) => {
             refuse(&screen, error, |message| AskForLink { purpose: purpose.into(), email, message })
         }

@@ -47,6 +47,7 @@ pub fn routes() -> Router<Services> {
         .route("/reports", back_to("/notifications").post(notifications::send_report))
         .route("/account", get(account::show))
         .route("/account/password", back_to("/account").post(account::change_password))
+        .route("/.well-known/change-password", back_to("/account"))
         .route("/account/tokens", get(tokens::show_new).post(tokens::make))
         .route("/account/tokens/revoke", get(tokens::ask_to_revoke_all).post(tokens::revoke_all))
         .route("/account/tokens/{id}/revoke", get(tokens::ask_to_revoke).post(tokens::revoke))
