@@ -29,9 +29,9 @@ async fn the_clean_up_commits_small_steps_and_deletes_only_what_has_expired() {
     let (id, user) = ("'k' || (10000 + n)", "(SELECT id FROM users)");
     let time = "(1 - n % 2) * 9000000000000";
     let tables = [
-        ("known_browsers", format!("{id}, {user}, {id}, {time}")),
+        ("known_browsers", format!("{id}, {user}, {id}, {time}, NULL")),
         ("sessions", format!("{id}, {user}, {id}, '', '', 0, {time}")),
-        ("links", format!("{id}, 'reset', '', {time}")),
+        ("links", format!("{id}, 'reset', '', {time}, ''")),
         ("idempotency_keys", format!("{id}, '', {time}")),
         ("activity", format!("{id}, {user}, '', '', {time}")),
         (

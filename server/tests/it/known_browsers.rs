@@ -100,8 +100,8 @@ async fn an_unlock_keeps_a_browser_signed_in_and_tells_the_owner_only_of_a_new_o
         browser.ask_for("/unlock", ANA).await;
         let link = link_in(&world.mail("Unlock", nth).await);
         assert_eq!(browser.post(&link, &[]).await.status, 303);
-        assert_eq!(world.db.count("outbox WHERE kind = 'new_browser'").await, nth as i64);
+        assert_eq!(world.db.count("outbox WHERE kind = 'unlocked'").await, nth as i64 - 1);
     }
     assert!(ana.is_signed_in().await && !newcomer.is_signed_in().await);
-    assert!(world.mail("new browser", 2).await.text.contains("Unlocked a browser by mail"));
+    assert!(world.mail("was unlocked", 1).await.text.contains("Unlocked a browser by mail"));
 }
