@@ -58,7 +58,7 @@ pub struct Frame {
     /// A random value for each response. The Content-Security-Policy allows inline scripts that
     /// carry it, such as the islands' loader.
     pub nonce: String,
-    /// The `once` field of this page's forms. It is random, unless the page answers a post, whose
+    /// The `once` field of this page's forms. It is a new id, unless the page answers a post, whose
     /// value it then keeps.
     pub once: String,
 }

@@ -30,7 +30,7 @@ pub use locked::{Locked, LockedFor};
 pub use login::Login;
 pub use new_token::{NewToken, TokenNotShown};
 pub use notifications::{MailRow, Notifications};
-pub use stale_tab::StaleTab;
+pub use stale_tab::{StaleTab, TypedText};
 pub use use_https::UseHttps;
 
 /// What a page says about the form that was just sent.

@@ -11,8 +11,14 @@ use crate::{
 pub struct StaleTab {
     /// The email of the user who is signed in now, if any.
     pub now: Option<String>,
+    pub typed: Option<TypedText>,
+}
+
+pub enum TypedText {
     /// The label and the text of each field that was filled in, for the user to copy.
-    pub typed: Vec<(&'static str, String)>,
+    Fields(Vec<(&'static str, String)>),
+    /// The text may not be this visitor's.
+    Withheld,
 }
 
 impl Page for StaleTab {
@@ -34,24 +40,38 @@ impl Page for StaleTab {
                 "Sign in",
             ),
         };
-        let intro =
-            (!self.typed.is_empty()).then(|| view! { <p>"Here is what you typed, to copy."</p> });
-        let typed = self.typed.into_iter().enumerate().map(|(n, (label, text))| {
-            view! {
-                <div class="field">
-                    <label for=format!("typed-{n}")>{label}</label>
-                    <textarea id=format!("typed-{n}") readonly inner_html=textarea_html(&text)></textarea>
-                </div>
-            }
-        });
+        // Leaving this page would give up the text that is withheld.
+        let way_on = (!matches!(self.typed, Some(TypedText::Withheld)))
+            .then(|| view! { <a class="button" href=href>{way_on}</a> });
         view! {
             <section class="card narrow">
                 <Banner message=Some(Message::bad(why)) />
-                {intro}
-                {typed.collect_view()}
-                <a class="button" href=href>{way_on}</a>
+                {self.typed.map(typed_text)}
+                {way_on}
             </section>
         }
         .into_any()
     }
+}
+
+fn typed_text(typed: TypedText) -> AnyView {
+    let TypedText::Fields(fields) = typed else {
+        return view! {
+            <p>
+                "What was typed is private, so it is not shown. If it is yours, "
+                <a href="/login" target="_blank">"sign in from a new tab"</a>
+                ", and then reload this page to send it."
+            </p>
+        }
+        .into_any();
+    };
+    let fields = fields.into_iter().enumerate().map(|(n, (label, text))| {
+        view! {
+            <div class="field">
+                <label for=format!("typed-{n}")>{label}</label>
+                <textarea id=format!("typed-{n}") readonly inner_html=textarea_html(&text)></textarea>
+            </div>
+        }
+    });
+    view! { <p>"Here is what you typed, to copy."</p> {fields.collect_view()} }.into_any()
 }

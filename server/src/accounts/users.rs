@@ -65,6 +65,16 @@ pub async fn set_password(
     update.bind(&user.id).bind(hash).execute(db).await.map(drop)
 }
 
+pub async fn record_a_refused_form(db: &Db, user: &User) -> sqlx::Result<()> {
+    let update = sqlx::query("UPDATE users SET form_refused_at = $2 WHERE id = $1");
+    update.bind(&user.id).bind(Time::now()).execute(db).await.map(drop)
+}
+
+pub async fn had_a_form_refused_since(db: &Db, user: &Id, time: Time) -> sqlx::Result<bool> {
+    let select = sqlx::query("SELECT 1 FROM users WHERE id = $1 AND form_refused_at > $2");
+    Ok(select.bind(user).bind(time).fetch_optional(db).await?.is_some())
+}
+
 /// Locks the user's row until the transaction ends. The update changes nothing. It is used because SQLite has
 /// no `SELECT ... FOR UPDATE`.
 pub async fn lock(tx: &mut Connection, user: &User) -> sqlx::Result<()> {

@@ -16,6 +16,10 @@ impl Id {
         Uuid::now_v7().into()
     }
 
+    pub fn parse(text: &str) -> Option<Self> {
+        Uuid::try_parse(text).ok().map(Self::from)
+    }
+
     /// An id that sorts after all others. Listing the rows before it gives the first page.
     pub fn last() -> Self {
         Uuid::max().into()

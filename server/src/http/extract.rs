@@ -17,6 +17,7 @@ use crate::{
         idempotency::FormId,
         sessions::{self, Session},
     },
+    db::Id,
     services::Services,
 };
 
@@ -56,19 +57,21 @@ pub async fn current_session(
     sessions::find(&services.db, &secret).await
 }
 
-/// The `once` field of the posted form.
+/// The `once` field of the posted form, if that is an id, as on our pages.
 #[derive(Clone)]
-pub struct Once(pub String);
+pub struct Once(pub Id);
 
 /// Middleware that hashes a posted form into a [`FormId`], for the [`Visitor`]'s idempotency key. A
-/// form without a `once` field gets no id. That field is random for each page load, so the same
+/// form without a `once` field gets no id. That field is new on each page load, so the same
 /// text sent from a newly loaded page counts as a new action.
 pub async fn identify_form(request: Request) -> Request {
     let (mut request, form) = body::copy(request).await;
     if let Some(once) = body::field(&form, "once") {
         let id = FormId::new(request.uri().path(), &form);
         request.extensions_mut().insert(id);
-        request.extensions_mut().insert(Once(once));
+        if let Some(once) = Id::parse(&once) {
+            request.extensions_mut().insert(Once(once));
+        }
     }
     request
 }

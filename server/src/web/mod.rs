@@ -15,6 +15,7 @@ mod sessions;
 mod signed_out;
 mod stale_tab;
 mod tokens;
+mod typed_text;
 mod use_https;
 
 use app::pages::Message;

@@ -19,6 +19,7 @@ use words::spoken;
 use super::{assets, return_to::ReturnTo};
 use crate::{
     accounts::sessions::Session,
+    db::Id,
     error::{Fault, NotDone},
     http::{Once, Problem, cookies, current_session},
     services::{Services, Site},
@@ -52,7 +53,7 @@ impl Screen {
             assets: assets::FOLDER,
             has_islands: assets::HAS_ISLANDS,
             nonce: hex::encode(rand::random::<[u8; 16]>()),
-            once: hex::encode(rand::random::<[u8; 16]>()),
+            once: Id::generate().to_string(),
         };
         Self { frame, session, return_to: None, new_cookie: None }
             .or_returning_to(ReturnTo::in_query(uri))
@@ -173,10 +174,8 @@ impl FromRequestParts<Services> for Screen {
             Self { new_cookie, ..Self::new(site, &parts.uri, session.is_some(), session) };
         // A refused post stays in the browser's history, where a reload sends it again. So the form that is
         // shown again keeps its `once`, and sending both counts as one action.
-        if let Some(Once(once)) = parts.extensions.get()
-            && once.len() == screen.frame.once.len()
-        {
-            screen.frame.once.clone_from(once);
+        if let Some(Once(once)) = parts.extensions.get() {
+            screen.frame.once = once.to_string();
         }
         Ok(screen)
     }

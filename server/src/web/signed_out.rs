@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::{Screen, return_to::ReturnTo, stale_tab::typed_text};
+use super::{Screen, return_to::ReturnTo, typed_text};
 use crate::{
     http::{Problem, body},
     services::Services,
@@ -20,25 +20,22 @@ pub async fn ask_to_sign_in(
     State(services): State<Services>,
     request: Request,
     next: Next,
-) -> Response {
+) -> Result<Response, Problem> {
     let (request, form) = body::copy(request).await;
     let (uri, is_post) = (request.uri().clone(), request.method() == Method::POST);
     let response = next.run(request).await;
     let problem = response.extensions().get::<Problem>();
     if problem.is_none_or(|problem| problem.status != StatusCode::UNAUTHORIZED) {
-        return response;
+        return Ok(response);
     }
 
     let signed_in = false;
     let screen = Screen::without_session(&services.site, &uri, signed_in);
     let screen = screen.or_returning_to(ReturnTo::this_page(&uri));
-    let typed = typed_text(&form);
-    let answer = if !is_post {
-        screen.redirect("/login")
-    } else if typed.is_empty() {
-        screen.redirect("/login?done=signed-out")
-    } else {
-        screen.refuse(StatusCode::CONFLICT, StaleTab { now: None, typed })
+    let answer = match typed_text::to_show(&services.db, &form).await? {
+        _ if !is_post => screen.redirect("/login"),
+        None => screen.redirect("/login?done=signed-out"),
+        typed => screen.refuse(StatusCode::CONFLICT, StaleTab { now: None, typed }),
     };
-    (screen.return_cookie(&services.site), answer).into_response()
+    Ok((screen.return_cookie(&services.site), answer).into_response())
 }

@@ -9,18 +9,16 @@ use axum::{
     response::Response,
 };
 
-use super::Screen;
+use super::{Screen, typed_text};
 use crate::{
+    accounts::users,
     api::Caller,
     http::{Problem, body},
     services::Services,
 };
 
-/// The name and label of each field whose text the refusal page shows, so that the user can copy
-/// it. Do not add a password field.
-const TEXTS: [(&str, &str); 3] = [("subject", "Subject"), ("body", "Note"), ("name", "Token name")];
-
 /// Answers 409 if a form's hidden `user` field is the id of one user, and another is signed in now.
+/// If it is the right user, and the form is refused, this records that for `typed_text.rs`.
 pub async fn refuse_stale_forms(
     State(services): State<Services>,
     request: Request,
@@ -30,22 +28,23 @@ pub async fn refuse_stale_forms(
     let Some(expected) = body::field(&form, "user") else { return Ok(next.run(request).await) };
     let (mut parts, body) = request.into_parts();
     let screen = Screen::from_request_parts(&mut parts, &services).await?;
-    let user = screen.session.as_ref().map(|session| &session.actor.user);
-    let Some(other) = user.filter(|user| user.id.as_str() != expected) else {
-        return Ok(next.run(Request::from_parts(parts, body)).await);
-    };
-    let page = StaleTab { now: Some(other.email.to_string()), typed: typed_text(&form) };
-    Ok(screen.refuse(StatusCode::CONFLICT, page))
-}
-
-/// The label and the text of each field that was filled in, if the form is from a signed-in user's page.
-pub(super) fn typed_text(form: &[u8]) -> Vec<(&'static str, String)> {
-    if body::field(form, "user").is_none() {
-        return Vec::new();
+    let request = Request::from_parts(parts, body);
+    let Some(session) = &screen.session else { return Ok(next.run(request).await) };
+    let (db, user) = (&services.db, &session.actor.user);
+    if user.id.as_str() != expected {
+        let typed = typed_text::to_show(db, &form).await?;
+        let page = StaleTab { now: Some(user.email.to_string()), typed };
+        return Ok(screen.refuse(StatusCode::CONFLICT, page));
     }
-    let typed =
-        TEXTS.into_iter().filter_map(|(name, label)| Some((label, body::field(form, name)?)));
-    typed.filter(|(_, text)| !text.is_empty()).collect()
+
+    let response = next.run(request).await;
+    // A 401 does not count. It means that the session has just ended, and `signed_out.rs` will show the text.
+    let is_refused = !matches!(response.status(), StatusCode::SEE_OTHER | StatusCode::UNAUTHORIZED);
+    if is_refused && typed_text::has_text(&form) {
+        // If this fails, the refusal is still the best answer, since it has the user's text.
+        let _ = users::record_a_refused_form(db, user).await;
+    }
+    Ok(response)
 }
 
 /// Answers 409 if an API call's `Catraca-Expected-User` header is not the caller's id. Our pages

@@ -29,7 +29,7 @@ async fn good_settings_pass_and_what_is_not_set_is_no_failure() {
     let output =
         world.run(&["check"], &[("DATABASE_URL", &empty.url), ("REDIS_URL", "")], "").await;
     let printed = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && printed.contains("will apply 12 migrations"), "{output:?}");
+    assert!(output.status.success() && printed.contains("will apply 13 migrations"), "{output:?}");
     // It would exist, had anything been migrated.
     empty.execute("CREATE TABLE users (id TEXT)").await;
 }

@@ -54,7 +54,7 @@ async fn a_reset_is_admitted_ahead_of_signups_and_of_requests_for_invented_addre
 #[tokio::test]
 async fn a_new_reset_is_admitted_ahead_of_delayed_ones_that_a_start_has_to_check_again() {
     let world = World::new().await;
-    world.db.fill("users", 300, "'u' || n, (n - 1) || '@example.com', '', 0").await;
+    world.db.fill("users", 300, "'u' || n, (n - 1) || '@example.com', '', 0, 0").await;
     backlog(&world, "waiting", &[("reset", "{n}@example.com", 300)]).await;
     backlog(&world, "new", &[("reset", ANA, 1)]).await;
     world.db.execute("UPDATE outbox SET due_at = 1000 WHERE state = 'new'").await;

@@ -1,0 +1,44 @@
+//! The text in a form that was sent after its user had signed out.
+//!
+//! Usually the form comes from an open tab, and the answer shows the text so that it is not lost. But a post
+//! that was refused stays in the browser's history, where the next user can send it again with Back and a
+//! reload. The two requests look the same. So the time of each user's last refusal is stored, and the text of
+//! a page that was opened before that time is not shown.
+
+use app::pages::TypedText;
+
+use crate::{
+    accounts::users,
+    db::{Db, Id, Time},
+    http::body,
+};
+
+/// The name and label of each field whose text is shown. Do not add a password field.
+const FIELDS: [(&str, &str); 3] =
+    [("subject", "Subject"), ("body", "Note"), ("name", "Token name")];
+
+pub(super) fn has_text(form: &[u8]) -> bool {
+    !filled_fields(form).is_empty()
+}
+
+/// What the answer may show of the form's text. `None` if there is no text, or the form names no user.
+pub(super) async fn to_show(db: &Db, form: &[u8]) -> sqlx::Result<Option<TypedText>> {
+    let fields = filled_fields(form);
+    let Some(user) = body::field(form, "user").filter(|_| !fields.is_empty()) else {
+        return Ok(None);
+    };
+    let opened_at = body::field(form, "once")
+        .and_then(|once| Id::parse(&once))
+        .map_or(Time::EPOCH, |once| once.created_at());
+    let is_withheld = match Id::parse(&user) {
+        Some(user) => users::had_a_form_refused_since(db, &user, opened_at).await?,
+        None => false,
+    };
+    Ok(Some(if is_withheld { TypedText::Withheld } else { TypedText::Fields(fields) }))
+}
+
+fn filled_fields(form: &[u8]) -> Vec<(&'static str, String)> {
+    let fields =
+        FIELDS.into_iter().filter_map(|(name, label)| Some((label, body::field(form, name)?)));
+    fields.filter(|(_, text)| !text.is_empty()).collect()
+}
