@@ -1,5 +1,5 @@
 import {
-  ANA, BRUNO, HOME, HOME_PAGE, NEW_PASSWORD, PASSWORD, codeIn, expect, test, type Person, type Site,
+  ANA, BRUNO, HOME, HOME_PAGE, NEW_PASSWORD, PASSWORD, codeIn, expect, linkIn, test, type Person, type Site,
 } from "../support/fixtures";
 
 const NOTE = { Subject: "Groceries", Note: "Eggs and flour" };
@@ -245,4 +245,13 @@ test("a refused note that the browser's history posts again is shown to its owne
   await otherTab.signIn(ANA);
   await browser.page.reload();
   await fieldsHold(browser, { Note: NOTE.Note });
+});
+
+test("Back to a link that has just been used tells the next user nothing of its account", async ({ site, visit }) => {
+  const browser = await visit(site.url, HOME);
+  await browser.page.request.post("/reset", { form: { email: ANA } });
+  await browser.page.goto(linkIn(await site.mailbox.waitFor("Reset your")));
+  await browser.submit("Set the password", { "New password": NEW_PASSWORD });
+  await handOverToBruno(browser);
+  await browser.goBackThrough("Sign in", HOME_PAGE, "This link no longer works");
 });

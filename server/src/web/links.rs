@@ -112,7 +112,10 @@ pub(super) async fn show_link(
     if let Some(email) = proof.holder(db).await? {
         return Ok(screen.show(FinishLink { purpose, email: email.to_string(), message: None }));
     }
-    let Some(admission) = Admission::find(db, &visitor, &proof.idempotency_key(&visitor)).await?
+    let used = Admission::find(db, &visitor, &proof.idempotency_key(&visitor)).await?;
+    // Someone else may have signed in since the link was used, and then come Back to this page.
+    let signed_in_as = screen.session.as_ref().map(|session| &session.actor.user.email);
+    let Some(admission) = used.filter(|used| signed_in_as.is_none_or(|email| *email == used.email))
     else {
         return Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose)));
     };
@@ -141,7 +144,7 @@ pub(super) async fn finish(
 ) -> Result<Response, Problem> {
     let proof = proof(purpose, &secret);
     let finished = match purpose {
-        // The unlock form has no fields, so an error in parsing `form` is ignored here.
+        // The unlock form has nothing to fill in, so an error in parsing `form` is ignored here.
         Purpose::Unlock => recovery::unlock(&services, &visitor, &proof).await,
         Purpose::Signup | Purpose::Reset => {
             recovery::choose_password(&services, &visitor, purpose, &proof, &form?.0.password).await
