@@ -32,6 +32,7 @@ mod overrides_table;
 mod pages;
 mod released;
 mod set_ups;
+mod signed_out;
 mod sqlite;
 mod stores;
 mod straddling;
