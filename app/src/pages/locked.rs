@@ -3,10 +3,11 @@ use std::time::Duration;
 use leptos::prelude::*;
 use words::spoken;
 
+use super::Message;
 use crate::{
     Page,
     islands::Countdown,
-    widgets::{CodeForm, EmailField, NoMailYet, PostForm, with_next},
+    widgets::{Banner, CodeForm, EmailField, NoMailYet, PostForm, with_next},
 };
 
 /// What a lock covers.
@@ -27,6 +28,8 @@ pub struct Locked {
     /// Whether the visitor might still be able to sign in to a different account.
     pub others_may_work: bool,
     pub support: Option<String>,
+    /// About the form that led here.
+    pub message: Option<Message>,
 }
 
 impl Locked {
@@ -74,6 +77,7 @@ impl Page for Locked {
         };
         view! {
             <section class="card narrow">
+                <Banner message=self.message />
                 <p>{why}</p>
                 {mistyped}
                 <Countdown seconds=self.left.as_secs() sign_in_url=with_next("/login") />
@@ -88,7 +92,7 @@ impl Page for Locked {
                 <p>"We can mail you a link and a code. Either one lets a browser sign in at once."</p>
                 <PostForm action="/unlock">
                     <EmailField value=self.email message=None />
-                    <button class="primary on-left">"Send the unlock mail"</button>
+                    <button class="primary left-column">"Send the unlock mail"</button>
                 </PostForm>
                 <CodeForm />
             </section>

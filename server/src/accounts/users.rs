@@ -1,4 +1,5 @@
 use limiter::Key;
+use sqlx::{Any, Executor};
 
 use super::{EmailAddress, TypedEmail, hasher::PasswordHash};
 use crate::db::{Connection, Db, Id, Time};
@@ -65,14 +66,19 @@ pub async fn set_password(
     update.bind(&user.id).bind(hash).execute(db).await.map(drop)
 }
 
-pub async fn record_a_refused_form(db: &Db, user: &User) -> sqlx::Result<()> {
-    let update = sqlx::query("UPDATE users SET form_refused_at = $2 WHERE id = $1");
+/// From now on, what the user has typed on the pages that are open so far is shown to nobody else.
+pub async fn make_text_private(
+    db: impl Executor<'_, Database = Any>,
+    user: &User,
+) -> sqlx::Result<()> {
+    let update = sqlx::query("UPDATE users SET text_private_before = $2 WHERE id = $1");
     update.bind(&user.id).bind(Time::now()).execute(db).await.map(drop)
 }
 
-pub async fn had_a_form_refused_since(db: &Db, user: &Id, time: Time) -> sqlx::Result<bool> {
-    let select = sqlx::query("SELECT 1 FROM users WHERE id = $1 AND form_refused_at > $2");
-    Ok(select.bind(user).bind(time).fetch_optional(db).await?.is_some())
+/// Whether the text on a page of this user's is private, given when that page was opened.
+pub async fn is_text_private(db: &Db, user: &Id, opened_at: Time) -> sqlx::Result<bool> {
+    let select = sqlx::query("SELECT 1 FROM users WHERE id = $1 AND text_private_before > $2");
+    Ok(select.bind(user).bind(opened_at).fetch_optional(db).await?.is_some())
 }
 
 /// Locks the user's row until the transaction ends. The update changes nothing. It is used because SQLite has

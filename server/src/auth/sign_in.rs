@@ -55,6 +55,7 @@ async fn start_session(
         }
     };
     sessions::start(tx, user, &browser, visitor, receipt).await?;
+    users::make_text_private(&mut *tx, user).await?;
     Ok(activity::record(tx, user, visitor, "Signed in").await?)
 }
 
@@ -73,7 +74,7 @@ pub async fn change_password(
     let changed = key.once(db, check_and_hash, async |tx, receipt, (verified, hash)| {
         actor.ensure_signed_in(tx).await?;
         ensure_unchanged(tx, &verified).await?;
-        change_by_this_session(visitor).insert(&mut *tx).await?;
+        password_change_key(visitor).insert(&mut *tx).await?;
         replace_password(services, tx, user, &hash, visitor, "Changed the password").await?;
         Ok::<_, Refusal>(start_afresh(tx, user, visitor, receipt, None).await?)
     });
@@ -82,12 +83,12 @@ pub async fn change_password(
 
 /// Whether the visitor's session has just changed the password, with any form.
 pub async fn has_just_changed_password(db: &Db, visitor: &Visitor) -> sqlx::Result<bool> {
-    Ok(change_by_this_session(visitor).find(db).await?.is_some())
+    Ok(password_change_key(visitor).find(db).await?.is_some())
 }
 
-/// This key only records the change. Its receipt must not sign anybody in, since a thief who has copied the
-/// browser's cookies has the same key.
-fn change_by_this_session(visitor: &Visitor) -> IdempotencyKey {
+/// The key that records a change by the visitor's session. A thief who has copied the browser's cookies has
+/// the same key, so no session is derived from it.
+fn password_change_key(visitor: &Visitor) -> IdempotencyKey {
     let session = visitor.session.as_ref().map_or("", Secret::expose);
     visitor.idempotency_key.for_action(&format!("password change {session}"))
 }

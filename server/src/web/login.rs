@@ -58,7 +58,10 @@ pub(super) async fn show(
         lockout = auth::lock_for_all(&services, &visitor).await?;
     }
     Ok(match (lockout, email.parse()) {
-        (Some(lockout), _) => lock_page(&services, &screen, &visitor, lockout, email).await,
+        (Some(lockout), _) => {
+            let message = done.above_sign_in().filter(|_| !done.is("unlocked"));
+            lock_page(&services, &screen, &visitor, lockout, email, message).await
+        }
         (None, Ok(tried)) if wrong.is_some() => {
             wrong_password_page(&screen, email, warning(&services, &visitor, &tried).await)
         }
@@ -140,7 +143,7 @@ pub(super) async fn refuse_as_locked(
     if visitor.is_browser_post() {
         return screen.redirect("/login");
     }
-    lock_page(services, screen, visitor, lockout, email).await
+    lock_page(services, screen, visitor, lockout, email, None).await
 }
 
 async fn lock_page(
@@ -149,6 +152,7 @@ async fn lock_page(
     visitor: &Visitor,
     Lockout { scope, lock }: Lockout,
     email: String,
+    message: Option<Message>,
 ) -> Response {
     let page = Locked {
         scope: match scope {
@@ -162,6 +166,7 @@ async fn lock_page(
         email,
         others_may_work: matches!(auth::lock_for_all(services, visitor).await, Ok(None)),
         support: services.site.support.clone(),
+        message,
     };
     screen.too_many(lock.retry_after(), page)
 }

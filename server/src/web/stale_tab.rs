@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Answers 409 if a form's hidden `user` field is the id of one user, and another is signed in now.
-/// If it is the right user, and the form is refused, this records that for `typed_text.rs`.
+/// If the right user's form is refused, this makes its text private, as `typed_text.rs` explains.
 pub async fn refuse_stale_forms(
     State(services): State<Services>,
     request: Request,
@@ -38,11 +38,12 @@ pub async fn refuse_stale_forms(
     }
 
     let response = next.run(request).await;
-    // A 401 does not count. It means that the session has just ended, and `signed_out.rs` will show the text.
-    let is_refused = !matches!(response.status(), StatusCode::SEE_OTHER | StatusCode::UNAUTHORIZED);
-    if is_refused && typed_text::has_text(&form) {
-        // If this fails, the refusal is still the best answer, since it has the user's text.
-        let _ = users::record_a_refused_form(db, user).await;
+    // On a form with text, a 401 means that the session has just ended, and `signed_out.rs` will show the text.
+    let stays_in_history =
+        !matches!(response.status(), StatusCode::SEE_OTHER | StatusCode::UNAUTHORIZED);
+    if stays_in_history && typed_text::has_text(&form) {
+        // If this fails, the response is still the best answer, since it has the user's text.
+        let _ = users::make_text_private(db, user).await;
     }
     Ok(response)
 }

@@ -1,9 +1,11 @@
 //! The text in a form that was sent after its user had signed out.
 //!
 //! Usually the form comes from an open tab, and the answer shows the text so that it is not lost. But a post
-//! that was refused stays in the browser's history, where the next user can send it again with Back and a
-//! reload. The two requests look the same. So the time of each user's last refusal is stored, and the text of
-//! a page that was opened before that time is not shown.
+//! that was answered with a page stays in the browser's history, where the next user can send it again with
+//! Back and a reload. The two requests look the same. So the text on a user's older pages becomes private when:
+//!
+//! - a form of theirs with text is refused, since the browser keeps that post;
+//! - they sign in again, since they have then had their chance to copy any text that was shown.
 
 use app::pages::TypedText;
 
@@ -31,7 +33,7 @@ pub(super) async fn to_show(db: &Db, form: &[u8]) -> sqlx::Result<Option<TypedTe
         .and_then(|once| Id::parse(&once))
         .map_or(Time::EPOCH, |once| once.created_at());
     let is_withheld = match Id::parse(&user) {
-        Some(user) => users::had_a_form_refused_since(db, &user, opened_at).await?,
+        Some(user) => users::is_text_private(db, &user, opened_at).await?,
         None => false,
     };
     Ok(Some(if is_withheld { TypedText::Withheld } else { TypedText::Fields(fields) }))

@@ -36,10 +36,19 @@ async fn each_form_says_that_nothing_was_done_and_signing_in_returns_to_its_page
 }
 
 #[tokio::test]
-async fn a_stored_refusal_reads_whole_and_withholds_the_text_of_older_pages_only() {
+async fn the_lock_page_also_says_that_nothing_was_done() {
+    let (_world, server) = World::with_server(&[]).await;
+    let browser = server.client(OFFICE);
+    browser.lock_the_address().await;
+    let refused = browser.post("/account/tokens/revoke", &[]).await;
+    browser.get(refused.header("location").unwrap()).await.assert(429, "nothing was done");
+}
+
+#[tokio::test]
+async fn a_stored_time_reads_whole_and_withholds_the_text_of_older_pages_only() {
     let (world, server) = World::with_server(&[]).await;
     let user = user_id(&server.client(HOME)).await;
-    world.db.execute(include_str!("../fixtures/refused_form.sql")).await;
+    world.db.execute(include_str!("../fixtures/private_text.sql")).await;
     for (opened_at, is_shown) in [(1_767_225_599, false), (1_767_225_601, true)] {
         let once = Uuid::new_v7(Timestamp::from_unix(NoContext, opened_at, 0)).to_string();
         let form = [("once", once.as_str()), ("user", &user), ("subject", "Groceries")];
