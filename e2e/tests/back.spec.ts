@@ -252,6 +252,34 @@ test("Back to a link that has just been used tells the next user nothing of its 
   await browser.page.request.post("/reset", { form: { email: ANA } });
   await browser.page.goto(linkIn(await site.mailbox.waitFor("Reset your")));
   await browser.submit("Set the password", { "New password": NEW_PASSWORD });
-  await handOverToBruno(browser);
-  await browser.goBackThrough("Sign in", HOME_PAGE, "This link no longer works");
+  await browser.submit("Sign out");
+  await browser.goBackThrough(HOME_PAGE, "This link no longer works");
+
+  await browser.page.request.post("/unlock", { form: { email: ANA } });
+  await browser.page.goto(linkIn(await site.mailbox.waitFor("Unlock")));
+  await browser.submit("Unlock this browser");
+  await browser.signIn(ANA, NEW_PASSWORD);
+  await browser.submit("Sign out");
+  await browser.goBackThrough(HOME_PAGE, "Sign in", "This is done");
+  await expect(browser.main).not.toContainText(ANA);
+  await browser.follow("Go to sign-in");
+  await fieldsHold(browser, { Email: "" });
+  await browser.signIn(BRUNO);
+  await browser.goBackThrough("Sign in", "This link no longer works");
+});
+
+test("the page that kept a signed-out user's text does not show it again after they have come and gone", async ({ site, visit }) => {
+  const browser = await visit(site.url, HOME);
+  await signInAndOpen(browser, site, "/notifications");
+  await browser.page.request.post("/logout");
+  await browser.submit("Send the note", NOTE);
+  await browser.page.reload();
+  await fieldsHold(browser, NOTE);
+
+  const otherTab = await browser.openTab();
+  await otherTab.signIn(ANA);
+  await otherTab.submit("Sign out");
+  await browser.page.reload();
+  await expect(browser.heading).toHaveText("Nothing was done");
+  expect(await browser.page.content()).not.toContain(NOTE.Note);
 });

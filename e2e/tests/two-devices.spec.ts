@@ -140,6 +140,7 @@ test('"Check your mail" lets the owner correct the address, send again and enter
 
   const sendAgain = await ana.aimAt(ana.button("Send again"));
   await Promise.all([ana.page.waitForEvent("load"), sendAgain()]);
+  await sendAgain();
   await expect(ana.main).toContainText(`If ${ANA} has an account, another link is on its way`);
   await expect(ana.button("Send again"), "a second click finds no button").toHaveCount(0);
   const second = await site.mailbox.waitFor("Reset your", 2);

@@ -61,7 +61,7 @@ impl Page for AskForLink {
                 <p>{promise}</p>
                 <PostForm action=purpose.path()>
                     <EmailField value=email message />
-                    <button class="primary on-left">"Send the link"</button>
+                    <button class="primary left-column">"Send the link"</button>
                 </PostForm>
                 <p class="links">
                     <a href=with_next("/login")>"Back to sign-in"</a>
@@ -103,18 +103,16 @@ impl Page for LinkSent {
             view! {
                 <PostForm action=purpose.path()>
                     <input type="hidden" name="email" value=email />
-                    <button class="on-right" name="again">"Send again"</button>
+                    <button class="right-column" name="again">"Send again"</button>
                 </PostForm>
             }
         });
         let use_of_the_code = match purpose {
             LinkKind::Signup => None,
             LinkKind::Reset => Some(
-                "Set the password there, and enter the mail's code here. This browser can then sign in, even while sign-in is paused.",
+                "Choose the new password there. If sign-in is paused in this browser, also enter the same mail's code here.",
             ),
-            LinkKind::Unlock => Some(
-                "Enter the mail's code here. This browser can then sign in, even while sign-in is paused.",
-            ),
+            LinkKind::Unlock => Some("Enter the mail's code here, to unlock this browser."),
         };
         let code = use_of_the_code.map(|text| {
             view! {
@@ -134,7 +132,8 @@ impl Page for LinkSent {
                     "password is set."
                 </p>
                 {send_again}
-                <p class="links"><a href=with_next(purpose.path())>"Correct the address"</a> {back}</p>
+                <p><a href=with_next(purpose.path())>"Correct the address"</a></p>
+                {back}
             </section>
             {code}
         }
@@ -195,12 +194,12 @@ impl Page for FinishLink {
 /// The page of a link that this same browser has just used.
 pub struct UsedLink {
     pub purpose: LinkKind,
-    pub email: String,
-    pub is_signed_in: bool,
+    /// The account's email, if the link has signed this browser in.
+    pub signed_in_as: Option<String>,
     /// The page to return to after signing in, unless that is the home page.
     pub next: Option<String>,
     /// Whether the form was just sent again, perhaps with a different password.
-    pub was_sent_again: bool,
+    pub is_repeat: bool,
 }
 
 impl Page for UsedLink {
@@ -209,28 +208,29 @@ impl Page for UsedLink {
     }
 
     fn view(self) -> AnyView {
-        let Self { purpose, email, is_signed_in, next, was_sent_again } = self;
+        let Self { purpose, signed_in_as, next, is_repeat } = self;
         let done = match purpose {
             LinkKind::Signup => "Your account is made.",
             LinkKind::Reset => "Your password is set.",
             LinkKind::Unlock => "This browser is unlocked.",
         };
-        let state = if is_signed_in { "You are signed in" } else { "You can sign in" };
-        let (href, label) = match (is_signed_in, next) {
+        let (href, label) = match (signed_in_as.is_some(), next) {
             (true, Some(next)) => (next, "Go to the page that you wanted"),
             (true, None) => ("/".into(), "Go to the home page"),
             (false, _) => (with_next("/login"), "Go to sign-in"),
         };
-        let warning = was_sent_again.then(|| view! {
+        let state = signed_in_as
+            .map_or("You can sign in.".into(), |email| format!("You are signed in as {email}."));
+        let warning = is_repeat.then(|| view! {
             <p class="banner waiting" role="alert">
-                "This form was sent more than once. The first password that you sent was kept. To use another, "
-                <a href=with_next("/reset")>"ask for a new link"</a> "."
+                "The form was sent twice. The first password that you sent was kept. If you meant a different one, "
+                <a href=with_next("/reset")>"reset it"</a> "."
             </p>
         });
         view! {
             <section class="card narrow">
                 {warning}
-                <Banner message=Some(Message::good(format!("{done} {state} as {email}."))) />
+                <Banner message=Some(Message::good(format!("{done} {state}"))) />
                 <a class="button primary" href=href>{label}</a>
             </section>
         }

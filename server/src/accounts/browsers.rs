@@ -17,7 +17,7 @@ pub const LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 const MOST_ACCOUNTS: usize = 5;
 
 /// The cookie of a known browser: one secret for each account that it is known to, newest first.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct BrowserCookie(Vec<Secret>);
 
 impl BrowserCookie {

@@ -112,26 +112,26 @@ pub(super) async fn show_link(
     if let Some(email) = proof.holder(db).await? {
         return Ok(screen.show(FinishLink { purpose, email: email.to_string(), message: None }));
     }
-    let used = Admission::find(db, &visitor, &proof.idempotency_key(&visitor)).await?;
-    // Someone else may have signed in since the link was used, and then come Back to this page.
-    let signed_in_as = screen.session.as_ref().map(|session| &session.actor.user.email);
-    let Some(admission) = used.filter(|used| signed_in_as.is_none_or(|email| *email == used.email))
+    let Some(admission) = Admission::find(db, &visitor, &proof.idempotency_key(&visitor)).await?
     else {
         return Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose)));
     };
-    // This browser has already used the link. Set the cookies again, in case the first response did
-    // not arrive.
-    let is_signed_in = admission.session.is_some();
+    // This browser has just used the link. But its user may have signed out since, and then this visitor
+    // can be somebody else who has pressed Back.
+    let (is_signed_in, is_repeat) = (admission.session.is_some(), done.is("first-kept"));
+    let is_same_user = match &screen.session {
+        Some(session) => session.actor.user.email == admission.email,
+        None => is_signed_in || is_repeat || purpose == LinkKind::Unlock,
+    };
+    if !is_same_user {
+        return Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose)));
+    }
+    let answer_was_lost = visitor.known_as != admission.known_as;
+    let cookies = answer_was_lost.then(|| cookies::for_admission(&services.site, &admission));
     let screen = if is_signed_in { screen.signing_in() } else { screen };
     let next = screen.return_to.as_ref().map(|page| page.as_str().into());
-    let page = UsedLink {
-        purpose,
-        email: admission.email.to_string(),
-        is_signed_in,
-        next,
-        was_sent_again: done.is("first-kept"),
-    };
-    Ok((cookies::for_admission(&services.site, &admission), screen.show(page)).into_response())
+    let signed_in_as = is_signed_in.then(|| admission.email.to_string());
+    Ok((cookies, screen.show(UsedLink { purpose, signed_in_as, next, is_repeat })).into_response())
 }
 
 pub(super) async fn finish(
@@ -219,7 +219,8 @@ fn refuse<P: Page>(
             screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, form(Some(invalid.into())))
         }
         RecoveryError::DeadLink => {
-            let text = "That code has expired, has been used, or was mistyped. After a reset, use the code in the mail whose link you opened.";
+            let text = "That code has expired, has been used, or was mistyped. \
+                        A new password also cancels the codes in all other mails.";
             screen.refuse(StatusCode::GONE, form(Some(Message::about("code", text))))
         }
         RecoveryError::NotDone(error) => {

@@ -289,7 +289,7 @@ async fn a_used_link_lets_in_only_the_browser_that_used_it_and_only_for_five_min
     assert_eq!(world.db.count("activity WHERE what = 'Reset the password'").await, 1);
 
     ana.post("/logout", &[]).await;
-    form.follow(&first).await.assert(200, "You can sign in as ana");
+    form.follow(&first).await.assert(200, "You can sign in.");
     assert!(!ana.is_signed_in().await);
     assert_eq!(ana.try_password(ANA, NEW_PASSWORD).await.status, 303);
 
