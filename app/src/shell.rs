@@ -58,8 +58,7 @@ pub struct Frame {
     /// A random value for each response. The Content-Security-Policy allows inline scripts that
     /// carry it, such as the islands' loader.
     pub nonce: String,
-    /// The `once` field of this page's forms. It is a new id, unless the page answers a post, whose
-    /// value it then keeps.
+    /// The `once` field of this page's forms: a new id, or the posted form's own if this page answers a post.
     pub once: String,
 }
 

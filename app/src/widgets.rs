@@ -12,15 +12,15 @@ use crate::{
 ///
 /// It has two hidden fields:
 ///
-/// - The first has a name that differs on each page load, and is not sent. When Back makes a browser fetch
-///   a page again, the browser refills a form whose first fields have the same names as before, even if the
-///   page is now another user's. With this field no form matches, so nothing is refilled.
-/// - `once` lets the server recognise a form that is sent twice, and act only once.
+/// - A *marker*, which is not sent. When Back makes a browser fetch a page again, the browser refills a form
+///   whose first fields have the same names as before, even if the page is now another user's. The marker's
+///   name is new on each fetch, so no form matches, and nothing is refilled.
+/// - `once`, which lets the server recognise a form that is sent twice, and act only once.
 #[component]
 pub fn PostForm(
     #[prop(optional)] action: Option<&'static str>,
-    /// Replaces the first field's name, so that Back does refill the form for as long as this value stays
-    /// the same. It must differ between users.
+    /// A lasting name for the marker. Back then does refill the form, for as long as this value stays the
+    /// same. It must differ between users.
     #[prop(optional)]
     draft_id: Option<String>,
     children: Children,
@@ -145,7 +145,7 @@ pub fn Username(email: String) -> impl IntoView {
     view! { <input hidden readonly type="email" autocomplete="username" value=email /> }
 }
 
-/// The form for entering the code from an unlock mail.
+/// The form for entering the code from an unlock or reset mail.
 #[component]
 pub fn CodeForm(
     #[prop(optional)] code: String,

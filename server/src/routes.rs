@@ -59,7 +59,7 @@ pub fn all(
             .layer(map_request(body::refuse_if_not_received)),
     );
     let documentation = web::api_docs::routes(&api::document(&services.limits), &services.site);
-    // A `route_layer` comes after the layers below, and leaves out the paths that have no route.
+    // A request passes the `layer` below first, and then this `route_layer` if its path has a route.
     let pages = web::routes().merge(documentation).merge(more_pages).route_layer(
         ServiceBuilder::new()
             .layer(from_fn_with_state(Arc::clone(services), web::keep_history_true))

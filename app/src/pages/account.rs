@@ -90,7 +90,7 @@ fn token(token: TokenRow) -> impl IntoView {
                 <h3>{token.name}</h3>
                 <p class="hint">"Made " {token.since}</p>
             </div>
-            <a class="button danger on-right" href=format!("/account/tokens/{}/revoke", token.id) aria-label=label>"Revoke"</a>
+            <a class="button danger right-column" href=format!("/account/tokens/{}/revoke", token.id) aria-label=label>"Revoke"</a>
         </li>
     }
 }
@@ -101,7 +101,8 @@ fn session(session: SessionRow) -> impl IntoView {
     } else {
         let label = format!("End the session of {} at {}", session.browser, session.address);
         let href = format!("/account/sessions/{}/end", session.id);
-        view! { <a class="button danger on-right" href=href aria-label=label>"End"</a> }.into_any()
+        view! { <a class="button danger right-column" href=href aria-label=label>"End"</a> }
+            .into_any()
     };
     view! {
         <li>

@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// Asks the user to confirm an action that cannot be undone. Its form posts to the page's own URL.
-/// A link to this page needs the class `on-right`, so that a double click on it cannot press the button.
+/// A link to this page needs the class `right-column`, so that a double click on it cannot press the button.
 pub struct Confirm {
     pub question: &'static str,
     /// What the action would remove, such as a token's name.
@@ -26,7 +26,7 @@ impl Page for Confirm {
                 <h2>{self.thing}</h2>
                 <p>{self.effect}</p>
                 <p>"This cannot be undone."</p>
-                <PostForm><ForUser /><button class="danger on-left">{self.button}</button></PostForm>
+                <PostForm><ForUser /><button class="danger left-column">{self.button}</button></PostForm>
                 <a href="/account">"Cancel"</a>
             </section>
         }

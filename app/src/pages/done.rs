@@ -24,7 +24,7 @@ impl Page for Done {
             view! {
                 <div class="banner waiting">
                     <p>"Your API tokens still work. Could someone else have had your password?"</p>
-                    <a class="on-right" href="/account/tokens/revoke">"Revoke all tokens"</a>
+                    <a class="right-column" href="/account/tokens/revoke">"Revoke all tokens"</a>
                 </div>
             }
         });

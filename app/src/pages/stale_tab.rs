@@ -17,7 +17,7 @@ pub struct StaleTab {
 pub enum TypedText {
     /// The label and the text of each field that was filled in, for the user to copy.
     Fields(Vec<(&'static str, String)>),
-    /// The text may not be this visitor's.
+    /// The text is not shown, since this visitor might not be its author.
     Withheld,
 }
 
@@ -58,9 +58,9 @@ fn typed_text(typed: TypedText) -> AnyView {
     let TypedText::Fields(fields) = typed else {
         return view! {
             <p>
-                "What was typed is private, so it is not shown. If it is yours, "
+                "The text of that form is shown only to its author. If that is you, "
                 <a href="/login" target="_blank">"sign in from a new tab"</a>
-                ", and then reload this page to send it."
+                ", and then come back here and reload."
             </p>
         }
         .into_any();

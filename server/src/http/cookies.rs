@@ -26,8 +26,8 @@ const NEXT: &str = "catraca_next";
 /// A random value, and then the ids of the news that this browser may be shown. See `web::news`.
 const NEWS: &str = "catraca_news";
 
-/// How long the cookies last that lead from one page to the next. A mail can wait for one hour, and its
-/// link then works for two.
+/// How long the cookies last that lead from one page to the next. It is enough for a mail to wait an
+/// hour, and for its link to be used in the two hours after that.
 const SHORT_LIFETIME: Duration = Duration::from_secs(4 * 3600);
 
 pub fn session(site: &Site, headers: &HeaderMap) -> Option<Secret> {

@@ -62,8 +62,8 @@ pub async fn current_session(
 pub struct Once(pub Id);
 
 /// Middleware that hashes a posted form into a [`FormId`], for the [`Visitor`]'s idempotency key. A
-/// form without a `once` field gets no id. That field is new on each page load, so the same
-/// text sent from a newly loaded page counts as a new action.
+/// form without a `once` field gets no id. Each GET of a page gives that field a new value, so the
+/// same text sent from a newly loaded page counts as a new action.
 pub async fn identify_form(request: Request) -> Request {
     let (mut request, form) = body::copy(request).await;
     if let Some(once) = body::field(&form, "once") {

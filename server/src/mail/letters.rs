@@ -15,8 +15,8 @@ use crate::{
     services::Services,
 };
 
-const EACH_WORKS_ONCE: &str =
-    "Each works once, for 2 hours. If you did not ask, you can ignore this mail.";
+const EACH_WORKS_ONCE: &str = "The link and the code each work once, for 2 hours. \
+    If you did not ask for them, you can ignore this mail.";
 
 impl Mail {
     pub fn subject(&self) -> &str {
@@ -66,9 +66,7 @@ pub(super) async fn compose(services: &Services, mail: &Mail) -> sqlx::Result<Le
         Kind::Reset => vec![
             text("This address has an account. Open this link to choose a new password for it."),
             Block::Button("Choose a new password", link(services, mail, Purpose::Reset).await?),
-            text(
-                "Is sign-in paused on another device? Enter this code there, and then sign in with the new password:",
-            ),
+            text("If sign-in is paused on another device, unlock that one with this code:"),
             code(services, mail).await?,
             text(EACH_WORKS_ONCE),
         ],

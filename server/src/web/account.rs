@@ -108,8 +108,9 @@ fn changed(site: &Site, admission: &Admission) -> Response {
         .into_response()
 }
 
-/// A change ends the session that asked for it, so a second form from that session fails. If that is why
-/// this one failed, a copy of the first form gets the first one's answer, and any other is told what happened.
+/// The answer to a form that has failed because its session had just changed the password, and so had ended.
+/// If this is the form that made the change, sent twice, it succeeds again. Otherwise the user is told which
+/// password was kept. `None` if the session made no change.
 async fn already_changed(services: &Services, visitor: &Visitor) -> sqlx::Result<Option<Response>> {
     let db = &services.db;
     if let Some(admission) = Admission::find(db, visitor, &visitor.idempotency_key).await? {

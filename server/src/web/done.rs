@@ -41,11 +41,11 @@ impl DoneQuery {
             "note" => ("Your note is on its way.", mail),
             "report" => ("Your report is on its way.", mail),
             "note-repeated" => (
-                "That was already sent, and is not sent twice. Your note is on its way, or has arrived.",
+                "Your note is on its way, or has arrived. It was already sent, so no second one follows.",
                 mail,
             ),
             "report-repeated" => (
-                "That was already sent, and is not sent twice. Your report is on its way, or has arrived.",
+                "Your report is on its way, or has arrived. It was already sent, so no second one follows.",
                 mail,
             ),
             "password" => {

@@ -1,10 +1,12 @@
-//! Keeps the pages in a browser's history true, with one cookie that each post changes.
+//! Keeps the pages in a browser's history true, with one cookie. A post changes it, unless the
+//! post's answer has [`KEEP_FOR_BACK`].
 //!
 //! - Chromium keeps even `no-store` pages for its Back button, until a cookie changes. So after a post, Back
 //!   fetches each page again.
-//! - A form leads to a page with *news* of its result, such as `/account?done=password`. The cookie lists the
-//!   news that this browser was led to since somebody last signed in or out. Any other news is left out, so
-//!   neither Back nor a link can tell the next user that their password was changed.
+//! - A form leads to a page with *news* of its result, such as `/account?done=password`. Unlike a flash
+//!   message, news survives a reload. The cookie lists the news that this browser was led to since somebody
+//!   last signed in or out. Any other news is left out, so neither Back nor a link can tell the next user
+//!   that their password was changed.
 
 use axum::{
     extract::{Request, State},
@@ -27,7 +29,7 @@ const PARAMETERS: [&str; 3] = ["done", "sent", "wrong"];
 const MOST_LISTED: usize = 16;
 
 /// Headers that let the browser cache the answer to a refused post, so that Back shows what was typed without
-/// posting it again. `Vary` ends that when a cookie changes, so such an answer must not change one itself.
+/// posting it again. Because of `Vary`, the browser drops its copy as soon as any cookie changes.
 pub(super) const KEEP_FOR_BACK: [(HeaderName, &str); 2] =
     [(CACHE_CONTROL, "private, no-cache"), (VARY, "Cookie")];
 
@@ -57,8 +59,9 @@ impl News {
     }
 }
 
-/// Middleware that does both jobs. It redirects to the request's own path, so it must only see the paths
-/// of our routes: a browser would read a path such as `//host` as another site.
+/// Middleware that changes the cookie after a post, and redirects a request for unlisted news to the plain
+/// page. It must see only the paths of our routes, since a redirect to a path such as `//host` would leave
+/// the site.
 pub async fn keep_history_true(
     State(services): State<Services>,
     request: Request,
@@ -74,9 +77,11 @@ pub async fn keep_history_true(
     }
 
     let response = next.run(request).await;
+    // Only `KEEP_FOR_BACK` gives the answer to a post this header.
+    let is_kept_for_back = response.headers().contains_key(VARY);
     if cookies::replaces_session(site, response.headers(), session) {
         listed.clear();
-    } else if !is_post || response.headers().contains_key(VARY) {
+    } else if !is_post || is_kept_for_back {
         return response;
     }
     let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok());

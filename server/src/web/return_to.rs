@@ -1,6 +1,6 @@
 //! The page to return to after signing in. It is passed in the query, as in `/login?next=/account`.
 //! Unlike a cookie, the query is separate for each tab and does not expire. But an emailed link has no such
-//! query, so the page is also remembered in a cookie, which only the pages that mail leads to read.
+//! query, so the page is also remembered in a cookie, which the sign-up, reset and unlock pages read.
 
 use axum::http::{HeaderMap, Uri};
 use axum_extra::extract::CookieJar;

@@ -33,8 +33,7 @@ pub async fn ask_to_sign_in(
     let screen = Screen::without_session(&services.site, &uri, signed_in);
     let screen = screen.or_returning_to(ReturnTo::this_page(&uri));
     let answer = match typed_text::to_show(&services.db, &form).await? {
-        _ if !is_post => screen.redirect("/login"),
-        None => screen.redirect("/login?done=signed-out"),
+        None => screen.redirect(if is_post { "/login?done=signed-out" } else { "/login" }),
         typed => screen.refuse(StatusCode::CONFLICT, StaleTab { now: None, typed }),
     };
     Ok((screen.return_cookie(&services.site), answer).into_response())
