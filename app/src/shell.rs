@@ -44,7 +44,7 @@ impl Page for Prerendered {
 #[derive(Clone, Debug)]
 pub struct Frame {
     pub path: String,
-    /// The query parameter that names the page to return to after signing in, already encoded.
+    /// The page of this site to return to after signing in.
     pub next: Option<String>,
     pub signed_in: bool,
     /// The id of the signed-in user. It is `None` on an error page, which looks up no session.
@@ -65,11 +65,10 @@ pub struct Frame {
 impl Frame {
     /// Adds the page to return to, if there is one, to the query of `address`.
     pub fn with_next(&self, address: &str) -> String {
-        match &self.next {
-            Some(next) if address.contains('?') => format!("{address}&{next}"),
-            Some(next) => format!("{address}?{next}"),
-            None => address.into(),
-        }
+        let Some(page) = &self.next else { return address.into() };
+        let page: String = form_urlencoded::byte_serialize(page.as_bytes()).collect();
+        let separator = if address.contains('?') { '&' } else { '?' };
+        format!("{address}{separator}next={page}")
     }
 }
 

@@ -5,7 +5,7 @@ use leptos::prelude::*;
 
 use super::Message;
 use crate::{
-    Page,
+    Frame, Page,
     widgets::{
         Banner, CodeForm, EmailField, NewPasswordField, NoMailYet, PostForm, Username, sends_mail,
         with_next,
@@ -196,8 +196,6 @@ pub struct UsedLink {
     pub purpose: LinkKind,
     /// The account's email, if the link has signed this browser in.
     pub signed_in_as: Option<String>,
-    /// The page to return to after signing in, unless that is the home page.
-    pub next: Option<String>,
     /// Whether the form was just sent again, perhaps with a different password.
     pub is_repeat: bool,
 }
@@ -208,12 +206,13 @@ impl Page for UsedLink {
     }
 
     fn view(self) -> AnyView {
-        let Self { purpose, signed_in_as, next, is_repeat } = self;
+        let Self { purpose, signed_in_as, is_repeat } = self;
         let done = match purpose {
             LinkKind::Signup => "Your account is made.",
             LinkKind::Reset => "Your password is set.",
             LinkKind::Unlock => "This browser is unlocked.",
         };
+        let next = use_context::<Frame>().and_then(|frame| frame.next);
         let (href, label) = match (signed_in_as.is_some(), next) {
             (true, Some(next)) => (next, "Go to the page that you wanted"),
             (true, None) => ("/".into(), "Go to the home page"),

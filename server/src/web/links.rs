@@ -129,9 +129,8 @@ pub(super) async fn show_link(
     let answer_was_lost = visitor.known_as != admission.known_as;
     let cookies = answer_was_lost.then(|| cookies::for_admission(&services.site, &admission));
     let screen = if is_signed_in { screen.signing_in() } else { screen };
-    let next = screen.return_to.as_ref().map(|page| page.as_str().into());
     let signed_in_as = is_signed_in.then(|| admission.email.to_string());
-    Ok((cookies, screen.show(UsedLink { purpose, signed_in_as, next, is_repeat })).into_response())
+    Ok((cookies, screen.show(UsedLink { purpose, signed_in_as, is_repeat })).into_response())
 }
 
 pub(super) async fn finish(

@@ -3,8 +3,6 @@
 //! query, so the page is also remembered in a cookie, which the sign-up, reset and unlock pages read.
 
 use axum::http::{HeaderMap, Uri};
-use axum_extra::extract::CookieJar;
-use url::form_urlencoded::byte_serialize;
 
 use super::news::News;
 use crate::{
@@ -39,16 +37,7 @@ impl ReturnTo {
         Self::parse(&cookies::next(site, headers)?)
     }
 
-    pub fn to_cookie(&self, site: &Site) -> CookieJar {
-        cookies::keep_next(site, &self.0)
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// The encoded query parameter, such as `next=%2Faccount`.
-    pub fn to_query(&self) -> String {
-        format!("next={}", String::from_iter(byte_serialize(self.0.as_bytes())))
+    pub fn into_string(self) -> String {
+        self.0
     }
 }

@@ -29,7 +29,6 @@ use crate::{
 pub struct Screen {
     frame: Frame,
     pub session: Option<Session>,
-    pub(super) return_to: Option<ReturnTo>,
     /// A new `catraca_forms` cookie to send with the page, if this is a GET that came without one.
     new_cookie: Option<CookieJar>,
 }
@@ -45,7 +44,7 @@ impl Screen {
     fn new(site: &Site, uri: &Uri, signed_in: bool, session: Option<Session>) -> Self {
         let frame = Frame {
             path: uri.path().into(),
-            next: None,
+            next: ReturnTo::in_query(uri).map(ReturnTo::into_string),
             signed_in,
             user: session.as_ref().map(|session| session.actor.user.id.to_string()),
             demo: site.is_demo(),
@@ -55,20 +54,18 @@ impl Screen {
             nonce: hex::encode(rand::random::<[u8; 16]>()),
             once: Id::generate().to_string(),
         };
-        Self { frame, session, return_to: None, new_cookie: None }
-            .or_returning_to(ReturnTo::in_query(uri))
+        Self { frame, session, new_cookie: None }
     }
 
     /// Sets the page to return to after signing in, unless there is one already.
     pub(super) fn or_returning_to(mut self, page: Option<ReturnTo>) -> Self {
-        self.return_to = self.return_to.or(page);
-        self.frame.next = self.return_to.as_ref().map(ReturnTo::to_query);
+        self.frame.next = self.frame.next.or(page.map(ReturnTo::into_string));
         self
     }
 
     /// The cookie that lets an emailed link lead on to the page to return to, if there is such a page.
     pub(super) fn return_cookie(&self, site: &Site) -> Option<CookieJar> {
-        self.return_to.as_ref().map(|page| page.to_cookie(site))
+        self.frame.next.as_ref().map(|page| cookies::keep_next(site, page))
     }
 
     /// For a page that must work without the database. `signed_in` chooses only its navigation.
@@ -96,7 +93,7 @@ impl Screen {
 
     /// Redirects someone who has just signed in to the page that they asked for.
     pub fn redirect_back(&self) -> Redirect {
-        Redirect::to(self.return_to.as_ref().map_or("/", ReturnTo::as_str))
+        Redirect::to(self.frame.next.as_deref().unwrap_or("/"))
     }
 
     pub fn refuse(&self, status: StatusCode, page: impl Page) -> Response {
