@@ -27,7 +27,7 @@ impl Page for StaleTab {
     }
 
     fn view(self) -> AnyView {
-        let (why, href, way_on) = match self.now {
+        let (why, href, label) = match self.now {
             Some(email) => {
                 let why = format!(
                     "That page was opened for another account. This browser is now signed in as {email}."
@@ -40,9 +40,9 @@ impl Page for StaleTab {
                 "Sign in",
             ),
         };
-        // Leaving this page would give up the text that is withheld.
+        // The author gets withheld text back by reloading this page, so no button leads away from it then.
         let way_on = (!matches!(self.typed, Some(TypedText::Withheld)))
-            .then(|| view! { <a class="button" href=href>{way_on}</a> });
+            .then(|| view! { <a class="button" href=href>{label}</a> });
         view! {
             <section class="card narrow">
                 <Banner message=Some(Message::bad(why)) />

@@ -83,15 +83,15 @@ pub async fn renew(db: impl Executor<'_, Database = Any>, id: &Id) -> sqlx::Resu
 /// If the account then has too many browsers, the one that was renewed longest ago is forgotten, and so its
 /// session ends.
 ///
-/// `mail` is the mail whose link or code unlocks the browser, if that is how it becomes known.
+/// `mail_id` is the mail whose link or code unlocks the browser, if that is how it becomes known.
 pub async fn introduce(
     db: &mut Connection,
     user: &User,
     visitor: &Visitor,
     receipt: &Receipt,
-    mail: Option<&Id>,
+    mail_id: Option<&Id>,
 ) -> sqlx::Result<Id> {
-    let id = insert(db, user, &receipt.known_browser.hash(), mail).await?;
+    let id = insert(db, user, &receipt.known_browser.hash(), mail_id).await?;
     if let Some(session) = &visitor.session {
         let update = sqlx::query(
             "UPDATE sessions SET browser_id = $1 WHERE user_id = $2 AND secret_hash = $3",
@@ -111,14 +111,14 @@ async fn insert(
     db: &mut Connection,
     user: &User,
     secret_hash: &str,
-    mail: Option<&Id>,
+    mail_id: Option<&Id>,
 ) -> sqlx::Result<Id> {
     let insert = sqlx::query_scalar(
         "INSERT INTO known_browsers (id, user_id, secret_hash, expires_at, mail_id)
          VALUES ($1, $2, $3, $4, $5) RETURNING id",
     );
     let insert = insert.bind(Id::generate()).bind(&user.id).bind(secret_hash);
-    insert.bind(Time::now() + LIFETIME).bind(mail).fetch_one(db).await
+    insert.bind(Time::now() + LIFETIME).bind(mail_id).fetch_one(db).await
 }
 
 /// Makes the browser unknown, which also deletes its session (`ON DELETE CASCADE`). Returns whether
@@ -139,8 +139,8 @@ pub async fn forget_all(
         "DELETE FROM known_browsers WHERE user_id = $1 RETURNING secret_hash, mail_id",
     );
     let forgotten: Vec<(String, Option<Id>)> = delete.bind(&user.id).fetch_all(&mut *db).await?;
-    for (secret_hash, mail) in forgotten {
-        if mail.is_some() && mail.as_ref() == spared_mail {
+    for (secret_hash, mail_id) in forgotten {
+        if mail_id.is_some() && mail_id.as_ref() == spared_mail {
             insert(db, user, &secret_hash, None).await?;
         }
     }

@@ -90,8 +90,8 @@ impl Proof {
         visitor.idempotency_key.for_action(&format!("{} {}", self.purpose, self.hash))
     }
 
-    /// Stores this link or code, which makes it valid for `email`. `mail` is the mail that carries it.
-    pub async fn issue(&self, db: &Db, email: &EmailAddress, mail: &Id) -> sqlx::Result<()> {
+    /// Stores this link or code, which makes it valid for `email`. `mail_id` is the mail that carries it.
+    pub async fn issue(&self, db: &Db, email: &EmailAddress, mail_id: &Id) -> sqlx::Result<()> {
         sqlx::query(
             "INSERT INTO links (secret_hash, purpose, email, expires_at, mail_id) VALUES ($1, $2, $3, $4, $5)",
         )
@@ -99,7 +99,7 @@ impl Proof {
         .bind(self.purpose)
         .bind(email)
         .bind(Time::now() + LIFETIME)
-        .bind(mail)
+        .bind(mail_id)
         .execute(db)
         .await
         .map(drop)

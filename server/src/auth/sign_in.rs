@@ -121,17 +121,17 @@ pub(super) async fn replace_password(
 /// Runs after a new password is set. It deletes all of the account's sessions, known browsers and
 /// unused links, and then signs this browser in.
 ///
-/// If the password was set through the link in a `mail`, that mail's code is spared, and so is a browser
+/// If the password was set through the link in `spared_mail`, that mail's code is spared, and so is a browser
 /// that the code has unlocked. The owner may read the mail on one device, and be locked out on another.
 pub(super) async fn start_afresh(
     db: &mut Connection,
     user: &User,
     visitor: &Visitor,
     receipt: &Receipt,
-    mail: Option<&Id>,
+    spared_mail: Option<&Id>,
 ) -> sqlx::Result<()> {
-    links::void_all(db, &user.email, mail).await?;
-    browsers::forget_all(db, user, mail).await?;
+    links::void_all(db, &user.email, spared_mail).await?;
+    browsers::forget_all(db, user, spared_mail).await?;
     let browser = browsers::introduce(db, user, visitor, receipt, None).await?;
     sessions::start(db, user, &browser, visitor, receipt).await
 }

@@ -60,8 +60,9 @@ pub fn news(site: &Site, headers: &HeaderMap) -> Vec<String> {
 
 /// The cookie's random value makes it change, even if `ids` are the same as before.
 pub fn keep_news(site: &Site, ids: &[String]) -> CookieJar {
-    let value = [&[rand::random::<u64>().to_string()], ids].concat().join(".");
-    CookieJar::new().add(cookie(site, NEWS, value, SHORT_LIFETIME))
+    let mut parts = vec![rand::random::<u64>().to_string()];
+    parts.extend_from_slice(ids);
+    CookieJar::new().add(cookie(site, NEWS, parts.join("."), SHORT_LIFETIME))
 }
 
 pub fn email(site: &Site, headers: &HeaderMap) -> Option<String> {

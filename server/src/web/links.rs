@@ -116,16 +116,19 @@ pub(super) async fn show_link(
     else {
         return Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose)));
     };
-    // This browser has just used the link. But its user may have signed out since, and then this visitor
-    // can be somebody else who has pressed Back.
-    let (is_signed_in, is_repeat) = (admission.session.is_some(), done.is("first-kept"));
-    let is_same_user = match &screen.session {
-        Some(session) => session.actor.user.email == admission.email,
-        None => is_signed_in || is_repeat || purpose == LinkKind::Unlock,
+    let is_signed_in = admission.session.is_some();
+    let is_repeat = done.is("first-kept");
+    // This browser has just used the link, but somebody else may have pressed Back to get here.
+    let is_someone_else = match &screen.session {
+        Some(session) => session.actor.user.email != admission.email,
+        // An unlock starts no session. If the session of any other link has ended, its user has left,
+        // unless they have just sent its form again.
+        None => purpose != LinkKind::Unlock && !is_signed_in && !is_repeat,
     };
-    if !is_same_user {
+    if is_someone_else {
         return Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose)));
     }
+    // If the browser lacks the cookies that using the link gave it, that answer did not arrive.
     let answer_was_lost = visitor.known_as != admission.known_as;
     let cookies = answer_was_lost.then(|| cookies::for_admission(&services.site, &admission));
     let screen = if is_signed_in { screen.signing_in() } else { screen };

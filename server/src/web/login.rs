@@ -59,6 +59,7 @@ pub(super) async fn show(
     }
     Ok(match (lockout, email.parse()) {
         (Some(lockout), _) => {
+            // A lock that stops this browser shows that the news of its unlock is out of date.
             let message = done.above_sign_in().filter(|_| !done.is("unlocked"));
             lock_page(&services, &screen, &visitor, lockout, email, message).await
         }
