@@ -47,12 +47,12 @@ impl From<sqlx::Error> for Fault {
 
 /// Why an action that a quota limits did not happen.
 #[derive(Debug)]
-pub enum NotDone {
+pub enum ActionError {
     OverLimit(Refusal),
     Fault(Fault),
 }
 
-impl From<Refusal> for NotDone {
+impl From<Refusal> for ActionError {
     fn from(refusal: Refusal) -> Self {
         match refusal.reason() {
             Reason::StoreDown(_) => Self::Fault(Fault::StoreDown),
@@ -61,7 +61,7 @@ impl From<Refusal> for NotDone {
     }
 }
 
-impl<E: Into<Fault>> From<E> for NotDone {
+impl<E: Into<Fault>> From<E> for ActionError {
     fn from(fault: E) -> Self {
         Self::Fault(fault.into())
     }

@@ -3,7 +3,7 @@
 use crate::{
     accounts::{Actor, IdempotencyKey, activity},
     db::Id,
-    error::{Invalid, NotDone, one_line},
+    error::{ActionError, Invalid, one_line},
     mail::{self, Accepted, Mail, Requested, State},
     services::Services,
 };
@@ -37,7 +37,7 @@ pub async fn send_note(
     actor: &Actor,
     key: &IdempotencyKey,
     note: Note,
-) -> Result<Option<Accepted>, NotDone> {
+) -> Result<Option<Accepted>, ActionError> {
     mail::send(services, actor, key, Requested::Note { subject: note.subject, body: note.body })
         .await
 }
@@ -46,7 +46,7 @@ pub async fn send_report(
     services: &Services,
     actor: &Actor,
     key: &IdempotencyKey,
-) -> Result<Option<Accepted>, NotDone> {
+) -> Result<Option<Accepted>, ActionError> {
     let entries = activity::recent(&services.db, &actor.user).await?;
     let lines =
         entries.iter().map(|e| format!("{}: {} from {}.\n", e.created_at, e.what, e.address));

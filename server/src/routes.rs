@@ -16,9 +16,8 @@ use tower_http::csrf::CsrfLayer;
 use crate::{
     api, health,
     http::{
-        Problem, body,
-        entrance::{Entrance, enter, only_trace},
-        identify_form,
+        Problem, body, identify_form,
+        load_shedder::{LoadShedder, only_trace, shed_load},
     },
     services::Services,
     web,
@@ -31,13 +30,13 @@ pub fn all(
     proxies: TrustedProxies,
     more_pages: Router<Services>,
 ) -> anyhow::Result<Router> {
-    let entrance = Entrance::new(proxies.clone(), services);
-    let health = health::routes().layer(from_fn_with_state(Arc::clone(&entrance), only_trace));
+    let load_shedder = LoadShedder::new(proxies.clone(), services);
+    let health = health::routes().layer(from_fn_with_state(Arc::clone(&load_shedder), only_trace));
     let client_ip = ClientIpLayer::new(&services.limiter, proxies)
         .setting_name("TRUSTED_PROXIES")
         .header_setting_name("CLIENT_IP_HEADER");
-    let entrance =
-        ServiceBuilder::new().layer(client_ip).layer(from_fn_with_state(entrance, enter));
+    let load_shedder =
+        ServiceBuilder::new().layer(client_ip).layer(from_fn_with_state(load_shedder, shed_load));
     let same_origin = CsrfLayer::new()
         .add_trusted_origin(services.site.link(""))
         .context("PUBLIC_URL")?
@@ -51,7 +50,7 @@ pub fn all(
     });
     let api = api::routes(services).layer(
         ServiceBuilder::new()
-            .layer(entrance.clone())
+            .layer(load_shedder.clone())
             .layer(map_request_with_state(Arc::clone(services), api::identify))
             .layer(map_request(web::refuse_stale_calls))
             .layer(api_limit)
@@ -71,7 +70,7 @@ pub fn all(
     let pages = pages.layer(
         ServiceBuilder::new()
             .layer(from_fn_with_state(Arc::clone(services), web::show_problems))
-            .layer(entrance)
+            .layer(load_shedder)
             .layer(from_fn_with_state(Arc::clone(services), web::refuse_forms_from_http))
             .layer(same_origin)
             .layer(map_request(body::refuse_if_not_received))

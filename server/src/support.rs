@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// One key under one policy.
-pub struct Counter {
+pub struct KeyCounter {
     limit: Limit,
     pub key: Key,
 }
@@ -29,7 +29,7 @@ pub enum Change {
 }
 
 /// The current state of a counter.
-pub struct Standing {
+pub struct CounterState {
     /// The policy, at the rate that applies to the key.
     pub policy: Policy,
     pub source: Source,
@@ -41,13 +41,13 @@ pub struct Standing {
     pub next_lock: Option<Duration>,
 }
 
-pub fn of_ip(limits: &Limits, overrides: &Overrides, client: ClientIp) -> Vec<Counter> {
+pub fn of_ip(limits: &Limits, overrides: &Overrides, client: ClientIp) -> Vec<KeyCounter> {
     let key = overrides.address_key(client);
     let (api, api_key) = overrides.api_for_client(&limits.api, client);
     vec![
-        Counter { limit: Limit::Guard(limits.auth.clone()), key: key.clone() },
-        Counter { limit: Limit::Quota(limits.recovery.clone()), key },
-        Counter { limit: Limit::Quota(api), key: api_key },
+        KeyCounter { limit: Limit::Guard(limits.auth.clone()), key: key.clone() },
+        KeyCounter { limit: Limit::Quota(limits.recovery.clone()), key },
+        KeyCounter { limit: Limit::Quota(api), key: api_key },
     ]
 }
 
@@ -56,8 +56,8 @@ pub async fn of_sign_ins(
     db: &Db,
     limits: &Limits,
     email: &EmailAddress,
-) -> sqlx::Result<Vec<Counter>> {
-    let counter = |guard: &Guard, key| Counter { limit: Limit::Guard(guard.clone()), key };
+) -> sqlx::Result<Vec<KeyCounter>> {
+    let counter = |guard: &Guard, key| KeyCounter { limit: Limit::Guard(guard.clone()), key };
     let account = limits.account.iter().map(|account| counter(account, email.account_key()));
     let browsers = browsers::of_account(db, email).await?;
     let browsers = browsers.iter().map(|id| counter(&limits.browser, browsers::key(id)));
@@ -70,19 +70,19 @@ pub async fn of_api_calls(
     limits: &Limits,
     overrides: &Overrides,
     email: &EmailAddress,
-) -> sqlx::Result<Option<Counter>> {
-    Ok(users::find(db, email).await?.map(|user| Counter {
+) -> sqlx::Result<Option<KeyCounter>> {
+    Ok(users::find(db, email).await?.map(|user| KeyCounter {
         limit: Limit::Quota(overrides.api_for_user(&limits.api, &user, None)),
         key: user.api_key(),
     }))
 }
 
-pub fn of_mail(limits: &Limits, overrides: &Overrides, email: &EmailAddress) -> Counter {
+pub fn of_mail(limits: &Limits, overrides: &Overrides, email: &EmailAddress) -> KeyCounter {
     let limit = Limit::Quota(overrides.email_for(&limits.email, Some(email)));
-    Counter { limit, key: email.mailbox_key() }
+    KeyCounter { limit, key: email.mailbox_key() }
 }
 
-impl Counter {
+impl KeyCounter {
     pub async fn change(&self, change: Change) -> Result<(), StoreError> {
         match (&self.limit, change) {
             (Limit::Guard(guard), Change::Unlock) => guard.unlock(&self.key).await,
@@ -92,7 +92,7 @@ impl Counter {
         }
     }
 
-    pub async fn standing(&self) -> Standing {
+    pub async fn state(&self) -> CounterState {
         match &self.limit {
             Limit::Guard(guard) => {
                 let shown = guard.show(&self.key).await;
@@ -100,7 +100,7 @@ impl Counter {
                     Ok(standing) => standing,
                     Err(_) => guard.peek(&self.key).await,
                 };
-                Standing {
+                CounterState {
                     policy: guard.policy().clone(),
                     source: standing.source(),
                     remaining: shown.map(|standing| standing.remaining()),
@@ -114,7 +114,7 @@ impl Counter {
                     Ok(decision) => decision,
                     Err(_) => quota.peek(&self.key).await,
                 };
-                Standing {
+                CounterState {
                     policy: quota.policy().clone(),
                     source: decision.source(),
                     remaining: shown.map(|decision| decision.remaining()),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use limiter::Key;
 use sqlx::{Any, Executor};
 
-use super::{EmailAddress, Receipt, Secret, User, Visitor, trim::trim};
+use super::{ActionSecrets, EmailAddress, Secret, User, Visitor, trim::trim};
 use crate::db::{Connection, Db, Id, Time};
 
 /// How long a browser stays known after it was last renewed, as by a sign-in.
@@ -88,17 +88,17 @@ pub async fn introduce(
     db: &mut Connection,
     user: &User,
     visitor: &Visitor,
-    receipt: &Receipt,
+    secrets: &ActionSecrets,
     mail_id: Option<&Id>,
 ) -> sqlx::Result<Id> {
-    let id = insert(db, user, &receipt.known_browser.hash(), mail_id).await?;
+    let id = insert(db, user, &secrets.known_browser.hash(), mail_id).await?;
     if let Some(session) = &visitor.session {
         let update = sqlx::query(
             "UPDATE sessions SET browser_id = $1 WHERE user_id = $2 AND secret_hash = $3",
         );
         update.bind(&id).bind(&user.id).bind(session.hash()).execute(&mut *db).await?;
     }
-    for old in &visitor.known_as.0 {
+    for old in &visitor.browser_cookie.0 {
         let delete =
             sqlx::query("DELETE FROM known_browsers WHERE user_id = $1 AND secret_hash = $2");
         delete.bind(&user.id).bind(old.hash()).execute(&mut *db).await?;

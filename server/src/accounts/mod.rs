@@ -22,7 +22,7 @@ pub use self::{
     browsers::BrowserCookie,
     email::{EmailAddress, TypedEmail},
     hasher::Hasher,
-    idempotency::{IdempotencyKey, Receipt},
+    idempotency::{ActionSecrets, IdempotencyKey},
     password::{NewPassword, Password},
     secret::Secret,
     token_owners::TokenOwners,
@@ -40,7 +40,7 @@ pub struct Visitor {
     /// `User-Agent` header, which the sender controls.
     pub agent: String,
     /// The cookie that identifies this browser to the accounts that it is known to.
-    pub known_as: BrowserCookie,
+    pub browser_cookie: BrowserCookie,
     /// The session cookie that came with the request. Its session may have ended.
     pub session: Option<Secret>,
     /// Identifies the form that the request submits, if any, so that a repeat can be recognised.

@@ -29,7 +29,7 @@ impl Password {
     }
 }
 
-/// A password that is good enough to be set. Made by [`Hasher::judge`](super::Hasher::judge).
+/// A password that is good enough to be set. Made by [`Hasher::check_strength`](super::Hasher::check_strength).
 pub struct NewPassword(pub(super) Password);
 
 impl NewPassword {
@@ -43,7 +43,10 @@ impl NewPassword {
 
     /// Checks the password's length and strength. This is slow, so do not call it on an async
     /// thread.
-    pub(super) fn judge(password: Password, email: &EmailAddress) -> Result<Self, Invalid> {
+    pub(super) fn check_strength(
+        password: Password,
+        email: &EmailAddress,
+    ) -> Result<Self, Invalid> {
         if password.0.chars().count() < FEWEST_CHARACTERS {
             return Err(Invalid::new("password", "The password needs at least 15 characters."));
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Actor, EmailAddress, Receipt, Secret, User, Visitor, activity, browsers, users};
+use super::{ActionSecrets, Actor, EmailAddress, Secret, User, Visitor, activity, browsers, users};
 use crate::{
     db::{Connection, Db, Id, Time, page},
     error::Fault,
@@ -30,7 +30,7 @@ pub async fn start(
     user: &User,
     browser: &Id,
     visitor: &Visitor,
-    receipt: &Receipt,
+    secrets: &ActionSecrets,
 ) -> sqlx::Result<()> {
     let now = Time::now();
     sqlx::query("DELETE FROM sessions WHERE browser_id = $1 OR secret_hash = $2")
@@ -44,7 +44,7 @@ pub async fn start(
     )
     .bind(browser)
     .bind(&user.id)
-    .bind(receipt.session.hash())
+    .bind(secrets.session.hash())
     .bind(&visitor.agent)
     .bind(visitor.ip.0.to_string())
     .bind(now)

@@ -2,7 +2,7 @@
 
 use words::counted;
 
-use super::{Actor, Receipt, Secret, User, Visitor, activity};
+use super::{ActionSecrets, Actor, Secret, User, Visitor, activity};
 use crate::{
     db::{Connection, Db, Id, Time, page},
     error::{Fault, Invalid, one_line},
@@ -35,7 +35,7 @@ pub async fn insert(
     user: &User,
     name: &TokenName,
     visitor: &Visitor,
-    receipt: &Receipt,
+    secrets: &ActionSecrets,
 ) -> sqlx::Result<()> {
     sqlx::query(
         "INSERT INTO api_tokens (id, user_id, secret_hash, name, created_at)
@@ -43,7 +43,7 @@ pub async fn insert(
     )
     .bind(Id::generate())
     .bind(&user.id)
-    .bind(receipt.token.hash())
+    .bind(secrets.token.hash())
     .bind(&name.0)
     .bind(Time::now())
     .execute(&mut *db)

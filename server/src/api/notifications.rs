@@ -12,7 +12,7 @@ use super::caller::Caller;
 use crate::{
     accounts::IdempotencyKey,
     db::Id,
-    error::{Invalid, NotDone},
+    error::{ActionError, Invalid},
     http::{Json, Problem, Query},
     mail::{Accepted, Mail},
     notifications::{self, Note},
@@ -66,7 +66,7 @@ pub(super) struct Notification {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Receipt {
+pub(super) struct ActionSecrets {
     #[serde(flatten)]
     notification: Notification,
     /// How many more mails the `email` limit allows now. Null while mail is not being counted,
@@ -110,7 +110,7 @@ pub(super) async fn list(
     post, path = "/api/v1/notifications", operation_id = "sendNote",
     security(("token" = [])), request_body = NewNote,
     responses(
-        (status = ACCEPTED, description = "The mail is in the outbox.", body = Receipt),
+        (status = ACCEPTED, description = "The mail is in the outbox.", body = ActionSecrets),
         (status = TOO_MANY_REQUESTS, description = "Over the `email` or the `api` limit. Nothing was stored."),
     ),
 )]
@@ -127,7 +127,7 @@ pub(super) async fn send_note(
 #[utoipa::path(
     post, path = "/api/v1/reports", operation_id = "sendReport", security(("token" = [])),
     responses(
-        (status = ACCEPTED, description = "The mail is in the outbox.", body = Receipt),
+        (status = ACCEPTED, description = "The mail is in the outbox.", body = ActionSecrets),
         (status = TOO_MANY_REQUESTS, description = "Over the `email` or the `api` limit. Nothing was stored."),
     ),
 )]
@@ -135,16 +135,16 @@ pub(super) async fn send_report(State(services): State<Services>, Caller(actor):
     answer(notifications::send_report(&services, &actor, &IdempotencyKey::none()).await)
 }
 
-fn answer(sent: Result<Option<Accepted>, NotDone>) -> Answer {
+fn answer(sent: Result<Option<Accepted>, ActionError>) -> Answer {
     match sent {
         Ok(Some(Accepted { mail, remaining })) => {
-            let receipt = Receipt { notification: (&mail).into(), mails_left: remaining };
-            Ok((StatusCode::ACCEPTED, axum::Json(receipt)).into_response())
+            let secrets = ActionSecrets { notification: (&mail).into(), mails_left: remaining };
+            Ok((StatusCode::ACCEPTED, axum::Json(secrets)).into_response())
         }
         // API calls have no idempotency key, so this does not occur.
         Ok(None) => Err(Problem::new(StatusCode::CONFLICT, "That has been sent already.")),
-        Err(NotDone::OverLimit(refusal)) => Ok(refusal.into_response()),
-        Err(NotDone::Fault(fault)) => Err(fault.into()),
+        Err(ActionError::OverLimit(refusal)) => Ok(refusal.into_response()),
+        Err(ActionError::Fault(fault)) => Err(fault.into()),
     }
 }
 

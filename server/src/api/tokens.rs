@@ -10,7 +10,7 @@ use words::spoken;
 
 use crate::{
     accounts::{Password, Visitor},
-    auth::{self, LockScope, Lockout, Refusal},
+    auth::{self, LockScope, Lockout, PasswordError},
     http::{Json, Problem},
     services::Services,
 };
@@ -56,14 +56,14 @@ pub(super) async fn create(
             let token = NewToken { token: token.expose().into() };
             Ok((StatusCode::CREATED, axum::Json(token)).into_response())
         }
-        Err(Refusal::Locked(lockout)) => Ok(locked(lockout)),
-        Err(Refusal::Wrong) => {
+        Err(PasswordError::Locked(lockout)) => Ok(locked(lockout)),
+        Err(PasswordError::Wrong) => {
             let next_lock = auth::next_lock(&services, &visitor, &email).await;
             let wrong =
                 Problem::new(StatusCode::UNAUTHORIZED, "The email or the password is not right.");
             Err(wrong.with_attempts_left(next_lock.map(|lock| lock.tries_left)))
         }
-        Err(Refusal::Fault(fault)) => Err(fault.into()),
+        Err(PasswordError::Fault(fault)) => Err(fault.into()),
     }
 }
 

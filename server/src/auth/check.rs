@@ -8,7 +8,7 @@ use super::{LockScope, Lockout};
 use crate::{
     accounts::{
         EmailAddress, Password, Visitor, browsers,
-        hasher::Asker,
+        hasher::HashPriority,
         users::{self, Credentials},
     },
     db::Id,
@@ -18,13 +18,13 @@ use crate::{
 };
 
 #[derive(Debug)]
-pub enum Refusal {
+pub enum PasswordError {
     Wrong,
     Locked(Lockout),
     Fault(Fault),
 }
 
-impl<E: Into<Fault>> From<E> for Refusal {
+impl<E: Into<Fault>> From<E> for PasswordError {
     fn from(fault: E) -> Self {
         Self::Fault(fault.into())
     }
@@ -51,24 +51,24 @@ pub(super) async fn check_password(
     email: &EmailAddress,
     password: Password,
     is_a_new_guess: impl Future<Output = bool>,
-) -> Result<Verified, Refusal> {
-    let known = browsers::recognise(&services.db, &visitor.known_as).await?;
+) -> Result<Verified, PasswordError> {
+    let known = browsers::recognise(&services.db, &visitor.browser_cookie).await?;
     let browser = known.iter().find(|browser| browser.email == *email);
 
     let (limits, address) = (&services.limits, &visitor.address_key);
     let mut points = Points::default();
-    let asker = if let Some(browser) = browser {
+    let priority = if let Some(browser) = browser {
         points.reserve(LockScope::Browser, &limits.browser, &browsers::key(&browser.id)).await?;
-        Asker::KnownBrowser(email)
+        HashPriority::KnownBrowser(email)
     } else {
         points.reserve(LockScope::Address, &limits.auth, address).await?;
         if let Some(account) = &limits.account {
             points.reserve(LockScope::Account, account, &email.account_key()).await?;
         }
-        Asker::Stranger
+        HashPriority::Stranger
     };
 
-    let account = verify(services, asker, email, password).await;
+    let account = verify(services, priority, email, password).await;
     if matches!(account, Ok(None)) && is_a_new_guess.await {
         let lockouts = points.fail(email).await;
         // A known browser reserved no point on its IP address, but its failure counts there too.
@@ -77,23 +77,23 @@ pub(super) async fn check_password(
         }
         tell_the_owner(services, email, visitor, &lockouts).await;
         let longest = lockouts.into_iter().max_by_key(|lockout| lockout.lock.retry_after());
-        return Err(longest.map_or(Refusal::Wrong, Refusal::Locked));
+        return Err(longest.map_or(PasswordError::Wrong, PasswordError::Locked));
     }
     points.release().await;
-    let credentials = account?.ok_or(Refusal::Wrong)?;
+    let credentials = account?.ok_or(PasswordError::Wrong)?;
     Ok(Verified { credentials, known_browser: browser.map(|browser| browser.id.clone()) })
 }
 
 /// Returns the account's credentials, or `None` if the password is wrong or there is no such account.
 async fn verify(
     services: &Services,
-    asker: Asker<'_>,
+    priority: HashPriority<'_>,
     email: &EmailAddress,
     password: Password,
 ) -> Result<Option<Credentials>, Fault> {
     let credentials = users::credentials(&services.db, email).await?;
     let hash = credentials.as_ref().map(|credentials| credentials.password_hash.clone());
-    let is_right = services.hasher.verify(asker, password, hash).await?;
+    let is_right = services.hasher.verify(priority, password, hash).await?;
     Ok(credentials.filter(|_| is_right))
 }
 
@@ -105,13 +105,18 @@ struct Points {
 
 impl Points {
     /// Reserves a point on `guard`. If that is refused, the points reserved so far are released.
-    async fn reserve(&mut self, scope: LockScope, guard: &Guard, key: &Key) -> Result<(), Refusal> {
+    async fn reserve(
+        &mut self,
+        scope: LockScope,
+        guard: &Guard,
+        key: &Key,
+    ) -> Result<(), PasswordError> {
         let refusal = match guard.attempt(key).await {
             Ok(attempt) => {
                 self.held.push((scope, attempt));
                 return Ok(());
             }
-            Err(Denial::Locked(lock)) => Refusal::Locked(Lockout { scope, lock }),
+            Err(Denial::Locked(lock)) => PasswordError::Locked(Lockout { scope, lock }),
             Err(Denial::StoreDown) => Fault::StoreDown.into(),
             Err(_) => Fault::Busy.into(),
         };

@@ -5,9 +5,9 @@
 use std::future::ready;
 
 use super::{
-    Refusal,
+    PasswordError,
     check::{Verified, check_password},
-    lock_for_one,
+    find_lock,
 };
 use crate::{
     accounts::{EmailAddress, Password, Visitor, users},
@@ -20,7 +20,7 @@ pub(super) async fn check_password_once(
     visitor: &Visitor,
     email: &EmailAddress,
     password: Password,
-) -> Result<Verified, Refusal> {
+) -> Result<Verified, PasswordError> {
     let (db, form) = (&services.db, &visitor.idempotency_key);
     let Some(action) = form.action() else {
         return check_password(services, visitor, email, password, ready(true)).await;
@@ -31,13 +31,13 @@ pub(super) async fn check_password_once(
     let hash = account.as_ref().map_or("no account", |account| account.password_hash.as_str());
     let guess = form.for_action(&format!("{action} {hash}"));
     if guess.find(db).await?.is_some() {
-        let lockout = lock_for_one(services, visitor, Some(&email.clone().into())).await?;
-        return Err(lockout.map_or(Refusal::Wrong, Refusal::Locked));
+        let lockout = find_lock(services, visitor, Some(&email.clone().into())).await?;
+        return Err(lockout.map_or(PasswordError::Wrong, PasswordError::Locked));
     }
 
     // If the database fails here, the guess counts, since the password has been checked.
     let is_a_new_guess = async {
-        let a_copy_was_counted = guess.insert(db).await.is_ok_and(|receipt| receipt.is_repeat);
+        let a_copy_was_counted = guess.insert(db).await.is_ok_and(|secrets| secrets.is_repeat);
         // After a double click on "Change the password", the first copy may have replaced the password
         // that the second copy gives as the current one.
         let a_copy_succeeded = matches!(form.find(db).await, Ok(Some(_)));

@@ -37,7 +37,7 @@ pub struct NextLock {
 
 /// Returns a lock if the visitor cannot sign in to any account. That is the case when the IP
 /// address is locked, and the browser is also locked for every account that it is known to.
-pub async fn lock_for_all(
+pub async fn find_lock_on_all_accounts(
     services: &Services,
     visitor: &Visitor,
 ) -> Result<Option<Lockout>, Fault> {
@@ -45,7 +45,7 @@ pub async fn lock_for_all(
         return Ok(None);
     };
     let mut locks = Vec::new();
-    for browser in browsers::recognise(&services.db, &visitor.known_as).await? {
+    for browser in browsers::recognise(&services.db, &visitor.browser_cookie).await? {
         match services.limits.browser.peek(&browsers::key(&browser.id)).await.lock() {
             Some(lock) => locks.push(Lockout { scope: LockScope::Browser, lock }),
             None => return Ok(None),
@@ -57,7 +57,7 @@ pub async fn lock_for_all(
 
 /// Returns the longest lock that stops this visitor from signing in to `email`. With no `email`, it
 /// checks the account that the browser last signed in to.
-pub async fn lock_for_one(
+pub async fn find_lock(
     services: &Services,
     visitor: &Visitor,
     email: Option<&TypedEmail>,
@@ -103,7 +103,7 @@ async fn standings(
         Some(typed) => Some(&users::resolve(&services.db, typed).await?),
         None => None,
     };
-    let known = browsers::recognise(&services.db, &visitor.known_as).await?;
+    let known = browsers::recognise(&services.db, &visitor.browser_cookie).await?;
     let browser = known.iter().find(|browser| email.is_none_or(|email| browser.email == *email));
     let mut standings = Vec::new();
     if let Some(browser) = browser {

@@ -1,17 +1,17 @@
 //! Signing in, changing the password, getting an API token, and recovering an account by email.
 
-mod admission;
 mod check;
 mod guess;
 mod lockout;
 pub mod recovery;
 mod sign_in;
+mod sign_in_cookies;
 mod tokens;
 
 pub use self::{
-    admission::Admission,
-    check::Refusal,
-    lockout::{LockScope, Lockout, lock_for_all, lock_for_one, next_lock},
+    check::PasswordError,
+    lockout::{LockScope, Lockout, find_lock, find_lock_on_all_accounts, next_lock},
     sign_in::{change_password, has_just_changed_password, sign_in},
+    sign_in_cookies::SignInCookies,
     tokens::{token_for_password, token_for_session},
 };

@@ -7,18 +7,18 @@
 use limiter::Key;
 
 use super::{
-    Admission,
+    SignInCookies,
     sign_in::{replace_password, start_afresh},
 };
 use crate::{
     accounts::{
         EmailAddress, NewPassword, TypedEmail, Visitor, activity, browsers,
-        hasher::{Asker, PasswordHash},
+        hasher::{HashPriority, PasswordHash},
         links::{Proof, Purpose},
         tokens,
         users::{self, Credentials},
     },
-    error::{Invalid, NotDone},
+    error::{ActionError, Invalid},
     mail::{self, Notice},
     services::Services,
 };
@@ -28,12 +28,12 @@ pub enum RecoveryError {
     /// The link or code has expired, has been used, or was never valid.
     DeadLink,
     Invalid(Invalid),
-    NotDone(NotDone),
+    Action(ActionError),
 }
 
-impl<E: Into<NotDone>> From<E> for RecoveryError {
+impl<E: Into<ActionError>> From<E> for RecoveryError {
     fn from(error: E) -> Self {
-        Self::NotDone(error.into())
+        Self::Action(error.into())
     }
 }
 
@@ -67,7 +67,7 @@ pub async fn choose_password(
     purpose: Purpose,
     proof: &Proof,
     password: &str,
-) -> Result<Admission, RecoveryError> {
+) -> Result<SignInCookies, RecoveryError> {
     let db = &services.db;
     let key = proof.idempotency_key(visitor);
     let check_and_hash = async {
@@ -76,7 +76,7 @@ pub async fn choose_password(
         let hash = hash_new_password(services, &email, existing.as_ref(), password).await?;
         Ok((email, existing, hash))
     };
-    let chosen = key.once(db, check_and_hash, async |tx, receipt, (email, existing, hash)| {
+    let chosen = key.once(db, check_and_hash, async |tx, secrets, (email, existing, hash)| {
         // The user's row is locked before any other row of theirs, so that transactions cannot deadlock.
         if let Some(Credentials { user, .. }) = &existing {
             users::lock(tx, user).await?;
@@ -96,9 +96,9 @@ pub async fn choose_password(
             }
             _ => return Err(RecoveryError::DeadLink),
         };
-        Ok(start_afresh(tx, &user, visitor, receipt, Some(&mail_id)).await?)
+        Ok(start_afresh(tx, &user, visitor, secrets, Some(&mail_id)).await?)
     });
-    Admission::of(db, visitor, chosen.await?).await?.ok_or(RecoveryError::DeadLink)
+    SignInCookies::of(db, visitor, chosen.await?).await?.ok_or(RecoveryError::DeadLink)
 }
 
 /// Refuses a password that is weak, or is the account's current one.
@@ -109,14 +109,17 @@ async fn hash_new_password(
     password: &str,
 ) -> Result<PasswordHash, RecoveryError> {
     let hasher = &services.hasher;
-    let asker = Asker::LinkHolder(email);
-    let password = hasher.judge(asker, password, email).await?.map_err(RecoveryError::Invalid)?;
+    let priority = HashPriority::LinkHolder(email);
+    let password =
+        hasher.check_strength(priority, password, email).await?.map_err(RecoveryError::Invalid)?;
     if let Some(existing) = existing
-        && hasher.verify(asker, password.as_typed(), Some(existing.password_hash.clone())).await?
+        && hasher
+            .verify(priority, password.as_typed(), Some(existing.password_hash.clone()))
+            .await?
     {
         return Err(RecoveryError::Invalid(NewPassword::is_the_current_one()));
     }
-    Ok(hasher.hash(asker, password).await?)
+    Ok(hasher.hash(priority, password).await?)
 }
 
 /// Makes the browser known to the account. It does not sign in: the password is still needed.
@@ -124,26 +127,26 @@ pub async fn unlock(
     services: &Services,
     visitor: &Visitor,
     proof: &Proof,
-) -> Result<Admission, RecoveryError> {
+) -> Result<SignInCookies, RecoveryError> {
     let db = &services.db;
     let key = proof.idempotency_key(visitor);
     let check = async {
         let email = holder(services, visitor, proof).await?;
         let user = users::find(db, &email).await?.ok_or(RecoveryError::DeadLink)?;
-        let known = browsers::recognise(db, &visitor.known_as).await?;
+        let known = browsers::recognise(db, &visitor.browser_cookie).await?;
         Ok((user, known.iter().any(|browser| browser.email == email)))
     };
-    let unlocked = key.once(db, check, async |tx, receipt, (user, was_known)| {
+    let unlocked = key.once(db, check, async |tx, secrets, (user, was_known)| {
         users::lock(tx, &user).await?;
         let mail_id = proof.use_up(tx).await?.ok_or(RecoveryError::DeadLink)?;
         let what = "Unlocked a browser by mail";
         if !was_known {
             mail::notify(services, tx, Notice::Unlocked, &user.email, visitor, what).await?;
         }
-        browsers::introduce(tx, &user, visitor, receipt, Some(&mail_id)).await?;
+        browsers::introduce(tx, &user, visitor, secrets, Some(&mail_id)).await?;
         Ok::<_, RecoveryError>(activity::record(tx, &user, visitor, what).await?)
     });
-    Admission::of(db, visitor, unlocked.await?).await?.ok_or(RecoveryError::DeadLink)
+    SignInCookies::of(db, visitor, unlocked.await?).await?.ok_or(RecoveryError::DeadLink)
 }
 
 /// Returns the address that the link or code was sent to. Only an invalid one spends a point of

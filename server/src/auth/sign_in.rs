@@ -1,11 +1,11 @@
 //! Signing in, and changing the password.
 
-use super::{Admission, Refusal, check::Verified, guess::check_password_once};
+use super::{PasswordError, SignInCookies, check::Verified, guess::check_password_once};
 use crate::{
     accounts::{
-        Actor, IdempotencyKey, NewPassword, Password, Receipt, Secret, TypedEmail, User, Visitor,
-        activity, browsers,
-        hasher::{Asker, PasswordHash},
+        ActionSecrets, Actor, IdempotencyKey, NewPassword, Password, Secret, TypedEmail, User,
+        Visitor, activity, browsers,
+        hasher::{HashPriority, PasswordHash},
         links, sessions, users,
     },
     db::{Connection, Db, Id},
@@ -19,19 +19,21 @@ pub async fn sign_in(
     visitor: &Visitor,
     email: &TypedEmail,
     password: Password,
-) -> Result<Admission, Refusal> {
+) -> Result<SignInCookies, PasswordError> {
     let db = &services.db;
     let email = &users::resolve(db, email).await?;
     // A repeat finds no session if the browser has signed out since the first request. It is then tried
     // again without its key, as a new sign-in.
     for key in [&visitor.idempotency_key, &IdempotencyKey::none()] {
         let check = check_password_once(services, visitor, email, password.clone());
-        let started = key.once(db, check, async |tx, receipt, verified| {
-            start_session(services, tx, visitor, receipt, verified).await
+        let started = key.once(db, check, async |tx, secrets, verified| {
+            start_session(services, tx, visitor, secrets, verified).await
         });
-        let admission = Admission::of(db, visitor, started.await?).await?;
-        if let Some(admission) = admission.filter(|admission| admission.session.is_some()) {
-            return Ok(admission);
+        let sign_in_cookies = SignInCookies::of(db, visitor, started.await?).await?;
+        if let Some(sign_in_cookies) =
+            sign_in_cookies.filter(|sign_in_cookies| sign_in_cookies.session.is_some())
+        {
+            return Ok(sign_in_cookies);
         }
     }
     Err(Fault::SignedOut.into())
@@ -41,9 +43,9 @@ async fn start_session(
     services: &Services,
     tx: &mut Connection,
     visitor: &Visitor,
-    receipt: &Receipt,
+    secrets: &ActionSecrets,
     verified: Verified,
-) -> Result<(), Refusal> {
+) -> Result<(), PasswordError> {
     ensure_unchanged(tx, &verified).await?;
     let user = &verified.credentials.user;
     let browser = match &verified.known_browser {
@@ -51,10 +53,10 @@ async fn start_session(
         _ => {
             mail::notify(services, tx, Notice::NewBrowser, &user.email, visitor, "Signed in")
                 .await?;
-            browsers::introduce(tx, user, visitor, receipt, None).await?
+            browsers::introduce(tx, user, visitor, secrets, None).await?
         }
     };
-    sessions::start(tx, user, &browser, visitor, receipt).await?;
+    sessions::start(tx, user, &browser, visitor, secrets).await?;
     users::make_text_private(&mut *tx, user).await?;
     Ok(activity::record(tx, user, visitor, "Signed in").await?)
 }
@@ -65,20 +67,20 @@ pub async fn change_password(
     actor: &Actor,
     current: Password,
     new: NewPassword,
-) -> Result<Admission, Refusal> {
+) -> Result<SignInCookies, PasswordError> {
     let (db, user, key) = (&services.db, &actor.user, &visitor.idempotency_key);
     let check_and_hash = async {
         let verified = check_password_once(services, visitor, &user.email, current).await?;
-        Ok((verified, services.hasher.hash(Asker::Session(&user.email), new).await?))
+        Ok((verified, services.hasher.hash(HashPriority::Session(&user.email), new).await?))
     };
-    let changed = key.once(db, check_and_hash, async |tx, receipt, (verified, hash)| {
+    let changed = key.once(db, check_and_hash, async |tx, secrets, (verified, hash)| {
         actor.ensure_signed_in(tx).await?;
         ensure_unchanged(tx, &verified).await?;
         password_change_key(visitor).insert(&mut *tx).await?;
         replace_password(services, tx, user, &hash, visitor, "Changed the password").await?;
-        Ok::<_, Refusal>(start_afresh(tx, user, visitor, receipt, None).await?)
+        Ok::<_, PasswordError>(start_afresh(tx, user, visitor, secrets, None).await?)
     });
-    Ok(Admission::of(db, visitor, changed.await?).await?.ok_or(Fault::SignedOut)?)
+    Ok(SignInCookies::of(db, visitor, changed.await?).await?.ok_or(Fault::SignedOut)?)
 }
 
 /// Whether the visitor's session has just changed the password, with any form.
@@ -98,10 +100,10 @@ fn password_change_key(visitor: &Visitor) -> IdempotencyKey {
 pub(super) async fn ensure_unchanged(
     tx: &mut Connection,
     verified: &Verified,
-) -> Result<(), Refusal> {
+) -> Result<(), PasswordError> {
     match users::pin_password(tx, &verified.credentials).await? {
         true => Ok(()),
-        false => Err(Refusal::Wrong),
+        false => Err(PasswordError::Wrong),
     }
 }
 
@@ -127,11 +129,11 @@ pub(super) async fn start_afresh(
     db: &mut Connection,
     user: &User,
     visitor: &Visitor,
-    receipt: &Receipt,
+    secrets: &ActionSecrets,
     spared_mail: Option<&Id>,
 ) -> sqlx::Result<()> {
     links::void_all(db, &user.email, spared_mail).await?;
     browsers::forget_all(db, user, spared_mail).await?;
-    let browser = browsers::introduce(db, user, visitor, receipt, None).await?;
-    sessions::start(db, user, &browser, visitor, receipt).await
+    let browser = browsers::introduce(db, user, visitor, secrets, None).await?;
+    sessions::start(db, user, &browser, visitor, secrets).await
 }

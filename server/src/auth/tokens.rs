@@ -1,13 +1,13 @@
 //! The two ways to get an API token.
 
-use super::{Refusal, guess::check_password_once, sign_in::ensure_unchanged};
+use super::{PasswordError, guess::check_password_once, sign_in::ensure_unchanged};
 use crate::{
     accounts::{
         Actor, Password, Secret, TypedEmail, Visitor,
         tokens::{self, TokenName},
         users,
     },
-    error::NotDone,
+    error::ActionError,
     mail::{self, Notice},
     services::Services,
 };
@@ -17,13 +17,13 @@ pub async fn token_for_password(
     visitor: &Visitor,
     email: &TypedEmail,
     password: Password,
-) -> Result<Secret, Refusal> {
+) -> Result<Secret, PasswordError> {
     let email = &users::resolve(&services.db, email).await?;
     let check = check_password_once(services, visitor, email, password);
-    let made = visitor.idempotency_key.once(&services.db, check, async |tx, receipt, verified| {
+    let made = visitor.idempotency_key.once(&services.db, check, async |tx, secrets, verified| {
         ensure_unchanged(tx, &verified).await?;
         let user = &verified.credentials.user;
-        tokens::insert(tx, user, &TokenName::unnamed(), visitor, receipt).await?;
+        tokens::insert(tx, user, &TokenName::unnamed(), visitor, secrets).await?;
         Ok(mail::notify(services, tx, Notice::NewToken, email, visitor, "Made an API token")
             .await?)
     });
@@ -36,12 +36,12 @@ pub async fn token_for_session(
     visitor: &Visitor,
     actor: &Actor,
     name: &TokenName,
-) -> Result<Secret, NotDone> {
+) -> Result<Secret, ActionError> {
     let (api, user) = services.api_limit(Some(&actor.user), visitor.ip);
     let claim = api.claim(&user);
-    let made = visitor.idempotency_key.spend_once(&services.db, claim, async |tx, receipt, _| {
+    let made = visitor.idempotency_key.spend_once(&services.db, claim, async |tx, secrets, _| {
         actor.ensure_signed_in(tx).await?;
-        Ok(tokens::insert(tx, &actor.user, name, visitor, receipt).await?)
+        Ok(tokens::insert(tx, &actor.user, name, visitor, secrets).await?)
     });
     Ok(made.await?.token)
 }

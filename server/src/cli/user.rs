@@ -24,7 +24,7 @@ impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         let Self::Add { email, database } = self;
         let password = read_password().context("cannot read the password")?;
-        let hash = Hasher::default().judge_and_hash(&password, &email.clean).await?;
+        let hash = Hasher::default().check_and_hash(&password, &email.clean).await?;
 
         let database = database.location()?;
         let db = database.prepare().await?;

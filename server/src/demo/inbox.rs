@@ -14,7 +14,7 @@ use sink::{Mail, Sink};
 use crate::{
     http::{Path, Problem},
     services::Services,
-    web::Screen,
+    web::PageContext,
 };
 
 const MAILS_SHOWN: usize = 50;
@@ -28,12 +28,12 @@ pub(super) fn routes(sink: Arc<Sink>) -> Router<Services> {
 
 async fn list(
     State(services): State<Services>,
-    screen: Screen,
+    context: PageContext,
     Extension(sink): Extension<Arc<Sink>>,
 ) -> Response {
     let ours = services.site.link("/");
     let mails = sink.mails().into_iter().rev().take(MAILS_SHOWN);
-    screen.show(Inbox(mails.map(|mail| with_links(mail, &ours)).collect()))
+    context.show(Inbox(mails.map(|mail| with_links(mail, &ours)).collect()))
 }
 
 fn with_links(Mail { number, to, subject, text, .. }: Mail, ours: &str) -> InboxMail {

@@ -87,7 +87,7 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
     let mut hang_up = signal(SignalKind::hangup())?;
     let server = Server::prepare(settings, telemetry, Some((ACCOUNTS[0], PASSWORD))).await?;
     let AllServices { hasher, db, .. } = &*server.services;
-    let hash = hasher.judge_and_hash(PASSWORD, &ACCOUNTS[0].parse()?).await?;
+    let hash = hasher.check_and_hash(PASSWORD, &ACCOUNTS[0].parse()?).await?;
     for email in ACCOUNTS {
         users::create(&mut db.acquire().await?, &email.parse()?, &hash).await?;
     }

@@ -1,7 +1,7 @@
 //! Bounds the open connections, and so the memory of their unfinished headers.
 //!
 //! A new connection is never refused, since it may be an honest visitor's. An idle one is closed to make room
-//! for it. A connection is busy while its request holds a place in `entrance.rs`. At all other times it is
+//! for it. A connection is busy while its request holds a place in `load_shedder.rs`. At all other times it is
 //! idle, as when its client is slow to send a request or to read a response.
 
 use std::{cmp::Reverse, collections::HashMap, net::IpAddr, sync::Arc, time::Instant};

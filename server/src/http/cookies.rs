@@ -9,7 +9,7 @@ use cookie::{Cookie, SameSite};
 
 use crate::{
     accounts::{BrowserCookie, EmailAddress, Secret, browsers, sessions},
-    auth::Admission,
+    auth::SignInCookies,
     services::Site,
 };
 
@@ -87,9 +87,10 @@ pub fn keep_next(site: &Site, page: &str) -> CookieJar {
 /// The cookies to set after a right password, link or code. They mark the browser as known to the
 /// account. With a session, they also delete what was remembered on the way to signing in. Without one,
 /// as after an unlock, they remember the email, so that `/login` shows the form for that account.
-pub fn for_admission(site: &Site, admission: &Admission) -> CookieJar {
-    let Admission { email, known_as, session, .. } = admission;
-    let jar = CookieJar::new().add(cookie(site, BROWSER, known_as.expose(), browsers::LIFETIME));
+pub fn after_sign_in(site: &Site, sign_in_cookies: &SignInCookies) -> CookieJar {
+    let SignInCookies { email, browser_cookie, session, .. } = sign_in_cookies;
+    let jar =
+        CookieJar::new().add(cookie(site, BROWSER, browser_cookie.expose(), browsers::LIFETIME));
     match session {
         Some(session) => jar
             .add(cookie(site, SESSION, session.expose().into(), sessions::LIFETIME))

@@ -88,7 +88,7 @@ impl FromRequestParts<Services> for Visitor {
             ip,
             address_key: services.overrides.address_key(ip),
             agent: describe(agent.unwrap_or_default()),
-            known_as: cookies::browser(&services.site, &parts.headers),
+            browser_cookie: cookies::browser(&services.site, &parts.headers),
             session: cookies::session(&services.site, &parts.headers),
             idempotency_key: IdempotencyKey::new(
                 cookies::forms(&services.site, &parts.headers),

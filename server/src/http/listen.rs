@@ -53,7 +53,7 @@ pub async fn serve(
     let _ = timeout(grace, shutdown.shutdown()).await;
 }
 
-/// The connection stays idle until `entrance.rs` has read the request's body and given it a place.
+/// The connection stays idle until `load_shedder.rs` has read the request's body and given it a place.
 async fn answer(
     routes: Router,
     peer: SocketAddr,

@@ -3,10 +3,10 @@
 pub mod body;
 mod connections;
 pub mod cookies;
-pub mod entrance;
 mod extract;
 mod fair_pool;
 mod listen;
+pub mod load_shedder;
 mod problem;
 mod request_id;
 

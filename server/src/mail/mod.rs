@@ -31,7 +31,7 @@ pub use self::{
 use crate::{
     accounts::{Actor, EmailAddress, IdempotencyKey, Visitor, links::Purpose},
     db::{Connection, Time},
-    error::NotDone,
+    error::ActionError,
     services::Services,
 };
 
@@ -58,7 +58,7 @@ pub async fn send(
     to: &Actor,
     key: &IdempotencyKey,
     mail: Requested,
-) -> Result<Option<Accepted>, NotDone> {
+) -> Result<Option<Accepted>, ActionError> {
     let (kind, subject, body) = match &mail {
         Requested::Note { subject, body } => (Kind::Note, subject.as_str(), body),
         Requested::Report { body } => (Kind::Report, "", body),

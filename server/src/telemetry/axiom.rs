@@ -105,7 +105,7 @@ impl Axiom {
 /// something else, such as a web page, which has stored none of them.
 fn count_rejected(body: &str, sent: u64) -> u64 {
     match serde_json::from_str::<Value>(body) {
-        Ok(receipt) => receipt["failed"].as_u64().unwrap_or(0),
+        Ok(secrets) => secrets["failed"].as_u64().unwrap_or(0),
         Err(_) if body.is_empty() => 0,
         Err(_) => sent,
     }

@@ -8,10 +8,10 @@ use axum::{
 };
 use serde::Deserialize;
 
-use super::{done::DoneQuery, login, screen::Member};
+use super::{done::DoneQuery, login, page_context::Member};
 use crate::{
-    accounts::{NewPassword, Password, Visitor, hasher::Asker, sessions, tokens},
-    auth::{self, Admission, Refusal},
+    accounts::{NewPassword, Password, Visitor, hasher::HashPriority, sessions, tokens},
+    auth::{self, PasswordError, SignInCookies},
     db::Id,
     http::{Form, Problem, Query, cookies},
     services::{Services, Site},
@@ -39,13 +39,13 @@ pub(super) async fn show(
     Query(paging): Query<Paging>,
 ) -> Result<Response, Problem> {
     let Some(mut done) = query.page(&services.site) else {
-        return Ok(member.screen.show(page(&services, &member, paging).await?));
+        return Ok(member.context.show(page(&services, &member, paging).await?));
     };
     if query.is("password") {
         let (tokens, _) = tokens::list(&services.db, &member.session.actor.user, None, 1).await?;
         done.tokens_remain = !tokens.is_empty();
     }
-    Ok(member.screen.show(done))
+    Ok(member.context.show(done))
 }
 
 pub(super) async fn change_password(
@@ -58,10 +58,11 @@ pub(super) async fn change_password(
         Ok(member) => member,
         Err(signed_out) => return already_changed(&services, &visitor).await?.ok_or(signed_out),
     };
-    let Member { screen, session } = &member;
+    let Member { context, session } = &member;
     let email = &session.actor.user.email;
     let current = Password::parse("current_password", &form.current_password);
-    let new = services.hasher.judge(Asker::Session(email), &form.password, email).await?;
+    let new =
+        services.hasher.check_strength(HashPriority::Session(email), &form.password, email).await?;
     let (status, message) = match (current, new) {
         (Err(invalid), _) | (_, Err(invalid)) => (StatusCode::UNPROCESSABLE_ENTITY, invalid.into()),
         (Ok(current), Ok(new)) if current == new.as_typed() => {
@@ -76,11 +77,11 @@ pub(super) async fn change_password(
                 return Ok(answer);
             }
             match result {
-                Ok(admission) => return Ok(changed(&services.site, &admission)),
-                Err(Refusal::Locked(lockout)) => {
+                Ok(sign_in_cookies) => return Ok(changed(&services.site, &sign_in_cookies)),
+                Err(PasswordError::Locked(lockout)) => {
                     let page = login::refuse_as_locked(
                         &services,
-                        screen,
+                        context,
                         &visitor,
                         lockout,
                         email.to_string(),
@@ -90,8 +91,8 @@ pub(super) async fn change_password(
                         (cookies::keep_email(&services.site, email.as_str()), page).into_response()
                     );
                 }
-                Err(Refusal::Fault(fault)) => return Err(fault.into()),
-                Err(Refusal::Wrong) => {
+                Err(PasswordError::Fault(fault)) => return Err(fault.into()),
+                Err(PasswordError::Wrong) => {
                     let warning = login::warning(&services, &visitor, &email.clone().into()).await;
                     let text = format!("The current password is not right.{warning}");
                     (StatusCode::UNAUTHORIZED, Message::about("current_password", text))
@@ -100,11 +101,11 @@ pub(super) async fn change_password(
         }
     };
     let page = page(&services, &member, Paging::default()).await?;
-    Ok(screen.refuse(status, Account { message: Some(message), ..page }))
+    Ok(context.refuse(status, Account { message: Some(message), ..page }))
 }
 
-fn changed(site: &Site, admission: &Admission) -> Response {
-    (cookies::for_admission(site, admission), Redirect::to("/account?done=password"))
+fn changed(site: &Site, sign_in_cookies: &SignInCookies) -> Response {
+    (cookies::after_sign_in(site, sign_in_cookies), Redirect::to("/account?done=password"))
         .into_response()
 }
 
@@ -113,8 +114,10 @@ fn changed(site: &Site, admission: &Admission) -> Response {
 /// password was kept. `None` if the session made no change.
 async fn already_changed(services: &Services, visitor: &Visitor) -> sqlx::Result<Option<Response>> {
     let db = &services.db;
-    if let Some(admission) = Admission::find(db, visitor, &visitor.idempotency_key).await? {
-        return Ok(Some(changed(&services.site, &admission)));
+    if let Some(sign_in_cookies) =
+        SignInCookies::find(db, visitor, &visitor.idempotency_key).await?
+    {
+        return Ok(Some(changed(&services.site, &sign_in_cookies)));
     }
     let has_changed = auth::has_just_changed_password(db, visitor).await?;
     Ok(has_changed.then(|| Redirect::to("/login?done=first-kept").into_response()))

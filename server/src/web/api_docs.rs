@@ -7,7 +7,7 @@ use app::{
 use axum::{Router, body::Bytes, http::header::CONTENT_TYPE, routing::get};
 use serde_json::{Value, json};
 
-use super::Screen;
+use super::PageContext;
 use crate::services::{Services, Site};
 
 /// Both the JSON and the page's content are rendered once, at start-up. They do not change, and
@@ -15,7 +15,7 @@ use crate::services::{Services, Site};
 pub fn routes(document: &Value, site: &Site) -> Router<Services> {
     let json = ([(CONTENT_TYPE, "application/json")], Bytes::from(document.to_string()));
     let page = Prerendered::new(page(document, site));
-    let show = async move |screen: Screen| screen.show(page.clone());
+    let show = async move |context: PageContext| context.show(page.clone());
     Router::new().route("/api/openapi.json", get(json)).route("/api/docs", get(show))
 }
 

@@ -6,7 +6,7 @@ use app::{islands::Budget, pages::Home};
 use axum::{extract::State, response::Response};
 use limiter::{Outage, Policy, Rate, Source, Store};
 
-use super::Screen;
+use super::PageContext;
 use crate::{
     accounts::{EmailAddress, Visitor},
     policies::Limits,
@@ -15,11 +15,11 @@ use crate::{
 
 pub(super) async fn show(
     State(services): State<Services>,
-    screen: Screen,
+    context: PageContext,
     visitor: Visitor,
 ) -> Response {
     let (limits, user) =
-        (&services.limits, screen.session.as_ref().map(|session| &session.actor.user));
+        (&services.limits, context.session.as_ref().map(|session| &session.actor.user));
     let mail = match user {
         Some(user) => Ok(mail_budget(&services, &user.email).await),
         None => Err(in_words(services.overrides.email_for(&limits.email, None).policy().rate())),
@@ -27,7 +27,7 @@ pub(super) async fn show(
     let (api_limit, api_key) = services.api_limit(user, visitor.ip);
     let (auth, api) =
         (limits.auth.peek(&visitor.address_key).await, api_limit.peek(&api_key).await);
-    screen.show(Home {
+    context.show(Home {
         email: user.map(|user| user.email.to_string()),
         address: visitor.ip.0.to_string(),
         demo: services.site.is_demo(),

@@ -14,17 +14,17 @@ use axum::{
 use serde::Deserialize;
 use url::form_urlencoded::byte_serialize;
 
-use super::{Screen, done::DoneQuery, login::welcome, return_to::ReturnTo};
+use super::{PageContext, done::DoneQuery, login::welcome, return_to::ReturnTo};
 use crate::{
     accounts::{
         EmailAddress, Secret, Visitor,
         links::{Code, Proof, Purpose},
     },
     auth::{
-        Admission,
+        SignInCookies,
         recovery::{self, RecoveryError},
     },
-    error::NotDone,
+    error::ActionError,
     http::{Form, Path, Problem, Query, cookies},
     services::{Services, Site},
 };
@@ -49,24 +49,24 @@ pub(super) struct Sent {
 /// Shows the form that asks for a link or, with `?sent=EMAIL`, the "Check your mail" page.
 pub(super) async fn show_request_form(
     State(services): State<Services>,
-    screen: Screen,
+    context: PageContext,
     headers: HeaderMap,
     Query(Sent { sent }): Query<Sent>,
     Query(done): Query<DoneQuery>,
     Extension(purpose): Extension<Purpose>,
 ) -> Response {
-    let screen = screen.or_returning_to(ReturnTo::in_cookie(&services.site, &headers));
+    let context = context.or_returning_to(ReturnTo::in_cookie(&services.site, &headers));
     let purpose = purpose.into();
     if let Some(email) = sent.filter(|email| email.parse::<EmailAddress>().is_ok()) {
-        return screen.show(LinkSent { purpose, email, was_sent_again: done.is("again") });
+        return context.show(LinkSent { purpose, email, was_sent_again: done.is("again") });
     }
     let email = cookies::email(&services.site, &headers).unwrap_or_default();
-    screen.show(AskForLink { purpose, email, message: None })
+    context.show(AskForLink { purpose, email, message: None })
 }
 
 pub(super) async fn request(
     State(services): State<Services>,
-    screen: Screen,
+    context: PageContext,
     visitor: Visitor,
     Extension(purpose): Extension<Purpose>,
     Form(Fields { email, again, .. }): Form<Fields>,
@@ -80,65 +80,68 @@ pub(super) async fn request(
         Ok(()) if visitor.is_browser_post() => {
             let email: String = byte_serialize(email.trim().as_bytes()).collect();
             let again = again.map_or("", |_| "&done=again");
-            screen.redirect(&format!("/{}?sent={email}{again}", purpose.name()))
+            context.redirect(&format!("/{}?sent={email}{again}", purpose.name()))
         }
-        Ok(()) => screen.show(LinkSent {
+        Ok(()) => context.show(LinkSent {
             purpose: purpose.into(),
             email: email.trim().into(),
             was_sent_again: again.is_some(),
         }),
-        Err(error) => {
-            refuse(&screen, error, |message| AskForLink { purpose: purpose.into(), email, message })
-        }
+        Err(error) => refuse(&context, error, |message| AskForLink {
+            purpose: purpose.into(),
+            email,
+            message,
+        }),
     };
-    (kept, screen.return_cookie(&services.site), page).into_response()
+    (kept, context.return_cookie(&services.site), page).into_response()
 }
 
 /// Shows the page of an emailed link. Mail scanners open links too, so this neither uses the link
 /// up nor counts against a limit.
 pub(super) async fn show_link(
     State(services): State<Services>,
-    screen: Screen,
+    context: PageContext,
     visitor: Visitor,
     Extension(purpose): Extension<Purpose>,
     Path(secret): Path<String>,
     Query(done): Query<DoneQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let screen = screen.or_returning_to(ReturnTo::in_cookie(&services.site, &headers));
+    let context = context.or_returning_to(ReturnTo::in_cookie(&services.site, &headers));
     let db = &services.db;
     let proof = proof(purpose, &secret);
     let purpose = purpose.into();
     if let Some(email) = proof.holder(db).await? {
-        return Ok(screen.show(FinishLink { purpose, email: email.to_string(), message: None }));
+        return Ok(context.show(FinishLink { purpose, email: email.to_string(), message: None }));
     }
-    let Some(admission) = Admission::find(db, &visitor, &proof.idempotency_key(&visitor)).await?
+    let Some(sign_in_cookies) =
+        SignInCookies::find(db, &visitor, &proof.idempotency_key(&visitor)).await?
     else {
-        return Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose)));
+        return Ok(context.refuse(StatusCode::GONE, DeadLink(purpose)));
     };
-    let is_signed_in = admission.session.is_some();
+    let is_signed_in = sign_in_cookies.session.is_some();
     let is_repeat = done.is("first-kept");
     // This browser has just used the link, but somebody else may have pressed Back to get here.
-    let is_someone_else = match &screen.session {
-        Some(session) => session.actor.user.email != admission.email,
+    let is_someone_else = match &context.session {
+        Some(session) => session.actor.user.email != sign_in_cookies.email,
         // An unlock starts no session. If the session of any other link has ended, its user has left,
         // unless they have just sent its form again.
         None => purpose != LinkKind::Unlock && !is_signed_in && !is_repeat,
     };
     if is_someone_else {
-        return Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose)));
+        return Ok(context.refuse(StatusCode::GONE, DeadLink(purpose)));
     }
     // If the browser lacks the cookies that using the link gave it, that answer did not arrive.
-    let answer_was_lost = visitor.known_as != admission.known_as;
-    let cookies = answer_was_lost.then(|| cookies::for_admission(&services.site, &admission));
-    let screen = if is_signed_in { screen.signing_in() } else { screen };
-    let signed_in_as = is_signed_in.then(|| admission.email.to_string());
-    Ok((cookies, screen.show(UsedLink { purpose, signed_in_as, is_repeat })).into_response())
+    let answer_was_lost = visitor.browser_cookie != sign_in_cookies.browser_cookie;
+    let cookies = answer_was_lost.then(|| cookies::after_sign_in(&services.site, &sign_in_cookies));
+    let context = if is_signed_in { context.signing_in() } else { context };
+    let signed_in_as = is_signed_in.then(|| sign_in_cookies.email.to_string());
+    Ok((cookies, context.show(UsedLink { purpose, signed_in_as, is_repeat })).into_response())
 }
 
 pub(super) async fn finish(
     State(services): State<Services>,
-    screen: Screen,
+    context: PageContext,
     visitor: Visitor,
     Extension(purpose): Extension<Purpose>,
     Path(secret): Path<String>,
@@ -154,23 +157,25 @@ pub(super) async fn finish(
     };
     let site = &services.site;
     match finished {
-        Ok(admission) if purpose == Purpose::Unlock => Ok(unlocked(site, &screen, &admission)),
+        Ok(sign_in_cookies) if purpose == Purpose::Unlock => {
+            Ok(unlocked(site, &context, &sign_in_cookies))
+        }
         // The form was sent again, perhaps with a different password. Redirect to the link's page,
         // which says that the first password was kept.
-        Ok(admission) if admission.is_repeat => {
-            let page = screen.redirect(&format!("/{}/{secret}?done=first-kept", purpose.name()));
-            Ok((cookies::for_admission(site, &admission), page).into_response())
+        Ok(sign_in_cookies) if sign_in_cookies.is_repeat => {
+            let page = context.redirect(&format!("/{}/{secret}?done=first-kept", purpose.name()));
+            Ok((cookies::after_sign_in(site, &sign_in_cookies), page).into_response())
         }
-        Ok(admission) => Ok(welcome(site, &screen, &admission)),
+        Ok(sign_in_cookies) => Ok(welcome(site, &context, &sign_in_cookies)),
         Err(RecoveryError::DeadLink) => {
-            Ok(screen.refuse(StatusCode::GONE, DeadLink(purpose.into())))
+            Ok(context.refuse(StatusCode::GONE, DeadLink(purpose.into())))
         }
         Err(error) => {
             let email = proof
                 .holder(&services.db)
                 .await?
                 .map_or("your account".into(), |email| email.to_string());
-            Ok(refuse(&screen, error, |message| FinishLink {
+            Ok(refuse(&context, error, |message| FinishLink {
                 purpose: purpose.into(),
                 email,
                 message,
@@ -179,13 +184,13 @@ pub(super) async fn finish(
     }
 }
 
-pub(super) async fn show_code_form(screen: Screen) -> Response {
-    screen.show(EnterCode::default())
+pub(super) async fn show_code_form(context: PageContext) -> Response {
+    context.show(EnterCode::default())
 }
 
 pub(super) async fn submit_code(
     State(services): State<Services>,
-    screen: Screen,
+    context: PageContext,
     visitor: Visitor,
     Form(Fields { code, .. }): Form<Fields>,
 ) -> Response {
@@ -194,8 +199,8 @@ pub(super) async fn submit_code(
         Err(invalid) => Err(RecoveryError::Invalid(invalid)),
     };
     match tried {
-        Ok(admission) => unlocked(&services.site, &screen, &admission),
-        Err(error) => refuse(&screen, error, |message| EnterCode { code, message }),
+        Ok(sign_in_cookies) => unlocked(&services.site, &context, &sign_in_cookies),
+        Err(error) => refuse(&context, error, |message| EnterCode { code, message }),
     }
 }
 
@@ -205,34 +210,36 @@ fn proof(purpose: Purpose, secret: &str) -> Proof {
     Proof::link(purpose, &Secret::parse(secret).unwrap_or_else(Secret::generate))
 }
 
-fn unlocked(site: &Site, screen: &Screen, admission: &Admission) -> Response {
-    (cookies::for_admission(site, admission), screen.redirect("/login?done=unlocked"))
+fn unlocked(site: &Site, context: &PageContext, sign_in_cookies: &SignInCookies) -> Response {
+    (cookies::after_sign_in(site, sign_in_cookies), context.redirect("/login?done=unlocked"))
         .into_response()
 }
 
 /// Shows the form again, with the reason.
 fn refuse<P: Page>(
-    screen: &Screen,
+    context: &PageContext,
     error: RecoveryError,
     form: impl FnOnce(Option<Message>) -> P,
 ) -> Response {
     match error {
         RecoveryError::Invalid(invalid) => {
-            screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, form(Some(invalid.into())))
+            context.refuse(StatusCode::UNPROCESSABLE_ENTITY, form(Some(invalid.into())))
         }
         RecoveryError::DeadLink => {
             let text = "That code has expired, has been used, or was mistyped. \
                         A new password also cancels the codes in all other mails.";
-            screen.refuse(StatusCode::GONE, form(Some(Message::about("code", text))))
+            context.refuse(StatusCode::GONE, form(Some(Message::about("code", text))))
         }
-        RecoveryError::NotDone(error) => {
+        RecoveryError::Action(error) => {
             let why = match &error {
-                NotDone::OverLimit(refusal) if refusal.policies().any(|name| name == "signup") => {
+                ActionError::OverLimit(refusal)
+                    if refusal.policies().any(|name| name == "signup") =>
+                {
                     "A lot of people are signing up just now."
                 }
                 _ => "Your network has asked for or tried a lot of links.",
             };
-            screen.show_not_done(error, why, form)
+            context.show_action_error(error, why, form)
         }
     }
 }

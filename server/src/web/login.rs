@@ -14,10 +14,10 @@ use axum::{
 use serde::Deserialize;
 use words::spoken;
 
-use super::{Screen, done::DoneQuery};
+use super::{PageContext, done::DoneQuery};
 use crate::{
     accounts::{Password, TypedEmail, Visitor, sessions},
-    auth::{self, Admission, LockScope, Lockout, Refusal},
+    auth::{self, LockScope, Lockout, PasswordError, SignInCookies},
     http::{Form, Problem, Query, cookies},
     services::{Services, Site},
 };
@@ -43,7 +43,7 @@ pub(super) struct Intent {
 
 pub(super) async fn show(
     State(services): State<Services>,
-    screen: Screen,
+    context: PageContext,
     visitor: Visitor,
     headers: HeaderMap,
     Query(done): Query<DoneQuery>,
@@ -52,47 +52,49 @@ pub(super) async fn show(
     let email = cookies::email(&services.site, &headers).unwrap_or_default();
     let mut lockout = None;
     if other.is_none() {
-        lockout = auth::lock_for_one(&services, &visitor, email.parse().ok().as_ref()).await?;
+        lockout = auth::find_lock(&services, &visitor, email.parse().ok().as_ref()).await?;
     }
     if lockout.is_none() {
-        lockout = auth::lock_for_all(&services, &visitor).await?;
+        lockout = auth::find_lock_on_all_accounts(&services, &visitor).await?;
     }
     Ok(match (lockout, email.parse()) {
         (Some(lockout), _) => {
             // A lock that stops this browser shows that the news of its unlock is out of date.
             let message = done.above_sign_in().filter(|_| !done.is("unlocked"));
-            lock_page(&services, &screen, &visitor, lockout, email, message).await
+            lock_page(&services, &context, &visitor, lockout, email, message).await
         }
         (None, Ok(tried)) if wrong.is_some() => {
-            wrong_password_page(&screen, email, warning(&services, &visitor, &tried).await)
+            wrong_password_page(&context, email, warning(&services, &visitor, &tried).await)
         }
-        (None, _) => screen.show(Login { email, message: done.above_sign_in() }),
+        (None, _) => context.show(Login { email, message: done.above_sign_in() }),
     })
 }
 
 pub(super) async fn submit(
     State(services): State<Services>,
-    screen: Screen,
+    context: PageContext,
     visitor: Visitor,
     Form(form): Form<Credentials>,
 ) -> Response {
     let again = |message| Login { email: form.email.clone(), message };
     let refused = match (form.email.parse(), Password::parse("password", &form.password)) {
         (Err(invalid), _) | (_, Err(invalid)) => {
-            screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, again(Some(invalid.into())))
+            context.refuse(StatusCode::UNPROCESSABLE_ENTITY, again(Some(invalid.into())))
         }
         (Ok(email), Ok(password)) => {
             match auth::sign_in(&services, &visitor, &email, password).await {
-                Ok(admission) => return welcome(&services.site, &screen, &admission),
-                Err(Refusal::Fault(fault)) => screen.show_fault(fault, again),
-                Err(Refusal::Locked(lockout)) => {
-                    refuse_as_locked(&services, &screen, &visitor, lockout, form.email.clone())
+                Ok(sign_in_cookies) => return welcome(&services.site, &context, &sign_in_cookies),
+                Err(PasswordError::Fault(fault)) => context.show_fault(fault, again),
+                Err(PasswordError::Locked(lockout)) => {
+                    refuse_as_locked(&services, &context, &visitor, lockout, form.email.clone())
                         .await
                 }
-                Err(Refusal::Wrong) if visitor.is_browser_post() => screen.redirect("/login?wrong"),
-                Err(Refusal::Wrong) => {
+                Err(PasswordError::Wrong) if visitor.is_browser_post() => {
+                    context.redirect("/login?wrong")
+                }
+                Err(PasswordError::Wrong) => {
                     let warning = warning(&services, &visitor, &email).await;
-                    wrong_password_page(&screen, form.email.clone(), warning)
+                    wrong_password_page(&context, form.email.clone(), warning)
                 }
             }
         }
@@ -101,16 +103,20 @@ pub(super) async fn submit(
 }
 
 /// The response to a successful sign-in: sets the cookies, and redirects to the requested page.
-pub(super) fn welcome(site: &Site, screen: &Screen, admission: &Admission) -> Response {
-    (cookies::for_admission(site, admission), screen.redirect_back()).into_response()
+pub(super) fn welcome(
+    site: &Site,
+    context: &PageContext,
+    sign_in_cookies: &SignInCookies,
+) -> Response {
+    (cookies::after_sign_in(site, sign_in_cookies), context.redirect_back()).into_response()
 }
 
 pub(super) async fn sign_out(
     State(services): State<Services>,
-    screen: Screen,
+    context: PageContext,
     visitor: Visitor,
 ) -> Result<Response, Problem> {
-    if let Some(session) = &screen.session {
+    if let Some(session) = &context.session {
         sessions::sign_out(&services.db, &session.actor, &visitor).await?;
     }
     Ok((cookies::sign_out(&services.site), Redirect::to("/login")).into_response())
@@ -129,27 +135,27 @@ pub(super) async fn warning(services: &Services, visitor: &Visitor, email: &Type
     }
 }
 
-fn wrong_password_page(screen: &Screen, email: String, warning: String) -> Response {
+fn wrong_password_page(context: &PageContext, email: String, warning: String) -> Response {
     let message = Message::bad(format!("The email or the password is not right.{warning}"));
-    screen.refuse(StatusCode::UNAUTHORIZED, Login { email, message: Some(message) })
+    context.refuse(StatusCode::UNAUTHORIZED, Login { email, message: Some(message) })
 }
 
 pub(super) async fn refuse_as_locked(
     services: &Services,
-    screen: &Screen,
+    context: &PageContext,
     visitor: &Visitor,
     lockout: Lockout,
     email: String,
 ) -> Response {
     if visitor.is_browser_post() {
-        return screen.redirect("/login");
+        return context.redirect("/login");
     }
-    lock_page(services, screen, visitor, lockout, email, None).await
+    lock_page(services, context, visitor, lockout, email, None).await
 }
 
 async fn lock_page(
     services: &Services,
-    screen: &Screen,
+    context: &PageContext,
     visitor: &Visitor,
     Lockout { scope, lock }: Lockout,
     email: String,
@@ -165,9 +171,12 @@ async fn lock_page(
         left: lock.retry_after(),
         next_lock: lock.next_lock(),
         email,
-        others_may_work: matches!(auth::lock_for_all(services, visitor).await, Ok(None)),
+        others_may_work: matches!(
+            auth::find_lock_on_all_accounts(services, visitor).await,
+            Ok(None)
+        ),
         support: services.site.support.clone(),
         message,
     };
-    screen.too_many(lock.retry_after(), page)
+    context.too_many(lock.retry_after(), page)
 }

@@ -9,8 +9,8 @@ mod links;
 mod login;
 mod news;
 mod notifications;
+mod page_context;
 mod return_to;
-mod screen;
 mod sessions;
 mod signed_out;
 mod stale_tab;
@@ -28,7 +28,7 @@ use axum::{
 pub use self::{
     assets::HAS_ISLANDS,
     news::keep_history_true,
-    screen::{Screen, show_problems},
+    page_context::{PageContext, show_problems},
     signed_out::ask_to_sign_in,
     stale_tab::{refuse_stale_calls, refuse_stale_forms},
     use_https::refuse_forms_from_http,

@@ -9,11 +9,11 @@ use axum::{
 use serde::Deserialize;
 use words::spoken;
 
-use super::{done::DoneQuery, home::mail_budget, news::KEEP_FOR_BACK, screen::Member};
+use super::{done::DoneQuery, home::mail_budget, news::KEEP_FOR_BACK, page_context::Member};
 use crate::{
     accounts::{User, Visitor},
     db::{Id, Time},
-    error::NotDone,
+    error::ActionError,
     http::{Form, Problem, Query},
     mail::{self, Accepted, Mail},
     notifications::{self, Note},
@@ -41,9 +41,9 @@ pub(super) async fn show(
     Query(paging): Query<Paging>,
 ) -> Result<Response, Problem> {
     if let Some(done) = done.page(&services.site) {
-        return Ok(member.screen.show(done));
+        return Ok(member.context.show(done));
     }
-    Ok(member.screen.show(page(&services, &member, paging.before, Typed::default(), None).await?))
+    Ok(member.context.show(page(&services, &member, paging.before, Typed::default(), None).await?))
 }
 
 pub(super) async fn send_note(
@@ -59,7 +59,7 @@ pub(super) async fn send_note(
         }
         Err(invalid) => {
             let page = page(&services, &member, None, typed, Some(invalid.into())).await?;
-            Ok((KEEP_FOR_BACK, member.screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, page))
+            Ok((KEEP_FOR_BACK, member.context.refuse(StatusCode::UNPROCESSABLE_ENTITY, page))
                 .into_response())
         }
     }
@@ -77,7 +77,7 @@ pub(super) async fn send_report(
 async fn answer(
     services: &Services,
     member: &Member,
-    sent: Result<Option<Accepted>, NotDone>,
+    sent: Result<Option<Accepted>, ActionError>,
     typed: Typed,
     kind: &str,
 ) -> Result<Response, Problem> {
@@ -90,7 +90,7 @@ async fn answer(
             let page = page(services, member, None, typed, None).await?;
             let why = "Not sent: you have had all the mail allowed.";
             let again = |message| Notifications { message, ..page };
-            Ok((KEEP_FOR_BACK, member.screen.show_not_done(error, why, again)).into_response())
+            Ok((KEEP_FOR_BACK, member.context.show_action_error(error, why, again)).into_response())
         }
     }
 }

@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 
-use super::screen::Member;
+use super::page_context::Member;
 use crate::{
     accounts::{Visitor, sessions},
     db::Id,
@@ -16,13 +16,13 @@ use crate::{
 
 pub(super) async fn ask_to_end(
     State(services): State<Services>,
-    Member { screen, session }: Member,
+    Member { context, session }: Member,
     Path(browser): Path<Id>,
 ) -> Result<Response, Problem> {
     let Some(other) = sessions::summary(&services.db, &session.actor.user, &browser).await? else {
         return Ok(Redirect::to("/account").into_response());
     };
-    Ok(screen.show(Confirm {
+    Ok(context.show(Confirm {
         question: "End this session?",
         thing: format!("{} at {}, since {}", other.agent, other.address, other.created_at),
         effect: "That browser will be signed out, and will count as a new one.",

@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::{Screen, return_to::ReturnTo, typed_text};
+use super::{PageContext, return_to::ReturnTo, typed_text};
 use crate::{
     http::{Problem, body},
     services::Services,
@@ -30,11 +30,11 @@ pub async fn ask_to_sign_in(
     }
 
     let signed_in = false;
-    let screen = Screen::without_session(&services.site, &uri, signed_in);
-    let screen = screen.or_returning_to(ReturnTo::this_page(&uri));
+    let context = PageContext::without_session(&services.site, &uri, signed_in);
+    let context = context.or_returning_to(ReturnTo::this_page(&uri));
     let answer = match typed_text::to_show(&services.db, &form).await? {
-        None => screen.redirect(if is_post { "/login?done=signed-out" } else { "/login" }),
-        typed => screen.refuse(StatusCode::CONFLICT, StaleTab { now: None, typed }),
+        None => context.redirect(if is_post { "/login?done=signed-out" } else { "/login" }),
+        typed => context.refuse(StatusCode::CONFLICT, StaleTab { now: None, typed }),
     };
-    Ok((screen.return_cookie(&services.site), answer).into_response())
+    Ok((context.return_cookie(&services.site), answer).into_response())
 }

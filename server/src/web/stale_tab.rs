@@ -9,7 +9,7 @@ use axum::{
     response::Response,
 };
 
-use super::{Screen, typed_text};
+use super::{PageContext, typed_text};
 use crate::{
     accounts::users,
     api::Caller,
@@ -27,14 +27,14 @@ pub async fn refuse_stale_forms(
     let (request, form) = body::copy(request).await;
     let Some(expected) = body::field(&form, "user") else { return Ok(next.run(request).await) };
     let (mut parts, body) = request.into_parts();
-    let screen = Screen::from_request_parts(&mut parts, &services).await?;
+    let context = PageContext::from_request_parts(&mut parts, &services).await?;
     let request = Request::from_parts(parts, body);
-    let Some(session) = &screen.session else { return Ok(next.run(request).await) };
+    let Some(session) = &context.session else { return Ok(next.run(request).await) };
     let (db, user) = (&services.db, &session.actor.user);
     if user.id.as_str() != expected {
         let typed = typed_text::to_show(db, &form).await?;
         let page = StaleTab { now: Some(user.email.to_string()), typed };
-        return Ok(screen.refuse(StatusCode::CONFLICT, page));
+        return Ok(context.refuse(StatusCode::CONFLICT, page));
     }
 
     let response = next.run(request).await;

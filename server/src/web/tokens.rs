@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::{
     account::{self, Paging},
-    screen::Member,
+    page_context::Member,
 };
 use crate::{
     accounts::{
@@ -41,14 +41,14 @@ pub(super) async fn make(
     visitor: Visitor,
     Form(Typed { name }): Form<Typed>,
 ) -> Result<Response, Problem> {
-    let Member { screen, session } = &member;
+    let Member { context, session } = &member;
     let again = |message, page| Account { message, token_name: name.clone(), ..page };
     let made = match TokenName::parse(&name) {
         Ok(name) => auth::token_for_session(&services, &visitor, &session.actor, &name).await,
         Err(invalid) => {
             let page = account::page(&services, &member, Paging::default()).await?;
             return Ok(
-                screen.refuse(StatusCode::UNPROCESSABLE_ENTITY, again(Some(invalid.into()), page))
+                context.refuse(StatusCode::UNPROCESSABLE_ENTITY, again(Some(invalid.into()), page))
             );
         }
     };
@@ -58,41 +58,41 @@ pub(super) async fn make(
         }
         // The page after the redirect derives the token from the form's idempotency key. This
         // request has no such key, so the token must be shown in this response.
-        (Ok(token), None) => screen.show(NewToken { name, secret: token.expose().into() }),
+        (Ok(token), None) => context.show(NewToken { name, secret: token.expose().into() }),
         (Err(error), _) => {
             let page = account::page(&services, &member, Paging::default()).await?;
             let why = "No token was made: you have reached your limit.";
-            screen.show_not_done(error, why, |message| again(message, page))
+            context.show_action_error(error, why, |message| again(message, page))
         }
     })
 }
 
 pub(super) async fn show_new(
     State(services): State<Services>,
-    Member { screen, session }: Member,
+    Member { context, session }: Member,
     visitor: Visitor,
     Query(MadeBy { form }): Query<MadeBy>,
 ) -> Result<Response, Problem> {
     let Some(form) = form else { return Ok(Redirect::to("/account").into_response()) };
     let db = &services.db;
     let key = visitor.idempotency_key.for_action(&form);
-    if let Some(token) = key.find(db).await?.map(|receipt| receipt.token)
+    if let Some(token) = key.find(db).await?.map(|secrets| secrets.token)
         && let Some(name) = tokens::name_by_secret(db, &session.actor.user, &token).await?
     {
-        return Ok(screen.show(NewToken { name, secret: token.expose().into() }));
+        return Ok(context.show(NewToken { name, secret: token.expose().into() }));
     }
-    Ok(screen.show(TokenNotShown))
+    Ok(context.show(TokenNotShown))
 }
 
 pub(super) async fn ask_to_revoke(
     State(services): State<Services>,
-    Member { screen, session }: Member,
+    Member { context, session }: Member,
     Path(id): Path<Id>,
 ) -> Result<Response, Problem> {
     let Some(name) = tokens::name_by_id(&services.db, &session.actor.user, &id).await? else {
         return Ok(Redirect::to("/account").into_response());
     };
-    Ok(screen.show(Confirm {
+    Ok(context.show(Confirm {
         question: "Revoke this token?",
         thing: name,
         effect: "Every program that uses it will be refused from now on.",
@@ -110,8 +110,8 @@ pub(super) async fn revoke(
     Ok(Redirect::to("/account?done=revoked"))
 }
 
-pub(super) async fn ask_to_revoke_all(Member { screen, session }: Member) -> Response {
-    screen.show(Confirm {
+pub(super) async fn ask_to_revoke_all(Member { context, session }: Member) -> Response {
+    context.show(Confirm {
         question: "Revoke all tokens?",
         thing: format!("Every API token of {}", session.actor.user.email),
         effect: "Every program that uses one will be refused from now on.",

@@ -11,7 +11,7 @@ use axum::{
     response::Response,
 };
 
-use super::Screen;
+use super::PageContext;
 use crate::services::Services;
 
 /// Refuses a form whose page was opened over http. The request itself does not show that, since a proxy
@@ -32,5 +32,5 @@ pub async fn refuse_forms_from_http(
     let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
     let page = UseHttps { site: site.link(""), href: site.link(path) };
     let signed_in = false;
-    Screen::without_session(site, request.uri(), signed_in).refuse(StatusCode::FORBIDDEN, page)
+    PageContext::without_session(site, request.uri(), signed_in).refuse(StatusCode::FORBIDDEN, page)
 }

@@ -27,20 +27,20 @@ use tokio::{
 use crate::{accounts::EmailAddress, error::Fault};
 
 const WAITING_IN_A_LANE: usize = 64;
-const WAITING_FOR_ONE_ASKER: usize = 32;
+const WAITING_FOR_ONE_ACCOUNT: usize = 32;
 
-/// An asker's queue is picked from this many by a keyed hash. Two askers may share a queue, but
+/// An account's queue is picked from this many by a keyed hash. Two accounts may share a queue, but
 /// there is no map that grows or needs cleaning up.
-const ASKER_QUEUES: usize = 1024;
+const ACCOUNT_QUEUES: usize = 1024;
 
 /// The longest wait for a turn to hash. A password check has already reserved a point of its rate
 /// limit, so this must be well under the 30 seconds after which a reservation expires.
 const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
-/// Who a job is for. Each kind of credential is queued separately, so that someone with a stolen
+/// The credential that came with a job, which decides where it waits. Each kind of credential is queued separately, so that someone with a stolen
 /// cookie cannot fill the queue that the owner's reset link needs.
 #[derive(Clone, Copy, Hash)]
-pub enum Asker<'a> {
+pub enum HashPriority<'a> {
     Stranger,
     KnownBrowser(&'a EmailAddress),
     Session(&'a EmailAddress),
@@ -50,7 +50,7 @@ pub enum Asker<'a> {
 pub struct Lanes {
     strangers: Queue,
     known: Queue,
-    by_asker: Vec<Queue>,
+    by_account: Vec<Queue>,
     queue_picker: RandomState,
     pub running: Gauge,
     pub waiting: Gauge,
@@ -62,7 +62,9 @@ impl Default for Lanes {
         Self {
             strangers: Queue::new(cores, WAITING_IN_A_LANE),
             known: Queue::new(cores.div_ceil(2), WAITING_IN_A_LANE),
-            by_asker: (0..ASKER_QUEUES).map(|_| Queue::new(1, WAITING_FOR_ONE_ASKER)).collect(),
+            by_account: (0..ACCOUNT_QUEUES)
+                .map(|_| Queue::new(1, WAITING_FOR_ONE_ACCOUNT))
+                .collect(),
             queue_picker: RandomState::new(),
             running: Gauge::default(),
             waiting: Gauge::default(),
@@ -73,19 +75,20 @@ impl Default for Lanes {
 impl Lanes {
     pub(super) async fn run<T: Send + 'static>(
         &self,
-        asker: Asker<'_>,
+        priority: HashPriority<'_>,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Fault> {
         let (deadline, waiting) = (Instant::now() + LONGEST_WAIT, Counted::by(&self.waiting));
-        let turns = match asker {
-            Asker::Stranger => (None, self.strangers.wait(deadline).await?),
+        let turns = match priority {
+            HashPriority::Stranger => (None, self.strangers.wait(deadline).await?),
             _ => {
-                let own = &self.by_asker[self.queue_picker.hash_one(asker) as usize % ASKER_QUEUES];
+                let own = &self.by_account
+                    [self.queue_picker.hash_one(priority) as usize % ACCOUNT_QUEUES];
                 (Some(own.wait(deadline).await?), self.known.wait(deadline).await?)
             }
         };
         drop(waiting);
-        let is_stranger = matches!(asker, Asker::Stranger);
+        let is_stranger = matches!(priority, HashPriority::Stranger);
         let running = Counted::by(&self.running);
         // A blocking task cannot be cancelled, so the permits move into it. They are then held
         // until the work ends, even if this future is dropped.
@@ -161,8 +164,11 @@ mod tests {
         let (lanes, ana) = (Lanes::default(), "ana@example.com".parse().unwrap());
         let niceness = || rustix::process::getpriority_process(None).unwrap();
         let usual = niceness();
-        assert_eq!(lanes.run(Asker::Stranger, niceness).await.unwrap(), (usual + 10).min(19));
-        assert_eq!(lanes.run(Asker::KnownBrowser(&ana), niceness).await.unwrap(), usual);
+        assert_eq!(
+            lanes.run(HashPriority::Stranger, niceness).await.unwrap(),
+            (usual + 10).min(19)
+        );
+        assert_eq!(lanes.run(HashPriority::KnownBrowser(&ana), niceness).await.unwrap(), usual);
         assert_eq!(niceness(), usual);
     }
 }

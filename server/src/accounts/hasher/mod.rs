@@ -9,7 +9,7 @@ use argon2::{
 };
 use prometheus_client::metrics::counter::Counter;
 
-pub use self::lanes::{Asker, Lanes};
+pub use self::lanes::{HashPriority, Lanes};
 use super::{EmailAddress, NewPassword, Password};
 use crate::error::{Fault, Invalid};
 
@@ -33,41 +33,41 @@ pub struct Hasher {
 
 impl Hasher {
     /// Accepts `text` as the new password of `email`, or says why not.
-    pub async fn judge(
+    pub async fn check_strength(
         &self,
-        asker: Asker<'_>,
+        priority: HashPriority<'_>,
         text: &str,
         email: &EmailAddress,
     ) -> Result<Result<NewPassword, Invalid>, Fault> {
         let (password, email) = (Password::parse("password", text), email.clone());
-        self.lanes.run(asker, move || NewPassword::judge(password?, &email)).await
+        self.lanes.run(priority, move || NewPassword::check_strength(password?, &email)).await
     }
 
     pub async fn hash(
         &self,
-        asker: Asker<'_>,
+        priority: HashPriority<'_>,
         NewPassword(password): NewPassword,
     ) -> Result<PasswordHash, Fault> {
         let hash = move || Argon2::default().hash_password(password.as_bytes());
-        Ok(PasswordHash(self.lanes.run(asker, hash).await??.to_string()))
+        Ok(PasswordHash(self.lanes.run(priority, hash).await??.to_string()))
     }
 
     /// Checks and hashes a password that comes from the command line or the demo, not from a
     /// request.
-    pub async fn judge_and_hash(
+    pub async fn check_and_hash(
         &self,
         text: &str,
         email: &EmailAddress,
     ) -> anyhow::Result<PasswordHash> {
-        let password = self.judge(Asker::Stranger, text, email).await??;
-        Ok(self.hash(Asker::Stranger, password).await?)
+        let password = self.check_strength(HashPriority::Stranger, text, email).await??;
+        Ok(self.hash(HashPriority::Stranger, password).await?)
     }
 
     /// Returns whether `password` matches `hash`. If there is no hash, it still hashes the password
     /// before it returns `false`, so the response time does not reveal whether an account exists.
     pub async fn verify(
         &self,
-        asker: Asker<'_>,
+        priority: HashPriority<'_>,
         password: Password,
         hash: Option<PasswordHash>,
     ) -> Result<bool, Fault> {
@@ -83,6 +83,6 @@ impl Hasher {
                 result => result.map(|()| true),
             }
         };
-        Ok(self.lanes.run(asker, verify).await??)
+        Ok(self.lanes.run(priority, verify).await??)
     }
 }

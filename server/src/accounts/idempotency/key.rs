@@ -5,7 +5,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 use sqlx::{Any, Executor};
 
-use super::{Receipt, receipt::new_salt};
+use super::{ActionSecrets, secrets::new_salt};
 use crate::{
     accounts::Secret,
     db::{Db, Time},
@@ -60,20 +60,23 @@ impl IdempotencyKey {
         self.forms_cookie.as_ref().and(self.action.as_deref())
     }
 
-    /// The receipt of the action, if it has been done and its key has not expired.
-    pub async fn find(&self, db: &Db) -> sqlx::Result<Option<Receipt>> {
+    /// The secrets of the action, if it has been done and its key has not expired.
+    pub async fn find(&self, db: &Db) -> sqlx::Result<Option<ActionSecrets>> {
         let Some(hash) = self.hash() else { return Ok(None) };
         let select = sqlx::query_scalar(
             "SELECT salt FROM idempotency_keys WHERE key_hash = $1 AND expires_at > $2",
         );
         let salt: Option<String> = select.bind(hash).bind(Time::now()).fetch_optional(db).await?;
-        Ok(salt.map(|salt| self.receipt(&salt)))
+        Ok(salt.map(|salt| self.secrets(&salt)))
     }
 
-    /// Stores the key. If it is stored already and has not expired, its row stays as it is, and the receipt
-    /// is that of a repeat.
-    pub async fn insert(&self, db: impl Executor<'_, Database = Any>) -> sqlx::Result<Receipt> {
-        let Some(hash) = self.hash() else { return Ok(Receipt::random()) };
+    /// Stores the key. If it is stored already and has not expired, its row stays as it is, and the secrets
+    /// are those of a repeat.
+    pub async fn insert(
+        &self,
+        db: impl Executor<'_, Database = Any>,
+    ) -> sqlx::Result<ActionSecrets> {
+        let Some(hash) = self.hash() else { return Ok(ActionSecrets::random()) };
         let insert = sqlx::query_scalar(
             "INSERT INTO idempotency_keys AS old (key_hash, salt, expires_at) VALUES ($1, $2, $3)
              ON CONFLICT (key_hash) DO UPDATE SET
@@ -84,7 +87,7 @@ impl IdempotencyKey {
         let now = Time::now();
         let insert = insert.bind(hash).bind(&self.salt).bind(now + self.lifetime).bind(now);
         let salt: String = insert.fetch_one(db).await?;
-        Ok(self.receipt(&salt))
+        Ok(self.secrets(&salt))
     }
 
     /// What the key's row is stored under.
@@ -92,14 +95,14 @@ impl IdempotencyKey {
         Some(self.forms_cookie.as_ref()?.hashed_with(self.action.as_ref()?).hash())
     }
 
-    fn receipt(&self, stored_salt: &str) -> Receipt {
+    fn secrets(&self, stored_salt: &str) -> ActionSecrets {
         let (Some(cookie), Some(action)) = (&self.forms_cookie, &self.action) else {
-            return Receipt::random();
+            return ActionSecrets::random();
         };
         // If the stored salt is not this request's own, another request did the action first.
-        Receipt {
+        ActionSecrets {
             is_repeat: stored_salt != self.salt,
-            ..Receipt::derive(cookie, action, stored_salt)
+            ..ActionSecrets::derive(cookie, action, stored_salt)
         }
     }
 }

@@ -5,17 +5,17 @@
 //! first copy's transaction to end. If that has stored the key, the second copy skips the work.
 
 mod key;
-mod receipt;
+mod secrets;
 
 use limiter::{Charge, Claim};
 
 pub use self::{
     key::{FormId, IdempotencyKey},
-    receipt::Receipt,
+    secrets::ActionSecrets,
 };
 use crate::{
     db::{Connection, Db, Transaction},
-    error::NotDone,
+    error::ActionError,
 };
 
 impl IdempotencyKey {
@@ -27,8 +27,8 @@ impl IdempotencyKey {
         &self,
         db: &Db,
         prepare: impl Future<Output = Result<T, E>>,
-        work: impl AsyncFnOnce(&mut Connection, &Receipt, T) -> Result<(), E>,
-    ) -> Result<Receipt, E> {
+        work: impl AsyncFnOnce(&mut Connection, &ActionSecrets, T) -> Result<(), E>,
+    ) -> Result<ActionSecrets, E> {
         let action = async {
             let prepared = prepare.await?;
             self.commit(db.begin().await?, prepared, work).await
@@ -42,8 +42,8 @@ impl IdempotencyKey {
         &self,
         db: &Db,
         claim: Claim,
-        work: impl AsyncFnOnce(&mut Connection, &Receipt, &Charge) -> Result<(), NotDone>,
-    ) -> Result<Receipt, NotDone> {
+        work: impl AsyncFnOnce(&mut Connection, &ActionSecrets, &Charge) -> Result<(), ActionError>,
+    ) -> Result<ActionSecrets, ActionError> {
         let mut charge = None;
         let action = async {
             // Without a key, a request has no copies to wait for.
@@ -63,7 +63,7 @@ impl IdempotencyKey {
             }
         };
         let result = self.unless_done(db, action).await;
-        let has_acted = result.as_ref().is_ok_and(|receipt| !receipt.is_repeat);
+        let has_acted = result.as_ref().is_ok_and(|secrets| !secrets.is_repeat);
         if let Some(charge) = charge.filter(|_| !has_acted) {
             charge.refund().await;
         }
@@ -73,13 +73,13 @@ impl IdempotencyKey {
     async fn unless_done<E: From<sqlx::Error>>(
         &self,
         db: &Db,
-        action: impl Future<Output = Result<Receipt, E>>,
-    ) -> Result<Receipt, E> {
-        if let Some(receipt) = self.find(db).await? {
-            return Ok(receipt);
+        action: impl Future<Output = Result<ActionSecrets, E>>,
+    ) -> Result<ActionSecrets, E> {
+        if let Some(secrets) = self.find(db).await? {
+            return Ok(secrets);
         }
         match action.await {
-            Ok(receipt) => Ok(receipt),
+            Ok(secrets) => Ok(secrets),
             // A copy of this request may have just succeeded, and so caused the error: it may have used up an
             // emailed link, or taken a limit's last point. The key is then stored, and this is a repeat.
             Err(error) => self.find(db).await.ok().flatten().ok_or(error),
@@ -90,13 +90,13 @@ impl IdempotencyKey {
         &self,
         mut tx: Transaction,
         prepared: T,
-        work: impl AsyncFnOnce(&mut Connection, &Receipt, T) -> Result<(), E>,
-    ) -> Result<Receipt, E> {
-        let receipt = self.insert(&mut *tx).await?;
-        if !receipt.is_repeat {
-            work(&mut tx, &receipt, prepared).await?;
+        work: impl AsyncFnOnce(&mut Connection, &ActionSecrets, T) -> Result<(), E>,
+    ) -> Result<ActionSecrets, E> {
+        let secrets = self.insert(&mut *tx).await?;
+        if !secrets.is_repeat {
+            work(&mut tx, &secrets, prepared).await?;
         }
         tx.commit().await?;
-        Ok(receipt)
+        Ok(secrets)
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     accounts::{TypedEmail, users},
     mail,
     overrides::{Override, Overrides, Range},
-    support::{self, Change, Counter},
+    support::{self, Change, KeyCounter},
 };
 
 /// Applies `change`, if there is one, to the counters of one address, and reports their state.
@@ -71,7 +71,7 @@ pub(super) async fn block_account(
 
 async fn visit(
     fleet: &mut Fleet,
-    counters: &[Counter],
+    counters: &[KeyCounter],
     change: Option<Change>,
 ) -> anyhow::Result<Report> {
     let mut found = Vec::new();

@@ -20,7 +20,7 @@ use crate::{
     db::{self, Db, Location, Route},
     overrides::{Override, Range},
     policies::Limits,
-    support::{Change, Counter},
+    support::{Change, KeyCounter},
 };
 
 /// Used in place of `REDIS_TIMEOUT` and `DATABASE_TIMEOUT`. It is long because no HTTP request waits for
@@ -74,7 +74,7 @@ impl Fleet {
     /// Applies `change`, if there is one, and returns the counter's state.
     pub async fn apply(
         &mut self,
-        counter: &Counter,
+        counter: &KeyCounter,
         change: Option<Change>,
     ) -> anyhow::Result<Found> {
         if let Some(change) = change
@@ -83,10 +83,10 @@ impl Fleet {
             self.database_error
                 .get_or_insert(format!("the change was not recorded in DATABASE_URL: {error}"));
         }
-        let standing = counter.standing().await;
+        let state = counter.state().await;
 
-        let store = standing.policy.store().unwrap_or(Store::Memory);
-        let store_error = match (&standing.remaining, store) {
+        let store = state.policy.store().unwrap_or(Store::Memory);
+        let store_error = match (&state.remaining, store) {
             (_, Store::Memory) => Some("each server counts in its own memory".into()),
             (Err(error), Store::Redis) => Some(format!("REDIS_URL: {error}")),
             (Err(error), _) => Some(format!("DATABASE_URL: {error}")),
@@ -95,12 +95,12 @@ impl Fleet {
         if let (Some(store_error), Some(database_error)) = (&store_error, &self.database_error) {
             bail!("the command did not get through: {store_error}; and {database_error}");
         }
-        let remaining = standing.remaining.clone().ok().flatten().filter(|_| store_error.is_none());
+        let remaining = state.remaining.clone().ok().flatten().filter(|_| store_error.is_none());
         self.store_errors.extend(store_error.map(|why| (store.to_string(), why)));
 
-        let record = self.limiter.export(standing.policy.name(), &counter.key);
+        let record = self.limiter.export(state.policy.name(), &counter.key);
         let lock = record.and_then(|record| record.running(SystemTime::now()));
-        Ok(Found { subject: counter.key.to_string(), standing, lock, remaining })
+        Ok(Found { subject: counter.key.to_string(), state, lock, remaining })
     }
 
     /// The overrides that apply to this address. If they cannot be read, the command goes on with Redis alone.

@@ -9,7 +9,7 @@ use limiter::{Key, LockPeriod, Source};
 use serde_json::{Value, json};
 use words::spoken;
 
-use crate::{db::Time, overrides::Override, support::Standing};
+use crate::{db::Time, overrides::Override, support::CounterState};
 
 #[derive(Default)]
 pub(super) struct Report {
@@ -28,7 +28,7 @@ pub(super) struct Report {
 /// The state of one counter, after any change that the command made.
 pub(super) struct Found {
     pub subject: String,
-    pub standing: Standing,
+    pub state: CounterState,
     pub lock: Option<LockPeriod>,
     /// `None` if the servers' count could not be seen.
     pub remaining: Option<u32>,
@@ -95,7 +95,7 @@ fn print(text: &str) -> io::Result<()> {
 
 impl Found {
     fn line(&self) -> String {
-        let Standing { policy, source, wait, next_lock, .. } = &self.standing;
+        let CounterState { policy, source, wait, next_lock, .. } = &self.state;
         let is_blocked = *source == Source::Blocked || self.lock.is_some_and(|lock| lock.step == 0);
         let state = match wait.map(spoken) {
             Some(wait) if is_blocked => format!("blocked for {wait}"),
@@ -113,7 +113,7 @@ impl Found {
     }
 
     fn json(&self) -> Value {
-        let Standing { policy, source, wait, next_lock, .. } = &self.standing;
+        let CounterState { policy, source, wait, next_lock, .. } = &self.state;
         json!({
             "policy": policy.name(),
             "subject": self.subject,

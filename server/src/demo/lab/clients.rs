@@ -14,7 +14,7 @@ use sink::Sink;
 use super::{record::Answer, server::Server, surface::Surface, traffic::Request, wait::Wait};
 use crate::{
     accounts::{
-        BrowserCookie, EmailAddress, IdempotencyKey, Receipt, Secret, Visitor, browsers,
+        ActionSecrets, BrowserCookie, EmailAddress, IdempotencyKey, Secret, Visitor, browsers,
         hasher::PasswordHash, sessions, users,
     },
     db::Db,
@@ -129,19 +129,19 @@ impl Clients {
             ip,
             address_key: ip.key(),
             agent: String::new(),
-            known_as: BrowserCookie::default(),
+            browser_cookie: BrowserCookie::default(),
             session: None,
             idempotency_key: IdempotencyKey::none(),
         };
-        let receipt = Receipt::random();
+        let secrets = ActionSecrets::random();
         let mut tx = self.db.begin().await?;
         let user = users::create(&mut tx, &email, &self.hash).await?;
         let user = user.context("A person in the lab has two accounts.")?;
-        let browser = browsers::introduce(&mut tx, &user, &visitor, &receipt, None).await?;
-        sessions::start(&mut tx, &user, &browser, &visitor, &receipt).await?;
+        let browser = browsers::introduce(&mut tx, &user, &visitor, &secrets, None).await?;
+        sessions::start(&mut tx, &user, &browser, &visitor, &secrets).await?;
         tx.commit().await?;
-        self.sessions.insert(person, receipt.session.clone());
-        Ok(receipt.session)
+        self.sessions.insert(person, secrets.session.clone());
+        Ok(secrets.session)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
     demo::fresh_start,
     http::{Path, Problem},
     services::Services,
-    web::Screen,
+    web::PageContext,
 };
 
 /// A post is answered after this long at the latest. Its action goes on, and the page shows that.
@@ -55,9 +55,9 @@ pub fn routes(setup: Setup, inbox: Arc<Sink>) -> Router<Services> {
         .layer((Extension(lab), Extension(inbox)))
 }
 
-async fn page(lab: Shared, screen: Screen) -> Result<Response, Problem> {
+async fn page(lab: Shared, context: PageContext) -> Result<Response, Problem> {
     let state = lab.state().await?;
-    Ok(screen.show(LabPage(state)))
+    Ok(context.show(LabPage(state)))
 }
 
 async fn press(

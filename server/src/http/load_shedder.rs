@@ -32,7 +32,7 @@ const MOST_BYTES_OF_UNFINISHED_BODIES: usize = 16 * 1024 * 1024;
 /// call, has its own timeout, and this deadline bounds their sum.
 const DEADLINE: Duration = Duration::from_secs(45);
 
-pub struct Entrance {
+pub struct LoadShedder {
     proxies: TrustedProxies,
     is_https: bool,
     /// Each request in flight holds one place.
@@ -42,7 +42,7 @@ pub struct Entrance {
     tasks: TaskTracker,
 }
 
-impl Entrance {
+impl LoadShedder {
     pub fn new(proxies: TrustedProxies, services: &Services) -> Arc<Self> {
         Arc::new(Self {
             proxies,
@@ -82,33 +82,33 @@ impl Entrance {
     }
 }
 
-pub async fn enter(
-    State(entrance): State<Arc<Entrance>>,
+pub async fn shed_load(
+    State(load_shedder): State<Arc<LoadShedder>>,
     Extension(client): Extension<ClientIp>,
     request: Request,
     next: Next,
 ) -> Response {
     let admit = async |request| {
-        entrance.admit(client, request, next).await.map_err(Problem::from).into_response()
+        load_shedder.admit(client, request, next).await.map_err(Problem::from).into_response()
     };
-    let mut response = request_id::trace(&entrance.proxies, request, admit).await;
+    let mut response = request_id::trace(&load_shedder.proxies, request, admit).await;
 
     let mut unless_set = |name, value| {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     };
     unless_set(CACHE_CONTROL, "no-store");
     unless_set(X_CONTENT_TYPE_OPTIONS, "nosniff");
-    if entrance.is_https {
+    if load_shedder.is_https {
         unless_set(STRICT_TRANSPORT_SECURITY, "max-age=31536000");
     }
     response
 }
 
-/// Replaces [`enter`] for the health checks. It gives a request an id, and never refuses it.
+/// Replaces [`shed_load`] for the health checks. It gives a request an id, and never refuses it.
 pub async fn only_trace(
-    State(entrance): State<Arc<Entrance>>,
+    State(load_shedder): State<Arc<LoadShedder>>,
     request: Request,
     next: Next,
 ) -> Response {
-    request_id::trace(&entrance.proxies, request, |request| next.run(request)).await
+    request_id::trace(&load_shedder.proxies, request, |request| next.run(request)).await
 }

@@ -20,13 +20,13 @@ use super::{assets, return_to::ReturnTo};
 use crate::{
     accounts::sessions::Session,
     db::Id,
-    error::{Fault, NotDone},
+    error::{ActionError, Fault},
     http::{Once, Problem, cookies, current_session},
     services::{Services, Site},
 };
 
 /// An extractor that looks up the visitor's session, and renders pages for that visitor.
-pub struct Screen {
+pub struct PageContext {
     frame: Frame,
     pub session: Option<Session>,
     /// A new `catraca_forms` cookie to send with the page, if this is a GET that came without one.
@@ -36,11 +36,11 @@ pub struct Screen {
 /// An extractor for pages that need a signed-in user. Anyone else gets a 401, which
 /// `signed_out.rs` turns into a way to sign in.
 pub struct Member {
-    pub screen: Screen,
+    pub context: PageContext,
     pub session: Session,
 }
 
-impl Screen {
+impl PageContext {
     fn new(site: &Site, uri: &Uri, signed_in: bool, session: Option<Session>) -> Self {
         let frame = Frame {
             path: uri.path().into(),
@@ -122,15 +122,15 @@ impl Screen {
 
     /// Shows a form again after a fault or a refusal by a limit. For a refusal, the message is
     /// `why` followed by how long to wait.
-    pub fn show_not_done<P: Page>(
+    pub fn show_action_error<P: Page>(
         &self,
-        error: NotDone,
+        error: ActionError,
         why: &str,
         form: impl FnOnce(Option<Message>) -> P,
     ) -> Response {
         match error {
-            NotDone::Fault(fault) => self.show_fault(fault, form),
-            NotDone::OverLimit(refusal) => {
+            ActionError::Fault(fault) => self.show_fault(fault, form),
+            ActionError::OverLimit(refusal) => {
                 let wait = refusal.retry_after().unwrap_or_default();
                 let text = format!("{why} Try again in {}.", spoken(wait));
                 self.too_many(wait, form(Some(Message::bad(text))))
@@ -158,7 +158,7 @@ impl Screen {
     }
 }
 
-impl FromRequestParts<Services> for Screen {
+impl FromRequestParts<Services> for PageContext {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self, Problem> {
@@ -167,14 +167,14 @@ impl FromRequestParts<Services> for Screen {
         let needs_cookie =
             parts.method == Method::GET && cookies::forms(site, &parts.headers).is_none();
         let new_cookie = needs_cookie.then(|| cookies::new_forms(site));
-        let mut screen =
+        let mut context =
             Self { new_cookie, ..Self::new(site, &parts.uri, session.is_some(), session) };
         // A refused post stays in the browser's history, where a reload sends it again. So the form that is
         // shown again keeps its `once`, and sending both counts as one action.
         if let Some(Once(once)) = parts.extensions.get() {
-            screen.frame.once = once.to_string();
+            context.frame.once = once.to_string();
         }
-        Ok(screen)
+        Ok(context)
     }
 }
 
@@ -182,9 +182,9 @@ impl FromRequestParts<Services> for Member {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self, Problem> {
-        let screen = Screen::from_request_parts(parts, services).await?;
-        let session = screen.session.clone().ok_or(Fault::SignedOut)?;
-        Ok(Self { screen, session })
+        let context = PageContext::from_request_parts(parts, services).await?;
+        let session = context.session.clone().ok_or(Fault::SignedOut)?;
+        Ok(Self { context, session })
     }
 }
 
@@ -205,6 +205,6 @@ pub async fn show_problems(
     headers.remove(header::CONTENT_TYPE);
     headers.remove(header::CONTENT_LENGTH);
     let page = ErrorPage { status, detail: detail.into() };
-    let screen = Screen::without_session(&services.site, &uri, has_cookie);
-    (headers, screen.refuse(response.status(), page)).into_response()
+    let context = PageContext::without_session(&services.site, &uri, has_cookie);
+    (headers, context.refuse(response.status(), page)).into_response()
 }

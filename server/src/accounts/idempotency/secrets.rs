@@ -11,7 +11,7 @@ use crate::accounts::Secret;
 const HKDF: &str = "hkdf:";
 
 /// A secret for each thing that an action may create. The first request and its repeats get the same ones.
-pub struct Receipt {
+pub struct ActionSecrets {
     pub session: Secret,
     pub known_browser: Secret,
     pub token: Secret,
@@ -23,8 +23,8 @@ pub(super) fn new_salt() -> String {
     format!("{HKDF}{}", Secret::generate().expose())
 }
 
-impl Receipt {
-    /// A receipt with random secrets, for an action that has no idempotency key.
+impl ActionSecrets {
+    /// Random secrets, for an action that has no idempotency key.
     pub fn random() -> Self {
         Self::with_secrets(|_| Secret::generate())
     }
