@@ -28,6 +28,7 @@ mod accounts;
 mod config;
 mod db;
 mod error;
+mod limit;
 mod overrides;
 mod policies;
 mod telemetry;

@@ -93,7 +93,7 @@ impl Metrics {
 
         let overrides = Family::<[(&str, String); 1], Gauge>::default();
         for kind in Kind::VARIANTS {
-            let running = services.overrides.count_running(*kind) as i64;
+            let running = services.limits.table.overrides.count_running(*kind) as i64;
             overrides.get_or_create(&[("kind", kind.to_string())]).set(running);
         }
 

@@ -71,7 +71,7 @@ pub async fn history(
     // The `email` limit can have room before a waiting mail is due, for example after it was reset.
     // In that case the mail is rescheduled, and is no longer shown as waiting.
     let is_waiting = |mail: &Mail| mail.state == State::Waiting;
-    let (limit, mailbox) = services.email_limit(email);
+    let (limit, mailbox) = services.limits.email.of(email);
     if mails.iter().any(is_waiting) && limit.peek(&mailbox).await.is_allowed() {
         mail::wake(&services.db, email).await?;
         mails.iter_mut().filter(|mail| is_waiting(mail)).for_each(|mail| mail.state = State::New);

@@ -10,7 +10,16 @@ use std::num::{NonZeroU32, NonZeroUsize};
 
 use anyhow::ensure;
 use clap::Args;
-use limiter::{ConfigError, Guard, Ladder, Limiter, Outage, Policy, Quota, Rate, Store};
+use limiter::{
+    ConfigError, Guard, Key, Ladder, Limiter, Outage, Policy, Quota, Rate, Store, http::ClientIp,
+};
+
+use crate::{
+    accounts::{EmailAddress, User},
+    db::Id,
+    limit::{KeyedBy, Limit, Table},
+    overrides::Scope,
+};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Limits")]
@@ -81,25 +90,28 @@ pub struct LimitSettings {
 /// that reaches the limit.
 pub struct Limits {
     /// Wrong passwords, by IP address.
-    pub auth: Guard,
+    pub auth: Limit<Guard, ClientIp>,
     /// Mails, by recipient.
-    pub email: Quota,
+    pub email: Limit<Quota, EmailAddress>,
     /// API calls, by user, or by IP address if the call is anonymous.
-    pub api: Quota,
+    pub api: Limit<Quota, UserOrIp>,
 
     // The limits below supplement `auth`, and use its settings for the store and the outage mode.
     /// Requests for emailed links, and wrong links or codes, by IP address. It is separate from
     /// `auth`, so that someone who is locked out can still ask for an unlock or reset link.
-    pub recovery: Quota,
+    pub recovery: Limit<Quota, ClientIp>,
     /// Wrong passwords, by known browser: one that has signed in to the account before, or was
     /// unlocked by mail. Such a browser is checked against this limit instead of `auth` and
     /// `account`, so that other people's guesses do not lock it out.
-    pub browser: Guard,
+    pub browser: Limit<Guard, Id>,
     /// Wrong passwords, by the account's email. It slows an attacker who has many IP addresses.
-    pub account: Option<Guard>,
+    pub account: Option<Limit<Guard, EmailAddress>>,
     /// Sign-up requests, in one count for the whole site. Each sign-up can mail a new address, so
     /// the limit by recipient does not bound them.
-    pub signup: Option<Quota>,
+    pub signup: Option<Limit<Quota, ()>>,
+
+    /// The same limits as a list, for `catraca limits` and `/api/v1/policies`.
+    pub table: Table,
 }
 
 impl Limits {
@@ -108,31 +120,87 @@ impl Limits {
         let like_auth = (set.auth_store, set.auth_outage);
         let guard =
             |name, rate| limiter.guard(policy(name, rate, like_auth), set.auth_lockout.clone());
+        let account = set.account_limit.map(|rate| guard("account", rate)).transpose()?;
+        let signup = set.signup_limit.map(|rate| quota("signup", rate, like_auth)).transpose()?;
+        let for_email = (set.email_store, set.email_outage);
+        let for_api = (set.api_store, set.api_outage);
+
+        let mut table = Table::default();
         Ok(Self {
-            auth: guard("auth", set.auth_limit)?,
-            email: quota("email", set.email_limit, (set.email_store, set.email_outage))?,
-            api: quota("api", set.api_limit, (set.api_store, set.api_outage))?,
-            recovery: quota("recovery", set.auth_limit, like_auth)?,
-            browser: guard("browser", set.auth_limit)?,
-            account: set.account_limit.map(|rate| guard("account", rate)).transpose()?,
-            signup: set.signup_limit.map(|rate| quota("signup", rate, like_auth)).transpose()?,
+            auth: table.add(guard("auth", set.auth_limit)?, BY_IP),
+            email: table.add(quota("email", set.email_limit, for_email)?, BY_RECIPIENT),
+            api: table.add(quota("api", set.api_limit, for_api)?, BY_USER_OR_IP),
+            recovery: table.add(quota("recovery", set.auth_limit, like_auth)?, BY_IP),
+            browser: table.add(guard("browser", set.auth_limit)?, BY_KNOWN_BROWSER),
+            account: account.map(|guard| table.add(guard, BY_EMAIL)),
+            signup: signup.map(|quota| table.add(quota, ONE_FOR_EVERYONE)),
+            table,
         })
     }
+}
 
-    /// Each policy that is turned on, with what it is keyed by and, for a guard, its lock lengths.
-    pub fn list(&self) -> Vec<(&Policy, &'static str, Option<&Ladder>)> {
-        let mut all = vec![
-            (self.auth.policy(), "ip", Some(self.auth.ladder())),
-            (self.email.policy(), "recipient", None),
-            (self.api.policy(), "user_or_ip", None),
-            (self.recovery.policy(), "ip", None),
-            (self.browser.policy(), "known_browser", Some(self.browser.ladder())),
-        ];
-        all.extend(
-            self.account.iter().map(|guard| (guard.policy(), "email", Some(guard.ladder()))),
-        );
-        all.extend(self.signup.iter().map(|quota| (quota.policy(), "everyone", None)));
-        all
+const BY_IP: KeyedBy<ClientIp> = KeyedBy {
+    name: "ip",
+    key: |ip| ip.key(),
+    scope: |ip| Scope { account: None, ip: Some(*ip) },
+    of_person: |person| Vec::from_iter(person.ip),
+};
+
+/// All addresses of one mailbox share a count.
+const BY_RECIPIENT: KeyedBy<EmailAddress> = KeyedBy {
+    name: "recipient",
+    key: |to| Key::hashed(&to.mailbox(), &to.masked()),
+    scope: |to| Scope { account: Some(to.mailbox()), ip: None },
+    of_person: |person| Vec::from_iter(person.email.clone()),
+};
+
+const BY_USER_OR_IP: KeyedBy<UserOrIp> = KeyedBy {
+    name: "user_or_ip",
+    key: |caller| match caller {
+        UserOrIp::User(user, _) => Key::new(user.id.as_str()),
+        UserOrIp::Ip(ip) => ip.key(),
+    },
+    scope: |caller| match caller {
+        UserOrIp::User(user, ip) => Scope { account: Some(user.email.to_string()), ip: *ip },
+        UserOrIp::Ip(ip) => Scope { account: None, ip: Some(*ip) },
+    },
+    of_person: |person| match &person.user {
+        Some(user) => vec![UserOrIp::User(user.clone(), person.ip)],
+        None => Vec::from_iter(person.ip.map(UserOrIp::Ip)),
+    },
+};
+
+const BY_KNOWN_BROWSER: KeyedBy<Id> = KeyedBy {
+    name: "known_browser",
+    key: |browser| Key::new(browser.as_str()),
+    scope: |_| Scope::EVERYONE,
+    of_person: |person| person.known_browsers.clone(),
+};
+
+pub const BY_EMAIL: KeyedBy<EmailAddress> = KeyedBy {
+    name: "email",
+    key: |email| Key::hashed(email.as_str(), &email.masked()),
+    scope: |_| Scope::EVERYONE,
+    of_person: |person| Vec::from_iter(person.email.clone()),
+};
+
+const ONE_FOR_EVERYONE: KeyedBy<()> = KeyedBy {
+    name: "everyone",
+    key: |()| Key::new("everyone"),
+    scope: |()| Scope::EVERYONE,
+    of_person: |_| Vec::new(),
+};
+
+/// Who makes an API call.
+pub enum UserOrIp {
+    /// The address is not part of the key, but an override for its range can change the user's rate.
+    User(User, Option<ClientIp>),
+    Ip(ClientIp),
+}
+
+impl UserOrIp {
+    pub fn new(user: Option<&User>, ip: ClientIp) -> Self {
+        user.map_or(Self::Ip(ip), |user| Self::User(user.clone(), Some(ip)))
     }
 }
 

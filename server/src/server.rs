@@ -19,7 +19,7 @@ use crate::{
     http,
     mail::{self, Transport},
     metrics::Metrics,
-    overrides::{Follower, Overrides},
+    overrides::Follower,
     routes,
     services::{AllServices, Services, Site},
     telemetry::Telemetry,
@@ -85,8 +85,7 @@ impl Server {
         mail::ensure_is_writable(&db).await.context("DATABASE_URL")?;
         let ready = stop.run_until_cancelled(limiter.ready()).await;
         ready.transpose().context("cannot load the locks from DATABASE_URL")?;
-        let overrides = Overrides::default();
-        let follower = Follower::load(&db, &overrides)
+        let follower = Follower::load(&db, &limits.table.overrides)
             .await
             .context("cannot load the overrides from DATABASE_URL")?;
         let services = Arc::new(AllServices {
@@ -95,7 +94,6 @@ impl Server {
             database_is_down: false.into(),
             limiter,
             limits,
-            overrides,
             hasher: Hasher::default(),
             tasks: TaskTracker::new(),
             site: Site { url, support, sends_mail: transport.is_some(), demo_account, instance },
@@ -185,7 +183,7 @@ impl Server {
     }
 
     fn names_of_the_policies_in(&self, store: Store) -> Option<String> {
-        let policies = self.services.limits.list().into_iter().map(|(policy, ..)| policy);
+        let policies = self.services.limits.table.rows().iter().map(|row| row.enforcer.policy());
         let in_the_store = policies.filter(|policy| policy.store() == Some(store));
         let names: Vec<_> = in_the_store.map(Policy::name).collect();
         (!names.is_empty()).then(|| names.join(" "))

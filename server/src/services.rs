@@ -2,14 +2,13 @@
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-use limiter::{Key, Limiter, Quota, http::ClientIp};
+use limiter::Limiter;
 use tokio_util::task::TaskTracker;
 use url::Url;
 
 use crate::{
-    accounts::{EmailAddress, Hasher, TokenOwners, User},
+    accounts::{Hasher, TokenOwners},
     db::Db,
-    overrides::Overrides,
     policies::Limits,
 };
 
@@ -21,32 +20,13 @@ pub struct AllServices {
     /// Whether the database failed its last probe.
     pub database_is_down: AtomicBool,
     pub limiter: Limiter,
-    /// The limits as the settings have them. For `api` and `email`, use the methods below, which apply the
-    /// `overrides`.
     pub limits: Limits,
-    pub overrides: Overrides,
     pub hasher: Hasher,
     pub token_owners: TokenOwners,
     /// Tracks background tasks, and posts, which keep running if their client disconnects. Shutdown
     /// waits for them.
     pub tasks: TaskTracker,
     pub site: Site,
-}
-
-impl AllServices {
-    /// The `api` limit at the rate that applies to this caller, and the key that their calls count under.
-    pub fn api_limit(&self, user: Option<&User>, client: ClientIp) -> (Quota, Key) {
-        let api = &self.limits.api;
-        match user {
-            Some(user) => (self.overrides.api_for_user(api, user, Some(client)), user.api_key()),
-            None => self.overrides.api_for_client(api, client),
-        }
-    }
-
-    /// The `email` limit at the rate that applies to this recipient, and the key that their mail counts under.
-    pub fn email_limit(&self, to: &EmailAddress) -> (Quota, Key) {
-        (self.overrides.email_for(&self.limits.email, Some(to)), to.mailbox_key())
-    }
 }
 
 pub struct Site {

@@ -2,25 +2,13 @@
 
 use std::time::Duration;
 
-use limiter::{Guard, Key, Policy, Quota, Source, StoreError, http::ClientIp};
+use limiter::{Policy, Source, StoreError};
 
 use crate::{
     accounts::{EmailAddress, browsers, users},
     db::Db,
-    overrides::Overrides,
-    policies::Limits,
+    limit::{Enforcer, KeyCounter, Person, Table},
 };
-
-/// One key under one policy.
-pub struct KeyCounter {
-    limit: Limit,
-    pub key: Key,
-}
-
-enum Limit {
-    Guard(Guard),
-    Quota(Quota),
-}
 
 #[derive(Clone, Copy)]
 pub enum Change {
@@ -41,60 +29,41 @@ pub struct CounterState {
     pub next_lock: Option<Duration>,
 }
 
-pub fn of_ip(limits: &Limits, overrides: &Overrides, client: ClientIp) -> Vec<KeyCounter> {
-    let key = overrides.address_key(client);
-    let (api, api_key) = overrides.api_for_client(&limits.api, client);
-    vec![
-        KeyCounter { limit: Limit::Guard(limits.auth.clone()), key: key.clone() },
-        KeyCounter { limit: Limit::Quota(limits.recovery.clone()), key },
-        KeyCounter { limit: Limit::Quota(api), key: api_key },
-    ]
+/// The person who has this email address, with their account and its known browsers, if there is one.
+pub async fn owner_of(db: &Db, email: &EmailAddress) -> sqlx::Result<Person> {
+    Ok(Person {
+        ip: None,
+        email: Some(email.clone()),
+        user: users::find(db, email).await?,
+        known_browsers: browsers::of_account(db, email).await?,
+    })
 }
 
-/// The counters that can stop sign-ins to an account: its own, and those of its known browsers.
-pub async fn of_sign_ins(
-    db: &Db,
-    limits: &Limits,
-    email: &EmailAddress,
-) -> sqlx::Result<Vec<KeyCounter>> {
-    let counter = |guard: &Guard, key| KeyCounter { limit: Limit::Guard(guard.clone()), key };
-    let account = limits.account.iter().map(|account| counter(account, email.account_key()));
-    let browsers = browsers::of_account(db, email).await?;
-    let browsers = browsers.iter().map(|id| counter(&limits.browser, browsers::key(id)));
-    Ok(account.chain(browsers).collect())
-}
-
-/// The `api` counter of the user with this address, if there is one.
-pub async fn of_api_calls(
-    db: &Db,
-    limits: &Limits,
-    overrides: &Overrides,
-    email: &EmailAddress,
-) -> sqlx::Result<Option<KeyCounter>> {
-    Ok(users::find(db, email).await?.map(|user| KeyCounter {
-        limit: Limit::Quota(overrides.api_for_user(&limits.api, &user, None)),
-        key: user.api_key(),
-    }))
-}
-
-pub fn of_mail(limits: &Limits, overrides: &Overrides, email: &EmailAddress) -> KeyCounter {
-    let limit = Limit::Quota(overrides.email_for(&limits.email, Some(email)));
-    KeyCounter { limit, key: email.mailbox_key() }
+/// The person's counters under all limits. Guards come first, and of each kind the limit declared last.
+pub fn counters(table: &Table, person: &Person) -> Vec<KeyCounter> {
+    let of_each_limit = table.rows().iter().rev().map(|row| table.counters(row, person));
+    let mut counters: Vec<_> = of_each_limit.flatten().collect();
+    counters.sort_by_key(|counter| !counter.is_of_a_guard());
+    counters
 }
 
 impl KeyCounter {
+    pub fn is_of_a_guard(&self) -> bool {
+        matches!(self.enforcer, Enforcer::Guard(_))
+    }
+
     pub async fn change(&self, change: Change) -> Result<(), StoreError> {
-        match (&self.limit, change) {
-            (Limit::Guard(guard), Change::Unlock) => guard.unlock(&self.key).await,
-            (Limit::Quota(quota), Change::Unlock) => quota.unlock(&self.key).await,
-            (Limit::Guard(guard), Change::Block(length)) => guard.block(&self.key, length).await,
-            (Limit::Quota(quota), Change::Block(length)) => quota.block(&self.key, length).await,
+        match (&self.enforcer, change) {
+            (Enforcer::Guard(guard), Change::Unlock) => guard.unlock(&self.key).await,
+            (Enforcer::Quota(quota), Change::Unlock) => quota.unlock(&self.key).await,
+            (Enforcer::Guard(guard), Change::Block(length)) => guard.block(&self.key, length).await,
+            (Enforcer::Quota(quota), Change::Block(length)) => quota.block(&self.key, length).await,
         }
     }
 
     pub async fn state(&self) -> CounterState {
-        match &self.limit {
-            Limit::Guard(guard) => {
+        match &self.enforcer {
+            Enforcer::Guard(guard) => {
                 let shown = guard.show(&self.key).await;
                 let standing = match shown {
                     Ok(standing) => standing,
@@ -108,7 +77,7 @@ impl KeyCounter {
                     next_lock: Some(standing.next_lock()),
                 }
             }
-            Limit::Quota(quota) => {
+            Enforcer::Quota(quota) => {
                 let shown = quota.show(&self.key).await;
                 let decision = match shown {
                     Ok(decision) => decision,
@@ -126,5 +95,30 @@ impl KeyCounter {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use limiter::{Limiter, Outage};
+
+    use super::*;
+    use crate::policies::BY_EMAIL;
+
+    #[tokio::test]
+    async fn a_limit_that_is_only_declared_can_be_unlocked() {
+        let limiter = Limiter::builder().start().unwrap();
+        let policy = Policy::new("tokens", "1/1d".parse().unwrap(), Outage::Allow);
+        let mut table = Table::default();
+        let tokens = table.add(limiter.quota(policy).unwrap(), BY_EMAIL);
+        let [ana, bruno] = ["ana@example.com", "bruno@example.com"].map(|it| it.parse().unwrap());
+        let is_allowed = async |email| tokens.claim(email).spend().await.is_ok();
+        assert_eq!([is_allowed(&ana).await, is_allowed(&bruno).await], [true, true]);
+        assert!(!is_allowed(&ana).await);
+
+        for counter in counters(&table, &Person { email: Some(ana.clone()), ..Person::default() }) {
+            counter.change(Change::Unlock).await.unwrap();
+        }
+        assert_eq!([is_allowed(&ana).await, is_allowed(&bruno).await], [true, false]);
     }
 }

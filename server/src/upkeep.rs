@@ -37,7 +37,7 @@ async fn follow_overrides(
     loop {
         sleep(FOLLOW_OVERRIDES_EVERY).await;
         let email_changed_at = follower.email_changed_at;
-        let result = follower.catch_up(&services.db, &services.overrides).await;
+        let result = follower.catch_up(&services.db, &services.limits.table.overrides).await;
         if let (Err(error), false) = (&result, was_failing) {
             let (instance, cause) = (&services.site.instance, error.to_string());
             tracing::warn!(target: EVENTS, event = "overrides_stale", instance, cause, "changes to the overrides cannot be read");

@@ -4,7 +4,6 @@
 
 use std::time::Duration;
 
-use limiter::Key;
 use sqlx::{Any, Executor};
 
 use super::{ActionSecrets, EmailAddress, Secret, User, Visitor, trim::trim};
@@ -49,11 +48,6 @@ pub struct KnownBrowser {
     pub id: Id,
     pub email: EmailAddress,
     pub secret: Secret,
-}
-
-/// The browser's key under the `browser` limit.
-pub fn key(id: &Id) -> Key {
-    Key::new(id.as_str())
 }
 
 /// Looks up each secret in the cookie, and returns those that are still valid, in the same order.

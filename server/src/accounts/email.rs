@@ -1,7 +1,6 @@
 use std::{fmt, str::FromStr};
 
 use icu_properties::{CodePointSetData, props::DefaultIgnorableCodePoint};
-use limiter::Key;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::error::Invalid;
@@ -61,16 +60,6 @@ impl EmailAddress {
             "gmail.com" | "googlemail.com" => format!("{}@gmail.com", user.replace('.', "")),
             _ => format!("{user}@{domain}"),
         }
-    }
-
-    /// The key under the `email` limit. All addresses of one mailbox share it.
-    pub fn mailbox_key(&self) -> Key {
-        Key::hashed(&self.mailbox(), &self.masked())
-    }
-
-    /// The key under the `account` limit.
-    pub fn account_key(&self) -> Key {
-        Key::hashed(&self.0, &self.masked())
     }
 
     /// The address with most of its name hidden, as in `a***@example.com`, for use in logs.

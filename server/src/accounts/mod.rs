@@ -15,7 +15,7 @@ pub mod tokens;
 mod trim;
 pub mod users;
 
-use limiter::{Key, http::ClientIp};
+use limiter::http::ClientIp;
 
 pub use self::{
     actor::Actor,
@@ -34,8 +34,6 @@ use crate::db::{Db, Rows, Time};
 #[derive(Clone)]
 pub struct Visitor {
     pub ip: ClientIp,
-    /// The key of `ip` under `auth` and `recovery`. It tells the limiter if an override exempts or blocks `ip`.
-    pub address_key: Key,
     /// A description of the browser, such as `Firefox on Linux`. It is never the raw text of the
     /// `User-Agent` header, which the sender controls.
     pub agent: String,

@@ -1,4 +1,3 @@
-use limiter::Key;
 use sqlx::{Any, Executor};
 
 use super::{EmailAddress, TypedEmail, hasher::PasswordHash};
@@ -8,13 +7,6 @@ use crate::db::{Connection, Db, Id, Time};
 pub struct User {
     pub id: Id,
     pub email: EmailAddress,
-}
-
-impl User {
-    /// The user's key under the `api` limit.
-    pub fn api_key(&self) -> Key {
-        Key::new(self.id.as_str())
-    }
 }
 
 #[derive(sqlx::FromRow)]

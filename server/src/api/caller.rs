@@ -12,6 +12,7 @@ use limiter::{Key, Quota, http::ClientIp};
 use crate::{
     accounts::{Actor, Secret},
     http::{Problem, current_session},
+    policies::UserOrIp,
     services::Services,
 };
 
@@ -40,7 +41,8 @@ pub async fn identify(
         request.extensions_mut().insert(Problem::from(error));
         None
     });
-    let (quota, key) = services.api_limit(actor.as_ref().map(|actor| &actor.user), client);
+    let user = actor.as_ref().map(|actor| &actor.user);
+    let (quota, key) = services.limits.api.of(&UserOrIp::new(user, client));
     request.extensions_mut().insert(ApiLimit { quota, key });
     if let Some(actor) = actor {
         request.extensions_mut().insert(Caller(actor));

@@ -7,12 +7,15 @@ use axum::{
     extract::State,
     response::{IntoResponse, Response},
 };
-use limiter::{Ladder, Outage, Store, http::ClientIp};
+use limiter::{Outage, Store, http::ClientIp};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{ApiLimit, Caller};
-use crate::services::Services;
+use super::Caller;
+use crate::{
+    limit::{Enforcer, KeyCounter, Person, Row},
+    services::Services,
+};
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Policies<'a> {
@@ -65,40 +68,39 @@ struct Policy<'a> {
 pub(super) async fn list(
     State(services): State<Services>,
     Extension(client): Extension<ClientIp>,
-    Extension(api): Extension<ApiLimit>,
     caller: Option<Extension<Caller>>,
 ) -> Response {
-    let user = caller.as_ref().map(|Extension(Caller(actor))| &actor.user);
-    let (limits, overrides) = (&services.limits, &services.overrides);
-    let email = overrides.email_for(&limits.email, user.map(|user| &user.email));
-    let address_key = overrides.address_key(client);
+    let user = caller.map(|Extension(Caller(actor))| actor.user);
+    let email = user.as_ref().map(|user| user.email.clone());
+    let person = Person { ip: Some(client), email, user, ..Person::default() };
 
-    let policies = limits.list().into_iter().map(|(policy, key, ladder)| match policy.name() {
-        "api" => describe(api.quota.policy(), key, ladder, api.key.is_exempt()),
-        "email" => describe(email.policy(), key, ladder, false),
-        _ => describe(policy, key, ladder, key == "ip" && address_key.is_exempt()),
+    let table = &services.limits.table;
+    let policies = table.rows().iter().map(|row| match table.counters(row, &person).pop() {
+        Some(KeyCounter { enforcer, key }) => describe(row, &enforcer, key.is_exempt()),
+        None => describe(row, &table.of_everyone(row), false),
     });
     Json(Policies { policies: policies.collect() }).into_response()
 }
 
-fn describe<'a>(
-    policy: &'a limiter::Policy,
-    key: &'static str,
-    ladder: Option<&Ladder>,
-    is_exempt: bool,
-) -> Policy<'a> {
+/// `applied` is the row's limit at the caller's rate.
+fn describe<'a>(row: &'a Row, applied: &Enforcer, is_exempt: bool) -> Policy<'a> {
+    let policy = applied.policy();
+    let locks = match applied {
+        Enforcer::Guard(guard) => guard.ladder().steps(),
+        Enforcer::Quota(_) => &[],
+    };
     let seconds = |length: &Duration| length.as_secs_f64().ceil() as u64;
     Policy {
-        name: policy.name(),
+        name: row.enforcer.policy().name(),
         limit: policy.rate().limit(),
         window_seconds: seconds(&policy.rate().window()),
         burst: policy.rate().burst(),
         calendar: policy.rate().calendar().map(|(unit, _)| unit),
         time_zone: policy.rate().calendar().map(|(_, zone)| zone),
         exempt: is_exempt.then_some(true),
-        key,
+        key: row.key_name,
         store: policy.store(),
         redis_down: policy.outage(),
-        lock_seconds: ladder.into_iter().flat_map(Ladder::steps).map(seconds).collect(),
+        lock_seconds: locks.iter().map(seconds).collect(),
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     db::Id,
     error::Fault,
     mail::{self, Notice},
+    policies::BY_EMAIL,
     services::Services,
 };
 
@@ -55,25 +56,28 @@ pub(super) async fn check_password(
     let known = browsers::recognise(&services.db, &visitor.browser_cookie).await?;
     let browser = known.iter().find(|browser| browser.email == *email);
 
-    let (limits, address) = (&services.limits, &visitor.address_key);
+    let limits = &services.limits;
     let mut points = Points::default();
     let priority = if let Some(browser) = browser {
-        points.reserve(LockScope::Browser, &limits.browser, &browsers::key(&browser.id)).await?;
+        points.reserve(LockScope::Browser, limits.browser.of(&browser.id)).await?;
         HashPriority::KnownBrowser(email)
     } else {
-        points.reserve(LockScope::Address, &limits.auth, address).await?;
+        points.reserve(LockScope::Address, limits.auth.of(&visitor.ip)).await?;
         if let Some(account) = &limits.account {
-            points.reserve(LockScope::Account, account, &email.account_key()).await?;
+            points.reserve(LockScope::Account, account.of(email)).await?;
         }
         HashPriority::Stranger
     };
 
     let account = verify(services, priority, email, password).await;
     if matches!(account, Ok(None)) && is_a_new_guess.await {
-        let lockouts = points.fail(email).await;
+        // With the account as the target, support can find the locks that guesses at it have started.
+        let target = (BY_EMAIL.key)(email);
+        let lockouts = points.fail(&target).await;
         // A known browser reserved no point on its IP address, but its failure counts there too.
         if browser.is_some() {
-            limits.auth.add_failure_against(address, &email.account_key()).await;
+            let (guard, address) = limits.auth.of(&visitor.ip);
+            guard.add_failure_against(&address, &target).await;
         }
         tell_the_owner(services, email, visitor, &lockouts).await;
         let longest = lockouts.into_iter().max_by_key(|lockout| lockout.lock.retry_after());
@@ -108,10 +112,9 @@ impl Points {
     async fn reserve(
         &mut self,
         scope: LockScope,
-        guard: &Guard,
-        key: &Key,
+        (guard, key): (&Guard, Key),
     ) -> Result<(), PasswordError> {
-        let refusal = match guard.attempt(key).await {
+        let refusal = match guard.attempt(&key).await {
             Ok(attempt) => {
                 self.held.push((scope, attempt));
                 return Ok(());
@@ -131,11 +134,10 @@ impl Points {
     }
 
     /// Counts each reserved point as a failure, and returns the locks that are in force afterwards.
-    async fn fail(self, email: &EmailAddress) -> Vec<Lockout> {
+    async fn fail(self, target: &Key) -> Vec<Lockout> {
         let mut lockouts = Vec::new();
         for (scope, attempt) in self.held {
-            // With the account as the target, support can find the locks that guesses at it have started.
-            let standing = attempt.fail_against(&email.account_key()).await;
+            let standing = attempt.fail_against(target).await;
             lockouts.extend(standing.lock().map(|lock| Lockout { scope, lock }));
         }
         lockouts

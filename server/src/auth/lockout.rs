@@ -41,12 +41,12 @@ pub async fn find_lock_on_all_accounts(
     services: &Services,
     visitor: &Visitor,
 ) -> Result<Option<Lockout>, Fault> {
-    let Some(lock) = services.limits.auth.peek(&visitor.address_key).await.lock() else {
+    let Some(lock) = services.limits.auth.peek(&visitor.ip).await.lock() else {
         return Ok(None);
     };
     let mut locks = Vec::new();
     for browser in browsers::recognise(&services.db, &visitor.browser_cookie).await? {
-        match services.limits.browser.peek(&browsers::key(&browser.id)).await.lock() {
+        match services.limits.browser.peek(&browser.id).await.lock() {
             Some(lock) => locks.push(Lockout { scope: LockScope::Browser, lock }),
             None => return Ok(None),
         }
@@ -84,7 +84,7 @@ pub async fn next_lock(
         locks.extend(next(standing, false));
         // The failures of a known browser are added to those of its address.
         if scope == LockScope::Browser {
-            let address = services.limits.auth.peek(&visitor.address_key).await;
+            let address = services.limits.auth.peek(&visitor.ip).await;
             locks.extend(next(address, true).filter(|_| address.lock().is_none()));
         }
     }
@@ -107,13 +107,12 @@ async fn standings(
     let browser = known.iter().find(|browser| email.is_none_or(|email| browser.email == *email));
     let mut standings = Vec::new();
     if let Some(browser) = browser {
-        standings
-            .push((LockScope::Browser, limits.browser.peek(&browsers::key(&browser.id)).await));
+        standings.push((LockScope::Browser, limits.browser.peek(&browser.id).await));
     } else if let Some(email) = email {
         if let Some(account) = &limits.account {
-            standings.push((LockScope::Account, account.peek(&email.account_key()).await));
+            standings.push((LockScope::Account, account.peek(email).await));
         }
-        standings.push((LockScope::Address, limits.auth.peek(&visitor.address_key).await));
+        standings.push((LockScope::Address, limits.auth.peek(&visitor.ip).await));
     }
     Ok(standings)
 }

@@ -4,8 +4,6 @@
 //! None of these clears a counter. Instead, the browser that uses the link becomes a known browser,
 //! which has its own counter. So the owner can sign in while whoever caused the lock stays locked.
 
-use limiter::Key;
-
 use super::{
     SignInCookies,
     sign_in::{replace_password, start_afresh},
@@ -47,11 +45,11 @@ pub async fn ask_for_link(
 ) -> Result<(), RecoveryError> {
     let (db, limits) = (&services.db, &services.limits);
     let email = users::resolve(db, email).await?;
-    let mut claim = limits.recovery.claim(&visitor.address_key);
+    let mut claim = limits.recovery.claim(&visitor.ip);
     // All visitors share the `signup` limit. It comes second in the claim, so a request that
     // `recovery` refuses spends none of it, and one IP address cannot use it up for everyone.
     if let (Purpose::Signup, Some(signup)) = (purpose, &limits.signup) {
-        claim = claim.and(signup.claim(&Key::new("everyone")));
+        claim = claim.and(signup.claim(&()));
     }
     let asked = visitor.idempotency_key.spend_once(db, claim, async |tx, _, _| {
         Ok(mail::send_link(services, tx, purpose, &email).await?)
@@ -160,6 +158,6 @@ async fn holder(
     if let Some(email) = proof.holder(&services.db).await? {
         return Ok(email);
     }
-    services.limits.recovery.claim(&visitor.address_key).spend().await?;
+    services.limits.recovery.claim(&visitor.ip).spend().await?;
     Err(RecoveryError::DeadLink)
 }

@@ -9,6 +9,7 @@ use crate::{
     },
     error::ActionError,
     mail::{self, Notice},
+    policies::UserOrIp,
     services::Services,
 };
 
@@ -37,8 +38,7 @@ pub async fn token_for_session(
     actor: &Actor,
     name: &TokenName,
 ) -> Result<Secret, ActionError> {
-    let (api, user) = services.api_limit(Some(&actor.user), visitor.ip);
-    let claim = api.claim(&user);
+    let claim = services.limits.api.claim(&UserOrIp::new(Some(&actor.user), visitor.ip));
     let made = visitor.idempotency_key.spend_once(&services.db, claim, async |tx, secrets, _| {
         actor.ensure_signed_in(tx).await?;
         Ok(tokens::insert(tx, &actor.user, name, visitor, secrets).await?)

@@ -28,9 +28,10 @@ use tokio::{
 };
 
 use crate::{
-    accounts::{EmailAddress, Visitor, users},
+    accounts::{Visitor, users},
     config::{DatabaseSettings, RedisSettings, RedisTimeout, ServeSettings, SiteSettings},
     http::Problem,
+    limit::Person,
     server::Server,
     services::{AllServices, Services},
     support::{self, Change},
@@ -114,14 +115,12 @@ async fn fresh_start(services: &Services, inbox: &Sink, visitor: &Visitor) -> an
     chaos::until("Redis is back", move || ready(limiter.health() != Health::Down))
         .await
         .context("The demo did not notice that Redis is back.")?;
-    let overrides = &services.overrides;
-    let mut counters = support::of_ip(limits, overrides, visitor.ip);
+    let mut people = vec![Person { ip: Some(visitor.ip), ..Person::default() }];
     for email in ACCOUNTS {
-        let email: EmailAddress = email.parse()?;
-        counters.extend(support::of_sign_ins(db, limits, &email).await?);
-        counters.extend(support::of_api_calls(db, limits, overrides, &email).await?);
-        counters.push(support::of_mail(limits, overrides, &email));
+        people.push(support::owner_of(db, &email.parse()?).await?);
     }
+    let counters: Vec<_> =
+        people.iter().flat_map(|person| support::counters(&limits.table, person)).collect();
     for counter in counters {
         counter.change(Change::Unlock).await?;
     }

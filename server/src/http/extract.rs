@@ -86,7 +86,6 @@ impl FromRequestParts<Services> for Visitor {
         let ip = *parts.extensions.get().ok_or_else(no_address)?;
         Ok(Self {
             ip,
-            address_key: services.overrides.address_key(ip),
             agent: describe(agent.unwrap_or_default()),
             browser_cookie: cookies::browser(&services.site, &parts.headers),
             session: cookies::session(&services.site, &parts.headers),

@@ -63,7 +63,7 @@ pub(super) async fn step(services: &Services, handled: u64) -> sqlx::Result<bool
 
 /// Spends a point of the `email` limit. If the limit refuses, returns how long to wait.
 async fn spend(services: &Services, mail: &Mail) -> Result<Charge, Duration> {
-    let (limit, key) = services.email_limit(&mail.recipient);
+    let (limit, key) = services.limits.email.of(&mail.recipient);
     // A waiting mail has been refused once already. Peeking first avoids reporting another
     // violation each time it is checked.
     if mail.state == State::Waiting
@@ -78,7 +78,7 @@ async fn spend(services: &Services, mail: &Mail) -> Result<Charge, Duration> {
 /// limit may have room by then.
 fn next_try(services: &Services, mail: &Mail, wait: Duration) -> Time {
     let after_the_wait = Time::now() + wait;
-    let end = services.overrides.end_of_the_email_override(&mail.recipient);
+    let end = services.limits.email.end_of_the_override(&mail.recipient);
     end.map_or(after_the_wait, |end| end.min(after_the_wait))
 }
 

@@ -64,10 +64,10 @@ pub async fn send(
         Requested::Report { body } => (Kind::Report, "", body),
     };
     let draft = Draft { kind, recipient: &to.user.email, subject, body, state: State::Queued };
-    let (limit, mailbox) = services.email_limit(&to.user.email);
+    let claim = services.limits.email.claim(&to.user.email);
     let key = key.lasting(KEY_LIFETIME);
     let mut accepted = None;
-    let sent = key.spend_once(&services.db, limit.claim(&mailbox), async |tx, _, charge| {
+    let sent = key.spend_once(&services.db, claim, async |tx, _, charge| {
         to.ensure_signed_in(tx).await?;
         let remaining = charge.decisions().find_map(|(_, decision)| decision.remaining());
         accepted = Some(Accepted { mail: outbox::insert(tx, draft).await?, remaining });
@@ -110,6 +110,6 @@ async fn add_unchecked(
 ) -> sqlx::Result<()> {
     let draft = Draft { kind, recipient: to, subject: "", body, state: State::New };
     let mail = outbox::insert(tx, draft).await?;
-    let (limit, _) = services.email_limit(to);
+    let (limit, _) = services.limits.email.of(to);
     merge::into_an_earlier_mail(tx, &mail, limit.policy().rate().capacity()).await
 }

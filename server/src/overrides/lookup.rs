@@ -3,20 +3,39 @@
 //! The most specific one wins: the account's, then the narrowest range's, then everyone's. Of one
 //! subject's overrides, the newest wins. With none, the setting applies.
 
-use std::{collections::BTreeSet, mem, time::Duration};
+use std::{collections::BTreeSet, mem, sync::Arc};
 
 use ahash::HashMap;
-use limiter::{Key, Quota, http::ClientIp};
+use limiter::{Policy, http::ClientIp};
 use parking_lot::RwLock;
 
-use super::{Effect, Kind, Override, Range, Subject};
-use crate::{
-    accounts::{EmailAddress, User},
-    db::Time,
-};
+use super::{Kind, Override, Range, Subject};
 
-#[derive(Default)]
-pub struct Overrides(RwLock<Index>);
+/// Clones share their contents.
+#[derive(Clone, Default)]
+pub struct Overrides(Arc<RwLock<Index>>);
+
+/// Whose overrides apply to a key, besides everyone's.
+pub struct Scope {
+    /// As in [`Subject::Account`].
+    pub account: Option<String>,
+    /// Stands for each range that has this address in it.
+    pub ip: Option<ClientIp>,
+}
+
+impl Scope {
+    pub const EVERYONE: Self = Self { account: None, ip: None };
+
+    /// Whether an override of this kind can apply to the key under `policy`.
+    fn takes(&self, kind: Kind, policy: &Policy) -> bool {
+        match kind {
+            Kind::Api => policy.name() == "api",
+            Kind::Email => policy.name() == "email",
+            // A range can change the rate of a user who calls from there, but does not exempt or block them.
+            Kind::Exempt | Kind::Block => self.account.is_none() && self.ip.is_some(),
+        }
+    }
+}
 
 #[derive(Default)]
 struct Index {
@@ -27,35 +46,6 @@ struct Index {
 }
 
 impl Overrides {
-    /// The client's key under `auth` and `recovery`. If an override exempts or blocks the client, the key
-    /// carries that to the limiter, through [`Key::exempt`] or [`Key::blocked_for`].
-    pub fn address_key(&self, client: ClientIp) -> Key {
-        exempt_or_block(client.key(), &self.find(&[Kind::Exempt, Kind::Block], None, Some(client)))
-    }
-
-    /// The `api` limit for an anonymous call, and the key that it counts under.
-    pub fn api_for_client(&self, api: &Quota, client: ClientIp) -> (Quota, Key) {
-        let found = self.find(&[Kind::Api, Kind::Exempt, Kind::Block], None, Some(client));
-        (at_its_rate(api, &found), exempt_or_block(client.key(), &found))
-    }
-
-    /// The `api` limit for a user's call from `client`. That call is keyed by the user, so a range can
-    /// change its rate, but does not exempt or block it.
-    pub fn api_for_user(&self, api: &Quota, user: &User, client: Option<ClientIp>) -> Quota {
-        at_its_rate(api, &self.find(&[Kind::Api], Some(user.email.to_string()), client))
-    }
-
-    /// The `email` limit for mail to this address. With `None`, it is the limit for an address that has no
-    /// override of its own.
-    pub fn email_for(&self, email: &Quota, to: Option<&EmailAddress>) -> Quota {
-        at_its_rate(email, &self.find(&[Kind::Email], to.map(EmailAddress::mailbox), None))
-    }
-
-    /// When the override that sets the `email` limit of this address ends, if it has an end.
-    pub fn end_of_the_email_override(&self, to: &EmailAddress) -> Option<Time> {
-        self.find(&[Kind::Email], Some(to.mailbox()), None)?.ends_at
-    }
-
     pub fn count_running(&self, kind: Kind) -> usize {
         let index = self.0.read();
         index
@@ -81,45 +71,24 @@ impl Overrides {
     }
 
     pub(super) fn replace_with(&self, others: Self) {
+        let new = mem::take(&mut *others.0.write());
         // Freeing a large index takes a while, so that waits until the lock is released.
-        let old = mem::replace(&mut *self.0.write(), others.0.into_inner());
+        let old = mem::replace(&mut *self.0.write(), new);
         drop(old);
     }
 
-    /// The running override that wins, among those of these `kinds`.
-    fn find(
-        &self,
-        kinds: &[Kind],
-        account: Option<String>,
-        client: Option<ClientIp>,
-    ) -> Option<Override> {
-        let address = client.map(ClientIp::canonical);
+    /// The running override that wins for a key under `policy`.
+    pub fn find(&self, policy: &Policy, scope: &Scope) -> Option<Override> {
+        let address = scope.ip.map(ClientIp::canonical);
         let index = self.0.read();
         let narrowest_first =
-            index.prefix_lengths.iter().rev().filter(|(_, kind)| kinds.contains(kind));
+            index.prefix_lengths.iter().rev().filter(|(_, kind)| scope.takes(*kind, policy));
         let ranges = narrowest_first.filter_map(|(length, _)| Range::around(address?, *length));
-        let subjects = (account.map(Subject::Account).into_iter())
+        let subjects = (scope.account.clone().map(Subject::Account).into_iter())
             .chain(ranges.map(Subject::Range))
             .chain([Subject::Everyone]);
         let of_each = subjects.filter_map(|subject| index.by_subject.get(&subject));
         let mut best_first = of_each.flat_map(|overrides| overrides.iter().rev());
-        best_first.find(|one| kinds.contains(&one.kind()) && one.is_running()).cloned()
-    }
-}
-
-fn at_its_rate(quota: &Quota, found: &Option<Override>) -> Quota {
-    match found.as_ref().and_then(Override::rate) {
-        Some(rate) => quota.with_rate(rate),
-        None => quota.clone(),
-    }
-}
-
-fn exempt_or_block(key: Key, found: &Option<Override>) -> Key {
-    match found {
-        Some(Override { effect: Effect::Exempt, .. }) => key.exempt(),
-        Some(Override { effect: Effect::Block, ends_at, .. }) => {
-            key.blocked_for(ends_at.map_or(Duration::MAX, |end| end.since(Time::now())))
-        }
-        _ => key,
+        best_first.find(|one| scope.takes(one.kind(), policy) && one.is_running()).cloned()
     }
 }

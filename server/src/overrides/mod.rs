@@ -12,7 +12,11 @@ use std::{fmt, str::FromStr};
 
 use limiter::Rate;
 
-pub use self::{follower::Follower, lookup::Overrides, range::Range};
+pub use self::{
+    follower::Follower,
+    lookup::{Overrides, Scope},
+    range::Range,
+};
 use crate::db::Time;
 
 #[derive(Clone, Debug)]

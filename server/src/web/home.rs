@@ -9,7 +9,7 @@ use limiter::{Outage, Policy, Rate, Source, Store};
 use super::PageContext;
 use crate::{
     accounts::{EmailAddress, Visitor},
-    policies::Limits,
+    policies::{Limits, UserOrIp},
     services::Services,
 };
 
@@ -22,11 +22,10 @@ pub(super) async fn show(
         (&services.limits, context.session.as_ref().map(|session| &session.actor.user));
     let mail = match user {
         Some(user) => Ok(mail_budget(&services, &user.email).await),
-        None => Err(in_words(services.overrides.email_for(&limits.email, None).policy().rate())),
+        None => Err(in_words(limits.email.of_everyone().policy().rate())),
     };
-    let (api_limit, api_key) = services.api_limit(user, visitor.ip);
-    let (auth, api) =
-        (limits.auth.peek(&visitor.address_key).await, api_limit.peek(&api_key).await);
+    let (api_limit, api_key) = limits.api.of(&UserOrIp::new(user, visitor.ip));
+    let (auth, api) = (limits.auth.peek(&visitor.ip).await, api_limit.peek(&api_key).await);
     context.show(Home {
         email: user.map(|user| user.email.to_string()),
         address: visitor.ip.0.to_string(),
@@ -72,7 +71,7 @@ fn outages(limits: &Limits) -> [&'static str; 3] {
 }
 
 pub(super) async fn mail_budget(services: &Services, to: &EmailAddress) -> Budget {
-    let (limit, mailbox) = services.email_limit(to);
+    let (limit, mailbox) = services.limits.email.of(to);
     let decision = limit.peek(&mailbox).await;
     budget(limit.policy(), decision.remaining(), decision.resets_in())
 }

@@ -163,7 +163,7 @@ async fn lock_page(
 ) -> Response {
     let page = Locked {
         scope: match scope {
-            LockScope::Address => LockedFor::Address(visitor.address_key.to_string()),
+            LockScope::Address => LockedFor::Address(visitor.ip.key().to_string()),
             LockScope::Account => LockedFor::Account,
             LockScope::Browser => LockedFor::Browser,
         },

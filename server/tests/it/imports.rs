@@ -1,7 +1,7 @@
 use std::{fs, path::Path};
 
 /// Each may import only those after it. `app` is the crate of pages.
-const ORDER: [&str; 24] = [
+const ORDER: [&str; 25] = [
     "cli",
     "demo",
     "server",
@@ -18,11 +18,12 @@ const ORDER: [&str; 24] = [
     "auth",
     "mail",
     "services",
-    "overrides",
-    "accounts",
     "telemetry",
     "config",
     "policies",
+    "limit",
+    "overrides",
+    "accounts",
     "error",
     "db",
     "urls",

@@ -11,9 +11,10 @@ use super::{
 };
 use crate::{
     accounts::{TypedEmail, users},
+    limit::{KeyCounter, Person},
     mail,
-    overrides::{Override, Overrides, Range},
-    support::{self, Change, KeyCounter},
+    overrides::{Override, Range},
+    support::{self, Change},
 };
 
 /// Applies `change`, if there is one, to the counters of one address, and reports their state.
@@ -23,7 +24,8 @@ pub(super) async fn of_address(
     change: Option<Change>,
 ) -> anyhow::Result<Report> {
     let applying = fleet.overrides_of(address).await;
-    let counters = support::of_ip(&fleet.limits, &in_memory(&applying), address.first_address());
+    let person = Person { ip: Some(address.first_address()), ..Person::default() };
+    let counters = counters(fleet, &person, &applying);
     Ok(Report { overrides: Some(applying), ..visit(fleet, &counters, change).await? })
 }
 
@@ -36,12 +38,8 @@ pub(super) async fn of_account(
     let db = &fleet.db()?.clone();
     let email = users::resolve(db, typed).await.context("DATABASE_URL")?;
     let applying = overrides::applying_to(db, &Whom::Account(email.clone())).await?;
-    let (limits, overrides) = (&fleet.limits, &in_memory(&applying));
-    let mut counters = support::of_sign_ins(db, limits, &email).await.context("DATABASE_URL")?;
-    counters.extend(
-        support::of_api_calls(db, limits, overrides, &email).await.context("DATABASE_URL")?,
-    );
-    counters.push(support::of_mail(limits, overrides, &email));
+    let owner = support::owner_of(db, &email).await.context("DATABASE_URL")?;
+    let counters = counters(fleet, &owner, &applying);
 
     let report = visit(fleet, &counters, unlock.then_some(Change::Unlock)).await?;
     if unlock {
@@ -58,13 +56,12 @@ pub(super) async fn block_account(
     length: Duration,
     and_api: bool,
 ) -> anyhow::Result<Report> {
-    let (db, limits) = (fleet.db()?, &fleet.limits);
+    let db = fleet.db()?;
     let email = users::resolve(db, typed).await.context("DATABASE_URL")?;
-    let mut counters = support::of_sign_ins(db, limits, &email).await.context("DATABASE_URL")?;
-    if and_api {
-        let api = support::of_api_calls(db, limits, &Overrides::default(), &email).await;
-        counters.extend(api.context("DATABASE_URL")?);
-    }
+    let owner = support::owner_of(db, &email).await.context("DATABASE_URL")?;
+    let mut counters = counters(fleet, &owner, &[]);
+    let is_of_the_api = |counter: &KeyCounter| counter.enforcer.policy().name() == "api";
+    counters.retain(|counter| counter.is_of_a_guard() || (and_api && is_of_the_api(counter)));
     ensure!(!counters.is_empty(), "ACCOUNT_LIMIT is off, and that account has no known browser");
     visit(fleet, &counters, Some(Change::Block(length))).await
 }
@@ -81,8 +78,9 @@ async fn visit(
     Ok(Report { counters: Some(found), ..Report::default() })
 }
 
-fn in_memory(applying: &[Override]) -> Overrides {
-    let overrides = Overrides::default();
-    applying.iter().for_each(|one| overrides.insert(one.clone()));
-    overrides
+/// The person's counters, under the overrides that apply to them.
+fn counters(fleet: &Fleet, person: &Person, applying: &[Override]) -> Vec<KeyCounter> {
+    let table = &fleet.limits.table;
+    applying.iter().for_each(|one| table.overrides.insert(one.clone()));
+    support::counters(table, person)
 }

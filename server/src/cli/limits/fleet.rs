@@ -18,9 +18,10 @@ use super::{
 use crate::{
     accounts::EmailAddress,
     db::{self, Db, Location, Route},
+    limit::KeyCounter,
     overrides::{Override, Range},
-    policies::Limits,
-    support::{Change, KeyCounter},
+    policies::{BY_EMAIL, Limits},
+    support::Change,
 };
 
 /// Used in place of `REDIS_TIMEOUT` and `DATABASE_TIMEOUT`. It is long because no HTTP request waits for
@@ -122,7 +123,7 @@ impl Fleet {
         if self.database_error.is_some() {
             return Ok(Vec::new());
         }
-        let locks = self.limiter.locks_against(&email.account_key()).await;
+        let locks = self.limiter.locks_against(&(BY_EMAIL.key)(email)).await;
         let mut locks = locks.context("DATABASE_URL")?;
         locks.retain(|record| record.policy() == self.limits.auth.policy().name());
         Ok(oldest_first(locks))

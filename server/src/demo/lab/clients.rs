@@ -127,7 +127,6 @@ impl Clients {
         let ip = ClientIp(address_of(person).into());
         let visitor = Visitor {
             ip,
-            address_key: ip.key(),
             agent: String::new(),
             browser_cookie: BrowserCookie::default(),
             session: None,
