@@ -1,11 +1,13 @@
-//! Catraca's HTML pages. Each is rendered on the server from a plain struct, its view model. The
-//! few interactive parts are islands: components that also run in the browser, as WebAssembly.
+//! Catraca's HTML pages. Each is a component, which the server renders with the data that it has loaded.
+//! The few interactive parts are islands: components that also run in the browser, as WebAssembly.
 //!
 //! The server depends on this crate with the `ssr` feature. The server's build script compiles it
 //! again with `hydrate`, for the browser. Links and forms work without the islands.
 
 #![recursion_limit = "256"]
 
+#[cfg(feature = "ssr")]
+pub mod context;
 pub mod islands;
 #[cfg(feature = "ssr")]
 pub mod pages;
@@ -15,7 +17,7 @@ mod shell;
 mod widgets;
 
 #[cfg(feature = "ssr")]
-pub use shell::{Frame, Page, Prerendered, render};
+pub use shell::{Main, Shell};
 
 /// The entry point that Leptos's loader calls in the browser.
 #[cfg(feature = "hydrate")]

@@ -1,9 +1,9 @@
 //! The parts that several pages share.
 
-use leptos::prelude::*;
+use leptos::{either::Either, prelude::*};
 
 use crate::{
-    Frame,
+    context::{use_path, use_site, use_visit, with_next},
     pages::{Message, Tone},
 };
 
@@ -25,41 +25,29 @@ pub fn PostForm(
     draft_id: Option<String>,
     children: Children,
 ) -> impl IntoView {
-    let Frame { path, once, .. } = use_context()?;
-    let action = with_next(action.unwrap_or(&path));
-    let form = view! {
+    let once = use_visit().once;
+    let action = with_next(action.unwrap_or(&use_path()));
+    view! {
         <form method="post" action=action novalidate>
             <input type="hidden" name=draft_id.unwrap_or(once.clone()) disabled />
             <input type="hidden" name="once" value=once />
             {children()}
         </form>
-    };
-    Some(form.into_any())
+    }
 }
 
 /// A hidden field with the user's id. The server refuses the form if a different user has signed in
 /// since the page was shown.
 #[component]
 pub fn ForUser() -> impl IntoView {
-    let user = use_context::<Frame>().and_then(|frame| frame.user);
-    user.map(|user| view! { <input type="hidden" name="user" value=user /> }).into_any()
-}
-
-/// Adds the page to return to after signing in, as [`Frame::with_next`] does. Use it for each link
-/// that leads towards signing in.
-pub fn with_next(address: &str) -> String {
-    use_context::<Frame>().map_or(address.into(), |frame| frame.with_next(address))
-}
-
-pub fn sends_mail() -> bool {
-    use_context::<Frame>().is_none_or(|frame| frame.sends_mail)
+    use_visit().user.map(|user| view! { <input type="hidden" name="user" value=user /> })
 }
 
 /// Put this on each page that offers mail. It shows only while the site has no mail relay.
 #[component]
 pub fn NoMailYet() -> impl IntoView {
     let text = "This site sends no mail yet. Mail that you ask for is kept until the people who run the site set that up.";
-    (!sends_mail()).then(|| view! { <p class="banner waiting">{text}</p> })
+    (!use_site().sends_mail).then(|| view! { <p class="banner waiting">{text}</p> })
 }
 
 /// Shows the message about a submitted form. An error takes the keyboard focus, unless it is about
@@ -82,8 +70,9 @@ pub fn textarea_html(text: &str) -> String {
 }
 
 /// The link to the next page of a list, if there is one.
-pub fn older(label: &'static str, href: Option<String>) -> AnyView {
-    href.map(|href| view! { <p class="links"><a href=href>{label}</a></p> }).into_any()
+#[component]
+pub fn NextPage(label: &'static str, href: Option<String>) -> impl IntoView {
+    href.map(|href| view! { <p class="links"><a href=href>{label}</a></p> })
 }
 
 /// A labelled input. If `message` is about this field, the input is marked as invalid and takes the
@@ -117,7 +106,6 @@ pub fn Field(
             />
         </div>
     }
-    .into_any()
 }
 
 #[component]
@@ -157,18 +145,14 @@ pub fn CodeForm(
             <button>"Unlock this browser"</button>
         </PostForm>
     }
-    .into_any()
 }
 
-/// Renders `items` as a list, or the text `empty` if there are none.
-pub fn list_or(
-    empty: &'static str,
-    items: impl Iterator<Item = impl IntoView + 'static>,
-) -> AnyView {
-    let items: Vec<_> = items.map(IntoAny::into_any).collect();
-    if items.is_empty() {
-        view! { <p class="empty">{empty}</p> }.into_any()
+/// Shows the `rows` as a list, or the text `empty` if there are none.
+#[component]
+pub fn List<Row: IntoView + 'static>(empty: &'static str, rows: Vec<Row>) -> impl IntoView {
+    if rows.is_empty() {
+        Either::Left(view! { <p class="empty">{empty}</p> })
     } else {
-        view! { <ul class="rows">{items}</ul> }.into_any()
+        Either::Right(view! { <ul class="rows">{rows}</ul> })
     }
 }

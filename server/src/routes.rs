@@ -30,6 +30,9 @@ pub fn all(
     proxies: TrustedProxies,
     more_pages: Router<Services>,
 ) -> anyhow::Result<Router> {
+    // Leptos renders on the Tokio runtime. This fails only if that has been set up already.
+    let _ = any_spawner::Executor::init_tokio();
+
     let load_shedder = LoadShedder::new(proxies.clone(), services);
     let health = health::routes().layer(from_fn_with_state(Arc::clone(&load_shedder), only_trace));
     let client_ip = ClientIpLayer::new(&services.limiter, proxies)

@@ -21,7 +21,7 @@ use crate::{
     metrics::Metrics,
     overrides::Follower,
     routes,
-    services::{AllServices, Services, Site},
+    services::{Additions, AllServices, Services, Site},
     telemetry::Telemetry,
     upkeep, web,
 };
@@ -51,7 +51,7 @@ impl Server {
     pub async fn prepare(
         settings: ServeSettings,
         telemetry: &Telemetry,
-        demo_account: Option<(&'static str, &'static str)>,
+        additions: Additions,
     ) -> anyhow::Result<Self> {
         let (site, proxies) = (&settings.site, settings.proxies()?);
         let stop = stop_on_signal()?;
@@ -96,7 +96,7 @@ impl Server {
             limits,
             hasher: Hasher::default(),
             tasks: TaskTracker::new(),
-            site: Site { url, support, sends_mail: transport.is_some(), demo_account, instance },
+            site: Site { url, support, sends_mail: transport.is_some(), additions, instance },
         });
         let metrics = match site.metrics_listen {
             Some(address) => Some((http::bind(address, "METRICS_LISTEN").await?, metrics)),

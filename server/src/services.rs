@@ -34,17 +34,23 @@ pub struct Site {
     pub support: Option<String>,
     /// Whether `SMTP_URL` is set.
     pub sends_mail: bool,
-    /// The email and password of the demo's account. `None` outside the demo.
-    pub demo_account: Option<(&'static str, &'static str)>,
+    pub additions: Additions,
     /// The name of this process in logged events.
     pub instance: String,
 }
 
-impl Site {
-    pub fn is_demo(&self) -> bool {
-        self.demo_account.is_some()
-    }
+/// What a command other than `serve`, such as the demo, adds to the ordinary pages.
+#[derive(Clone, Copy, Default)]
+pub struct Additions {
+    /// The address and the label of each extra link in the navigation.
+    pub links: &'static [(&'static str, &'static str)],
+    /// The same for a button on the home page.
+    pub featured_link: Option<(&'static str, &'static str)>,
+    /// An email and a password that work, for the examples in `/api/docs`.
+    pub example_account: Option<(&'static str, &'static str)>,
+}
 
+impl Site {
     pub fn is_https(&self) -> bool {
         self.url.scheme() == "https"
     }

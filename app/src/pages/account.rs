@@ -1,22 +1,19 @@
-use leptos::prelude::*;
+use leptos::{either::Either, prelude::*};
 
 use super::Message;
 use crate::{
-    Page,
-    widgets::{Banner, Field, ForUser, NewPasswordField, PostForm, Username, list_or, older},
+    Main,
+    widgets::{Banner, Field, ForUser, List, NewPasswordField, NextPage, PostForm, Username},
 };
 
-#[derive(Default)]
-pub struct Account {
+/// What is stored of a user's account.
+pub struct AccountDetails {
     pub email: String,
-    pub message: Option<Message>,
     pub sessions: Vec<SessionRow>,
     pub tokens: Vec<TokenRow>,
     /// The URLs of the next page of sessions and of tokens, if there are more.
     pub older_sessions: Option<String>,
     pub older_tokens: Option<String>,
-    /// The token name that was typed, to show again when the form is refused.
-    pub token_name: String,
 }
 
 pub struct SessionRow {
@@ -33,14 +30,19 @@ pub struct TokenRow {
     pub since: String,
 }
 
-impl Page for Account {
-    fn title(&self) -> String {
-        "Account".into()
-    }
-
-    fn view(self) -> AnyView {
-        let Self { email, message, sessions, tokens, token_name, .. } = self;
-        view! {
+#[component]
+pub fn Account(
+    details: AccountDetails,
+    #[prop(optional_no_strip)] message: Option<Message>,
+    /// The token name that was typed, to show again when the form is refused.
+    #[prop(optional)]
+    token_name: String,
+) -> impl IntoView {
+    let AccountDetails { email, sessions, tokens, older_sessions, older_tokens } = details;
+    let tokens = tokens.into_iter().map(|token| view! { <Token token /> }).collect();
+    let sessions = sessions.into_iter().map(|session| view! { <Session session /> }).collect();
+    view! {
+        <Main title="Account">
             <p class="lead">{email.clone()}</p>
             <Banner message=message.clone() />
             <div class="columns">
@@ -68,21 +70,21 @@ impl Page for Account {
                         <Field label="Token name" name="name" value=token_name message />
                         <button>"Make a token"</button>
                     </PostForm>
-                    {list_or("No tokens.", tokens.into_iter().map(token))}
-                    {older("Older tokens", self.older_tokens)}
+                    <List empty="No tokens." rows=tokens />
+                    <NextPage label="Older tokens" href=older_tokens />
                 </section>
             </div>
             <section class="card" aria-labelledby="browsers">
                 <h2 id="browsers">"Signed-in browsers"</h2>
-                {list_or("None.", sessions.into_iter().map(session))}
-                {older("Older browsers", self.older_sessions)}
+                <List empty="None." rows=sessions />
+                <NextPage label="Older browsers" href=older_sessions />
             </section>
-        }
-        .into_any()
+        </Main>
     }
 }
 
-fn token(token: TokenRow) -> impl IntoView {
+#[component]
+fn Token(token: TokenRow) -> impl IntoView {
     let label = format!("Revoke {}", token.name);
     view! {
         <li>
@@ -95,14 +97,16 @@ fn token(token: TokenRow) -> impl IntoView {
     }
 }
 
-fn session(session: SessionRow) -> impl IntoView {
+#[component]
+fn Session(session: SessionRow) -> impl IntoView {
     let action = if session.is_current {
-        view! { <span class="badge sent">"this browser"</span> }.into_any()
+        Either::Left(view! { <span class="badge sent">"this browser"</span> })
     } else {
         let label = format!("End the session of {} at {}", session.browser, session.address);
         let href = format!("/account/sessions/{}/end", session.id);
-        view! { <a class="button danger right-column" href=href aria-label=label>"End"</a> }
-            .into_any()
+        Either::Right(
+            view! { <a class="button danger right-column" href=href aria-label=label>"End"</a> },
+        )
     };
     view! {
         <li>

@@ -1,17 +1,11 @@
 //! A viewer for the OpenAPI document. It needs no JavaScript, so it works under the site's strict
 //! Content-Security-Policy.
 
+use std::sync::Arc;
+
 use leptos::prelude::*;
 
-use crate::Page;
-
-pub struct ApiDocs {
-    pub description: String,
-    /// The command that sets `$TOKEN`.
-    pub set_token: String,
-    pub operations: Vec<Operation>,
-    pub headers: Vec<Property>,
-}
+use crate::Main;
 
 pub struct Operation {
     pub id: String,
@@ -36,32 +30,39 @@ pub struct Property {
     pub description: String,
 }
 
-impl Page for ApiDocs {
-    fn title(&self) -> String {
-        "The JSON API".into()
-    }
+/// `reference` is the HTML of an [`ApiReference`], which the server renders once.
+#[component]
+pub fn ApiDocs(reference: Arc<str>) -> impl IntoView {
+    view! { <Main title="The JSON API"><div inner_html=reference></div></Main> }
+}
 
-    fn view(self) -> AnyView {
-        view! {
-            <p class="lead">{self.description} " " <a href="/api/openapi.json">"OpenAPI document"</a></p>
-            <section class="card">
-                <h2>"Get a token"</h2>
-                <p>"The examples use " <code>"$TOKEN"</code> ". Set it with this, or to a token from your " <a href="/account">"account"</a> "."</p>
-                <pre>{self.set_token}</pre>
-            </section>
-            {self.operations.into_iter().map(operation).collect_view()}
-            <section class="card">
-                <h2>"Rate-limit headers"</h2>
-                {properties(self.headers)}
-            </section>
-        }
-        .into_any()
+#[component]
+pub fn ApiReference(
+    description: String,
+    /// The command that sets `$TOKEN`.
+    set_token: String,
+    operations: Vec<Operation>,
+    headers: Vec<Property>,
+) -> impl IntoView {
+    view! {
+        <p class="lead">{description} " " <a href="/api/openapi.json">"OpenAPI document"</a></p>
+        <section class="card">
+            <h2>"Get a token"</h2>
+            <p>"The examples use " <code>"$TOKEN"</code> ". Set it with this, or to a token from your " <a href="/account">"account"</a> "."</p>
+            <pre>{set_token}</pre>
+        </section>
+        {operations.into_iter().map(|operation| view! { <OperationCard operation /> }).collect_view()}
+        <section class="card">
+            <h2>"Rate-limit headers"</h2>
+            <Properties list=headers />
+        </section>
     }
 }
 
-fn operation(operation: Operation) -> AnyView {
+#[component]
+fn OperationCard(operation: Operation) -> impl IntoView {
     let Operation { id, method, path, summary, description, curl, takes, answers } = operation;
-    let takes = (!takes.is_empty()).then(|| view! { <h3>"Takes"</h3> {properties(takes)} });
+    let takes = (!takes.is_empty()).then(|| view! { <h3>"Takes"</h3> <Properties list=takes /> });
     view! {
         <section class="card operation" id=id>
             <h2><span class="badge queued">{method}</span> " " <code>{path}</code></h2>
@@ -69,28 +70,29 @@ fn operation(operation: Operation) -> AnyView {
             <pre>{curl}</pre>
             {takes}
             <h3>"Answers"</h3>
-            {answers.into_iter().map(answer).collect_view()}
+            {answers.into_iter().map(|answer| view! { <AnswerDetails answer /> }).collect_view()}
         </section>
     }
-    .into_any()
 }
 
-fn answer(answer: Answer) -> impl IntoView {
+#[component]
+fn AnswerDetails(answer: Answer) -> impl IntoView {
     let open = answer.status.starts_with('2');
     view! {
         <details open=open>
             <summary><code>{answer.status}</code> " " {answer.description}</summary>
-            {properties(answer.properties)}
+            <Properties list=answer.properties />
         </details>
     }
 }
 
-fn properties(properties: Vec<Property>) -> AnyView {
-    let rows = properties.into_iter().map(|Property { name, kind, description }| {
+#[component]
+fn Properties(list: Vec<Property>) -> impl IntoView {
+    let rows = list.into_iter().map(|Property { name, kind, description }| {
         view! {
             <dt><code>{name}</code> " " <span class="hint">{kind}</span></dt>
             <dd>{description}</dd>
         }
     });
-    view! { <dl class="properties">{rows.collect_view()}</dl> }.into_any()
+    view! { <dl class="properties">{rows.collect_view()}</dl> }
 }

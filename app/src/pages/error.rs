@@ -1,32 +1,23 @@
 use leptos::prelude::*;
 
-use crate::Page;
+use crate::Main;
 
-pub struct ErrorPage {
-    pub status: u16,
-    pub detail: String,
-}
-
-impl Page for ErrorPage {
-    fn title(&self) -> String {
-        match self.status {
-            404 => "Page not found",
-            413 => "That was too much to send",
-            503 => "Please try again in a moment",
-            500.. => "Something went wrong on our side",
-            _ => "That request was refused",
-        }
-        .into()
-    }
-
-    fn view(self) -> AnyView {
-        view! {
+#[component]
+pub fn ErrorPage(status: u16, detail: String) -> impl IntoView {
+    let title = match status {
+        404 => "Page not found",
+        413 => "That was too much to send",
+        503 => "Please try again in a moment",
+        500.. => "Something went wrong on our side",
+        _ => "That request was refused",
+    };
+    view! {
+        <Main title>
             <section class="card narrow">
-                <p>{self.detail}</p>
-                <p class="hint">"Error " {self.status}</p>
+                <p>{detail}</p>
+                <p class="hint">"Error " {status}</p>
                 <a class="button" href="/">"Go to the home page"</a>
             </section>
-        }
-        .into_any()
+        </Main>
     }
 }

@@ -1,60 +1,55 @@
 use leptos::prelude::*;
 
 use crate::{
-    Frame, Page,
+    Main,
+    context::{use_site, use_visit},
     islands::{Budget, Call, Meter},
 };
 
 /// The home page, which shows what the visitor has left of the sign-in, mail and API limits.
-pub struct Home {
-    pub email: Option<String>,
-    pub address: String,
-    pub demo: bool,
+#[component]
+pub fn Home(
+    email: Option<String>,
+    address: String,
     /// `None` if the visitor's address is exempt from this limit.
-    pub auth: Option<Budget>,
+    auth: Option<Budget>,
     /// A signed-in user's mail budget. A guest has none, so `Err` holds the rate in words instead.
-    pub mail: Result<Budget, String>,
+    mail: Result<Budget, String>,
     /// `None` if the visitor is a guest whose address is exempt from this limit.
-    pub api: Option<Budget>,
+    api: Option<Budget>,
     /// For sign-in, mail and the API, in that order: the end of a sentence that starts
     /// "Without Redis,".
-    pub outages: [&'static str; 3],
-}
-
-impl Page for Home {
-    fn title(&self) -> String {
-        "When Redis goes down, who suffers?".into()
-    }
-
-    fn view(self) -> AnyView {
-        let [auth_outage, mail_outage, api_outage] = self.outages;
-        let who = match &self.email {
-            Some(email) => format!("You are signed in as {email}, from {}.", self.address),
-            None => format!("You are a guest, from {}.", self.address),
-        };
-        let mail = match self.mail {
-            Ok(budget) => view! { <Meter name="Mails".into() budget /> }.into_any(),
-            Err(rate) => view! {
-                <p class="figure">{rate}</p>
-                <p class="hint"><a href="/login">"Sign in"</a> " to see yours."</p>
-            }
-            .into_any(),
-        };
-        let user = use_context::<Frame>().and_then(|frame| frame.user).unwrap_or_default();
-        let call = Call { url: "/api/v1/policies".into(), user };
-        let api = match self.api {
-            Some(budget) => view! { <Meter name="API calls".into() budget call /> }.into_any(),
-            None => exempt(),
-        };
-        let auth = match self.auth {
-            Some(budget) => view! { <Meter name="Tries".into() budget /> }.into_any(),
-            None => exempt(),
-        };
-        view! {
+    outages: [&'static str; 3],
+) -> impl IntoView {
+    let [auth_outage, mail_outage, api_outage] = outages;
+    let who = match &email {
+        Some(email) => format!("You are signed in as {email}, from {}.", address),
+        None => format!("You are a guest, from {}.", address),
+    };
+    let mail = match mail {
+        Ok(budget) => view! { <Meter name="Mails".into() budget /> }.into_any(),
+        Err(rate) => view! {
+            <p class="figure">{rate}</p>
+            <p class="hint"><a href="/login">"Sign in"</a> " to see yours."</p>
+        }
+        .into_any(),
+    };
+    let user = use_visit().user.unwrap_or_default();
+    let call = Call { url: "/api/v1/policies".into(), user };
+    let api = match api {
+        Some(budget) => view! { <Meter name="API calls".into() budget call /> }.into_any(),
+        None => exempt(),
+    };
+    let auth = match auth {
+        Some(budget) => view! { <Meter name="Tries".into() budget /> }.into_any(),
+        None => exempt(),
+    };
+    view! {
+        <Main title="When Redis goes down, who suffers?">
             <p class="lead">
                 "Catraca limits three things, and answers that question differently for each. " {who}
             </p>
-            {self.demo.then(|| view! { <p><a class="button primary" href="/lab">"Break Redis in the lab"</a></p> })}
+            {use_site().featured_link.map(|(href, label)| view! { <p><a class="button primary" href=href>{label}</a></p> })}
             <div class="columns">
                 <Surface name="Sign-in" key="Wrong passwords, by IP address" outage=auth_outage>
                     {auth}
@@ -66,8 +61,7 @@ impl Page for Home {
                     {api}
                 </Surface>
             </div>
-        }
-        .into_any()
+        </Main>
     }
 }
 

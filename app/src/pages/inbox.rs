@@ -1,9 +1,6 @@
-use leptos::prelude::*;
+use leptos::{either::Either, prelude::*};
 
-use crate::{Page, widgets::list_or};
-
-/// What the demo's SMTP server has received, newest first.
-pub struct Inbox(pub Vec<InboxMail>);
+use crate::{Main, widgets::List};
 
 pub struct InboxMail {
     pub number: u64,
@@ -17,29 +14,28 @@ pub enum Span {
     Link(String),
 }
 
-impl Page for Inbox {
-    fn title(&self) -> String {
-        "Inbox".into()
-    }
-
-    fn view(self) -> AnyView {
-        view! {
+/// What the demo's SMTP server has received, newest first.
+#[component]
+pub fn Inbox(mails: Vec<InboxMail>) -> impl IntoView {
+    let rows = mails.into_iter().map(|mail| view! { <Mail mail /> }).collect();
+    view! {
+        <Main title="Inbox">
             <p class="lead">
                 "The demo sends over real SMTP to a server of its own. Everyone's mail lands here. "
                 <a href="/inbox">"Check for more"</a>
             </p>
             <section class="card">
-                {list_or("No mail yet. Sign in, or ask for a reset link.", self.0.into_iter().map(mail))}
+                <List empty="No mail yet. Sign in, or ask for a reset link." rows />
             </section>
-        }
-        .into_any()
+        </Main>
     }
 }
 
-fn mail(mail: InboxMail) -> impl IntoView {
+#[component]
+fn Mail(mail: InboxMail) -> impl IntoView {
     let text = mail.text.into_iter().map(|span| match span {
-        Span::Text(text) => text.into_any(),
-        Span::Link(url) => view! { <a href=url.clone()>{url.clone()}</a> }.into_any(),
+        Span::Text(text) => Either::Left(text),
+        Span::Link(url) => Either::Right(view! { <a href=url.clone()>{url.clone()}</a> }),
     });
     view! {
         <li>

@@ -5,11 +5,9 @@ use leptos::prelude::*;
 
 use super::Message;
 use crate::{
-    Frame, Page,
-    widgets::{
-        Banner, CodeForm, EmailField, NewPasswordField, NoMailYet, PostForm, Username, sends_mail,
-        with_next,
-    },
+    Main,
+    context::{use_visit, with_next},
+    widgets::{Banner, CodeForm, EmailField, NewPasswordField, NoMailYet, PostForm, Username},
 };
 
 /// What an emailed link does.
@@ -31,30 +29,20 @@ impl LinkKind {
     }
 }
 
-pub struct AskForLink {
-    pub purpose: LinkKind,
-    pub email: String,
-    pub message: Option<Message>,
-}
-
-impl Page for AskForLink {
-    fn title(&self) -> String {
-        match self.purpose {
-            LinkKind::Signup => "Create an account",
-            LinkKind::Reset => "Reset your password",
-            LinkKind::Unlock => "Unlock sign-in",
-        }
-        .into()
-    }
-
-    fn view(self) -> AnyView {
-        let Self { purpose, email, message } = self;
-        let promise = match purpose {
-            LinkKind::Signup => "We will mail you a link, where you choose your password.",
-            LinkKind::Reset => "We will mail you a link, where you choose a new password.",
-            LinkKind::Unlock => "We will mail you a link and a code that let a browser sign in.",
-        };
-        view! {
+#[component]
+pub fn AskForLink(purpose: LinkKind, email: String, message: Option<Message>) -> impl IntoView {
+    let title = match purpose {
+        LinkKind::Signup => "Create an account",
+        LinkKind::Reset => "Reset your password",
+        LinkKind::Unlock => "Unlock sign-in",
+    };
+    let promise = match purpose {
+        LinkKind::Signup => "We will mail you a link, where you choose your password.",
+        LinkKind::Reset => "We will mail you a link, where you choose a new password.",
+        LinkKind::Unlock => "We will mail you a link and a code that let a browser sign in.",
+    };
+    view! {
+        <Main title>
             <section class="card narrow">
                 <Banner message=message.clone() />
                 <NoMailYet />
@@ -68,62 +56,50 @@ impl Page for AskForLink {
                     {(purpose == LinkKind::Unlock).then(|| view! { <a href=with_next("/unlock/code")>"Enter an unlock code"</a> })}
                 </p>
             </section>
-        }
-        .into_any()
+        </Main>
     }
 }
 
 /// The "Check your mail" page. It does not reveal whether the account exists.
-pub struct LinkSent {
-    pub purpose: LinkKind,
-    pub email: String,
+#[component]
+pub fn LinkSent(
+    purpose: LinkKind,
+    email: String,
     /// Whether "Send again" led here. The page then lacks that button, so a double click sends one mail.
-    pub was_sent_again: bool,
-}
-
-impl Page for LinkSent {
-    fn title(&self) -> String {
-        if sends_mail() { "Check your mail" } else { "No mail was sent" }.into()
-    }
-
-    fn view(self) -> AnyView {
-        let Self { purpose, email, was_sent_again } = self;
-        let back = view! { <a href=with_next("/login")>"Back to sign-in"</a> };
-        if !sends_mail() {
-            return view! { <section class="card narrow"><NoMailYet /> {back}</section> }
-                .into_any();
-        }
-        let news = match (purpose, was_sent_again) {
-            (LinkKind::Signup, false) => format!("A link is on its way to {email}."),
-            (LinkKind::Signup, true) => format!("Another link is on its way to {email}."),
-            (_, false) => format!("If {email} has an account, a link is on its way."),
-            (_, true) => format!("If {email} has an account, another link is on its way."),
-        };
-        let send_again = (!was_sent_again).then(|| {
-            view! {
-                <PostForm action=purpose.path()>
-                    <input type="hidden" name="email" value=email />
-                    <button class="right-column" name="again">"Send again"</button>
-                </PostForm>
-            }
-        });
-        let use_of_the_code = match purpose {
-            LinkKind::Signup => None,
-            LinkKind::Reset => Some(
-                "Choose the new password there. If sign-in is paused in this browser, also enter the same mail's code here.",
-            ),
-            LinkKind::Unlock => Some("Enter the mail's code here, to unlock this browser."),
-        };
-        let code = use_of_the_code.map(|text| {
-            view! {
-                <section class="card narrow">
-                    <h2>"Reading the mail on another device?"</h2>
-                    <p>{text}</p>
-                    <CodeForm />
-                </section>
-            }
-        });
+    was_sent_again: bool,
+) -> impl IntoView {
+    let news = match (purpose, was_sent_again) {
+        (LinkKind::Signup, false) => format!("A link is on its way to {email}."),
+        (LinkKind::Signup, true) => format!("Another link is on its way to {email}."),
+        (_, false) => format!("If {email} has an account, a link is on its way."),
+        (_, true) => format!("If {email} has an account, another link is on its way."),
+    };
+    let send_again = (!was_sent_again).then(|| {
         view! {
+            <PostForm action=purpose.path()>
+                <input type="hidden" name="email" value=email />
+                <button class="right-column" name="again">"Send again"</button>
+            </PostForm>
+        }
+    });
+    let use_of_the_code = match purpose {
+        LinkKind::Signup => None,
+        LinkKind::Reset => Some(
+            "Choose the new password there. If sign-in is paused in this browser, also enter the same mail's code here.",
+        ),
+        LinkKind::Unlock => Some("Enter the mail's code here, to unlock this browser."),
+    };
+    let code = use_of_the_code.map(|text| {
+        view! {
+            <section class="card narrow">
+                <h2>"Reading the mail on another device?"</h2>
+                <p>{text}</p>
+                <CodeForm />
+            </section>
+        }
+    });
+    view! {
+        <Main title="Check your mail">
             <section class="card narrow">
                 <Banner message=Some(Message::good(news)) />
                 <p>
@@ -133,148 +109,124 @@ impl Page for LinkSent {
                 </p>
                 {send_again}
                 <p><a href=with_next(purpose.path())>"Correct the address"</a></p>
-                {back}
+                <a href=with_next("/login")>"Back to sign-in"</a>
             </section>
             {code}
-        }
-        .into_any()
+        </Main>
+    }
+}
+
+/// Shown instead of [`LinkSent`] while the site has no mail relay.
+#[component]
+pub fn LinkNotSent() -> impl IntoView {
+    view! {
+        <Main title="No mail was sent">
+            <section class="card narrow">
+                <NoMailYet />
+                <a href=with_next("/login")>"Back to sign-in"</a>
+            </section>
+        </Main>
     }
 }
 
 /// The page that an emailed link opens. The link is used up only when this page's form is sent, so
 /// a mail scanner that opens the link does not use it up.
-pub struct FinishLink {
-    pub purpose: LinkKind,
-    pub email: String,
-    pub message: Option<Message>,
-}
-
-impl Page for FinishLink {
-    fn title(&self) -> String {
-        match self.purpose {
-            LinkKind::Signup => "Choose your password",
-            LinkKind::Reset => "Choose a new password",
-            LinkKind::Unlock => "Unlock this browser",
-        }
-        .into()
-    }
-
-    fn view(self) -> AnyView {
-        let Self { purpose, email, message } = self;
-        let (effect, button) = match purpose {
-            LinkKind::Signup => {
-                (format!("This creates the account {email}."), "Create the account")
-            }
-            LinkKind::Reset => (
-                format!("This signs {email} out everywhere else, and revokes its API tokens."),
-                "Set the password",
-            ),
-            LinkKind::Unlock => (
-                format!(
-                    "This lets this browser sign in as {email}. For another, use the mail's code."
-                ),
-                "Unlock this browser",
-            ),
-        };
-        let password = (purpose != LinkKind::Unlock).then(|| {
-            let message = message.clone();
-            view! { <Username email /> <NewPasswordField message /> }
-        });
-        view! {
+#[component]
+pub fn FinishLink(purpose: LinkKind, email: String, message: Option<Message>) -> impl IntoView {
+    let title = match purpose {
+        LinkKind::Signup => "Choose your password",
+        LinkKind::Reset => "Choose a new password",
+        LinkKind::Unlock => "Unlock this browser",
+    };
+    let (effect, button) = match purpose {
+        LinkKind::Signup => (format!("This creates the account {email}."), "Create the account"),
+        LinkKind::Reset => (
+            format!("This signs {email} out everywhere else, and revokes its API tokens."),
+            "Set the password",
+        ),
+        LinkKind::Unlock => (
+            format!("This lets this browser sign in as {email}. For another, use the mail's code."),
+            "Unlock this browser",
+        ),
+    };
+    let password = (purpose != LinkKind::Unlock).then(|| {
+        let message = message.clone();
+        view! { <Username email /> <NewPasswordField message /> }
+    });
+    view! {
+        <Main title>
             <section class="card narrow">
                 <Banner message />
                 <p>{effect}</p>
                 <PostForm>{password} <button class="primary">{button}</button></PostForm>
             </section>
-        }
-        .into_any()
+        </Main>
     }
 }
 
 /// The page of a link that this same browser has just used.
-pub struct UsedLink {
-    pub purpose: LinkKind,
+#[component]
+pub fn UsedLink(
+    purpose: LinkKind,
     /// The account's email, if the link has signed this browser in.
-    pub signed_in_as: Option<String>,
+    signed_in_as: Option<String>,
     /// Whether the form was just sent again, perhaps with a different password.
-    pub is_repeat: bool,
-}
-
-impl Page for UsedLink {
-    fn title(&self) -> String {
-        "This is done".into()
-    }
-
-    fn view(self) -> AnyView {
-        let Self { purpose, signed_in_as, is_repeat } = self;
-        let done = match purpose {
-            LinkKind::Signup => "Your account is made.",
-            LinkKind::Reset => "Your password is set.",
-            LinkKind::Unlock => "This browser is unlocked.",
-        };
-        let next = use_context::<Frame>().and_then(|frame| frame.next);
-        let (href, label) = match (signed_in_as.is_some(), next) {
-            (true, Some(next)) => (next, "Go to the page that you wanted"),
-            (true, None) => ("/".into(), "Go to the home page"),
-            (false, _) => (with_next("/login"), "Go to sign-in"),
-        };
-        let state = signed_in_as
-            .map_or("You can sign in.".into(), |email| format!("You are signed in as {email}."));
-        let warning = is_repeat.then(|| view! {
-            <p class="banner waiting" role="alert">
-                "The form was sent twice. The first password that you sent was kept. If you meant a different one, "
-                <a href=with_next("/reset")>"reset it"</a> "."
-            </p>
-        });
-        view! {
+    is_repeat: bool,
+) -> impl IntoView {
+    let done = match purpose {
+        LinkKind::Signup => "Your account is made.",
+        LinkKind::Reset => "Your password is set.",
+        LinkKind::Unlock => "This browser is unlocked.",
+    };
+    let next = use_visit().next;
+    let (href, label) = match (signed_in_as.is_some(), next) {
+        (true, Some(next)) => (next, "Go to the page that you wanted"),
+        (true, None) => ("/".into(), "Go to the home page"),
+        (false, _) => (with_next("/login"), "Go to sign-in"),
+    };
+    let state = signed_in_as
+        .map_or("You can sign in.".into(), |email| format!("You are signed in as {email}."));
+    let warning = is_repeat.then(|| view! {
+        <p class="banner waiting" role="alert">
+            "The form was sent twice. The first password that you sent was kept. If you meant a different one, "
+            <a href=with_next("/reset")>"reset it"</a> "."
+        </p>
+    });
+    view! {
+        <Main title="This is done">
             <section class="card narrow">
                 {warning}
                 <Banner message=Some(Message::good(format!("{done} {state}"))) />
                 <a class="button primary" href=href>{label}</a>
             </section>
-        }
-        .into_any()
+        </Main>
     }
 }
 
-pub struct DeadLink(pub LinkKind);
-
-impl Page for DeadLink {
-    fn title(&self) -> String {
-        "This link no longer works".into()
-    }
-
-    fn view(self) -> AnyView {
-        view! {
+#[component]
+pub fn DeadLink(purpose: LinkKind) -> impl IntoView {
+    view! {
+        <Main title="This link no longer works">
             <section class="card narrow">
                 <p>"It has expired, has been used, or was not copied whole. A link works once, for 2 hours."</p>
-                <a class="button primary" href=with_next(self.0.path())>"Get a new link"</a>
+                <a class="button primary" href=with_next(purpose.path())>"Get a new link"</a>
             </section>
-        }
-        .into_any()
+        </Main>
     }
 }
 
-#[derive(Default)]
-pub struct EnterCode {
-    pub code: String,
-    pub message: Option<Message>,
-}
-
-impl Page for EnterCode {
-    fn title(&self) -> String {
-        "Enter your unlock code".into()
-    }
-
-    fn view(self) -> AnyView {
-        let Self { code, message } = self;
-        view! {
+#[component]
+pub fn EnterCode(
+    #[prop(optional)] code: String,
+    #[prop(optional_no_strip)] message: Option<Message>,
+) -> impl IntoView {
+    view! {
+        <Main title="Enter your unlock code">
             <section class="card narrow">
                 <Banner message=message.clone() />
                 <CodeForm code message />
                 <p class="links"><a href=with_next("/unlock")>"Get a new code"</a></p>
             </section>
-        }
-        .into_any()
+        </Main>
     }
 }

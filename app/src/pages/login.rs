@@ -2,23 +2,15 @@ use leptos::prelude::*;
 
 use super::Message;
 use crate::{
-    Page,
-    widgets::{Banner, EmailField, Field, PostForm, with_next},
+    Main,
+    context::with_next,
+    widgets::{Banner, EmailField, Field, PostForm},
 };
 
-pub struct Login {
-    pub email: String,
-    pub message: Option<Message>,
-}
-
-impl Page for Login {
-    fn title(&self) -> String {
-        "Sign in".into()
-    }
-
-    fn view(self) -> AnyView {
-        let Self { email, message } = self;
-        view! {
+#[component]
+pub fn Login(email: String, message: Option<Message>) -> impl IntoView {
+    view! {
+        <Main title="Sign in">
             <section class="card narrow">
                 <Banner message=message.clone() />
                 <PostForm action="/login">
@@ -32,7 +24,6 @@ impl Page for Login {
                     <a href=with_next("/unlock/code")>"Enter an unlock code"</a>
                 </p>
             </section>
-        }
-        .into_any()
+        </Main>
     }
 }

@@ -1,5 +1,5 @@
-//! One view model for each page: a struct of the text and numbers that the page shows. None of them
-//! uses a type of the server.
+//! One component for each page. Its props are the text and numbers that it shows, and none of them has a type
+//! of the server's.
 
 mod account;
 mod api_docs;
@@ -17,19 +17,21 @@ mod notifications;
 mod stale_tab;
 mod use_https;
 
-pub use account::{Account, SessionRow, TokenRow};
-pub use api_docs::{Answer, ApiDocs, Operation, Property};
+pub use account::{Account, AccountDetails, SessionRow, TokenRow};
+pub use api_docs::{Answer, ApiDocs, ApiReference, Operation, Property};
 pub use confirm::Confirm;
 pub use done::Done;
 pub use error::ErrorPage;
 pub use home::Home;
 pub use inbox::{Inbox, InboxMail, Span};
 pub use lab::LabPage;
-pub use links::{AskForLink, DeadLink, EnterCode, FinishLink, LinkKind, LinkSent, UsedLink};
+pub use links::{
+    AskForLink, DeadLink, EnterCode, FinishLink, LinkKind, LinkNotSent, LinkSent, UsedLink,
+};
 pub use locked::{Locked, LockedFor};
 pub use login::Login;
 pub use new_token::{NewToken, TokenNotShown};
-pub use notifications::{MailRow, Notifications};
+pub use notifications::{MailRow, Mailbox, Notifications};
 pub use stale_tab::{StaleTab, TypedText};
 pub use use_https::UseHttps;
 

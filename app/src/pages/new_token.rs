@@ -1,21 +1,12 @@
 use leptos::prelude::*;
 
-use crate::{Page, islands::CopyButton, widgets::textarea_html};
+use crate::{Main, islands::CopyButton, widgets::textarea_html};
 
 /// A token that was just made.
-pub struct NewToken {
-    pub name: String,
-    pub secret: String,
-}
-
-impl Page for NewToken {
-    fn title(&self) -> String {
-        "The token is made".into()
-    }
-
-    fn view(self) -> AnyView {
-        let Self { name, secret } = self;
-        view! {
+#[component]
+pub fn NewToken(name: String, secret: String) -> impl IntoView {
+    view! {
+        <Main title="The token is made">
             <section class="card narrow">
                 <h2>{name}</h2>
                 <div class="banner good field" role="status">
@@ -25,22 +16,16 @@ impl Page for NewToken {
                 </div>
                 <a href="/account">"Back to your account"</a>
             </section>
-        }
-        .into_any()
+        </Main>
     }
 }
 
 /// Shown instead of [`NewToken`] if the token was revoked, is over 5 minutes old, or was made in
 /// another browser.
-pub struct TokenNotShown;
-
-impl Page for TokenNotShown {
-    fn title(&self) -> String {
-        "This token is no longer shown".into()
-    }
-
-    fn view(self) -> AnyView {
-        view! {
+#[component]
+pub fn TokenNotShown() -> impl IntoView {
+    view! {
+        <Main title="This token is no longer shown">
             <section class="card narrow">
                 <p>
                     "A new token is shown for 5 minutes at most, and never once it is revoked. "
@@ -48,7 +33,6 @@ impl Page for TokenNotShown {
                 </p>
                 <a href="/account">"Back to your account"</a>
             </section>
-        }
-        .into_any()
+        </Main>
     }
 }

@@ -2,18 +2,16 @@ use leptos::prelude::*;
 
 use super::Message;
 use crate::{
-    Page,
+    Main,
     islands::{Budget, Meter},
-    widgets::{Banner, Field, ForUser, NoMailYet, PostForm, list_or, older, textarea_html},
+    widgets::{Banner, Field, ForUser, List, NextPage, NoMailYet, PostForm, textarea_html},
 };
 
-pub struct Notifications {
+/// What is stored of a user's mail.
+pub struct Mailbox {
     pub budget: Budget,
-    pub subject: String,
-    pub body: String,
     /// Stays the same until this user sends a note, so that Back brings back their unsent text.
     pub draft_id: String,
-    pub message: Option<Message>,
     pub mails: Vec<MailRow>,
     /// The URL of the next page of mail, if there is more.
     pub older: Option<String>,
@@ -29,15 +27,20 @@ pub struct MailRow {
     pub detail: Option<String>,
 }
 
-impl Page for Notifications {
-    fn title(&self) -> String {
-        "Notifications".into()
-    }
-
-    fn view(self) -> AnyView {
-        let Self { budget, subject, body, draft_id, message, mails, older: older_mail } = self;
-        let invalid = message.as_ref().is_some_and(|message| message.field == Some("body"));
-        view! {
+#[component]
+pub fn Notifications(
+    mailbox: Mailbox,
+    /// What was typed, to show again when the note is refused.
+    #[prop(optional)]
+    subject: String,
+    #[prop(optional)] body: String,
+    #[prop(optional_no_strip)] message: Option<Message>,
+) -> impl IntoView {
+    let Mailbox { budget, draft_id, mails, older } = mailbox;
+    let rows = mails.into_iter().map(|mail| view! { <Mail mail /> }).collect();
+    let invalid = message.as_ref().is_some_and(|message| message.field == Some("body"));
+    view! {
+        <Main title="Notifications">
             <Banner message=message.clone() />
             <NoMailYet />
             <div class="columns">
@@ -77,15 +80,15 @@ impl Page for Notifications {
             </div>
             <section class="card" aria-labelledby="mail">
                 <h2 id="mail">"Mail to you"</h2>
-                {list_or("Nothing yet. Send yourself a note.", mails.into_iter().map(row))}
-                {older("Older mail", older_mail)}
+                <List empty="Nothing yet. Send yourself a note." rows />
+                <NextPage label="Older mail" href=older />
             </section>
-        }
-        .into_any()
+        </Main>
     }
 }
 
-fn row(mail: MailRow) -> impl IntoView {
+#[component]
+fn Mail(mail: MailRow) -> impl IntoView {
     view! {
         <li>
             <div>

@@ -12,6 +12,7 @@ use crate::{
     config::{ServeSettings, parse_trimmed},
     demo::{self, DemoSettings},
     server::Server,
+    services::Additions,
     telemetry::Telemetry,
 };
 
@@ -65,7 +66,7 @@ impl Command {
 
 async fn serve(settings: &ServeSettings, telemetry: &Telemetry) -> anyhow::Result<()> {
     ignore_hang_ups()?;
-    Server::prepare(settings.clone(), telemetry, None)
+    Server::prepare(settings.clone(), telemetry, Additions::default())
         .await?
         .run(Router::new(), |routes| routes)
         .await

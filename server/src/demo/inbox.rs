@@ -8,6 +8,7 @@ use axum::{
     response::{Html, IntoResponse, Response},
     routing::get,
 };
+use leptos::view;
 use linkify::{LinkFinder, LinkKind};
 use sink::{Mail, Sink};
 
@@ -33,7 +34,8 @@ async fn list(
 ) -> Response {
     let ours = services.site.link("/");
     let mails = sink.mails().into_iter().rev().take(MAILS_SHOWN);
-    context.show(Inbox(mails.map(|mail| with_links(mail, &ours)).collect()))
+    let mails = mails.map(|mail| with_links(mail, &ours)).collect();
+    context.show(move || view! { <Inbox mails /> }).await
 }
 
 fn with_links(Mail { number, to, subject, text, .. }: Mail, ours: &str) -> InboxMail {

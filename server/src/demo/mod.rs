@@ -33,13 +33,19 @@ use crate::{
     http::Problem,
     limit::Person,
     server::Server,
-    services::{AllServices, Services},
+    services::{Additions, AllServices, Services},
     support::{self, Change},
     telemetry::Telemetry,
 };
 
 const ACCOUNTS: [&str; 2] = ["ana@example.com", "bruno@example.com"];
 const PASSWORD: &str = "turnstile at the old harbour";
+
+const ADDITIONS: Additions = Additions {
+    links: &[("/lab", "Lab"), ("/inbox", "Inbox")],
+    featured_link: Some(("/lab", "Break Redis in the lab")),
+    example_account: Some((ACCOUNTS[0], PASSWORD)),
+};
 
 #[derive(Args)]
 pub struct DemoSettings {
@@ -86,7 +92,7 @@ pub async fn run(settings: &DemoSettings, telemetry: &Telemetry) -> anyhow::Resu
     };
     // Closing the terminal sends SIGHUP. Without a handler, the temporary files would stay behind.
     let mut hang_up = signal(SignalKind::hangup())?;
-    let server = Server::prepare(settings, telemetry, Some((ACCOUNTS[0], PASSWORD))).await?;
+    let server = Server::prepare(settings, telemetry, ADDITIONS).await?;
     let AllServices { hasher, db, .. } = &*server.services;
     let hash = hasher.check_and_hash(PASSWORD, &ACCOUNTS[0].parse()?).await?;
     for email in ACCOUNTS {

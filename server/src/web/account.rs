@@ -1,11 +1,12 @@
 //! The account page, and changing the password.
 
-use app::pages::{Account, Message, SessionRow, TokenRow};
+use app::pages::{Account, AccountDetails, Done, Message, SessionRow, TokenRow};
 use axum::{
     extract::State,
     http::StatusCode,
     response::{IntoResponse, Redirect, Response},
 };
+use leptos::view;
 use serde::Deserialize;
 
 use super::{done::DoneQuery, login, page_context::Member};
@@ -38,14 +39,16 @@ pub(super) async fn show(
     Query(query): Query<DoneQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Response, Problem> {
-    let Some(mut done) = query.page(&services.site) else {
-        return Ok(member.context.show(page(&services, &member, paging).await?));
+    let Some((news, back)) = query.on_its_own_page(&services.site) else {
+        let details = details(&services, &member, paging).await?;
+        return Ok(member.context.show(move || view! { <Account details /> }).await);
     };
+    let mut tokens_remain = false;
     if query.is("password") {
         let (tokens, _) = tokens::list(&services.db, &member.session.actor.user, None, 1).await?;
-        done.tokens_remain = !tokens.is_empty();
+        tokens_remain = !tokens.is_empty();
     }
-    Ok(member.context.show(done))
+    Ok(member.context.show(move || view! { <Done news back tokens_remain /> }).await)
 }
 
 pub(super) async fn change_password(
@@ -100,8 +103,8 @@ pub(super) async fn change_password(
             }
         }
     };
-    let page = page(&services, &member, Paging::default()).await?;
-    Ok(context.refuse(status, Account { message: Some(message), ..page }))
+    let details = details(&services, &member, Paging::default()).await?;
+    Ok(context.refuse(status, move || view! { <Account details message=Some(message) /> }).await)
 }
 
 fn changed(site: &Site, sign_in_cookies: &SignInCookies) -> Response {
@@ -123,11 +126,11 @@ async fn already_changed(services: &Services, visitor: &Visitor) -> sqlx::Result
     Ok(has_changed.then(|| Redirect::to("/login?done=first-kept").into_response()))
 }
 
-pub(super) async fn page(
+pub(super) async fn details(
     services: &Services,
     Member { session, .. }: &Member,
     paging: Paging,
-) -> sqlx::Result<Account> {
+) -> sqlx::Result<AccountDetails> {
     let (db, user) = (&services.db, &session.actor.user);
     let (sessions, older_sessions) =
         sessions::list(db, user, paging.sessions_before, PAGE_SIZE).await?;
@@ -144,12 +147,11 @@ pub(super) async fn page(
         name: row.name,
         since: row.created_at.to_string(),
     });
-    Ok(Account {
+    Ok(AccountDetails {
         email: user.email.to_string(),
         sessions: sessions.collect(),
         older_sessions: older_sessions.map(|id| format!("/account?sessions_before={id}#browsers")),
         tokens: tokens.collect(),
         older_tokens: older_tokens.map(|id| format!("/account?tokens_before={id}#tokens")),
-        ..Account::default()
     })
 }

@@ -1,10 +1,10 @@
 //! Serves the OpenAPI document, and the `/api/docs` page that is generated from it.
 
-use app::{
-    Prerendered,
-    pages::{Answer, ApiDocs, Operation, Property},
-};
+use std::sync::Arc;
+
+use app::pages::{Answer, ApiDocs, ApiReference, Operation, Property};
 use axum::{Router, body::Bytes, http::header::CONTENT_TYPE, routing::get};
+use leptos::prelude::*;
 use serde_json::{Value, json};
 
 use super::PageContext;
@@ -14,30 +14,28 @@ use crate::services::{Services, Site};
 /// these routes have no rate limit, so a request must be cheap.
 pub fn routes(document: &Value, site: &Site) -> Router<Services> {
     let json = ([(CONTENT_TYPE, "application/json")], Bytes::from(document.to_string()));
-    let page = Prerendered::new(page(document, site));
-    let show = async move |context: PageContext| context.show(page.clone());
+    let reference: Arc<str> = reference(document, site).to_html().into();
+    let show = async move |context: PageContext| {
+        context.show(move || view! { <ApiDocs reference /> }).await
+    };
     Router::new().route("/api/openapi.json", get(json)).route("/api/docs", get(show))
 }
 
-fn page(document: &Value, site: &Site) -> ApiDocs {
+fn reference(document: &Value, site: &Site) -> impl IntoView {
     let operations = entries(&document["paths"]).flat_map(|(path, methods)| {
         entries(methods).map(move |(method, spec)| operation(document, site, method, path, spec))
     });
     let mut operations: Vec<_> = operations.collect();
     // List the operations that need no token first, since a new user starts with those.
     operations.sort_by_key(|operation| operation.curl.contains("Bearer"));
+    let description = text(&document["info"]["description"]);
+    let create_token = operations.iter().find(|operation| operation.id == "createToken");
+    let set_token = create_token.map_or_else(String::new, |create| {
+        format!("TOKEN=$({} | jq -r .token)", create.curl.replace("curl -i", "curl -s"))
+    });
     let headers = entries(&document["components"]["headers"]);
-    ApiDocs {
-        description: text(&document["info"]["description"]),
-        set_token: operations.iter().find(|operation| operation.id == "createToken").map_or_else(
-            String::new,
-            |create| {
-                format!("TOKEN=$({} | jq -r .token)", create.curl.replace("curl -i", "curl -s"))
-            },
-        ),
-        operations,
-        headers: headers.map(|(name, header)| property(name, header, &header["schema"])).collect(),
-    }
+    let headers = headers.map(|(name, header)| property(name, header, &header["schema"])).collect();
+    view! { <ApiReference description set_token operations headers /> }
 }
 
 fn operation(document: &Value, site: &Site, method: &str, path: &str, spec: &Value) -> Operation {
@@ -47,8 +45,8 @@ fn operation(document: &Value, site: &Site, method: &str, path: &str, spec: &Val
         curl += " \\\n  -H \"Authorization: Bearer $TOKEN\"";
     }
     if let Some(example) = body["examples"].get(0) {
-        let demo_account = site.demo_account.filter(|_| example.get("password").is_some());
-        let example = demo_account.map_or(
+        let account = site.additions.example_account.filter(|_| example.get("password").is_some());
+        let example = account.map_or(
             example.clone(),
             |(email, password)| json!({ "email": email, "password": password }),
         );

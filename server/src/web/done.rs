@@ -1,7 +1,7 @@
 //! The text of the news in an address such as `/account?done=revoked`, to which a form leads. `news.rs`
 //! checks that it was this browser's form.
 
-use app::pages::{Done, Message};
+use app::{context::Link, pages::Message};
 use serde::Deserialize;
 
 use crate::services::Site;
@@ -30,11 +30,11 @@ impl DoneQuery {
         })
     }
 
-    /// The news that has a page of its own.
-    pub fn page(&self, site: &Site) -> Option<Done> {
+    /// The news that has a page of its own, and the link back from that page.
+    pub fn on_its_own_page(&self, site: &Site) -> Option<(&'static str, Link)> {
         let mail = ("/notifications", "Back to your notifications");
         let account = ("/account", "Back to your account");
-        let (news, back) = match self.done.as_deref()? {
+        Some(match self.done.as_deref()? {
             "note" | "note-repeated" | "report" | "report-repeated" if !site.sends_mail => {
                 ("It is saved, but not sent: this site sends no mail yet.", mail)
             }
@@ -55,7 +55,6 @@ impl DoneQuery {
             "revoked-all" => ("Your API tokens were revoked.", account),
             "ended" => ("That browser was signed out.", account),
             _ => return None,
-        };
-        Some(Done { news, back, tokens_remain: false })
+        })
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use app::{islands::Budget, pages::Home};
 use axum::{extract::State, response::Response};
+use leptos::view;
 use limiter::{Outage, Policy, Rate, Source, Store};
 
 use super::PageContext;
@@ -26,17 +27,13 @@ pub(super) async fn show(
     };
     let (api_limit, api_key) = limits.api.of(&UserOrIp::new(user, visitor.ip));
     let (auth, api) = (limits.auth.peek(&visitor.ip).await, api_limit.peek(&api_key).await);
-    context.show(Home {
-        email: user.map(|user| user.email.to_string()),
-        address: visitor.ip.0.to_string(),
-        demo: services.site.is_demo(),
-        auth: (auth.source() != Source::Exempt)
-            .then(|| budget(limits.auth.policy(), auth.remaining(), auth.resets_in())),
-        mail,
-        outages: outages(limits),
-        api: (api.source() != Source::Exempt)
-            .then(|| budget(api_limit.policy(), api.remaining(), api.resets_in())),
-    })
+    let auth = (auth.source() != Source::Exempt)
+        .then(|| budget(limits.auth.policy(), auth.remaining(), auth.resets_in()));
+    let api = (api.source() != Source::Exempt)
+        .then(|| budget(api_limit.policy(), api.remaining(), api.resets_in()));
+    let (email, address) = (user.map(|user| user.email.to_string()), visitor.ip.0.to_string());
+    let outages = outages(limits);
+    context.show(move || view! { <Home email address auth mail api outages /> }).await
 }
 
 /// What happens to sign-ins, mail and API calls without Redis, under the stores and modes in force.

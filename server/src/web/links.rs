@@ -1,9 +1,8 @@
 //! The handlers for sign-up, reset and unlock: asking for an emailed link, and using the link or
 //! its code.
 
-use app::{
-    Page,
-    pages::{AskForLink, DeadLink, EnterCode, FinishLink, LinkKind, LinkSent, Message, UsedLink},
+use app::pages::{
+    AskForLink, DeadLink, EnterCode, FinishLink, LinkKind, LinkNotSent, LinkSent, Message, UsedLink,
 };
 use axum::{
     Extension,
@@ -11,10 +10,13 @@ use axum::{
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
+use leptos::view;
 use serde::Deserialize;
 use url::form_urlencoded::byte_serialize;
 
-use super::{PageContext, done::DoneQuery, login::welcome, return_to::ReturnTo};
+use super::{
+    PageContext, done::DoneQuery, login::welcome, page_context::FormPage, return_to::ReturnTo,
+};
 use crate::{
     accounts::{
         EmailAddress, Secret, Visitor,
@@ -58,10 +60,10 @@ pub(super) async fn show_request_form(
     let context = context.or_returning_to(ReturnTo::in_cookie(&services.site, &headers));
     let purpose = purpose.into();
     if let Some(email) = sent.filter(|email| email.parse::<EmailAddress>().is_ok()) {
-        return context.show(LinkSent { purpose, email, was_sent_again: done.is("again") });
+        return show_sent(&services.site, &context, purpose, email, done.is("again")).await;
     }
     let email = cookies::email(&services.site, &headers).unwrap_or_default();
-    context.show(AskForLink { purpose, email, message: None })
+    context.show(move || view! { <AskForLink purpose email message=None /> }).await
 }
 
 pub(super) async fn request(
@@ -82,16 +84,14 @@ pub(super) async fn request(
             let again = again.map_or("", |_| "&done=again");
             context.redirect(&format!("/{}?sent={email}{again}", purpose.name()))
         }
-        Ok(()) => context.show(LinkSent {
-            purpose: purpose.into(),
-            email: email.trim().into(),
-            was_sent_again: again.is_some(),
-        }),
-        Err(error) => refuse(&context, error, |message| AskForLink {
-            purpose: purpose.into(),
-            email,
-            message,
-        }),
+        Ok(()) => {
+            let email = email.trim().into();
+            show_sent(&services.site, &context, purpose.into(), email, again.is_some()).await
+        }
+        Err(error) => {
+            let form = move |message| view! { <AskForLink purpose=purpose.into() email message /> };
+            refuse(&context, error, form).await
+        }
     };
     (kept, context.return_cookie(&services.site), page).into_response()
 }
@@ -112,12 +112,14 @@ pub(super) async fn show_link(
     let proof = proof(purpose, &secret);
     let purpose = purpose.into();
     if let Some(email) = proof.holder(db).await? {
-        return Ok(context.show(FinishLink { purpose, email: email.to_string(), message: None }));
+        return Ok(context
+            .show(move || view! { <FinishLink purpose email=email.to_string() message=None /> })
+            .await);
     }
     let Some(sign_in_cookies) =
         SignInCookies::find(db, &visitor, &proof.idempotency_key(&visitor)).await?
     else {
-        return Ok(context.refuse(StatusCode::GONE, DeadLink(purpose)));
+        return Ok(show_dead_link(&context, purpose).await);
     };
     let is_signed_in = sign_in_cookies.session.is_some();
     let is_repeat = done.is("first-kept");
@@ -129,14 +131,15 @@ pub(super) async fn show_link(
         None => purpose != LinkKind::Unlock && !is_signed_in && !is_repeat,
     };
     if is_someone_else {
-        return Ok(context.refuse(StatusCode::GONE, DeadLink(purpose)));
+        return Ok(show_dead_link(&context, purpose).await);
     }
     // If the browser lacks the cookies that using the link gave it, that answer did not arrive.
     let answer_was_lost = visitor.browser_cookie != sign_in_cookies.browser_cookie;
     let cookies = answer_was_lost.then(|| cookies::after_sign_in(&services.site, &sign_in_cookies));
     let context = if is_signed_in { context.signing_in() } else { context };
     let signed_in_as = is_signed_in.then(|| sign_in_cookies.email.to_string());
-    Ok((cookies, context.show(UsedLink { purpose, signed_in_as, is_repeat })).into_response())
+    let page = context.show(move || view! { <UsedLink purpose signed_in_as is_repeat /> }).await;
+    Ok((cookies, page).into_response())
 }
 
 pub(super) async fn finish(
@@ -167,25 +170,20 @@ pub(super) async fn finish(
             Ok((cookies::after_sign_in(site, &sign_in_cookies), page).into_response())
         }
         Ok(sign_in_cookies) => Ok(welcome(site, &context, &sign_in_cookies)),
-        Err(RecoveryError::DeadLink) => {
-            Ok(context.refuse(StatusCode::GONE, DeadLink(purpose.into())))
-        }
+        Err(RecoveryError::DeadLink) => Ok(show_dead_link(&context, purpose.into()).await),
         Err(error) => {
             let email = proof
                 .holder(&services.db)
                 .await?
                 .map_or("your account".into(), |email| email.to_string());
-            Ok(refuse(&context, error, |message| FinishLink {
-                purpose: purpose.into(),
-                email,
-                message,
-            }))
+            let form = move |message| view! { <FinishLink purpose=purpose.into() email message /> };
+            Ok(refuse(&context, error, form).await)
         }
     }
 }
 
 pub(super) async fn show_code_form(context: PageContext) -> Response {
-    context.show(EnterCode::default())
+    context.show(|| view! { <EnterCode /> }).await
 }
 
 pub(super) async fn submit_code(
@@ -200,7 +198,9 @@ pub(super) async fn submit_code(
     };
     match tried {
         Ok(sign_in_cookies) => unlocked(&services.site, &context, &sign_in_cookies),
-        Err(error) => refuse(&context, error, |message| EnterCode { code, message }),
+        Err(error) => {
+            refuse(&context, error, move |message| view! { <EnterCode code message /> }).await
+        }
     }
 }
 
@@ -215,20 +215,31 @@ fn unlocked(site: &Site, context: &PageContext, sign_in_cookies: &SignInCookies)
         .into_response()
 }
 
-/// Shows the form again, with the reason.
-fn refuse<P: Page>(
+async fn show_sent(
+    site: &Site,
     context: &PageContext,
-    error: RecoveryError,
-    form: impl FnOnce(Option<Message>) -> P,
+    purpose: LinkKind,
+    email: String,
+    was_sent_again: bool,
 ) -> Response {
+    if !site.sends_mail {
+        return context.show(|| view! { <LinkNotSent /> }).await;
+    }
+    context.show(move || view! { <LinkSent purpose email was_sent_again /> }).await
+}
+
+async fn show_dead_link(context: &PageContext, purpose: LinkKind) -> Response {
+    context.refuse(StatusCode::GONE, move || view! { <DeadLink purpose /> }).await
+}
+
+/// Shows the form again, with the reason.
+async fn refuse(context: &PageContext, error: RecoveryError, form: impl FormPage) -> Response {
     match error {
-        RecoveryError::Invalid(invalid) => {
-            context.refuse(StatusCode::UNPROCESSABLE_ENTITY, form(Some(invalid.into())))
-        }
+        RecoveryError::Invalid(invalid) => context.show_invalid(invalid, form).await,
         RecoveryError::DeadLink => {
             let text = "That code has expired, has been used, or was mistyped. \
                         A new password also cancels the codes in all other mails.";
-            context.refuse(StatusCode::GONE, form(Some(Message::about("code", text))))
+            context.refuse(StatusCode::GONE, move || form(Some(Message::about("code", text)))).await
         }
         RecoveryError::Action(error) => {
             let why = match &error {
@@ -239,7 +250,7 @@ fn refuse<P: Page>(
                 }
                 _ => "Your network has asked for or tried a lot of links.",
             };
-            context.show_action_error(error, why, form)
+            context.show_action_error(error, why, form).await
         }
     }
 }

@@ -11,6 +11,7 @@ use axum::{
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Redirect, Response},
 };
+use leptos::view;
 use serde::Deserialize;
 use words::spoken;
 
@@ -64,9 +65,11 @@ pub(super) async fn show(
             lock_page(&services, &context, &visitor, lockout, email, message).await
         }
         (None, Ok(tried)) if wrong.is_some() => {
-            wrong_password_page(&context, email, warning(&services, &visitor, &tried).await)
+            wrong_password_page(&context, email, warning(&services, &visitor, &tried).await).await
         }
-        (None, _) => context.show(Login { email, message: done.above_sign_in() }),
+        (None, _) => {
+            context.show(move || view! { <Login email message=done.above_sign_in() /> }).await
+        }
     })
 }
 
@@ -76,15 +79,14 @@ pub(super) async fn submit(
     visitor: Visitor,
     Form(form): Form<Credentials>,
 ) -> Response {
-    let again = |message| Login { email: form.email.clone(), message };
+    let typed = form.email.clone();
+    let again = move |message| view! { <Login email=typed message /> };
     let refused = match (form.email.parse(), Password::parse("password", &form.password)) {
-        (Err(invalid), _) | (_, Err(invalid)) => {
-            context.refuse(StatusCode::UNPROCESSABLE_ENTITY, again(Some(invalid.into())))
-        }
+        (Err(invalid), _) | (_, Err(invalid)) => context.show_invalid(invalid, again).await,
         (Ok(email), Ok(password)) => {
             match auth::sign_in(&services, &visitor, &email, password).await {
                 Ok(sign_in_cookies) => return welcome(&services.site, &context, &sign_in_cookies),
-                Err(PasswordError::Fault(fault)) => context.show_fault(fault, again),
+                Err(PasswordError::Fault(fault)) => context.show_fault(fault, again).await,
                 Err(PasswordError::Locked(lockout)) => {
                     refuse_as_locked(&services, &context, &visitor, lockout, form.email.clone())
                         .await
@@ -94,7 +96,7 @@ pub(super) async fn submit(
                 }
                 Err(PasswordError::Wrong) => {
                     let warning = warning(&services, &visitor, &email).await;
-                    wrong_password_page(&context, form.email.clone(), warning)
+                    wrong_password_page(&context, form.email.clone(), warning).await
                 }
             }
         }
@@ -135,9 +137,9 @@ pub(super) async fn warning(services: &Services, visitor: &Visitor, email: &Type
     }
 }
 
-fn wrong_password_page(context: &PageContext, email: String, warning: String) -> Response {
-    let message = Message::bad(format!("The email or the password is not right.{warning}"));
-    context.refuse(StatusCode::UNAUTHORIZED, Login { email, message: Some(message) })
+async fn wrong_password_page(context: &PageContext, email: String, warning: String) -> Response {
+    let message = Some(Message::bad(format!("The email or the password is not right.{warning}")));
+    context.refuse(StatusCode::UNAUTHORIZED, move || view! { <Login email message /> }).await
 }
 
 pub(super) async fn refuse_as_locked(
@@ -161,22 +163,17 @@ async fn lock_page(
     email: String,
     message: Option<Message>,
 ) -> Response {
-    let page = Locked {
-        scope: match scope {
-            LockScope::Address => LockedFor::Address(visitor.ip.key().to_string()),
-            LockScope::Account => LockedFor::Account,
-            LockScope::Browser => LockedFor::Browser,
-        },
-        by_support: lock.is_block(),
-        left: lock.retry_after(),
-        next_lock: lock.next_lock(),
-        email,
-        others_may_work: matches!(
-            auth::find_lock_on_all_accounts(services, visitor).await,
-            Ok(None)
-        ),
-        support: services.site.support.clone(),
-        message,
+    let scope = match scope {
+        LockScope::Address => LockedFor::Address(visitor.ip.key().to_string()),
+        LockScope::Account => LockedFor::Account,
+        LockScope::Browser => LockedFor::Browser,
     };
-    context.too_many(lock.retry_after(), page)
+    let (left, next_lock, by_support) = (lock.retry_after(), lock.next_lock(), lock.is_block());
+    let others_may_work =
+        matches!(auth::find_lock_on_all_accounts(services, visitor).await, Ok(None));
+    let support = services.site.support.clone();
+    let page = move || {
+        view! { <Locked scope by_support left next_lock email others_may_work support message /> }
+    };
+    context.too_many(left, page).await
 }

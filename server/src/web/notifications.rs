@@ -1,15 +1,20 @@
 //! The `/notifications` page, where a user sees their mail and can send a note or a report.
 
-use app::pages::{MailRow, Message, Notifications};
+use app::pages::{Done, MailRow, Mailbox, Notifications};
 use axum::{
     extract::State,
-    http::StatusCode,
     response::{IntoResponse, Redirect, Response},
 };
+use leptos::view;
 use serde::Deserialize;
 use words::spoken;
 
-use super::{done::DoneQuery, home::mail_budget, news::KEEP_FOR_BACK, page_context::Member};
+use super::{
+    done::DoneQuery,
+    home::mail_budget,
+    news::KEEP_FOR_BACK,
+    page_context::{FormPage, Member},
+};
 use crate::{
     accounts::{User, Visitor},
     db::{Id, Time},
@@ -40,10 +45,11 @@ pub(super) async fn show(
     Query(done): Query<DoneQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<Response, Problem> {
-    if let Some(done) = done.page(&services.site) {
-        return Ok(member.context.show(done));
+    if let Some((news, back)) = done.on_its_own_page(&services.site) {
+        return Ok(member.context.show(move || view! { <Done news back /> }).await);
     }
-    Ok(member.context.show(page(&services, &member, paging.before, Typed::default(), None).await?))
+    let mailbox = mailbox(&services, &member, paging.before).await?;
+    Ok(member.context.show(move || view! { <Notifications mailbox /> }).await)
 }
 
 pub(super) async fn send_note(
@@ -58,9 +64,8 @@ pub(super) async fn send_note(
             answer(&services, &member, sent, typed, "note").await
         }
         Err(invalid) => {
-            let page = page(&services, &member, None, typed, Some(invalid.into())).await?;
-            Ok((KEEP_FOR_BACK, member.context.refuse(StatusCode::UNPROCESSABLE_ENTITY, page))
-                .into_response())
+            let form = form_again(mailbox(&services, &member, None).await?, typed);
+            Ok((KEEP_FOR_BACK, member.context.show_invalid(invalid, form).await).into_response())
         }
     }
 }
@@ -87,31 +92,30 @@ async fn answer(
             Ok(Redirect::to(&format!("/notifications?done={kind}{repeated}")).into_response())
         }
         Err(error) => {
-            let page = page(services, member, None, typed, None).await?;
+            let form = form_again(mailbox(services, member, None).await?, typed);
             let why = "Not sent: you have had all the mail allowed.";
-            let again = |message| Notifications { message, ..page };
-            Ok((KEEP_FOR_BACK, member.context.show_action_error(error, why, again)).into_response())
+            let page = member.context.show_action_error(error, why, form).await;
+            Ok((KEEP_FOR_BACK, page).into_response())
         }
     }
 }
 
-async fn page(
+fn form_again(mailbox: Mailbox, Typed { subject, body }: Typed) -> impl FormPage {
+    move |message| view! { <Notifications mailbox subject body message /> }
+}
+
+async fn mailbox(
     services: &Services,
     member: &Member,
     before: Option<Id>,
-    Typed { subject, body }: Typed,
-    message: Option<Message>,
-) -> sqlx::Result<Notifications> {
+) -> sqlx::Result<Mailbox> {
     let User { id, email } = &member.session.actor.user;
     let last_note = mail::last_note(&services.db, email).await?;
     let (mails, next) =
         notifications::history(services, &member.session.actor, before, PAGE_SIZE).await?;
-    Ok(Notifications {
+    Ok(Mailbox {
         budget: mail_budget(services, email).await,
-        subject,
-        body,
         draft_id: format!("{id} {}", last_note.as_ref().map_or("", Id::as_str)),
-        message,
         mails: mails.iter().map(row).collect(),
         older: next.map(|id| format!("/notifications?before={id}")),
     })

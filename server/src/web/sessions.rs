@@ -5,6 +5,7 @@ use axum::{
     extract::State,
     response::{IntoResponse, Redirect, Response},
 };
+use leptos::view;
 
 use super::page_context::Member;
 use crate::{
@@ -22,12 +23,18 @@ pub(super) async fn ask_to_end(
     let Some(other) = sessions::summary(&services.db, &session.actor.user, &browser).await? else {
         return Ok(Redirect::to("/account").into_response());
     };
-    Ok(context.show(Confirm {
-        question: "End this session?",
-        thing: format!("{} at {}, since {}", other.agent, other.address, other.created_at),
-        effect: "That browser will be signed out, and will count as a new one.",
-        button: "End the session",
-    }))
+    let thing = format!("{} at {}, since {}", other.agent, other.address, other.created_at);
+    let page = move || {
+        view! {
+            <Confirm
+                question="End this session?"
+                thing
+                effect="That browser will be signed out, and will count as a new one."
+                button="End the session"
+            />
+        }
+    };
+    Ok(context.show(page).await)
 }
 
 pub(super) async fn end(

@@ -7,6 +7,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use leptos::view;
 
 use super::{PageContext, return_to::ReturnTo, typed_text};
 use crate::{
@@ -34,7 +35,11 @@ pub async fn ask_to_sign_in(
     let context = context.or_returning_to(ReturnTo::this_page(&uri));
     let answer = match typed_text::to_show(&services.db, &form).await? {
         None => context.redirect(if is_post { "/login?done=signed-out" } else { "/login" }),
-        typed => context.refuse(StatusCode::CONFLICT, StaleTab { now: None, typed }),
+        typed => {
+            context
+                .refuse(StatusCode::CONFLICT, move || view! { <StaleTab now=None typed /> })
+                .await
+        }
     };
     Ok((context.return_cookie(&services.site), answer).into_response())
 }

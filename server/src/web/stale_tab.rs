@@ -8,6 +8,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
+use leptos::view;
 
 use super::{PageContext, typed_text};
 use crate::{
@@ -33,8 +34,9 @@ pub async fn refuse_stale_forms(
     let (db, user) = (&services.db, &session.actor.user);
     if user.id.as_str() != expected {
         let typed = typed_text::to_show(db, &form).await?;
-        let page = StaleTab { now: Some(user.email.to_string()), typed };
-        return Ok(context.refuse(StatusCode::CONFLICT, page));
+        let now = Some(user.email.to_string());
+        let page = move || view! { <StaleTab now typed /> };
+        return Ok(context.refuse(StatusCode::CONFLICT, page).await);
     }
 
     let response = next.run(request).await;

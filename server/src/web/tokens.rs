@@ -3,9 +3,9 @@
 use app::pages::{Account, Confirm, NewToken, TokenNotShown};
 use axum::{
     extract::State,
-    http::StatusCode,
     response::{IntoResponse, Redirect, Response},
 };
+use leptos::view;
 use serde::Deserialize;
 
 use super::{
@@ -42,15 +42,14 @@ pub(super) async fn make(
     Form(Typed { name }): Form<Typed>,
 ) -> Result<Response, Problem> {
     let Member { context, session } = &member;
-    let again = |message, page| Account { message, token_name: name.clone(), ..page };
+    let token_name = name.clone();
+    let form_again = async || {
+        let details = account::details(&services, &member, Paging::default()).await?;
+        Ok::<_, Problem>(move |message| view! { <Account details message token_name /> })
+    };
     let made = match TokenName::parse(&name) {
         Ok(name) => auth::token_for_session(&services, &visitor, &session.actor, &name).await,
-        Err(invalid) => {
-            let page = account::page(&services, &member, Paging::default()).await?;
-            return Ok(
-                context.refuse(StatusCode::UNPROCESSABLE_ENTITY, again(Some(invalid.into()), page))
-            );
-        }
+        Err(invalid) => return Ok(context.show_invalid(invalid, form_again().await?).await),
     };
     Ok(match (made, visitor.idempotency_key.action()) {
         (Ok(_), Some(form)) => {
@@ -58,11 +57,12 @@ pub(super) async fn make(
         }
         // The page after the redirect derives the token from the form's idempotency key. This
         // request has no such key, so the token must be shown in this response.
-        (Ok(token), None) => context.show(NewToken { name, secret: token.expose().into() }),
+        (Ok(token), None) => {
+            context.show(move || view! { <NewToken name secret=token.expose().into() /> }).await
+        }
         (Err(error), _) => {
-            let page = account::page(&services, &member, Paging::default()).await?;
             let why = "No token was made: you have reached your limit.";
-            context.show_action_error(error, why, |message| again(message, page))
+            context.show_action_error(error, why, form_again().await?).await
         }
     })
 }
@@ -79,9 +79,11 @@ pub(super) async fn show_new(
     if let Some(token) = key.find(db).await?.map(|secrets| secrets.token)
         && let Some(name) = tokens::name_by_secret(db, &session.actor.user, &token).await?
     {
-        return Ok(context.show(NewToken { name, secret: token.expose().into() }));
+        return Ok(context
+            .show(move || view! { <NewToken name secret=token.expose().into() /> })
+            .await);
     }
-    Ok(context.show(TokenNotShown))
+    Ok(context.show(|| view! { <TokenNotShown /> }).await)
 }
 
 pub(super) async fn ask_to_revoke(
@@ -92,12 +94,17 @@ pub(super) async fn ask_to_revoke(
     let Some(name) = tokens::name_by_id(&services.db, &session.actor.user, &id).await? else {
         return Ok(Redirect::to("/account").into_response());
     };
-    Ok(context.show(Confirm {
-        question: "Revoke this token?",
-        thing: name,
-        effect: "Every program that uses it will be refused from now on.",
-        button: "Revoke the token",
-    }))
+    let page = move || {
+        view! {
+            <Confirm
+                question="Revoke this token?"
+                thing=name
+                effect="Every program that uses it will be refused from now on."
+                button="Revoke the token"
+            />
+        }
+    };
+    Ok(context.show(page).await)
 }
 
 pub(super) async fn revoke(
@@ -111,12 +118,18 @@ pub(super) async fn revoke(
 }
 
 pub(super) async fn ask_to_revoke_all(Member { context, session }: Member) -> Response {
-    context.show(Confirm {
-        question: "Revoke all tokens?",
-        thing: format!("Every API token of {}", session.actor.user.email),
-        effect: "Every program that uses one will be refused from now on.",
-        button: "Revoke all tokens",
-    })
+    let thing = format!("Every API token of {}", session.actor.user.email);
+    let page = move || {
+        view! {
+            <Confirm
+                question="Revoke all tokens?"
+                thing
+                effect="Every program that uses one will be refused from now on."
+                button="Revoke all tokens"
+            />
+        }
+    };
+    context.show(page).await
 }
 
 pub(super) async fn revoke_all(

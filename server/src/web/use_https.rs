@@ -10,6 +10,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
+use leptos::view;
 
 use super::PageContext;
 use crate::services::Services;
@@ -30,7 +31,8 @@ pub async fn refuse_forms_from_http(
         return next.run(request).await;
     }
     let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-    let page = UseHttps { site: site.link(""), href: site.link(path) };
     let signed_in = false;
-    PageContext::without_session(site, request.uri(), signed_in).refuse(StatusCode::FORBIDDEN, page)
+    let context = PageContext::without_session(site, request.uri(), signed_in);
+    let (site, href) = (site.link(""), site.link(path));
+    context.refuse(StatusCode::FORBIDDEN, move || view! { <UseHttps site href /> }).await
 }

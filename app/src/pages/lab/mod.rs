@@ -18,18 +18,11 @@ pub use self::{
     table::table_html,
 };
 use crate::{
-    Page,
+    Main,
     islands::{Lab, lab::LabState},
 };
 
-pub struct LabPage(pub LabState);
-
-impl Page for LabPage {
-    fn title(&self) -> String {
-        "Break Redis, and see who suffers".into()
-    }
-
-    fn view(self) -> AnyView {
-        view! { <Lab initial=self.0 /> }.into_any()
-    }
+#[component]
+pub fn LabPage(initial: LabState) -> impl IntoView {
+    view! { <Main title="Break Redis, and see who suffers"><Lab initial /></Main> }
 }

@@ -8,6 +8,7 @@ use axum::{
     response::{Redirect, Response},
     routing::{get, post},
 };
+use leptos::view;
 use sink::Sink;
 use tokio::{sync::OnceCell, time::timeout};
 
@@ -57,7 +58,7 @@ pub fn routes(setup: Setup, inbox: Arc<Sink>) -> Router<Services> {
 
 async fn page(lab: Shared, context: PageContext) -> Result<Response, Problem> {
     let state = lab.state().await?;
-    Ok(context.show(LabPage(state)))
+    Ok(context.show(move || view! { <LabPage initial=state /> }).await)
 }
 
 async fn press(
