@@ -6,6 +6,8 @@
 
 #![recursion_limit = "256"]
 
+pub mod api_call;
+mod budget;
 #[cfg(feature = "ssr")]
 pub mod context;
 pub mod islands;
@@ -16,6 +18,7 @@ mod shell;
 #[cfg(feature = "ssr")]
 mod widgets;
 
+pub use budget::Budget;
 #[cfg(feature = "ssr")]
 pub use shell::{Main, Shell};
 

@@ -103,7 +103,7 @@ test("the meter does not blame Redis for a server that does not answer", async (
   const ana = await visit(site.url, HOME);
   await ana.page.goto("/");
   const call = ana.page.getByRole("button", { name: "Make a call" });
-  await ana.page.route("/api/v1/policies", (route) => route.fulfill({ status: 502 }), { times: 1 });
+  await ana.page.route("/fn/make-a-call", (route) => route.fulfill({ status: 502 }), { times: 1 });
   await call.click();
   await expect(ana.region("API")).toContainText("The server did not answer");
   await call.click();

@@ -99,7 +99,7 @@ test("of 105 API calls by one user, on two addresses and instances, 100 are serv
   await expect(home.region("API")).toContainText("0 of 100 left");
 });
 
-test("the home page shows the rate that applies, and says when an open page is out of date", async ({ site, visit }) => {
+test("the home page shows the rate that applies, and its button finds a change", async ({ site, visit }) => {
   const guest = await visit(site.url, OFFICE);
   const reloadUntil = (text: string) =>
     expect(async () => {
@@ -116,9 +116,33 @@ test("the home page shows the rate that applies, and says when an open page is o
   site.limits("exempt --ip 203.0.113.0/24");
   await expect.poll(async () => (await guest.page.request.get("/")).text()).toContain("Exempt");
   await call();
-  await expect(guest.region("API")).toContainText("Your limit has changed");
+  await expect(guest.region("API")).toContainText("Exempt");
   await reloadUntil("Exempt");
   await expect(guest.region("Sign-in")).toContainText("does not apply to your address");
+});
+
+test.describe("with two API calls in six seconds", () => {
+  test.use({ settings: { API_LIMIT: "2/6s" } });
+
+  test("the button's refusal is a 429 on the network, and a wait on the page", async ({ site, visit }) => {
+    const guest = await visit(site.url, OFFICE);
+    await guest.page.goto("/");
+    const call = async () => {
+      const [response] = await Promise.all([guest.page.waitForResponse("/fn/make-a-call"), guest.button("Make a call").click()]);
+      return response;
+    };
+    await expect(async () => {
+      const response = await call();
+      expect(response.status()).toBe(429);
+      expect(response.headers()["retry-after"]).toMatch(/^[3-6]$/);
+    }).toPass({ intervals: [0] });
+
+    const refusal = guest.region("API").getByRole("alert");
+    await expect(refusal).toHaveText(/^The call was refused. Try again in [1-6] seconds?\.$/);
+    await expect(refusal).toHaveCount(0);
+    await expect(guest.region("API")).toContainText("2 of 2 left");
+    expect((await call()).status()).toBe(200);
+  });
 });
 
 test("with Redis killed, API and mail pass and guessing still locks; then the limits return", async ({ site, visit }) => {

@@ -55,7 +55,6 @@ pub fn all(
         ServiceBuilder::new()
             .layer(load_shedder.clone())
             .layer(map_request_with_state(Arc::clone(services), api::identify))
-            .layer(map_request(web::refuse_stale_calls))
             .layer(api_limit)
             .layer(same_origin.clone())
             .layer(map_request(body::refuse_if_not_received)),
@@ -68,8 +67,10 @@ pub fn all(
             .layer(from_fn_with_state(Arc::clone(services), web::ask_to_sign_in))
             .layer(from_fn_with_state(Arc::clone(services), web::refuse_stale_forms)),
     );
-    let pages =
-        pages.fallback(Problem::not_found).method_not_allowed_fallback(Problem::wrong_method);
+    let pages = pages
+        .merge(web::server_functions())
+        .fallback(Problem::not_found)
+        .method_not_allowed_fallback(Problem::wrong_method);
     let pages = pages.layer(
         ServiceBuilder::new()
             .layer(from_fn_with_state(Arc::clone(services), web::show_problems))

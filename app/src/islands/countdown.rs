@@ -8,7 +8,7 @@ use words::{clock, spoken};
 /// Counts down the time left of a lock. At zero it navigates to the sign-in form.
 #[island]
 pub fn Countdown(seconds: u64, sign_in_url: String) -> impl IntoView {
-    let left = seconds_left(seconds.into());
+    let left = seconds_left(seconds);
     let href = sign_in_url.clone();
     Effect::new(move || {
         if left.get() == Some(0) {

@@ -9,4 +9,4 @@ mod timer;
 pub use copy::CopyButton;
 pub use countdown::Countdown;
 pub use lab::Lab;
-pub use meter::{Budget, Call, EXPECTED_USER, Meter};
+pub use meter::{ApiMeter, Meter};

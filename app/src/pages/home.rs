@@ -1,9 +1,9 @@
-use leptos::prelude::*;
+use leptos::{either::Either, prelude::*};
 
 use crate::{
-    Main,
+    Budget, Main,
     context::{use_site, use_visit},
-    islands::{Budget, Call, Meter},
+    islands::{ApiMeter, Meter},
 };
 
 /// The home page, which shows what the visitor has left of the sign-in, mail and API limits.
@@ -23,26 +23,15 @@ pub fn Home(
 ) -> impl IntoView {
     let [auth_outage, mail_outage, api_outage] = outages;
     let who = match &email {
-        Some(email) => format!("You are signed in as {email}, from {}.", address),
-        None => format!("You are a guest, from {}.", address),
+        Some(email) => format!("You are signed in as {email}, from {address}."),
+        None => format!("You are a guest, from {address}."),
     };
     let mail = match mail {
-        Ok(budget) => view! { <Meter name="Mails".into() budget /> }.into_any(),
-        Err(rate) => view! {
+        Ok(budget) => Either::Left(view! { <Meter name="Mails".into() budget=Some(budget) /> }),
+        Err(rate) => Either::Right(view! {
             <p class="figure">{rate}</p>
             <p class="hint"><a href="/login">"Sign in"</a> " to see yours."</p>
-        }
-        .into_any(),
-    };
-    let user = use_visit().user.unwrap_or_default();
-    let call = Call { url: "/api/v1/policies".into(), user };
-    let api = match api {
-        Some(budget) => view! { <Meter name="API calls".into() budget call /> }.into_any(),
-        None => exempt(),
-    };
-    let auth = match auth {
-        Some(budget) => view! { <Meter name="Tries".into() budget /> }.into_any(),
-        None => exempt(),
+        }),
     };
     view! {
         <Main title="When Redis goes down, who suffers?">
@@ -52,25 +41,17 @@ pub fn Home(
             {use_site().featured_link.map(|(href, label)| view! { <p><a class="button primary" href=href>{label}</a></p> })}
             <div class="columns">
                 <Surface name="Sign-in" key="Wrong passwords, by IP address" outage=auth_outage>
-                    {auth}
+                    <Meter name="Tries".into() budget=auth />
                 </Surface>
                 <Surface name="Email" key="Mails, by recipient" outage=mail_outage>
                     {mail}
                 </Surface>
                 <Surface name="API" key="Calls, by user or else IP address" outage=api_outage>
-                    {api}
+                    <ApiMeter budget=api user=use_visit().user />
                 </Surface>
             </div>
         </Main>
     }
-}
-
-fn exempt() -> AnyView {
-    view! {
-        <p class="figure">"Exempt"</p>
-        <p class="hint">"This limit does not apply to your address."</p>
-    }
-    .into_any()
 }
 
 #[component]

@@ -2,8 +2,8 @@ use leptos::prelude::*;
 
 use super::Message;
 use crate::{
-    Main,
-    islands::{Budget, Meter},
+    Budget, Main,
+    islands::Meter,
     widgets::{Banner, Field, ForUser, List, NextPage, NoMailYet, PostForm, textarea_html},
 };
 
@@ -66,7 +66,7 @@ pub fn Notifications(
                 </section>
                 <section class="card">
                     <h2>"Your mail budget"</h2>
-                    <Meter name="Mails".into() budget />
+                    <Meter name="Mails".into() budget=Some(budget) />
                     <p>
                         "Every mail to you counts. Over the limit, notes and reports are refused, "
                         "while links and security notices wait their turn."

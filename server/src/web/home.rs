@@ -1,11 +1,13 @@
 //! The home page, which shows how much of each limit the visitor has left.
 
-use std::time::Duration;
-
-use app::{islands::Budget, pages::Home};
-use axum::{extract::State, response::Response};
-use leptos::view;
-use limiter::{Outage, Policy, Rate, Source, Store};
+use app::{Budget, api_call::Caller, pages::Home};
+use axum::{
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+};
+use leptos::prelude::*;
+use leptos_axum::handle_server_fns_with_context;
+use limiter::{Outage, Policy, Source, Store};
 
 use super::PageContext;
 use crate::{
@@ -23,17 +25,29 @@ pub(super) async fn show(
         (&services.limits, context.session.as_ref().map(|session| &session.actor.user));
     let mail = match user {
         Some(user) => Ok(mail_budget(&services, &user.email).await),
-        None => Err(in_words(limits.email.of_everyone().policy().rate())),
+        None => Err(Budget::rate_in_words(limits.email.of_everyone().policy())),
     };
     let (api_limit, api_key) = limits.api.of(&UserOrIp::new(user, visitor.ip));
     let (auth, api) = (limits.auth.peek(&visitor.ip).await, api_limit.peek(&api_key).await);
     let auth = (auth.source() != Source::Exempt)
-        .then(|| budget(limits.auth.policy(), auth.remaining(), auth.resets_in()));
-    let api = (api.source() != Source::Exempt)
-        .then(|| budget(api_limit.policy(), api.remaining(), api.resets_in()));
+        .then(|| Budget::new(limits.auth.policy(), auth.remaining(), auth.resets_in()));
+    let api = Budget::after(api_limit.policy(), api);
     let (email, address) = (user.map(|user| user.email.to_string()), visitor.ip.0.to_string());
     let outages = outages(limits);
     context.show(move || view! { <Home email address auth mail api outages /> }).await
+}
+
+/// Runs the server function of the page's button, which is in `app/src/api_call.rs`.
+pub(super) async fn make_a_call(
+    State(services): State<Services>,
+    context: PageContext,
+    visitor: Visitor,
+    request: Request,
+) -> impl IntoResponse {
+    let user = context.session.as_ref().map(|session| &session.actor.user);
+    let (quota, key) = services.limits.api.of(&UserOrIp::new(user, visitor.ip));
+    let caller = Caller { user: user.map(|user| user.id.to_string()), quota, key };
+    handle_server_fns_with_context(move || provide_context(caller.clone()), request).await
 }
 
 /// What happens to sign-ins, mail and API calls without Redis, under the stores and modes in force.
@@ -70,28 +84,5 @@ fn outages(limits: &Limits) -> [&'static str; 3] {
 pub(super) async fn mail_budget(services: &Services, to: &EmailAddress) -> Budget {
     let (limit, mailbox) = services.limits.email.of(to);
     let decision = limit.peek(&mailbox).await;
-    budget(limit.policy(), decision.remaining(), decision.resets_in())
-}
-
-fn budget(policy: &Policy, remaining: Option<u32>, resets_in: Option<Duration>) -> Budget {
-    let rate = policy.rate();
-    // A calendar rate reports the end of its period even when nothing has been spent. Show no
-    // countdown in that case, since the budget is already full.
-    let is_full = remaining == Some(rate.capacity());
-    Budget {
-        rate_in_words: in_words(rate),
-        limit: rate.limit(),
-        window_seconds: rate.window().as_secs().max(1),
-        burst: rate.burst(),
-        refuses_uncounted: policy.outage() == Outage::Refuse,
-        remaining,
-        resets_in_seconds: if is_full { 0 } else { resets_in.unwrap_or_default().as_secs() },
-    }
-}
-
-fn in_words(rate: Rate) -> String {
-    match rate.calendar() {
-        Some((unit, zone)) => format!("{} per calendar {unit} ({zone})", rate.limit()),
-        None => words::rate(rate.limit(), rate.window(), rate.burst()),
-    }
+    Budget::new(limit.policy(), decision.remaining(), decision.resets_in())
 }

@@ -18,19 +18,20 @@ mod tokens;
 mod typed_text;
 mod use_https;
 
-use app::pages::Message;
+use app::{api_call::MakeACall, pages::Message};
 use axum::{
     Extension, Router,
     response::Redirect,
     routing::{get, post},
 };
+use leptos::server_fn::ServerFn;
 
 pub use self::{
     assets::HAS_ISLANDS,
     news::keep_history_true,
     page_context::{PageContext, show_problems},
     signed_out::ask_to_sign_in,
-    stale_tab::{refuse_stale_calls, refuse_stale_forms},
+    stale_tab::refuse_stale_forms,
     use_https::refuse_forms_from_http,
 };
 use crate::{accounts::links::Purpose, error::Invalid, services::Services};
@@ -61,6 +62,11 @@ pub fn routes() -> Router<Services> {
             .route(&format!("/{}/{{secret}}", purpose.name()), finish.layer(Extension(purpose)));
     }
     routes.merge(assets::routes())
+}
+
+/// These are not pages, so the middleware for forms and for the browser's history does not apply to them.
+pub fn server_functions() -> Router<Services> {
+    Router::new().route(MakeACall::PATH, post(home::make_a_call))
 }
 
 impl From<Invalid> for Message {

@@ -1,7 +1,7 @@
 //! Refuses requests from a stale tab. Suppose that Ana opens a form, and Bruno then signs in from
 //! another tab of the same browser. Ana's form would be sent with Bruno's cookie, and act as him.
 
-use app::{islands::EXPECTED_USER, pages::StaleTab};
+use app::pages::StaleTab;
 use axum::{
     extract::{FromRequestParts, Request, State},
     http::StatusCode,
@@ -13,7 +13,6 @@ use leptos::view;
 use super::{PageContext, typed_text};
 use crate::{
     accounts::users,
-    api::Caller,
     http::{Problem, body},
     services::Services,
 };
@@ -48,20 +47,4 @@ pub async fn refuse_stale_forms(
         let _ = users::make_text_private(db, user).await;
     }
     Ok(response)
-}
-
-/// Answers 409 if an API call's `Catraca-Expected-User` header is not the caller's id. Our pages
-/// send that header. This runs before the `api` limit, so a stale tab's call is not counted.
-pub async fn refuse_stale_calls(request: Request) -> Result<Request, Problem> {
-    let Some(expected) = request.headers().get(EXPECTED_USER) else { return Ok(request) };
-    // `api::identify` leaves a `Problem` in the request if it failed to look up the caller.
-    if let Some(problem) = request.extensions().get::<Problem>() {
-        return Err(problem.clone());
-    }
-    let user = request.extensions().get().map_or("", |Caller(actor)| actor.user.id.as_str());
-    if expected != user {
-        let detail = "The page that made this call was opened for another user.";
-        return Err(Problem::new(StatusCode::CONFLICT, detail));
-    }
-    Ok(request)
 }

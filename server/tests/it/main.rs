@@ -31,6 +31,7 @@ mod overrides;
 mod overrides_table;
 mod pages;
 mod released;
+mod server_function;
 mod set_ups;
 mod signed_out;
 mod sqlite;
