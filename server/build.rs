@@ -13,36 +13,54 @@ use sha2::{Digest, Sha256};
 
 const WASM: &str = "wasm32-unknown-unknown";
 
+/// The name of a WebAssembly bundle, and the folder of the crate that has its islands. That crate's library
+/// has the folder's name.
+const BUNDLES: &[(&str, &str)] = &[
+    ("islands", "app"),
+    #[cfg(feature = "demo")]
+    ("demo", "demo"),
+];
+
 fn main() -> Result<()> {
-    for input in ["../app", "../words", "../migrations", "../Cargo.toml", "../Cargo.lock"] {
-        println!("cargo::rerun-if-changed={input}");
+    for input in ["words", "migrations", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed=../{input}");
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let islands = [out.join("islands.js"), out.join("islands_bg.wasm")];
-    for file in &islands {
-        fs::write(file, "")?;
-    }
 
     let target_library = target_library()?;
     if !target_library.is_dir() {
         // A path that is missing makes Cargo run this again, and so notice the fix.
         println!("cargo::rerun-if-changed={}", target_library.display());
         println!("cargo::warning=pages will have no islands: run `rustup target add {WASM}`");
-    } else if env::var_os("CLIPPY_ARGS").is_none() {
-        wasm_bindgen_cli_support::Bindgen::new()
-            .input_path(compile_islands(&out)?)
-            .out_name("islands")
-            .web(true)?
-            .generate(&out)?;
     }
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    let builds_islands = target_library.is_dir() && env::var_os("CLIPPY_ARGS").is_none();
+
+    let mut assets = Vec::new();
+    for (bundle, folder) in BUNDLES {
+        println!("cargo::rerun-if-changed=../{folder}");
+        for name in [format!("{bundle}.js"), format!("{bundle}_bg.wasm")] {
+            fs::write(out.join(&name), "")?;
+            assets.push(name);
+        }
+        if builds_islands {
+            wasm_bindgen_cli_support::Bindgen::new()
+                .input_path(compile_islands(folder, &out)?)
+                .out_name(bundle)
+                .web(true)?
+                .generate(&out)?;
+        }
+        for file in fs::read_dir(format!("../{folder}/assets"))? {
+            let file = file?;
+            fs::copy(file.path(), out.join(file.file_name()))?;
+            assets.push(file.file_name().to_string_lossy().into());
+        }
+    }
 
     let mut hash = Sha256::new();
-    for name in ["style.css", "icon.svg"] {
-        fs::copy(Path::new("../app/assets").join(name), out.join(name))?;
-    }
-    for name in ["islands.js", "islands_bg.wasm", "style.css", "icon.svg"] {
-        let bytes = fs::read(out.join(name))?;
+    assets.sort();
+    for name in assets {
+        let bytes = fs::read(out.join(&name))?;
         let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
         gzip.write_all(&bytes)?;
         fs::write(out.join(format!("{name}.gz")), gzip.finish()?)?;
@@ -58,12 +76,19 @@ fn target_library() -> Result<PathBuf> {
     Ok(String::from_utf8(output.stdout)?.trim().into())
 }
 
-fn compile_islands(out: &Path) -> Result<PathBuf> {
+fn compile_islands(name: &str, out: &Path) -> Result<PathBuf> {
     // Beside the profiles' folders: the outer build holds a lock on its own, and all can share this.
     let target = out.ancestors().nth(4).context("OUT_DIR is not in a target folder")?;
     let target = target.join("islands-build");
     let status = Command::new(env::var("CARGO")?)
-        .args(["rustc", "--locked", "--package", "catraca-app", "--features", "hydrate"])
+        .args([
+            "rustc",
+            "--locked",
+            "--package",
+            &format!("catraca-{name}"),
+            "--features",
+            "hydrate",
+        ])
         .args(["--crate-type", "cdylib", "--profile", "islands", "--target", WASM, "--target-dir"])
         .arg(&target)
         // These are meant for the host.
@@ -72,5 +97,5 @@ fn compile_islands(out: &Path) -> Result<PathBuf> {
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
     ensure!(status.success(), "the islands did not compile");
-    Ok(target.join(WASM).join("islands/app.wasm"))
+    Ok(target.join(WASM).join(format!("islands/{name}.wasm")))
 }

@@ -20,7 +20,10 @@ mod widgets;
 
 pub use budget::Budget;
 #[cfg(feature = "ssr")]
-pub use shell::{Main, Shell};
+pub use {
+    shell::{Main, Shell},
+    widgets::List,
+};
 
 /// The entry point that Leptos's loader calls in the browser.
 #[cfg(feature = "hydrate")]

@@ -164,6 +164,7 @@ impl ServeSettings {
 
 impl DatabaseSettings {
     /// The default settings, for the database at `url`.
+    #[cfg(feature = "demo")]
     pub fn at(url: &str) -> Self {
         Self {
             database_url: url.into(),

@@ -5,7 +5,6 @@
 
 // Commands, start-up, routing and monitoring.
 mod cli;
-mod demo;
 mod health;
 mod metrics;
 mod routes;

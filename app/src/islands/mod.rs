@@ -2,11 +2,9 @@
 
 mod copy;
 mod countdown;
-pub mod lab;
 mod meter;
 mod timer;
 
 pub use copy::CopyButton;
 pub use countdown::Countdown;
-pub use lab::Lab;
 pub use meter::{ApiMeter, Meter};

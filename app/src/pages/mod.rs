@@ -7,8 +7,6 @@ mod confirm;
 mod done;
 mod error;
 mod home;
-mod inbox;
-pub mod lab;
 mod links;
 mod locked;
 mod login;
@@ -23,8 +21,6 @@ pub use confirm::Confirm;
 pub use done::Done;
 pub use error::ErrorPage;
 pub use home::Home;
-pub use inbox::{Inbox, InboxMail, Span};
-pub use lab::LabPage;
 pub use links::{
     AskForLink, DeadLink, EnterCode, FinishLink, LinkKind, LinkNotSent, LinkSent, UsedLink,
 };

@@ -1,6 +1,8 @@
 //! The command line: parses the arguments, and runs the chosen subcommand.
 
 mod check;
+#[cfg(feature = "demo")]
+mod demo;
 mod limits;
 mod user;
 
@@ -10,7 +12,6 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     config::{ServeSettings, parse_trimmed},
-    demo::{self, DemoSettings},
     server::Server,
     services::Additions,
     telemetry::Telemetry,
@@ -22,7 +23,8 @@ use crate::{
 pub enum Command {
     /// Run a demo on this machine, with its own Redis, a mail inbox, and a lab page for breaking
     /// Redis
-    Demo(Box<DemoSettings>),
+    #[cfg(feature = "demo")]
+    Demo(Box<demo::Command>),
     /// Run the server in production, after creating or migrating its database
     Serve(Box<ServeSettings>),
     /// Try what `serve` would do with the database, Redis, the mail relay and Axiom. The database is
@@ -47,8 +49,9 @@ impl Command {
         #[allow(deprecated, reason = "ring is what fred, lettre and sqlx are built with")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         match self {
+            #[cfg(feature = "demo")]
             Self::Demo(demo) => {
-                Telemetry::during(&demo.site.telemetry, async |t| demo::run(&demo, t).await).await
+                Telemetry::during(&demo.site.telemetry, async |t| demo.run(t).await).await
             }
             Self::Serve(settings) => {
                 Telemetry::during(&settings.site.telemetry, async |t| serve(&settings, t).await)

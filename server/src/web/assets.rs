@@ -39,15 +39,21 @@ macro_rules! asset {
 }
 
 const WASM: Asset = asset!("islands_bg.wasm", "application/wasm");
-const ASSETS: [Asset; 4] = [
+const ASSETS: &[Asset] = &[
     asset!("style.css", "text/css; charset=utf-8"),
     asset!("icon.svg", "image/svg+xml"),
     asset!("islands.js", "text/javascript"),
     WASM,
+    #[cfg(feature = "demo")]
+    asset!("demo.css", "text/css; charset=utf-8"),
+    #[cfg(feature = "demo")]
+    asset!("demo.js", "text/javascript"),
+    #[cfg(feature = "demo")]
+    asset!("demo_bg.wasm", "application/wasm"),
 ];
 
 pub(super) fn routes() -> Router<Services> {
-    ASSETS.into_iter().fold(Router::new(), |routes, Asset { name, kind, plain, gzipped }| {
+    ASSETS.iter().copied().fold(Router::new(), |routes, Asset { name, kind, plain, gzipped }| {
         let serve = async move |request: HeaderMap| {
             let headers = [
                 (CONTENT_TYPE, kind),

@@ -140,15 +140,12 @@ async fn a_bad_token_is_told_from_none() {
 }
 
 #[tokio::test]
-async fn the_docs_show_how_to_set_the_token_and_only_the_demo_names_its_account() {
+async fn the_docs_show_how_to_set_the_token_and_name_no_real_account() {
     let (_world, server) = World::with_server(&[]).await;
     for path in ["/api/docs", "/api/openapi.json"] {
         assert!(!server.stranger().get(path).await.text.contains(PASSWORD));
     }
     server.stranger().get("/api/docs").await.assert(200, "TOKEN=$(curl -s");
-    let mut demo = Server::start(catraca(&["demo"])).await;
-    demo.stranger().get("/api/docs").await.assert(200, PASSWORD);
-    demo.stop().await;
 }
 
 #[tokio::test]

@@ -33,6 +33,7 @@ async fn the_demo_prints_accounts_that_work_and_leaves_nothing_behind() {
         let mut demo = Server::start(command).await;
         assert!(demo.log().contains(ANA) && demo.log().contains(PASSWORD));
         assert_eq!(demo.stranger().sign_in(ANA).await, 303);
+        demo.stranger().get("/api/docs").await.assert(200, PASSWORD);
 
         let labs = || {
             let names = scratch.path().read_dir().unwrap().map(|file| file.unwrap().file_name());

@@ -1,9 +1,8 @@
 use std::{fs, path::Path};
 
 /// Each may import only those after it. `app` is the crate of pages.
-const ORDER: [&str; 25] = [
+const ORDER: [&str; 24] = [
     "cli",
-    "demo",
     "server",
     "upkeep",
     "routes",

@@ -11,6 +11,7 @@ mod chaos;
 mod check;
 mod clean_up;
 mod cli;
+#[cfg(feature = "demo")]
 mod demo;
 mod events;
 mod fleet_locks;

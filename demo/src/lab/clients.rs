@@ -10,27 +10,21 @@ use reqwest::{
     redirect,
 };
 use sink::Sink;
+use sqlx::SqlitePool;
 
 use super::{record::Answer, server::Server, surface::Surface, traffic::Request, wait::Wait};
-use crate::{
-    accounts::{
-        ActionSecrets, BrowserCookie, EmailAddress, IdempotencyKey, Secret, Visitor, browsers,
-        hasher::PasswordHash, sessions, users,
-    },
-    db::Db,
-    demo::PASSWORD,
-};
+use crate::{PASSWORD, host::SharedHost};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Clients {
     http: Client,
-    db: Db,
+    db: SqlitePool,
+    database_url: String,
     inbox: Sink,
-    /// The hash of the demo's password, which every account in the lab has.
-    hash: PasswordHash,
-    /// The session of each person who has an account by now.
-    sessions: HashMap<u16, Secret>,
+    host: SharedHost,
+    /// The `Cookie` header of each person who has an account by now.
+    sessions: HashMap<u16, String>,
 }
 
 /// Where a person's reset link is.
@@ -42,8 +36,14 @@ pub(super) enum Link {
 }
 
 impl Clients {
-    pub fn new(http: Client, db: Db, inbox: Sink, hash: PasswordHash) -> Self {
-        Self { http, db, inbox, hash, sessions: HashMap::new() }
+    pub fn new(
+        http: Client,
+        db: SqlitePool,
+        database_url: String,
+        inbox: Sink,
+        host: SharedHost,
+    ) -> Self {
+        Self { http, db, database_url, inbox, host, sessions: HashMap::new() }
     }
 
     pub async fn send(
@@ -63,12 +63,12 @@ impl Clients {
             Surface::Email => {
                 let note = self.http.post(server.url("/notifications"));
                 let note = note.form(&[("subject", "Spam"), ("body", "One of many.")]);
-                let note = note.header(COOKIE, format!("catraca_session={}", session.expose()));
-                judge(&send_as(request.person, note).await?)
+                let note = note.header(COOKIE, session);
+                read_answer(&send_as(request.person, note).await?)
             }
             Surface::Api => {
                 let call = self.http.get(server.url("/api/v1/policies"));
-                judge(&send_as(request.person, call).await?)
+                read_answer(&send_as(request.person, call).await?)
             }
         }
     }
@@ -82,7 +82,7 @@ impl Clients {
         // The guess that starts a lock is checked, but it gets the same 429 as a guess that is refused
         // unchecked. Only the server's metrics tell the two apart.
         let was_checked = server.has_checked_a_password().await?;
-        match judge(&response)? {
+        match read_answer(&response)? {
             Answer::Refused if was_checked => {
                 let wait = response.headers().get(RETRY_AFTER).context("A lock has no end.")?;
                 Ok(Answer::StartedLock(Duration::from_secs(wait.to_str()?.parse()?)))
@@ -95,7 +95,7 @@ impl Clients {
     async fn ask_for_link(&self, request: Request, server: &Server) -> Result<Answer> {
         let form =
             self.http.post(server.url("/reset")).form(&[("email", email_of(request.person))]);
-        if judge(&send_as(request.person, form).await?)? == Answer::Refused {
+        if read_answer(&send_as(request.person, form).await?)? == Answer::Refused {
             return Ok(Answer::Refused);
         }
         let wait = Wait::new("a reset link");
@@ -119,28 +119,14 @@ impl Clients {
     }
 
     /// Gives the person an account and a session, the first time that they send a request.
-    async fn session_of(&mut self, person: u16) -> Result<Secret> {
+    async fn session_of(&mut self, person: u16) -> Result<String> {
         if let Some(session) = self.sessions.get(&person) {
             return Ok(session.clone());
         }
-        let email: EmailAddress = email_of(person).parse()?;
-        let ip = ClientIp(address_of(person).into());
-        let visitor = Visitor {
-            ip,
-            agent: String::new(),
-            browser_cookie: BrowserCookie::default(),
-            session: None,
-            idempotency_key: IdempotencyKey::none(),
-        };
-        let secrets = ActionSecrets::random();
-        let mut tx = self.db.begin().await?;
-        let user = users::create(&mut tx, &email, &self.hash).await?;
-        let user = user.context("A person in the lab has two accounts.")?;
-        let browser = browsers::introduce(&mut tx, &user, &visitor, &secrets, None).await?;
-        sessions::start(&mut tx, &user, &browser, &visitor, &secrets).await?;
-        tx.commit().await?;
-        self.sessions.insert(person, secrets.session.clone());
-        Ok(secrets.session)
+        let from = ClientIp(address_of(person).into());
+        let session = self.host.add_user(&self.database_url, &email_of(person), from).await?;
+        self.sessions.insert(person, session.clone());
+        Ok(session)
     }
 }
 
@@ -170,7 +156,7 @@ async fn send_as(person: u16, request: RequestBuilder) -> Result<Response> {
     request.send().await.context("A server did not answer. Restart it")
 }
 
-fn judge(response: &Response) -> Result<Answer> {
+fn read_answer(response: &Response) -> Result<Answer> {
     match response.status() {
         StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Ok(Answer::Refused),
         // A 401 means that the password was checked, which is all that a guesser wants.

@@ -1,8 +1,8 @@
 //! Makes the state of the lab's page.
 
-use app::{
-    islands::lab::{Button, Choice, LabState, Part, Parts, SERVERS, Tour},
-    pages::lab::{Entry, Sender, picture_html, table_html},
+use crate::{
+    drawing::{Entry, Sender, picture_html, table_html},
+    island::{Button, Choice, LabState, Part, Parts, SERVERS, Tour},
 };
 use limiter::Outage;
 use words::counted;

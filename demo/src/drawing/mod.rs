@@ -9,20 +9,9 @@ mod picture;
 mod requests;
 mod table;
 
-use leptos::prelude::*;
-
 pub use self::{
     comparison::{Comparison, Trial, Verdict, comparison_html},
     picture::{Caption, Entry, Outcome, Phrase, Picture, Sender},
     requests::picture_html,
     table::table_html,
 };
-use crate::{
-    Main,
-    islands::{Lab, lab::LabState},
-};
-
-#[component]
-pub fn LabPage(initial: LabState) -> impl IntoView {
-    view! { <Main title="Break Redis, and see who suffers"><Lab initial /></Main> }
-}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use app::pages::lab::{Caption, Entry, Outcome, Phrase, Picture, Sender};
+use crate::drawing::{Caption, Entry, Outcome, Phrase, Picture, Sender};
 use words::{counted, spoken};
 
 use super::record::Record;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use leptos::prelude::*;
 
 use super::Entry;
-use crate::islands::lab::SERVERS;
+use crate::island::SERVERS;
 
 pub fn table_html(entries: &[Entry]) -> String {
     // Equal entries that follow each other share a row.

@@ -34,7 +34,7 @@ use self::{
     traffic::Traffic,
     turns::Turns,
 };
-pub(super) use self::{machines::Setup, routes::routes};
+pub(crate) use self::{machines::Setup, routes::routes};
 
 /// A visitor's own traffic is slow enough that they can break something in the middle of it.
 const VISITOR_PACE: Duration = Duration::from_millis(100);

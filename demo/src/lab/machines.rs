@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use chaos::Redis;
 use limiter::Outage;
 use sink::Sink;
+use sqlx::SqlitePool;
 use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -21,7 +22,7 @@ use super::{
     traffic::{ATTACKER, Request, Traffic},
     wait::Wait,
 };
-use crate::{accounts::hasher::PasswordHash, config::DatabaseSettings, db::Db};
+use crate::host::SharedHost;
 
 pub(super) const NO_REDIS: &str = "The demo has no Redis, so each server counts alone. To break a \
     real one, install redis-server (apt install redis-server, or brew install redis) and start the \
@@ -33,15 +34,14 @@ pub struct Setup {
     /// `None` if `redis-server` is not installed.
     pub redis: Option<Arc<Mutex<Redis>>>,
     pub redis_timeout: Duration,
-    /// The hash of the demo's password.
-    pub hash: PasswordHash,
+    pub host: SharedHost,
 }
 
 pub(super) struct Machines {
     record: SharedRecord,
     servers: [Server; 2],
     redis: Option<Arc<Mutex<Redis>>>,
-    db: Db,
+    db: SqlitePool,
     clients: Clients,
     last_person: u16,
     held_links: Vec<HeldLink>,
@@ -81,12 +81,12 @@ impl Machines {
         let http = http_client()?;
         let server_a = Server::start(&settings, http.clone()).await?;
         let server_b = Server::start(&settings, http.clone()).await?;
-        let db = DatabaseSettings::at(&database_url).location()?.open().await?;
+        let db = SqlitePool::connect(&database_url).await?;
         Ok(Self {
             record,
             servers: [server_a, server_b],
             redis: setup.redis.clone(),
-            clients: Clients::new(http, db.clone(), inbox, setup.hash.clone()),
+            clients: Clients::new(http, db.clone(), database_url, inbox, Arc::clone(&setup.host)),
             db,
             last_person: ATTACKER,
             held_links: Vec::new(),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use app::pages::lab::Outcome;
+use crate::drawing::Outcome;
 use limiter::Outage;
 use strum::EnumString;
 

@@ -6,7 +6,7 @@ use super::{
     Caption, Entry, Outcome, Phrase, Picture,
     layout::{Column, MARKS_PER_COLUMN, Mark, Shape, columns, label_width},
 };
-use crate::islands::lab::SERVERS;
+use crate::island::SERVERS;
 
 /// This is enough to draw all the requests of one mode of the comparison in one line.
 const COLUMNS_PER_LINE: usize = 38;

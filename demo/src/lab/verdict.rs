@@ -1,6 +1,6 @@
 //! Says what the default mode buys and gives up, from the records of one comparison.
 
-use app::pages::lab::{Sender, Verdict};
+use crate::drawing::{Sender, Verdict};
 
 use super::{record::Record, surface::Surface};
 

@@ -1,6 +1,6 @@
 //! Who sends how many requests to which server.
 
-use app::pages::lab::Sender;
+use crate::drawing::Sender;
 
 use super::surface::Surface;
 

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use app::pages::lab::{Entry, Outcome, Sender};
+use crate::drawing::{Entry, Outcome, Sender};
 use limiter::Outage;
 use parking_lot::Mutex;
 

@@ -2,8 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use crate::drawing::{self as lab, Trial, comparison_html};
 use anyhow::Result;
-use app::pages::lab::{self, Trial, comparison_html};
 use chaos::Redis;
 use futures_util::future::try_join_all;
 use tokio::sync::Mutex;
