@@ -42,7 +42,8 @@ pub struct Server {
     idle: Duration,
     transport: Option<Transport>,
     metrics: Option<(TcpListener, Metrics)>,
-    stop: CancellationToken,
+    /// SIGINT and SIGTERM cancel this.
+    pub stop: CancellationToken,
     /// The limiter reaches the database through this.
     route: Route,
 }

@@ -69,8 +69,11 @@ impl Command {
         let site = services.site.link("");
         let pages = demo.routes(DemoHost { services, hash }, &site, self.timeout.redis_timeout);
         demo.print_welcome(&site);
+        // The demo keeps nothing, so it ends at once, where `serve` would let requests and mail finish.
+        let stop = server.stop.clone();
         tokio::select! {
             stopped = server.run(pages, demo::serve_loopback_only) => stopped,
+            () = stop.cancelled() => Ok(()),
             _ = hang_up.recv() => Ok(()),
         }
     }
