@@ -6,8 +6,6 @@
 #![recursion_limit = "256"]
 
 #[cfg(feature = "ssr")]
-mod drawing;
-#[cfg(feature = "ssr")]
 mod host;
 #[cfg(feature = "ssr")]
 mod inbox;
@@ -15,9 +13,13 @@ mod island;
 #[cfg(feature = "ssr")]
 mod lab;
 #[cfg(feature = "ssr")]
+mod lab_routes;
+#[cfg(feature = "ssr")]
 mod loopback;
+mod poll;
 #[cfg(feature = "ssr")]
 mod site;
+pub mod state;
 
 #[cfg(feature = "ssr")]
 pub use self::{

@@ -10,7 +10,13 @@ use sink::Sink;
 use tempfile::TempDir;
 use tokio::sync::Mutex;
 
-use crate::{Host, host::SharedHost, inbox, lab};
+use crate::{
+    Host,
+    host::SharedHost,
+    inbox,
+    lab::{LazyLab, Setup},
+    lab_routes,
+};
 
 pub const ACCOUNTS: [&str; 2] = ["ana@example.com", "bruno@example.com"];
 pub const PASSWORD: &str = "turnstile at the old harbour";
@@ -55,8 +61,9 @@ impl Demo {
     ) -> Router<S> {
         let host: SharedHost = Arc::new(host);
         let inbox = inbox::routes(Arc::clone(&host), Arc::clone(&self.inbox), site);
-        let setup = lab::Setup { redis: self.redis.clone(), redis_timeout, host };
-        inbox.merge(lab::routes(setup, Arc::clone(&self.inbox))).with_state(())
+        let setup = Setup { redis: self.redis.clone(), redis_timeout, host };
+        let lab = lab_routes::routes(LazyLab::new(setup, Arc::clone(&self.inbox)));
+        inbox.merge(lab).with_state(())
     }
 
     pub fn print_welcome(&self, site: &str) {

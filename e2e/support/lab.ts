@@ -4,7 +4,6 @@ import type { Person } from "./person";
 /** What one of the lab's servers has counted for one policy, since that server started. */
 export interface Metrics {
   allowed: number;
-  allowedWithoutRedis: number;
   refused: number;
   alerts: number;
   isRedisDown: boolean;
@@ -18,7 +17,7 @@ export class Lab {
 
   /** Returns when the island is running, which its first poll shows. */
   static async open(visitor: Person): Promise<Lab> {
-    await Promise.all([visitor.page.waitForResponse("/lab/state"), visitor.page.goto("/lab")]);
+    await Promise.all([visitor.page.waitForResponse(/\/lab\/state/), visitor.page.goto("/lab")]);
     return new Lab(visitor);
   }
 
@@ -72,7 +71,6 @@ export class Lab {
     const allowed = decisions.filter((line) => line.includes('outcome="allowed"'));
     return {
       allowed: sum(allowed),
-      allowedWithoutRedis: sum(allowed.filter((line) => !line.includes('source="redis"'))),
       refused: sum(decisions) - sum(allowed),
       alerts: sum(named('events_total{event="store_down"')),
       isRedisDown: sum(named("breaker_open")) === 1,

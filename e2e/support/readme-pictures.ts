@@ -24,7 +24,7 @@ export async function saveReadmePictures(lab: Lab, folder: string): Promise<void
   await page.setViewportSize({ width: 1280, height: 800 });
   await save("modes", visitor.region("Sign-in compared"));
   for (const name of ["Kill Redis", "Attack", "Restart A", "Attack", "Sign in"]) await lab.press(name);
-  await save("lab", page.locator(".lab"), lab.requests);
+  await save("lab", page.locator(".lab"));
   await lab.press("Start Redis");
   await visitor.guess(ANA, 10);
   await save("locked", visitor.heading, visitor.main.locator(".card").last());

@@ -1,16 +1,21 @@
-//! The part of the page that starts the comparison, and shows its drawings.
+//! The part of the page that starts the comparison, and shows the same outage under each mode.
 
 use leptos::{html, prelude::*};
 
-use super::remote::Remote;
+use super::{
+    remote::Remote,
+    requests::{Captions, Drawing, Legend},
+};
+use crate::state::{Comparison, Conclusion, Trial};
 
 const SURFACES: usize = 3;
 
-pub(super) fn view(remote: Remote) -> AnyView {
+#[component]
+pub(super) fn Comparisons(remote: Remote) -> impl IntoView {
     // Each surface is watched apart, so that a finished one is not drawn again while the next plays.
-    let surfaces = (0..SURFACES).map(|index| {
+    let surfaces = (0..SURFACES).map(move |index| {
         let comparison = remote.watch(move |state| state.comparisons.get(index).cloned());
-        view! { <div inner_html=move || comparison.get().unwrap_or_default()></div> }
+        move || comparison.get().map(|comparison| view! { <OneSurface comparison /> })
     });
     // The tour can start a comparison too, from far up the page.
     let section = NodeRef::<html::Section>::new();
@@ -29,5 +34,49 @@ pub(super) fn view(remote: Remote) -> AnyView {
             {surfaces.collect_view()}
         </section>
     }
-    .into_any()
+}
+
+#[component]
+fn OneSurface(comparison: Comparison) -> impl IntoView {
+    let Comparison { surface, reason, trials, conclusion } = comparison;
+    let entries = trials.iter().flat_map(|trial| trial.picture.entries.clone()).collect();
+    view! {
+        <section aria-label=format!("{surface} compared")>
+            <h3>{surface.clone()}</h3>
+            <p>{reason}</p>
+            <Legend entries />
+            <div class="trials">
+                {trials.into_iter().map(|trial| view! { <OneMode trial /> }).collect_view()}
+                {conclusion.map(|conclusion| view! { <Summary conclusion /> })}
+            </div>
+        </section>
+    }
+}
+
+#[component]
+fn OneMode(trial: Trial) -> impl IntoView {
+    let Trial { mode, meaning, is_default, picture } = trial;
+    let badge = is_default.then(|| view! { " " <span class="badge good">"default"</span> });
+    view! {
+        <figure class:default=is_default>
+            <figcaption><h4><code>{mode}</code> {badge}</h4><span class="hint">{meaning}</span></figcaption>
+            <Drawing entries=picture.entries />
+            <Captions captions=picture.captions />
+        </figure>
+    }
+}
+
+#[component]
+fn Summary(conclusion: Conclusion) -> impl IntoView {
+    let part = |heading: &'static str, lines: Vec<String>| {
+        let lines = lines.into_iter().map(|line| view! { <dd>{line}</dd> });
+        view! { <div><dt>{heading}</dt> {lines.collect_view()}</div> }
+    };
+    view! {
+        <dl class="conclusion">
+            {part("What the default buys", conclusion.buys)}
+            {part("What it gives up", conclusion.gives_up)}
+            {part("Is another mode as good?", vec![conclusion.as_good])}
+        </dl>
+    }
 }

@@ -1,29 +1,41 @@
-//! The live part of the demo's lab: its buttons, and the drawing of the system on which they sit. The
-//! requests are drawn by the server, in `pages/lab/`.
+//! The lab's island. It polls the demo for a [`LabState`], and draws it.
 
 mod comparison;
 mod remote;
-mod state;
+mod requests;
 mod system;
+mod table;
 
 use leptos::prelude::*;
 
-use self::remote::Remote;
-pub use self::state::{Button, Choice, LabState, Part, Parts, SERVERS, Tour};
+use self::{
+    comparison::Comparisons,
+    remote::Remote,
+    requests::{Captions, Drawing, Legend},
+    system::SystemDiagram,
+    table::Table,
+};
+use crate::state::{LabState, SERVERS};
 
 #[island]
 pub fn Lab(initial: LabState) -> impl IntoView {
     let remote = Remote::new(initial);
     view! {
-        <div class="lab">{choice(remote)} {system::view(remote)} {tour(remote)} {record(remote)}</div>
-        {comparison::view(remote)}
-        {metrics_and_reset(remote)}
-        {status(remote)}
+        <div class="lab">
+            <div><TourCard remote /> <Requests remote /></div>
+            <div><SystemDiagram remote /> <Choices remote /></div>
+        </div>
+        <Comparisons remote />
+        <MetricsAndReset remote />
+        <Status remote />
     }
 }
 
-fn tour(remote: Remote) -> AnyView {
+#[component]
+fn TourCard(remote: Remote) -> impl IntoView {
     let tour = remote.watch(|state| state.tour.clone());
+    let lesson =
+        move || tour.get().lesson.into_iter().map(|line| view! { <p>{line}</p> }).collect_view();
     view! {
         <section class="card tour" aria-label="Tour">
             <div class="controls">
@@ -33,14 +45,32 @@ fn tour(remote: Remote) -> AnyView {
             </div>
             <div aria-live="polite">
                 <h2>{move || tour.get().heading}</h2>
-                <p>{move || tour.get().lesson}</p>
+                {lesson}
             </div>
         </section>
     }
-    .into_any()
 }
 
-fn choice(remote: Remote) -> AnyView {
+#[component]
+fn Requests(remote: Remote) -> impl IntoView {
+    let title = remote.watch(|state| state.title.clone());
+    let entries = remote.watch(|state| state.picture.entries.clone());
+    let captions = remote.watch(|state| state.picture.captions.clone());
+    view! {
+        <section class="card record" aria-label="The requests">
+            <h2>{title}</h2>
+            {move || view! { <Drawing entries=entries.get() /> <Legend entries=entries.get() /> }}
+            {move || view! { <Captions captions=captions.get() /> }}
+            <details>
+                <summary>"The requests as a table"</summary>
+                {move || view! { <Table entries=entries.get() /> }}
+            </details>
+        </section>
+    }
+}
+
+#[component]
+fn Choices(remote: Remote) -> impl IntoView {
     let limit = remote.watch(|state| state.choice.limit.clone());
     let surface =
         |index: usize| remote.button("", move |state| state.choice.surfaces[index].clone());
@@ -50,28 +80,13 @@ fn choice(remote: Remote) -> AnyView {
             <div class="controls" role="group" aria-label="Limit">{[0, 1, 2].map(surface)}</div>
             <p>{limit}</p>
             <h2 id="mode">"Mode: what happens while Redis is down"</h2>
-            <div class="controls modes" role="group" aria-labelledby="mode">{[0, 1, 2, 3].map(mode)}</div>
+            <div class="controls modes" role="group" aria-labelledby="mode">{[0, 1, 2, 3, 4].map(mode)}</div>
         </section>
     }
-    .into_any()
 }
 
-fn record(remote: Remote) -> AnyView {
-    let picture = remote.watch(|state| state.picture.clone());
-    let table = remote.watch(|state| state.table.clone());
-    view! {
-        <section class="card record" aria-label="The requests">
-            <div inner_html=move || picture.get()></div>
-            <details>
-                <summary>"The requests as a table"</summary>
-                <div inner_html=move || table.get()></div>
-            </details>
-        </section>
-    }
-    .into_any()
-}
-
-fn metrics_and_reset(remote: Remote) -> AnyView {
+#[component]
+fn MetricsAndReset(remote: Remote) -> impl IntoView {
     let metrics = |server: usize| {
         let url = remote.watch(move |state| state.metrics[server].clone());
         view! { <a href=url>"server " {SERVERS[server]}</a> }
@@ -80,11 +95,11 @@ fn metrics_and_reset(remote: Remote) -> AnyView {
         <p class="hint">"You can check the figures against the metrics of " {metrics(0)} " and " {metrics(1)} ", which start from zero at a restart."</p>
         {remote.button("danger", |state| state.reset.clone())}
     }
-    .into_any()
 }
 
 /// The status sticks to the foot of the screen, so that it can be seen from any button.
-fn status(remote: Remote) -> AnyView {
+#[component]
+fn Status(remote: Remote) -> impl IntoView {
     let status = remote.watch(|state| (state.busy.clone(), state.problem.clone()));
     let banner = move || {
         let (class, text) = match (remote.is_lost.get(), status.get()) {
@@ -96,5 +111,5 @@ fn status(remote: Remote) -> AnyView {
         };
         Some(view! { <p class=class>{text}</p> })
     };
-    view! { <div class="doing" role="status">{banner}</div> }.into_any()
+    view! { <div class="doing" role="status">{banner}</div> }
 }

@@ -6,7 +6,10 @@ use std::time::Duration;
 use gloo_net::http::Request;
 use leptos::{ev::SubmitEvent, prelude::*, task::spawn_local};
 
-use super::{Button, LabState};
+use crate::{
+    poll::poll_lab,
+    state::{Button, LabState},
+};
 
 const POLL_EVERY: Duration = Duration::from_millis(400);
 
@@ -43,10 +46,7 @@ impl Remote {
     async fn refresh(self) {
         let number = self.last_poll_sent.get_value() + 1;
         self.last_poll_sent.set_value(number);
-        let new = match Request::get("/lab/state").send().await {
-            Ok(response) => response.json().await.ok(),
-            Err(_) => None,
-        };
+        let new = poll_lab().await.ok();
         if number < self.last_poll_shown.get_value() {
             return;
         }

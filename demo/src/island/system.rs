@@ -3,9 +3,10 @@
 
 use leptos::prelude::*;
 
-use super::{Part, Parts, remote::Remote};
+use super::remote::Remote;
+use crate::state::{Part, Parts};
 
-const HEIGHT: usize = 244;
+const HEIGHT: usize = 200;
 const GAP: usize = 8;
 
 /// One column of boxes, which share the drawing's height.
@@ -34,33 +35,33 @@ impl Tier {
     }
 }
 
-pub(super) fn view(remote: Remote) -> AnyView {
+#[component]
+pub(super) fn SystemDiagram(remote: Remote) -> impl IntoView {
     let redis_is_down = remote.watch(|state| state.parts.redis.is_down);
-    let mut shapes = Vec::new();
+    let (mut wires, mut boxes) = (Vec::new(), Vec::new());
     for server in 0..SERVERS.boxes {
         for client in 0..CLIENTS.boxes {
-            shapes.push(wire((CLIENTS, client), (SERVERS, server), false.into()));
+            wires.push(wire((CLIENTS, client), (SERVERS, server), false.into()));
         }
-        shapes.push(wire((SERVERS, server), (STORES, 0), redis_is_down.into()));
-        shapes.push(wire((SERVERS, server), (STORES, 1), false.into()));
+        wires.push(wire((SERVERS, server), (STORES, 0), redis_is_down.into()));
+        wires.push(wire((SERVERS, server), (STORES, 1), false.into()));
     }
     for index in 0..CLIENTS.boxes {
-        shapes.push(part(remote, CLIENTS, index, |parts, index| &parts.clients[index]));
+        boxes.push(part(remote, CLIENTS, index, |parts, index| &parts.clients[index]));
     }
     for index in 0..SERVERS.boxes {
-        shapes.push(part(remote, SERVERS, index, |parts, index| &parts.servers[index]));
+        boxes.push(part(remote, SERVERS, index, |parts, index| &parts.servers[index]));
     }
-    shapes.push(part(remote, STORES, 0, |parts, _| &parts.redis));
-    shapes.push(part(remote, STORES, 1, |parts, _| &parts.database));
+    boxes.push(part(remote, STORES, 0, |parts, _| &parts.redis));
+    boxes.push(part(remote, STORES, 1, |parts, _| &parts.database));
     view! {
         <section class="system" aria-label="The system">
-            <svg width="100%" height=HEIGHT role="none">{shapes}</svg>
+            <svg width="100%" height=HEIGHT role="none">{wires} {boxes}</svg>
         </section>
     }
-    .into_any()
 }
 
-fn wire(from: (Tier, usize), to: (Tier, usize), is_cut: Signal<bool>) -> AnyView {
+fn wire(from: (Tier, usize), to: (Tier, usize), is_cut: Signal<bool>) -> impl IntoView {
     let (from_tier, from_index) = from;
     let (to_tier, to_index) = to;
     view! {
@@ -72,11 +73,15 @@ fn wire(from: (Tier, usize), to: (Tier, usize), is_cut: Signal<bool>) -> AnyView
             y2=to_tier.middle_of(to_index)
         />
     }
-    .into_any()
 }
 
 /// A box, with its text and its button as HTML inside it.
-fn part(remote: Remote, tier: Tier, index: usize, pick: fn(&Parts, usize) -> &Part) -> AnyView {
+fn part(
+    remote: Remote,
+    tier: Tier,
+    index: usize,
+    pick: fn(&Parts, usize) -> &Part,
+) -> impl IntoView {
     let part = remote.watch(move |state| pick(&state.parts, index).clone());
     let button = part.get_untracked().button.map(|_| {
         remote.button("", move |state| pick(&state.parts, index).button.clone().unwrap_or_default())
@@ -95,7 +100,6 @@ fn part(remote: Remote, tier: Tier, index: usize, pick: fn(&Parts, usize) -> &Pa
             </div>
         </foreignObject>
     }
-    .into_any()
 }
 
 fn percent(number: usize) -> String {

@@ -1,14 +1,12 @@
 //! What a visitor can ask the lab to do, and which of those things can happen at the same time.
 
-use limiter::Outage;
-
-use super::{surface::Surface, system::Step, traffic::Traffic};
+use super::{mode::Mode, surface::Surface, system::Step, traffic::Traffic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Action {
+pub enum Action {
     Step(Step),
     /// Starts a new system. With no mode, the surface has the one that was last chosen for it.
-    Choose(Surface, Option<Outage>),
+    Choose(Surface, Option<Mode>),
     /// Shows the page of the tour that has this index. Page 0 is the introduction.
     Tour(usize),
     TourBack,

@@ -8,7 +8,6 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use chaos::Redis;
-use limiter::Outage;
 use sink::Sink;
 use sqlx::SqlitePool;
 use tempfile::TempDir;
@@ -16,9 +15,10 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use super::{
     clients::{Clients, Link, http_client},
+    mode::Mode,
     record::{Answer, Health, Record, SharedRecord},
     server::{Server, Settings},
-    surface::SURFACES,
+    surface::{SURFACES, Surface},
     traffic::{ATTACKER, Request, Traffic},
     wait::Wait,
 };
@@ -73,9 +73,9 @@ impl Machines {
             set("REDIS_PREFIX", unique_name.to_string_lossy().into());
             set("REDIS_TIMEOUT", format!("{}ms", setup.redis_timeout.as_millis()));
         } else {
-            // The lab draws no counts in the database.
+            // With no Redis the servers would count in the database, and there would be nothing to break.
             for surface in SURFACES {
-                set(&format!("{}_STORE", surface.facts().setting), "memory".into());
+                set(&setting(surface, "STORE"), "memory".into());
             }
         }
         let http = http_client()?;
@@ -108,14 +108,25 @@ impl Machines {
 
     pub async fn send(&mut self, request: Request) -> Result<()> {
         let surface = self.record.lock().surface;
+        let versions = self.versions_of_the_counts(surface).await?;
         let sent = Instant::now();
         let answer = self.clients.send(surface, request, &mut self.servers[request.server]).await?;
         let time = sent..Instant::now();
-        let entry = self.record.lock().add_request(request.sender, request.server, time, answer);
+        let wrote = self.versions_of_the_counts(surface).await? != versions;
+        let Request { sender, server, .. } = request;
+        let entry = self.record.lock().add_request(sender, server, time, answer, wrote);
         if answer == Answer::HeldBack {
             self.held_links.push(HeldLink { person: request.person, entry });
         }
         Ok(())
+    }
+
+    /// The versions of the surface's rows in the limiter's table. Each write to a row raises its version.
+    async fn versions_of_the_counts(&self, surface: Surface) -> Result<Vec<i64>> {
+        let query =
+            "SELECT version FROM catraca_rate_records WHERE CAST(key AS TEXT) LIKE $1 ORDER BY key";
+        let keys = format!("{}:%", surface.facts().policy);
+        Ok(sqlx::query_scalar(query).bind(keys).fetch_all(&self.db).await?)
     }
 
     pub async fn restart(&mut self, server: usize) -> Result<()> {
@@ -208,9 +219,16 @@ fn limit_settings(record: &Record) -> Settings {
     for surface in SURFACES {
         let facts = surface.facts();
         let rate = format!("{}/{}s", facts.limit, facts.window.as_secs());
-        let mode = if surface == record.surface { record.mode } else { Outage::Allow };
-        settings.push((format!("{}_LIMIT", facts.setting), rate));
-        settings.push((format!("{}_OUTAGE", facts.setting), mode.to_string()));
+        settings.push((setting(surface, "LIMIT"), rate));
+        settings.push(match if surface == record.surface { record.mode } else { Mode::ALLOW } {
+            Mode::Redis(outage) => (setting(surface, "OUTAGE"), outage.to_string()),
+            Mode::Database => (setting(surface, "STORE"), "database".into()),
+        });
     }
     settings
+}
+
+/// A name such as `AUTH_LIMIT`.
+fn setting(surface: Surface, suffix: &str) -> String {
+    format!("{}_{suffix}", surface.facts().policy.to_uppercase())
 }

@@ -1,40 +1,40 @@
 //! The lab's server side. A button is an `Action`, which takes steps on a `System` of two real servers.
-//! The system writes all that happens into one `Record`, and `view.rs` makes the page from that.
+//! The system writes all that happens into one `Record`, and `view.rs` makes the page's state from that.
 
 mod action;
 mod captions;
 mod clients;
 mod comparison;
+mod conclusion;
+mod lazy;
 mod machines;
+mod mode;
 mod record;
-mod routes;
 mod server;
 mod surface;
 mod system;
 mod tour;
 mod traffic;
 mod turns;
-mod verdict;
 mod view;
 mod wait;
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use limiter::Outage;
 use parking_lot::Mutex;
 
+pub(crate) use self::{action::Action, lazy::LazyLab, machines::Setup};
 use self::{
-    action::Action,
     comparison::Comparison,
     machines::NO_REDIS,
+    mode::Mode,
     record::Record,
     surface::{SURFACES, Surface},
     system::{Step, System},
     traffic::Traffic,
     turns::Turns,
 };
-pub(crate) use self::{machines::Setup, routes::routes};
 
 /// A visitor's own traffic is slow enough that they can break something in the middle of it.
 const VISITOR_PACE: Duration = Duration::from_millis(100);
@@ -51,7 +51,7 @@ struct Lab {
 struct Shown {
     system: Arc<System>,
     /// The mode that the visitor last chose for each surface.
-    modes: [Outage; 3],
+    modes: [Mode; 3],
     tour_page: usize,
     /// Whether the system is as the tour's page left it. If not, that page's lesson may be wrong.
     is_on_tour: bool,
@@ -110,7 +110,7 @@ impl Lab {
     }
 
     /// Redis stays as it is, so a visitor can try each mode in one outage.
-    async fn choose(&self, surface: Surface, mode: Option<Outage>) -> Result<()> {
+    async fn choose(&self, surface: Surface, mode: Option<Mode>) -> Result<()> {
         let mode = mode.unwrap_or_else(|| self.shown.lock().modes[surface as usize]);
         let record = Record::new(surface, mode).shared();
         let system = System::start(&self.setup, record, self.is_redis_down().await?).await?;
@@ -128,11 +128,21 @@ impl Lab {
     }
 
     async fn show_tour_page(&self, index: usize) -> Result<()> {
-        let page =
-            tour::pages(self.has_redis()).get(index).context("The tour has no such page.")?;
-        self.shown.lock().is_on_tour = false;
+        let pages = tour::pages(self.has_redis());
+        let scene = &pages.get(index).context("The tour has no such page.")?.scene;
+        {
+            let mut shown = self.shown.lock();
+            let is_shown_already = shown.is_on_tour
+                && index != shown.tour_page
+                && pages[shown.tour_page].scene == *scene;
+            if is_shown_already {
+                shown.tour_page = index;
+                return Ok(());
+            }
+            shown.is_on_tour = false;
+        }
         self.restart_redis().await?;
-        let record = Record::new(page.surface, page.mode).shared();
+        let record = Record::new(scene.surface, scene.mode).shared();
         let system = Arc::new(System::start(&self.setup, record, false).await?);
         {
             let mut shown = self.shown.lock();
@@ -140,7 +150,7 @@ impl Lab {
             shown.tour_page = index;
             shown.is_on_tour = true;
         }
-        for step in page.steps {
+        for step in scene.steps {
             system.take(*step, TOUR_PACE).await?;
         }
         Ok(())
@@ -152,7 +162,7 @@ impl Lab {
             let comparison = Comparison::new(surface);
             self.shown.lock().comparisons.push(comparison.clone());
             comparison.play(&self.setup).await?;
-            self.shown.lock().comparisons[surface as usize].finish();
+            self.shown.lock().comparisons[surface as usize].is_finished = true;
         }
         Ok(())
     }

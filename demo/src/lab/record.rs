@@ -6,11 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::drawing::{Entry, Outcome, Sender};
-use limiter::Outage;
+use crate::state::{Entry, Outcome, Sender};
 use parking_lot::Mutex;
 
-use super::surface::Surface;
+use super::{mode::Mode, surface::Surface};
 
 /// A system takes no further steps once its record has this many entries.
 const MOST_ENTRIES: usize = 300;
@@ -20,12 +19,12 @@ pub(super) type SharedRecord = Arc<Mutex<Record>>;
 #[derive(Clone)]
 pub(super) struct Record {
     pub surface: Surface,
-    pub mode: Outage,
+    pub mode: Mode,
     pub entries: Vec<Entry>,
     /// What each server last said about itself.
     pub servers: [Health; 2],
     pub locks_in_database: u64,
-    /// How many times the attacker's count has started from zero.
+    /// In how many windows of the limit the attacker has been served.
     pub attacker_windows: usize,
     attacker_window: Option<Window>,
 }
@@ -51,7 +50,7 @@ pub(super) enum Answer {
     HeldBack,
 }
 
-/// The count that one perfect limiter would keep of the attacker.
+/// The count that one perfect limiter would keep of the attacker, through all outages and restarts.
 #[derive(Clone)]
 struct Window {
     end: Instant,
@@ -59,7 +58,7 @@ struct Window {
 }
 
 impl Record {
-    pub fn new(surface: Surface, mode: Outage) -> Self {
+    pub fn new(surface: Surface, mode: Mode) -> Self {
         Self {
             surface,
             mode,
@@ -86,10 +85,23 @@ impl Record {
 
     /// The outcomes of one sender's requests.
     pub fn outcomes(&self, of: Sender) -> impl Iterator<Item = Outcome> {
-        self.entries.iter().filter_map(move |entry| match *entry {
-            Entry::Request { sender, outcome, .. } if sender == of => Some(outcome),
-            _ => None,
-        })
+        self.entries.iter().filter_map(move |entry| entry.outcome_of(of))
+    }
+
+    /// How many of the sender's requests were served, whether or not within the limit and in time.
+    pub fn served(&self, sender: Sender) -> usize {
+        self.outcomes(sender).filter(|outcome| outcome.is_served()).count()
+    }
+
+    pub fn requests(&self) -> usize {
+        self.entries.iter().filter(|entry| matches!(entry, Entry::Request { .. })).count()
+    }
+
+    pub fn requests_that_wrote(&self) -> usize {
+        self.entries
+            .iter()
+            .filter(|entry| matches!(entry, Entry::Request { wrote: true, .. }))
+            .count()
     }
 
     /// How many of the sender's requests were served beyond the limit, turned away or delayed.
@@ -97,33 +109,34 @@ impl Record {
         self.outcomes(sender).filter(|outcome| outcome.is_cost()).count()
     }
 
-    /// Adds a request, and returns the index of its entry. `time` runs from its sending to its answer.
+    /// Adds a request, and returns the index of its entry. `time` runs from its sending to its answer, and
+    /// `wrote` is whether it changed a count in the database.
     pub fn add_request(
         &mut self,
         sender: Sender,
         server: usize,
         time: Range<Instant>,
         answer: Answer,
+        wrote: bool,
     ) -> usize {
         let outcome = match answer {
             Answer::HeldBack => Outcome::HeldBack,
             Answer::Refused if sender.is_honest() => Outcome::TurnedAway,
             Answer::Refused => Outcome::Refused,
-            _ if sender == Sender::Attacker => self.count_for_the_attacker(server, time),
+            _ if sender == Sender::Attacker => self.count_for_the_attacker(time),
             // Only the attacker sends more requests than the limit allows.
             _ => Outcome::Served,
         };
         let index = self.entries.len();
-        self.entries.push(Entry::Request { sender, server, outcome });
+        self.entries.push(Entry::Request { sender, server, outcome, wrote });
         if let Answer::StartedLock(length) = answer {
             self.entries.push(Entry::Lock { sender, server, seconds: length.as_secs() });
         }
         index
     }
 
-    /// Counts a request of the attacker's that was served. While the server has Redis, the request is
-    /// not marked as beyond the limit, because Redis's window may have begun at another time than ours.
-    fn count_for_the_attacker(&mut self, server: usize, time: Range<Instant>) -> Outcome {
+    /// Counts a request of the attacker's that was served.
+    fn count_for_the_attacker(&mut self, time: Range<Instant>) -> Outcome {
         let facts = self.surface.facts();
         self.attacker_window.take_if(|window| window.end <= time.end);
         let window = self.attacker_window.get_or_insert_with(|| {
@@ -131,8 +144,7 @@ impl Record {
             Window { end: time.start + facts.window, served: 0 }
         });
         window.served += 1;
-        let is_beyond = window.served > facts.limit && self.servers[server] != Health::RedisUp;
-        if is_beyond { Outcome::BeyondTheLimit } else { Outcome::Served }
+        if window.served > facts.limit { Outcome::BeyondTheLimit } else { Outcome::Served }
     }
 
     /// Notes that the reset link of the request at `index`, which was held back, has arrived.
@@ -161,8 +173,6 @@ impl Record {
             self.servers.iter().all(|health| matches!(health, Health::RedisUp | Health::Stopped));
         if health == Health::RedisUp && all_have_redis && self.is_redis_down() {
             self.entries.push(Entry::RedisUp);
-            // Redis may have lost its count of the attacker, so the lab starts again from zero too.
-            self.attacker_window = None;
         }
     }
 }
@@ -173,13 +183,13 @@ mod tests {
 
     #[test]
     fn the_attacker_has_the_whole_limit_again_in_the_next_window() {
-        let mut record = Record::new(Surface::Api, Outage::Allow);
+        let mut record = Record::new(Surface::Api, Mode::ALLOW);
         record.note_health(0, Health::RedisDown);
         let start = Instant::now();
-        for (second, requests) in [(0, 9), (59, 3), (60, 10)] {
+        for (second, requests) in [(0, 9), (3599, 3), (3600, 10)] {
             let now = start + Duration::from_secs(second);
             for _ in 0..requests {
-                record.add_request(Sender::Attacker, 0, now..now, Answer::Served);
+                record.add_request(Sender::Attacker, 0, now..now, Answer::Served, false);
             }
         }
 
@@ -188,7 +198,7 @@ mod tests {
 
     #[test]
     fn an_outage_ends_although_one_server_has_stopped() {
-        let mut record = Record::new(Surface::Api, Outage::Allow);
+        let mut record = Record::new(Surface::Api, Mode::ALLOW);
         record.note_health(0, Health::RedisDown);
         record.note_health(1, Health::Stopped);
         assert!(record.is_redis_down());

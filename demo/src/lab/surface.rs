@@ -1,28 +1,26 @@
-//! The three surfaces and the four outage modes, as the lab sets them up and describes them.
+//! The three surfaces, as the lab sets them up and describes them.
 
 use std::time::Duration;
 
-use crate::drawing::Outcome;
-use limiter::Outage;
 use strum::EnumString;
+
+use super::mode::Mode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString)]
 #[strum(serialize_all = "lowercase")]
-pub(super) enum Surface {
+pub enum Surface {
     Auth,
     Email,
     Api,
 }
 
 pub(super) const SURFACES: [Surface; 3] = [Surface::Auth, Surface::Email, Surface::Api];
-pub(super) const MODES: [Outage; 4] =
-    [Outage::Allow, Outage::LimitLocally, Outage::Share, Outage::Refuse];
 
 pub(super) struct Facts {
     pub name: &'static str,
-    /// The word that the surface's settings start with, as in `AUTH_LIMIT`.
-    pub setting: &'static str,
-    pub default_mode: Outage,
+    /// The name of its policy. Its settings start with this word, as in `AUTH_LIMIT`.
+    pub policy: &'static str,
+    pub default_mode: Mode,
     pub limit: usize,
     pub window: Duration,
     /// The limit and the window as a sentence.
@@ -42,21 +40,12 @@ pub(super) struct Facts {
 }
 
 impl Surface {
-    /// The outcomes that a request can have. Only mail can be delayed.
-    pub fn outcomes(self) -> Vec<Outcome> {
-        let is_delay = |outcome: &Outcome| matches!(outcome, Outcome::HeldBack | Outcome::Late);
-        Outcome::ALL
-            .into_iter()
-            .filter(|outcome| self == Self::Email || !is_delay(outcome))
-            .collect()
-    }
-
-    pub fn facts(self) -> Facts {
+    pub(super) fn facts(self) -> Facts {
         match self {
             Self::Auth => Facts {
                 name: "Sign-in",
-                setting: "AUTH",
-                default_mode: Outage::LimitLocally,
+                policy: "auth",
+                default_mode: Mode::LIMIT_LOCALLY,
                 limit: 10,
                 window: Duration::from_secs(15 * 60),
                 rule: "An IP address is locked after 10 wrong passwords in 15 minutes.",
@@ -71,8 +60,8 @@ impl Surface {
             },
             Self::Email => Facts {
                 name: "Email",
-                setting: "EMAIL",
-                default_mode: Outage::Allow,
+                policy: "email",
+                default_mode: Mode::ALLOW,
                 limit: 5,
                 window: Duration::from_secs(60 * 60),
                 rule: "A mailbox gets at most 5 mails in an hour.",
@@ -87,11 +76,11 @@ impl Surface {
             },
             Self::Api => Facts {
                 name: "API",
-                setting: "API",
-                default_mode: Outage::Allow,
+                policy: "api",
+                default_mode: Mode::ALLOW,
                 limit: 10,
-                window: Duration::from_secs(60),
-                rule: "A client can make 10 calls in a minute (the real default is 100).",
+                window: Duration::from_secs(60 * 60),
+                rule: "A client can make 10 calls in an hour. The real default is 100 a minute.",
                 reason: "Extra calls only cost us load, so the default refuses no customer.",
                 victim: "Our servers",
                 attack: "call",
@@ -102,15 +91,5 @@ impl Surface {
                 user_requests: 8,
             },
         }
-    }
-}
-
-/// What a mode does while Redis is down.
-pub(super) fn meaning(mode: Outage) -> &'static str {
-    match mode {
-        Outage::Allow => "There is no limit.",
-        Outage::Share => "The limit is split: half for each server.",
-        Outage::Refuse => "Nobody is served.",
-        _ => "Each server allows the whole limit.",
     }
 }

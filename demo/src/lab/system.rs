@@ -22,7 +22,7 @@ pub(super) const FULL: &str =
 
 /// The buttons, the tour and the comparison all work by taking these steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Step {
+pub enum Step {
     Send(Traffic),
     Restart(usize),
     KillRedis,

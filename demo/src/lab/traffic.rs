@@ -1,6 +1,6 @@
 //! Who sends how many requests to which server.
 
-use crate::drawing::Sender;
+use crate::state::Sender;
 
 use super::surface::Surface;
 
@@ -11,7 +11,7 @@ const SERVERS: [usize; 2] = [0, 1];
 pub(super) const ATTACKER: u16 = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Traffic {
+pub enum Traffic {
     Attack,
     User,
 }
@@ -28,7 +28,11 @@ pub(super) struct Request {
 
 impl Traffic {
     /// `new_person` gives the number of somebody who has sent nothing yet.
-    pub fn requests(self, surface: Surface, mut new_person: impl FnMut() -> u16) -> Vec<Request> {
+    pub(super) fn requests(
+        self,
+        surface: Surface,
+        mut new_person: impl FnMut() -> u16,
+    ) -> Vec<Request> {
         let facts = surface.facts();
         let mut requests = Vec::new();
         let mut add = |sender, person, server, has_right_password| {

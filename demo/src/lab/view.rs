@@ -1,10 +1,5 @@
 //! Makes the state of the lab's page.
 
-use crate::{
-    drawing::{Entry, Sender, picture_html, table_html},
-    island::{Button, Choice, LabState, Part, Parts, SERVERS, Tour},
-};
-use limiter::Outage;
 use words::counted;
 
 use super::{
@@ -12,12 +7,14 @@ use super::{
     action::Action,
     captions,
     comparison::Comparison,
+    mode::Mode,
     record::{Health, Record},
-    surface::{MODES, SURFACES, Surface, meaning},
+    surface::{SURFACES, Surface},
     system::FULL,
     tour,
     turns::Status,
 };
+use crate::state::{Button, Choice, Entry, LabState, Part, Parts, SERVERS, Sender, Tour};
 
 /// The lab at one moment.
 struct View {
@@ -37,18 +34,17 @@ pub(super) fn state(lab: &Lab) -> LabState {
 
 impl View {
     fn state(&self) -> LabState {
-        let picture = captions::main_picture(&self.record);
         LabState {
             busy: self.progress(),
             problem: self.status.problem.clone().or(self.record.is_full().then(|| FULL.into())),
             tour: self.tour(),
             choice: self.choice(),
             parts: self.parts(),
-            picture: picture_html(self.title(), picture, &self.record.surface.outcomes()),
-            table: table_html(&self.record.entries),
+            title: self.title(),
+            picture: captions::main_picture(&self.record),
             metrics: self.shown.system.metrics.clone(),
             compare: self.button("Compare the modes", "compare"),
-            comparisons: self.shown.comparisons.iter().map(Comparison::html).collect(),
+            comparisons: self.shown.comparisons.iter().map(Comparison::state).collect(),
             reset: Button {
                 note: Some("Also clears the comparison, your locks and the inbox.".into()),
                 ..self.button("Reset the demo", "reset")
@@ -73,14 +69,13 @@ impl View {
 
     fn title(&self) -> String {
         let name = self.record.surface.facts().name;
-        let mode = self.record.mode;
-        if !self.has_redis {
-            format!("{name} with no Redis")
-        } else if self.record.entries.contains(&Entry::RedisDown) {
-            format!("{name} under {mode}")
-        } else {
-            format!("{name} under {mode} (no outage yet)")
-        }
+        let how = match self.record.mode {
+            _ if !self.has_redis => return format!("{name} with no Redis"),
+            Mode::Redis(outage) => format!("under {outage}"),
+            Mode::Database => "in the database".into(),
+        };
+        let had_an_outage = self.record.entries.contains(&Entry::RedisDown);
+        format!("{name} {how}{}", if had_an_outage { "" } else { " (no outage yet)" })
     }
 
     fn progress(&self) -> Option<String> {
@@ -110,7 +105,8 @@ impl View {
             }
             _ => (
                 format!("The tour is paused at {index} of {last}"),
-                "Each part of the tour sets the system up again, so you can go on at any time.",
+                &["Each part of the tour sets the system up again, so you can go on at any time."]
+                    [..],
             ),
         };
         let next = match index {
@@ -121,21 +117,26 @@ impl View {
         let mut back = self.button("Back", "tour/back");
         back.is_enabled &= index > 0;
         let again = self.button("Start again", "tour/again");
-        Tour { heading, lesson: lesson.into(), next, back, again }
+        Tour {
+            heading,
+            lesson: lesson.iter().map(|line| line.to_string()).collect(),
+            next,
+            back,
+            again,
+        }
     }
 
     fn choice(&self) -> Choice {
         let facts = self.record.surface.facts();
-        let in_path = |surface: Surface| surface.facts().setting.to_lowercase();
         let surface_button = |surface: Surface| Button {
             is_chosen: Some(surface == self.record.surface),
-            ..self.button(surface.facts().name, &format!("surface/{}", in_path(surface)))
+            ..self.button(surface.facts().name, &format!("surface/{}", surface.facts().policy))
         };
-        let mode_button = |mode: Outage| {
+        let mode_button = |mode: Mode| {
             let suffix = if mode == facts.default_mode { " (default)" } else { "" };
-            let path = format!("mode/{}/{mode}", in_path(self.record.surface));
+            let path = format!("mode/{}/{mode}", facts.policy);
             Button {
-                note: Some(meaning(mode).into()),
+                note: Some(mode.meaning().into()),
                 is_chosen: Some(self.has_redis && mode == self.record.mode),
                 ..self.button(format!("{mode}{suffix}"), &path)
             }
@@ -143,7 +144,7 @@ impl View {
         Choice {
             surfaces: SURFACES.map(surface_button),
             limit: facts.rule.into(),
-            modes: MODES.map(mode_button),
+            modes: Mode::ALL.map(mode_button),
         }
     }
 
@@ -156,20 +157,22 @@ impl View {
             ],
             servers: [self.server(0), self.server(1)],
             redis: self.redis(),
-            database: Part {
-                name: "Database".into(),
-                state: format!("keeps {}", counted(self.record.locks_in_database, "sign-in lock")),
-                ..Part::default()
-            },
+            database: self.database(),
         }
+    }
+
+    fn database(&self) -> Part {
+        let counts = if self.record.mode == Mode::Database { "the counts, and " } else { "" };
+        let locks = counted(self.record.locks_in_database, "sign-in lock");
+        Part { name: "Database".into(), state: format!("keeps {counts}{locks}"), ..Part::default() }
     }
 
     fn client(&self, sender: Sender, label: &str, path: &str) -> Part {
         let sent = self.record.outcomes(sender).count();
-        let served = self.record.outcomes(sender).filter(|outcome| outcome.is_served()).count();
+        let served = self.record.served(sender);
         Part {
             name: sender.name().into(),
-            state: if sent == 0 { "idle".into() } else { format!("{served}/{sent} served") },
+            state: if sent == 0 { "idle".into() } else { format!("{served} of {sent} served") },
             is_down: false,
             button: Some(self.button(label, path)),
         }
@@ -180,9 +183,10 @@ impl View {
         let state = match (health, self.record.mode) {
             (Health::Starting, _) => "starting",
             (Health::Stopped, _) => "stopped",
+            (_, Mode::Database) => "counts in the database",
             (Health::RedisUp, _) => "counts in Redis",
-            (Health::RedisDown, Outage::Allow) => "counts nothing",
-            (Health::RedisDown, Outage::Refuse) => "refuses everyone",
+            (Health::RedisDown, Mode::ALLOW) => "counts nothing",
+            (Health::RedisDown, Mode::REFUSE) => "refuses everyone",
             _ => "counts in its own memory",
         };
         let name = SERVERS[index];
@@ -202,7 +206,11 @@ impl View {
         } else if is_down {
             ("down", Some(self.button("Start Redis", "restart")))
         } else {
-            ("keeps the counts", Some(self.button("Kill Redis", "kill")))
+            let is_used = self.record.mode != Mode::Database;
+            (
+                if is_used { "keeps the counts" } else { "not needed" },
+                Some(self.button("Kill Redis", "kill")),
+            )
         };
         Part {
             name: "Redis".into(),

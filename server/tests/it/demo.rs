@@ -1,8 +1,10 @@
+use std::time::Duration;
+
 use chaos::Signal;
 use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
-use tokio::{io::AsyncWriteExt, net::TcpStream};
+use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 
 use crate::support::*;
 
@@ -18,10 +20,12 @@ async fn press(demo: &Server, button: &str) -> u16 {
     demo.stranger().post(&format!("/lab/{button}"), &[]).await.status
 }
 
-/// How many marks of this kind the lab has drawn. The legend has one more of each.
+/// How many of the picture's entries have this outcome, such as `Served`, or are of this kind, such as `Alert`.
 async fn marks(demo: &Server, kind: &str) -> usize {
-    let picture = lab(demo).await["picture"].take();
-    picture.as_str().unwrap().matches(&format!(r#"class="mark {kind}""#)).count() - 1
+    let entries = lab(demo).await["picture"]["entries"].take();
+    let is_wanted =
+        |entry: &&Value| entry["Request"]["outcome"] == kind || entry.get(kind).is_some();
+    entries.as_array().unwrap().iter().filter(is_wanted).count()
 }
 
 #[tokio::test]
@@ -58,6 +62,38 @@ async fn the_demo_prints_accounts_that_work_and_leaves_nothing_behind() {
 }
 
 #[tokio::test]
+async fn ctrl_c_does_not_wait_for_the_comparison() {
+    let scratch = tempfile::tempdir().unwrap();
+    let mut command = catraca(&["demo"]);
+    command.env("TMPDIR", scratch.path());
+    let mut demo = Server::start(command).await;
+    let comparing = tokio::spawn(demo.stranger().request(Method::POST, "/lab/compare").send());
+    until("the comparison is playing", async || {
+        lab(&demo).await["comparisons"][0]["trials"][0]["picture"]["entries"][0] != Value::Null
+    })
+    .await;
+
+    demo.signal(Signal::INT);
+    // A shutdown like that of `serve` would wait 10 s for the post.
+    assert!(timeout(Duration::from_secs(9), demo.ends()).await.unwrap().success());
+    assert!(comparing.await.unwrap().is_err());
+    assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn only_the_demos_pages_load_the_labs_webassembly() {
+    let mut demo = Server::start(catraca(&["demo"])).await;
+    for (path, is_loaded) in [("/lab", true), ("/", false), ("/login", false)] {
+        let page = demo.stranger().get(path).await.text;
+        assert_eq!(
+            (page.contains("demo_bg.wasm"), page.contains("islands_bg.wasm")),
+            (is_loaded, !is_loaded)
+        );
+    }
+    demo.stop().await;
+}
+
+#[tokio::test]
 async fn the_labs_controls_refuse_another_site_and_a_foreign_host() {
     let mut demo = Server::start(catraca(&["demo"])).await;
     let visitor = demo.stranger();
@@ -88,8 +124,8 @@ async fn without_redis_server_the_demo_counts_in_memory_and_says_how_to_get_it()
     }
     assert_eq!(press(&demo, "mail").await, 303);
     // Each of the two servers counts alone.
-    assert_eq!(marks(&demo, "beyond").await, 3);
-    assert_eq!(marks(&demo, "served").await, 5 + 1, "the attacker's mails and the user's link");
+    assert_eq!(marks(&demo, "BeyondTheLimit").await, 3);
+    assert_eq!(marks(&demo, "Served").await, 5 + 1, "the attacker's mails and the user's link");
     demo.stop().await;
 }
 
@@ -120,18 +156,18 @@ async fn the_lab_sees_a_redis_that_is_stopped_from_outside_in_the_middle_of_traf
     let mut demo = Server::start(catraca(&["demo"])).await;
     press(&demo, "surface/api").await;
     let stop_redis = async {
-        until("the attack has begun", async || marks(&demo, "served").await > 0).await;
+        until("the attack has begun", async || marks(&demo, "Served").await > 0).await;
         let mut redis = TcpStream::connect(redis_address(&demo)).await.unwrap();
         redis.write_all(b"SHUTDOWN NOSAVE\r\n").await.unwrap();
-        until("both servers alert", async || marks(&demo, "alert").await == 2).await;
+        until("both servers alert", async || marks(&demo, "Alert").await == 2).await;
         assert_eq!(lab(&demo).await["parts"]["redis"]["is_down"], true);
         press(&demo, "restart-a").await
     };
     assert_eq!(tokio::join!(press(&demo, "attack"), stop_redis), (303, 303));
 
-    let answered = ["served", "beyond", "refused"].map(|mark| marks(&demo, mark));
+    let answered = ["Served", "BeyondTheLimit", "Refused"].map(|mark| marks(&demo, mark));
     assert_eq!(join_all(answered).await.into_iter().sum::<usize>(), 16);
-    assert_eq!(marks(&demo, "alert").await, 3);
+    assert_eq!(marks(&demo, "Alert").await, 3);
     demo.stop().await;
 }
 
@@ -140,12 +176,12 @@ async fn the_lab_takes_the_posts_that_have_no_button() {
     let mut demo = Server::start(catraca(&["demo"])).await;
     assert_eq!(press(&demo, "freeze").await, 303);
     assert_eq!(press(&demo, "guess-elsewhere").await, 303);
-    assert_eq!(marks(&demo, "beyond").await, 6);
-    assert_eq!(marks(&demo, "served").await, 10 + 6, "the attacker's guesses and the user's tries");
+    assert_eq!(marks(&demo, "BeyondTheLimit").await, 6);
+    assert_eq!(marks(&demo, "Served").await, 10 + 6, "the attacker's guesses and the user's tries");
     assert_eq!(press(&demo, "thaw").await, 303);
     assert_eq!(press(&demo, "kill").await, 303);
     assert_eq!(press(&demo, "guess").await, 303);
-    demo.stranger().get("/lab").await.assert(200, "locked for 30 minutes");
+    demo.stranger().get("/lab").await.assert(200, "locked ");
     demo.stranger().post("/lab/thaw", &[]).await.assert(409, "Only a frozen Redis");
     demo.stop().await;
 }

@@ -1,18 +1,22 @@
 //! The record of requests. The drawing, the table and the captions all show these same entries.
 
-#[derive(Clone, Debug, PartialEq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Picture {
     /// Oldest first.
     pub entries: Vec<Entry>,
     pub captions: Vec<Caption>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Entry {
     Request {
         sender: Sender,
         server: usize,
         outcome: Outcome,
+        /// Whether the request changed a count in the database.
+        wrote: bool,
     },
     /// The request before this entry started a lock.
     Lock {
@@ -31,7 +35,7 @@ pub enum Entry {
     RedisUp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Sender {
     /// One client who sends more than the limit.
     Attacker,
@@ -39,8 +43,9 @@ pub enum Sender {
     User,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
+    /// The request was served in time, and within the limit.
     Served,
     /// The attacker was served after the limit was used up.
     BeyondTheLimit,
@@ -55,25 +60,33 @@ pub enum Outcome {
 }
 
 /// What happened to one person in the picture.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Caption {
     pub who: String,
     pub result: Vec<Phrase>,
-    /// What this person does, whatever the result.
-    pub role: Option<String>,
+    /// What this person does, and anything else that explains the result.
+    pub hint: Option<String>,
 }
 
 /// A part of a caption, such as `4 turned away`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Phrase {
     pub text: String,
     /// Whether somebody suffered. The page highlights such a phrase.
     pub is_cost: bool,
 }
 
-impl Sender {
-    pub const ALL: [Self; 2] = [Self::Attacker, Self::User];
+impl Entry {
+    /// The outcome, if this is a request by that sender.
+    pub fn outcome_of(&self, wanted: Sender) -> Option<Outcome> {
+        match *self {
+            Self::Request { sender, outcome, .. } if sender == wanted => Some(outcome),
+            _ => None,
+        }
+    }
+}
 
+impl Sender {
     pub fn name(self) -> &'static str {
         match self {
             Self::Attacker => "Attacker",
@@ -98,12 +111,12 @@ impl Outcome {
 
     pub fn words(self) -> &'static str {
         match self {
-            Self::Served => "served",
+            Self::Served => "served within the limit",
             Self::BeyondTheLimit => "served beyond the limit",
-            Self::Refused => "rightly refused",
-            Self::TurnedAway => "turned away",
+            Self::Refused => "refused",
+            Self::TurnedAway => "honest, but turned away",
             Self::HeldBack => "still held back",
-            Self::Late => "sent after the outage",
+            Self::Late => "served late",
         }
     }
 

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use leptos::prelude::*;
 
-use super::Entry;
-use crate::island::SERVERS;
+use crate::state::{Entry, SERVERS};
 
-pub fn table_html(entries: &[Entry]) -> String {
+#[component]
+pub(super) fn Table(entries: Vec<Entry>) -> impl IntoView {
     // Equal entries that follow each other share a row.
     let rows: Vec<_> = entries.chunk_by(PartialEq::eq).map(|run| row(run[0], run.len())).collect();
     let headings = ["Who", "Server", "What happened"];
@@ -19,13 +19,13 @@ pub fn table_html(entries: &[Entry]) -> String {
             <tbody>{rows}</tbody>
         </table>
     }
-    .to_html()
 }
 
-fn row(entry: Entry, count: usize) -> AnyView {
+fn row(entry: Entry, count: usize) -> impl IntoView {
     let (who, server, what) = match entry {
-        Entry::Request { sender, server, outcome } => {
-            (sender.name(), SERVERS[server], format!("{count} {}", outcome.words()))
+        Entry::Request { sender, server, outcome, wrote } => {
+            let write = if wrote { ", with a write to the database" } else { "" };
+            (sender.name(), SERVERS[server], format!("{count} {}{write}", outcome.words()))
         }
         Entry::Lock { sender, server, seconds } => {
             let length = words::spoken(Duration::from_secs(seconds));
@@ -36,7 +36,7 @@ fn row(entry: Entry, count: usize) -> AnyView {
         Entry::RedisDown => ("Redis", "both", "went down".into()),
         Entry::RedisUp => ("Redis", "both", "came back".into()),
     };
-    view! { <tr><th scope="row">{who}</th> <td>{server}</td> <td>{what}</td></tr> }.into_any()
+    view! { <tr><th scope="row">{who}</th> <td>{server}</td> <td>{what}</td></tr> }
 }
 
 fn restarted(times: usize) -> String {
