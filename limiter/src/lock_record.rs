@@ -13,6 +13,31 @@ use crate::{
 /// [`Limiter::export`](crate::Limiter::export) hands one out, and
 /// [`Limiter::import`](crate::Limiter::import) takes one in. Records of one key may be imported in
 /// any order and any number of times: the result is the same, and no record undoes an unlock.
+///
+/// ```
+/// use limiter::{Key, Limiter, LockRecord, Outage, Policy};
+///
+/// #[tokio::main]
+/// async fn main() -> Result<(), Box<dyn std::error::Error>> {
+///     let (here, there) = (Limiter::builder().start()?, Limiter::builder().start()?);
+///     let policy = Policy::new("auth", "1/15m".parse()?, Outage::LimitLocally);
+///     let logins = here.guard(policy.clone(), "30m".parse()?)?;
+///     let their_logins = there.guard(policy, "30m".parse()?)?;
+///     let (ip, mut table) = (Key::new("203.0.113.7"), Vec::new());
+///
+///     if logins.add_failure(&ip).await.lock().is_some_and(|lock| lock.is_new())
+///         && let Some(record) = here.export("auth", &ip)
+///     {
+///         // Keep the row until `record.expires_at()`.
+///         table.push(serde_json::to_string(&record)?);
+///     }
+///     for row in &table {
+///         there.import(&serde_json::from_str::<LockRecord>(row)?)?;
+///     }
+///     assert!(their_logins.peek(&ip).await.lock().is_some());
+///     Ok(())
+/// }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LockRecord {
     /// So that a later format is refused, and not misread.

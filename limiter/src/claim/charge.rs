@@ -45,6 +45,9 @@ impl Charge {
     /// An overrun is counted even beyond the limit, and so delays later calls: until the
     /// window that is running now ends, or under a smooth rate until it is paid off.
     ///
+    /// A charge that is settled after its period refunds nothing. If it cost more than its estimate, a calendar
+    /// rate counts the excess in the new period, and a [`Rate::until`](crate::Rate::until) does not count it.
+    ///
     /// Once it has been polled, it is finished even if its future is dropped. So is a refund.
     pub async fn settle(self, actual: u32) -> Vec<(Policy, Decision)> {
         let Self { parts, has_a_cost } = self;

@@ -24,6 +24,22 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! If browsers call you from another origin, put tower-http's `CorsLayer` outside the limit:
+//!
+//! ```
+//! use axum::{Router, http::HeaderValue, http::header::{AUTHORIZATION, CONTENT_TYPE}};
+//! use limiter::http::QuotaLayer;
+//! use tower_http::cors::{Any, CorsLayer};
+//!
+//! fn protect(app: Router, limit: QuotaLayer) -> Router {
+//!     let origin = HeaderValue::from_static("https://app.example.com");
+//!     let cors = CorsLayer::new().allow_origin(origin).allow_methods(Any);
+//!     let cors = cors.allow_headers([AUTHORIZATION, CONTENT_TYPE]);
+//!     // Scripts can read `Retry-After` and the rate-limit headers only if they are exposed.
+//!     app.layer(limit).layer(cors.expose_headers(Any))
+//! }
+//! ```
 
 mod bill;
 mod client_ip;

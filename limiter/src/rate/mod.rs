@@ -79,6 +79,25 @@ impl Rate {
     /// whose process has died lapses within 20 seconds.
     ///
     /// Each call reads all the places of its key, so this suits limits of up to about a thousand.
+    ///
+    /// ```
+    /// use limiter::{Key, Limiter, Outage, Policy};
+    ///
+    /// #[tokio::main]
+    /// async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    ///     let limiter = Limiter::builder().start()?;
+    ///     let policy = Policy::new("exports", "1 in flight".parse()?, Outage::LimitLocally);
+    ///     let exports = limiter.quota(policy)?;
+    ///     let customer = Key::new("acme");
+    ///
+    ///     // `let _ =` would drop the charge, and so free the place at once.
+    ///     let running = exports.claim(&customer).spend().await?;
+    ///     assert!(exports.claim(&customer).spend().await.is_err());
+    ///     drop(running);
+    ///     assert!(exports.claim(&customer).spend().await.is_ok());
+    ///     Ok(())
+    /// }
+    /// ```
     pub fn in_flight(limit: u32) -> Result<Self, ConfigError> {
         Ok(Self { limit: above_zero(limit)?, window: Duration::ZERO, kind: Kind::InFlight })
     }

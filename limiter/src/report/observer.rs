@@ -6,6 +6,27 @@ use crate::{Event, Policy, Source};
 ///
 /// It is called in the middle of the limiter's work, on the caller's thread or the limiter's own, so it
 /// must not block. If it panics, the limiter logs that and goes on.
+///
+/// ```
+/// use limiter::{Event, Limiter, Observer};
+///
+/// struct Pager;
+///
+/// impl Observer for Pager {
+///     fn event(&self, event: &Event) {
+///         if let Event::StoreDown { shard, cause, .. } = event {
+///             eprintln!("wake somebody for {shard}: {cause}");
+///         }
+///     }
+/// }
+///
+/// #[tokio::main]
+/// async fn main() -> Result<(), Box<dyn std::error::Error>> {
+///     let limiter = Limiter::builder().observer(Pager).start()?;
+///     limiter.shut_down(std::time::Duration::from_secs(2)).await?;
+///     Ok(())
+/// }
+/// ```
 #[allow(unused_variables)]
 pub trait Observer: Send + Sync + 'static {
     /// Something that an operator should know.

@@ -2,6 +2,15 @@
 //!
 //! All that is known of one key is its [`Record`]. Applying a [`Call`] to a record gives an [`Answer`].
 //! Start with `record.rs`, which passes each call to the file for its kind of limit.
+//!
+//! To add a kind of rate:
+//!
+//! 1. In `rate/`, add a `Kind` of rate and its text form.
+//! 2. Here, add a file with its rule, and call that from `Record::apply`. If it needs a new kind of row, add a
+//!    section in `format.rs`. That makes a new format, for which `docs/development.md` has the steps.
+//! 3. In `redis/lua/`, add a file that changes the record as the rule does, and list it in `redis/records.rs`.
+//! 4. Add a `Usage` to `tests/walk.rs`, and a test to `redis/tests/scripts.rs`, which compares the script with
+//!    the rule.
 
 mod answer;
 mod bucket;

@@ -5,6 +5,13 @@
 //! 3. Send the calls that the store missed.
 //!
 //! Each step can be repeated, so a write-back can fail at any point, and two can run at once.
+//!
+//! Suppose that the count was 3 when the store went down. This process then admitted 4 more, and another admitted 2
+//! through the store. Step 3 adds the 4, and the count is 9.
+//!
+//! If the store has lost data, step 2 first restores the 3. A window keeps two totals, of the points spent and the
+//! points refunded, and both only grow. So a total that is lower in the store than in the copy shows a loss, and an
+//! old copy cannot bring back an estimate that the store has settled.
 
 use std::{
     fmt,

@@ -17,6 +17,7 @@ mod events;
 mod fleet_locks;
 mod floods;
 mod forms;
+mod guide;
 mod imports;
 mod input;
 mod known_browsers;
