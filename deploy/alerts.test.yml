@@ -16,6 +16,7 @@ tests:
       - { series: 'catraca_events_total{instance="a",event="overrides_stale"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="down",event="overrides_stale"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="a",event="store_evicts"}', values: 0x20 1+1x20 }
+      - { series: 'catraca_events_total{instance="a",event="migration_failed"}', values: 0x20 1x20 }
       - { series: 'catraca_events_total{instance="a",event="proxy_untrusted"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="a",event="proxy_header_missing"}', values: 0x20 1+1x20 }
       - { series: 'catraca_events_total{instance="a",event="mail_stalled"}', values: 0x20 1+1x20 }
@@ -32,6 +33,7 @@ tests:
           - { labels: '{alertname="CatracaDecisionsFallBack",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaStoreDegraded",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaStoreEvicts",instance="a"}', value: 1 }
+          - { labels: '{alertname="CatracaMigrationFailed",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaDatabaseDown",instance="a"}', value: 1 }
           - { labels: '{alertname="CatracaLockLogFailed",instance="down"}', value: 1 }
           - { labels: '{alertname="CatracaOverridesStale",instance="down"}', value: 1 }

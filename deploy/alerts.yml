@@ -35,6 +35,11 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: Redis evicts keys. Set maxmemory-policy to noeviction, and restart
+      - alert: CatracaMigrationFailed
+        expr: catraca_events_total{event="migration_failed"} > 0
+        labels: { severity: ticket }
+        annotations:
+          summary: Older counts in Redis do not apply. Allow SCAN, and restart
       - alert: CatracaDatabaseDown
         expr: catraca_database_down == 1
         labels: { severity: page }
