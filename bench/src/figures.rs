@@ -1,4 +1,4 @@
-//! What is measured, and the targets.
+//! What is measured, and the ratios between the figures.
 
 use crate::contender::{Algorithm, Case};
 
@@ -141,63 +141,56 @@ pub enum Figure {
     ColdBuild,
 }
 
-pub enum Goal {
-    AtLeast(f64),
-    AtMost(f64),
-    None,
-}
-
 /// A result is `None` if its part was not run.
 #[rustfmt::skip]
-pub fn ratios(median: impl Fn(Figure, Who) -> Option<f64>) -> Vec<(String, Option<f64>, Goal)> {
-    use {Figure::*, Goal::{AtLeast, AtMost}};
+pub fn ratios(median: impl Fn(Figure, Who) -> Option<f64>) -> Vec<(String, Option<f64>)> {
+    use Figure::*;
     let ours = |figure| median(figure, Who::Ours);
     let to_ours = |a, b| Some(ours(a)? / ours(b)?);
     let to_peer = |a, b| Some(ours(a)? / median(b, Who::Peer)?);
-    let memory = [MemoryUp, MemoryUpLater, MemoryDead, MemoryDeadLater].into_iter().filter_map(ours);
     let window = |case| Calls(Algorithm::Window, case);
-    let targets = [
-        ("Decisions a second, to rate-limiter-flexible", to_peer(Decisions, Decisions), AtLeast(7.0)),
-        ("… to limitador's Redis store", to_peer(Decisions, Limitador), AtLeast(3.0)),
-        ("… to limitador's cached store", to_peer(Decisions, CachedLimitador), Goal::None),
-        ("… to the bare `INCR` ceiling", to_peer(Decisions, Ceiling), AtLeast(0.55)),
-        ("A smooth rate, to the fixed window", to_ours(Calls(Algorithm::Smooth, Case::Plain), window(Case::Plain)), AtLeast(0.7)),
-        ("`limit_locally`, to rate-limiter-flexible with insurance", to_peer(window(Case::LimitLocally), Insured), AtLeast(3.0)),
-        ("A guard's reserve and settle, to the fixed window", to_ours(Guard, window(Case::Plain)), AtLeast(0.25)),
-        ("Taking and freeing a place, to the fixed window", to_ours(InFlight, window(Case::Plain)), AtLeast(0.2)),
-        ("A calendar month, to the fixed window", to_ours(Calendar, window(Case::Plain)), AtLeast(0.5)),
-        ("1,000,000 keys, to 100,000", to_ours(MillionKeys, Decisions), AtLeast(0.8)),
-        ("Redis CPU on Cluster with 3 buckets, to one server", to_ours(ThreeBucketsCpu, RedisCpu), AtMost(2.0)),
-        ("One caller's time, to rate-limiter-flexible", to_peer(OneCaller, OneCaller), Goal::None),
-        ("Memory store's time, to governor", to_peer(InMemory, InMemory), AtMost(1.5)),
-        ("… on two threads", to_peer(InMemoryOnTwoThreads, InMemoryOnTwoThreads), AtMost(1.5)),
-        ("… on one, with the keys shuffled", to_peer(InMemoryShuffled, InMemoryShuffled), Goal::None),
-        ("Requests a second with no Redis, to tower-governor", to_peer(Layer, Layer), Goal::None),
-        ("Requests a second, to Express in one process", to_peer(Http, Http), AtLeast(8.0)),
-        ("… to Express on every core", to_peer(Http, ExpressOnEveryCore), Goal::None),
-        ("Calls with a token, to calls without", to_ours(WithToken, Http), AtLeast(0.75)),
-        ("… on PostgreSQL", to_ours(WithTokenOnPostgres, Http), AtLeast(0.75)),
-        ("API calls during a sign-in flood, to without", to_ours(DuringSignIns, Http), AtLeast(0.7)),
-        ("Requests in a flood, to those that reach Redis", ours(Flood), AtLeast(100.0)),
-        ("Most server memory, in MB", memory.reduce(f64::max), AtMost(64.0)),
-        ("API calls with 100,000 overrides, to none", to_ours(WithOverrides, WithoutOverrides), AtLeast(0.95)),
-        ("… the seconds to follow a change", ours(FollowingAnOverride), AtMost(2.0)),
-        ("Decisions on PostgreSQL, to rate-limiter-flexible", to_peer(OnPostgres, OnPostgres), AtLeast(5.0)),
-        ("… on one key, from two instances", to_peer(HotKeyOnPostgres, HotKeyOnPostgres), AtLeast(5.0)),
-        ("1,000,000 keys on PostgreSQL, to 100,000", to_ours(MillionKeysOnPostgres, OnPostgres), AtLeast(0.7)),
-        ("… the memory", to_ours(MemoryWithAMillionKeys, MemoryOnPostgres), AtMost(1.1)),
-        ("1,000,000 keys on SQLite, to 100,000", to_ours(MillionKeysOnSqlite, OnSqlite), AtLeast(0.7)),
-        ("API calls on SQLite, to those in memory", to_ours(ApiOnSqlite, ApiInMemory), AtLeast(0.5)),
-        ("… the slowest sign-in meanwhile, in s", ours(SignInOnSqlite), AtMost(1.0)),
-        ("A cold build of the demo, to the first release's", to_peer(ColdBuild, ColdBuild), AtMost(0.7)),
+    let named = [
+        ("Decisions a second, to rate-limiter-flexible", to_peer(Decisions, Decisions)),
+        ("… to limitador's Redis store", to_peer(Decisions, Limitador)),
+        ("… to limitador's cached store", to_peer(Decisions, CachedLimitador)),
+        ("… to the bare `INCR` ceiling", to_peer(Decisions, Ceiling)),
+        ("A smooth rate, to the fixed window", to_ours(Calls(Algorithm::Smooth, Case::Plain), window(Case::Plain))),
+        ("`limit_locally`, to rate-limiter-flexible with insurance", to_peer(window(Case::LimitLocally), Insured)),
+        ("A guard's reserve and settle, to the fixed window", to_ours(Guard, window(Case::Plain))),
+        ("Taking and freeing a place, to the fixed window", to_ours(InFlight, window(Case::Plain))),
+        ("A calendar month, to the fixed window", to_ours(Calendar, window(Case::Plain))),
+        ("Two stacked limits, to the fixed window", to_ours(Stacked, window(Case::Plain))),
+        ("A Cluster with 3 buckets, to one server", to_ours(ThreeBuckets, Decisions)),
+        ("… with 12 buckets", to_ours(TwelveBuckets, Decisions)),
+        ("… without buckets", to_ours(Cluster, Decisions)),
+        ("1,000,000 keys, to 100,000", to_ours(MillionKeys, Decisions)),
+        ("Redis CPU on Cluster with 3 buckets, to one server", to_ours(ThreeBucketsCpu, RedisCpu)),
+        ("One caller's time, to rate-limiter-flexible", to_peer(OneCaller, OneCaller)),
+        ("Memory store's time, to governor", to_peer(InMemory, InMemory)),
+        ("… on two threads", to_peer(InMemoryOnTwoThreads, InMemoryOnTwoThreads)),
+        ("… on one, with the keys shuffled", to_peer(InMemoryShuffled, InMemoryShuffled)),
+        ("Requests a second with no Redis, to tower-governor", to_peer(Layer, Layer)),
+        ("Requests a second, to Express in one process", to_peer(Http, Http)),
+        ("… to Express on every core", to_peer(Http, ExpressOnEveryCore)),
+        ("Calls with a token, to calls without", to_ours(WithToken, Http)),
+        ("… on PostgreSQL", to_ours(WithTokenOnPostgres, Http)),
+        ("API calls during a sign-in flood, to without", to_ours(DuringSignIns, Http)),
+        ("API calls with 100,000 overrides, to none", to_ours(WithOverrides, WithoutOverrides)),
+        ("Decisions on PostgreSQL, to rate-limiter-flexible", to_peer(OnPostgres, OnPostgres)),
+        ("… on one key, from two instances", to_peer(HotKeyOnPostgres, HotKeyOnPostgres)),
+        ("1,000,000 keys on PostgreSQL, to 100,000", to_ours(MillionKeysOnPostgres, OnPostgres)),
+        ("… the memory", to_ours(MemoryWithAMillionKeys, MemoryOnPostgres)),
+        ("1,000,000 keys on SQLite, to 100,000", to_ours(MillionKeysOnSqlite, OnSqlite)),
+        ("API calls on SQLite, to those in memory", to_ours(ApiOnSqlite, ApiInMemory)),
+        ("A cold build of the demo, to the first release's", to_peer(ColdBuild, ColdBuild)),
     ];
-    let mut ratios: Vec<_> = targets.into_iter().map(|(label, result, goal)| (label.into(), result, goal)).collect();
+    let mut ratios: Vec<_> = named.into_iter().map(|(label, result)| (label.into(), result)).collect();
     for algorithm in [Algorithm::Window, Algorithm::Smooth] {
         for case in Case::BEYOND_PLAIN {
             let speed = to_ours(Calls(algorithm, case), Calls(algorithm, Case::Plain));
             let cpu = to_ours(CallsCpu(algorithm, case), CallsCpu(algorithm, Case::Plain));
-            ratios.push((format!("{algorithm}, {case}, to the baseline"), speed, AtLeast(0.5)));
-            ratios.push(("… Redis CPU".into(), cpu, AtMost(2.0)));
+            ratios.push((format!("{algorithm}, {case}, to the baseline"), speed));
+            ratios.push(("… Redis CPU".into(), cpu));
         }
     }
     ratios

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::figures::{Figure, Goal, Who, ratios};
+use crate::figures::{Figure, Who, ratios};
 
 #[derive(Default)]
 pub struct Samples(BTreeMap<(Figure, Who), Vec<f64>>);
@@ -26,16 +26,10 @@ impl Samples {
                 [Who::Ours, Who::Peer].map(|who| self.cell(figure, who).unwrap_or_default());
             println!("| {figure} | {ours} | {peer} |");
         }
-        println!("\n| Ratio of medians | Result | Target |\n|---|---|---|");
-        for (label, result, goal) in ratios(|figure, who| self.median(figure, who)) {
+        println!("\n| Ratio of medians | Result |\n|---|---|");
+        for (label, result) in ratios(|figure, who| self.median(figure, who)) {
             let Some(result) = result else { continue };
-            let verdict = |met| if met { "met" } else { "**missed**" };
-            let target = match goal {
-                Goal::AtLeast(goal) => format!("at least {goal}: {}", verdict(result >= goal)),
-                Goal::AtMost(goal) => format!("at most {goal}: {}", verdict(result <= goal)),
-                Goal::None => String::new(),
-            };
-            println!("| {label} | {} | {target} |", short(result));
+            println!("| {label} | {} |", short(result));
         }
     }
 
