@@ -9,6 +9,7 @@ mod health;
 mod metrics;
 mod routes;
 mod server;
+mod upkeep;
 
 // The HTTP handlers of the pages and of the JSON API, and the code that they share.
 mod api;
@@ -31,7 +32,6 @@ mod limit;
 mod overrides;
 mod policies;
 mod telemetry;
-mod upkeep;
 mod urls;
 
 use std::process::ExitCode;

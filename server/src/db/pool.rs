@@ -1,6 +1,7 @@
 //! The connection pool. Two rules let it recover from a fault without a restart:
 //!
-//! - A connection is lent until a deadline. If it is not back in the pool by then, it is closed.
+//! - A connection is lent until a deadline. If it is not back in the pool by then, it is closed. sqlx has no query
+//!   timeout, and a timeout around a query does not free its connection.
 //! - A connection to PostgreSQL is tested before it is lent again. If it does not answer or is
 //!   read-only, it is replaced. After a failover, the new connection reaches whichever server the
 //!   database's address now points to.

@@ -6,7 +6,7 @@
 //! - A form leads to a page with *news* of its result, such as `/account?done=password`. Unlike a flash
 //!   message, news survives a reload. The cookie lists the news that this browser was led to since somebody
 //!   last signed in or out. Any other news is left out, so neither Back nor a link can tell the next user
-//!   that their password was changed.
+//!   that their password was changed. Because it is a list, a post in one tab takes no news from another.
 
 use axum::{
     extract::{Request, State},

@@ -1,4 +1,7 @@
 //! The key that identifies an action, and its row in `idempotency_keys`.
+//!
+//! The row has a hash of the browser's cookie and of the form. A form may contain a password, but testing guesses
+//! against that hash requires the cookie. No response is stored.
 
 use std::time::Duration;
 
