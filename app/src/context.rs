@@ -27,7 +27,8 @@ pub struct Visit {
     pub user: Option<String>,
     /// The page of this site to return to after signing in.
     pub next: Option<String>,
-    /// The `once` field of this page's forms: a new id, or the posted form's own if this page answers a post.
+    /// An id that makes a form act once, even if it is sent twice. It is new, unless this page answers a post
+    /// and so keeps that form's id.
     pub once: String,
 }
 

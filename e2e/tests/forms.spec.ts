@@ -105,10 +105,10 @@ test("the meter does not blame Redis for a server that does not answer", async (
   const call = ana.page.getByRole("button", { name: "Make a call" });
   await ana.page.route("/fn/make-a-call", (route) => route.fulfill({ status: 502 }), { times: 1 });
   await call.click();
-  await expect(ana.region("API")).toContainText("The server did not answer");
+  await expect(ana.region("API")).toContainText("The call failed");
   await call.click();
   await expect(ana.region("API")).toContainText("99 of 100 left");
   await site.goDown();
   await call.click();
-  await expect(ana.region("API")).toContainText("The server did not answer");
+  await expect(ana.region("API")).toContainText("The call failed");
 });

@@ -4,7 +4,7 @@ import { Lab, type Metrics } from "../support/lab";
 const PRESSES = Number(process.env.LAB_PRESSES ?? 12);
 const SENDERS = ["Attacker", "User"];
 const SURFACES = {
-  "Sign-in": { policy: "auth", limit: 10, userButton: "Sign in", attacker: "Guesses an account's password. A served guess was checked." },
+  "Sign-in": { policy: "auth", limit: 10, userButton: "Sign in", attacker: "Guesses an account's password. Served means that the server checked it." },
   Email: { policy: "email", limit: 5, userButton: "Get a link", attacker: "Sends spam to one mailbox." },
   API: { policy: "api", limit: 10, userButton: "Call", attacker: "Sends our servers far too many calls." },
 };
@@ -107,7 +107,7 @@ async function checkTheCaptions(lab: Lab, now: Reading) {
   }
   const lockedUsers = locksOf("User").length;
   if (lockedUsers) user.push(`${counted(lockedUsers, "user")} locked for 30 minutes`);
-  await expect(lab.part("Database")).toContainText(` ${counted(lockedUsers + (lock ? 1 : 0), "sign-in lock")}`);
+  await expect(lab.part("Database")).toContainText(` ${counted(lockedUsers + (lock ? 1 : 0), "lock")}`);
 
   const sent = (senders: string[]) => count(rows, senders, Object.values(MARKS));
   const writes = `written to by ${String(now.allowed(SENDERS))} of ${counted(sent(SENDERS), "request")}`;

@@ -56,7 +56,7 @@ test("the tour plays each default, shows what each lesson says, and ends with wh
   // Server A serves 8 more after its restart, and server B the 2 that it had left.
   await part("Next", "3 of 8", "limit_locally", { Attacker: "26 served, 16 of them beyond the limit, 6 refused, locked for 30 minutes" });
   await expect(lab.part("Attacker")).toContainText("26 of 32 served");
-  await expect(lab.part("Database")).toContainText("keeps 1 sign-in lock");
+  await expect(lab.part("Database")).toContainText("has recorded 1 lock");
   await part("Next", "4 of 8", "database", {
     Attacker: "10 served, 22 refused, locked for 30 minutes",
     Database: "written to by 10 of 32 requests",
@@ -163,7 +163,7 @@ test("the comparison shows a cost of every mode, and leaves the visitor's system
   }
   await expect(visitor.region("Sign-in compared").locator(".conclusion dd")).toHaveText([
     /^Served beyond the limit: 1[678] instead of 38 \(allow\)$/,
-    "User turned away: 0 instead of 1 (share) or 6 (refuse)",
+    "User's requests turned away: 0 instead of 1 (share) or 6 (refuse)",
     "Counted in the database: 0 instead of 16 (database)",
     /^Served beyond the limit: 1[678] instead of 0 \(share, refuse, database\)$/,
     /^No\./,

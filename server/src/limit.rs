@@ -45,17 +45,20 @@ impl<T> Limit<Quota, T> {
     /// The quota at the rate that applies to `whom`, and the key that they count under.
     pub fn of(&self, whom: &T) -> (Quota, Key) {
         let found = self.overrides.find(self.policy(), &(self.keyed_by.scope)(whom));
-        (at_its_rate(&self.enforcer, &found), exempt_or_block((self.keyed_by.key)(whom), &found))
+        (
+            with_overridden_rate(&self.enforcer, &found),
+            exempt_or_block((self.keyed_by.key)(whom), &found),
+        )
     }
 
-    pub fn claim<Limits>(&self, whom: &T) -> Claim<Limits> {
+    pub fn claim<L>(&self, whom: &T) -> Claim<L> {
         let (quota, key) = self.of(whom);
         quota.claim(&key)
     }
 
     /// The quota at the rate that applies to those who have no override of their own.
     pub fn of_everyone(&self) -> Quota {
-        at_its_rate(&self.enforcer, &self.overrides.find(self.policy(), &Scope::EVERYONE))
+        with_overridden_rate(&self.enforcer, &self.overrides.find(self.policy(), &Scope::EVERYONE))
     }
 
     /// When the override that applies to `whom` ends, if there is one and it has an end.
@@ -98,6 +101,7 @@ pub struct Row {
     pub enforcer: Enforcer,
     pub key_name: &'static str,
     keys_of: Box<KeysOf>,
+    overrides: Overrides,
 }
 
 type KeysOf = dyn Fn(&Person) -> Vec<(Key, Scope)> + Send + Sync;
@@ -129,6 +133,7 @@ impl Table {
             enforcer: enforcer.clone().into(),
             key_name: name,
             keys_of: Box::new(keys_of),
+            overrides: self.overrides.clone(),
         });
         Limit { enforcer, keyed_by, overrides: self.overrides.clone() }
     }
@@ -136,19 +141,24 @@ impl Table {
     pub fn rows(&self) -> &[Row] {
         &self.rows
     }
+}
 
-    /// The person's counters under one limit.
-    pub fn counters(&self, row: &Row, person: &Person) -> Vec<KeyCounter> {
+impl Row {
+    /// The person's counters under this limit.
+    pub fn counters(&self, person: &Person) -> Vec<KeyCounter> {
         let counter = |(key, scope)| {
-            let found = self.overrides.find(row.enforcer.policy(), &scope);
-            KeyCounter { enforcer: row.enforcer.with(&found), key: exempt_or_block(key, &found) }
+            let found = self.overrides.find(self.enforcer.policy(), &scope);
+            KeyCounter {
+                enforcer: self.enforcer.with_override(&found),
+                key: exempt_or_block(key, &found),
+            }
         };
-        (row.keys_of)(person).into_iter().map(counter).collect()
+        (self.keys_of)(person).into_iter().map(counter).collect()
     }
 
-    /// One limit at the rate that applies to those who have no override of their own.
-    pub fn of_everyone(&self, row: &Row) -> Enforcer {
-        row.enforcer.with(&self.overrides.find(row.enforcer.policy(), &Scope::EVERYONE))
+    /// This limit at the rate that applies to those who have no override of their own.
+    pub fn of_everyone(&self) -> Enforcer {
+        self.enforcer.with_override(&self.overrides.find(self.enforcer.policy(), &Scope::EVERYONE))
     }
 }
 
@@ -161,9 +171,9 @@ impl Enforcer {
     }
 
     /// No override changes the rate of a guard.
-    fn with(&self, found: &Option<Override>) -> Self {
+    fn with_override(&self, found: &Option<Override>) -> Self {
         match self {
-            Self::Quota(quota) => Self::Quota(at_its_rate(quota, found)),
+            Self::Quota(quota) => Self::Quota(with_overridden_rate(quota, found)),
             Self::Guard(_) => self.clone(),
         }
     }
@@ -181,7 +191,7 @@ impl From<Guard> for Enforcer {
     }
 }
 
-fn at_its_rate(quota: &Quota, found: &Option<Override>) -> Quota {
+fn with_overridden_rate(quota: &Quota, found: &Option<Override>) -> Quota {
     match found.as_ref().and_then(Override::rate) {
         Some(rate) => quota.with_rate(rate),
         None => quota.clone(),

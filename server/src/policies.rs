@@ -132,7 +132,7 @@ impl Limits {
             api: table.add(quota("api", set.api_limit, for_api)?, BY_USER_OR_IP),
             recovery: table.add(quota("recovery", set.auth_limit, like_auth)?, BY_IP),
             browser: table.add(guard("browser", set.auth_limit)?, BY_KNOWN_BROWSER),
-            account: account.map(|guard| table.add(guard, BY_EMAIL)),
+            account: account.map(|guard| table.add(guard, BY_ACCOUNT)),
             signup: signup.map(|quota| table.add(quota, ONE_FOR_EVERYONE)),
             table,
         })
@@ -177,7 +177,8 @@ const BY_KNOWN_BROWSER: KeyedBy<Id> = KeyedBy {
     of_person: |person| person.known_browsers.clone(),
 };
 
-pub const BY_EMAIL: KeyedBy<EmailAddress> = KeyedBy {
+/// By the email that was typed, whether or not it has an account.
+pub const BY_ACCOUNT: KeyedBy<EmailAddress> = KeyedBy {
     name: "email",
     key: |email| Key::hashed(email.as_str(), &email.masked()),
     scope: |_| Scope::EVERYONE,

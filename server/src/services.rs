@@ -43,7 +43,7 @@ pub struct Site {
 #[derive(Clone, Copy, Default)]
 pub struct Additions {
     /// The address and the label of each extra link in the navigation.
-    pub links: &'static [(&'static str, &'static str)],
+    pub more_links: &'static [(&'static str, &'static str)],
     /// The same for a button on the home page.
     pub featured_link: Option<(&'static str, &'static str)>,
     /// An email and a password that work, for the examples in `/api/docs`.

@@ -39,9 +39,10 @@ pub async fn owner_of(db: &Db, email: &EmailAddress) -> sqlx::Result<Person> {
     })
 }
 
-/// The person's counters under all limits. Guards come first, and of each kind the limit declared last.
+/// The person's counters under all limits. They are in the order that `catraca limits` prints: first the guards,
+/// whose locks support is usually asked about, and then the quotas. Each kind is in reverse order of declaration.
 pub fn counters(table: &Table, person: &Person) -> Vec<KeyCounter> {
-    let of_each_limit = table.rows().iter().rev().map(|row| table.counters(row, person));
+    let of_each_limit = table.rows().iter().rev().map(|row| row.counters(person));
     let mut counters: Vec<_> = of_each_limit.flatten().collect();
     counters.sort_by_key(|counter| !counter.is_of_a_guard());
     counters
@@ -103,14 +104,14 @@ mod tests {
     use limiter::{Limiter, Outage};
 
     use super::*;
-    use crate::policies::BY_EMAIL;
+    use crate::policies::BY_ACCOUNT;
 
     #[tokio::test]
     async fn a_limit_that_is_only_declared_can_be_unlocked() {
         let limiter = Limiter::builder().start().unwrap();
         let policy = Policy::new("tokens", "1/1d".parse().unwrap(), Outage::Allow);
         let mut table = Table::default();
-        let tokens = table.add(limiter.quota(policy).unwrap(), BY_EMAIL);
+        let tokens = table.add(limiter.quota(policy).unwrap(), BY_ACCOUNT);
         let [ana, bruno] = ["ana@example.com", "bruno@example.com"].map(|it| it.parse().unwrap());
         let is_allowed = async |email| tokens.claim(email).spend().await.is_ok();
         assert_eq!([is_allowed(&ana).await, is_allowed(&bruno).await], [true, true]);

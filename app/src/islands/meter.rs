@@ -51,7 +51,7 @@ fn CallFailure(error: CallError) -> impl IntoView {
         CallError::StaleTab => {
             "No call was made: someone has signed in or out since. Reload this page."
         }
-        CallError::Failed(_) => "The server did not answer, so this may be out of date.",
+        CallError::Failed(_) => "The call failed, so this may be out of date.",
     };
     Either::Right(view! { <p class="banner bad" role="alert">{text}</p> })
 }

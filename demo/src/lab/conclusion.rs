@@ -7,8 +7,11 @@ use crate::state::{Conclusion, Sender};
 type Cost = (&'static str, fn(&Record) -> usize);
 
 pub(super) fn conclusion(default: &Record, others: &[&Record]) -> Conclusion {
-    let users_cost =
-        if default.surface == Surface::Email { "User's link delayed" } else { "User turned away" };
+    let users_cost = if default.surface == Surface::Email {
+        "User's link delayed"
+    } else {
+        "User's requests turned away"
+    };
     let costs: [Cost; 3] = [
         ("Served beyond the limit", |record| record.cost(Sender::Attacker)),
         (users_cost, |record| record.cost(Sender::User)),

@@ -24,8 +24,8 @@ use super::{
 };
 use crate::host::SharedHost;
 
-pub(super) const NO_REDIS: &str = "The demo has no Redis, so each server counts alone. To break a \
-    real one, install redis-server (apt install redis-server, or brew install redis) and start the \
+pub(super) const NO_REDIS: &str = "The demo has no Redis, so the lab makes each server count in its own \
+    memory. To break a real one, install redis-server (apt install redis-server, or brew install redis) and start the \
     demo again.";
 
 /// What the demo gives the lab to build its systems from.

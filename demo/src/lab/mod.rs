@@ -32,6 +32,7 @@ use self::{
     record::Record,
     surface::{SURFACES, Surface},
     system::{Step, System},
+    tour::Scene,
     traffic::Traffic,
     turns::Turns,
 };
@@ -132,22 +133,27 @@ impl Lab {
         let scene = &pages.get(index).context("The tour has no such page.")?.scene;
         {
             let mut shown = self.shown.lock();
-            let is_shown_already = shown.is_on_tour
-                && index != shown.tour_page
-                && pages[shown.tour_page].scene == *scene;
-            if is_shown_already {
+            let shares_the_shown_scene =
+                index != shown.tour_page && pages[shown.tour_page].scene == *scene;
+            if shown.is_on_tour && shares_the_shown_scene {
                 shown.tour_page = index;
                 return Ok(());
             }
-            shown.is_on_tour = false;
         }
+        let played = self.play(scene, index).await;
+        // The lesson would describe steps that were not taken.
+        self.shown.lock().is_on_tour &= played.is_ok();
+        played
+    }
+
+    async fn play(&self, scene: &Scene, tour_page: usize) -> Result<()> {
         self.restart_redis().await?;
         let record = Record::new(scene.surface, scene.mode).shared();
         let system = Arc::new(System::start(&self.setup, record, false).await?);
         {
             let mut shown = self.shown.lock();
             shown.system = Arc::clone(&system);
-            shown.tour_page = index;
+            shown.tour_page = tour_page;
             shown.is_on_tour = true;
         }
         for step in scene.steps {

@@ -53,7 +53,7 @@ impl Surface {
                 victim: "Attacked account",
                 attack: "guess",
                 attacks: "guesses",
-                attacker_role: "Guesses an account's password. A served guess was checked.",
+                attacker_role: "Guesses an account's password. Served means that the server checked it.",
                 user_role: "A new user mistypes five times on server A, then gets it right.",
                 user_button: "Sign in",
                 user_requests: 6,

@@ -36,7 +36,7 @@ const WITH_REDIS: [Page; 9] = [
         heading: "Take the tour, or try it yourself",
         lesson: &[
             "A rate limit caps each client's requests. Two real servers, A and B, keep the counts in \
-                   Redis. Kill it, send requests, and see who suffers. Each request gets a mark below.",
+             Redis. Kill it, send requests, and see who suffers. Each request gets a mark below.",
         ],
         scene: SIGN_IN,
     },
@@ -48,10 +48,10 @@ const WITH_REDIS: [Page; 9] = [
         scene: Scene { steps: &[ATTACK, USER], ..SIGN_IN },
     },
     Page {
-        heading: "Sign-in's default is to count alone",
+        heading: "On sign-in, each server keeps its own count",
         lesson: &[
-            "Redis is down. Each server allows the whole limit, so together they serve too many \
-                   guesses (triangles). Both alert an engineer (bells).",
+            "That is the default while Redis is down. Each allows the whole limit, so they serve \
+             too many guesses (triangles). Both alert an engineer (bells).",
         ],
         scene: Scene { steps: &[KILL, ATTACK, USER], ..SIGN_IN },
     },
@@ -59,15 +59,15 @@ const WITH_REDIS: [Page; 9] = [
         heading: "A restart forgets the count",
         lesson: &[
             "Server A restarted, and gave the attacker a new allowance. The attack ended when \
-                   server B had counted ten guesses and locked it out.",
+             server B had counted ten guesses and locked it out.",
         ],
         scene: Scene { steps: ATTACKS_AROUND_A_RESTART, ..SIGN_IN },
     },
     Page {
         heading: "The database stays exact, at a cost",
         lesson: &[
-            "The same outage and restart change nothing now. But each guess that is counted \
-                   writes to the database (boxes), even while Redis is up.",
+            "The same outage and restart no longer change the count. But each counted guess \
+             writes to the database (boxes), even while Redis is up.",
         ],
         scene: Scene { mode: Mode::Database, steps: ATTACKS_AROUND_A_RESTART, ..SIGN_IN },
     },
@@ -75,7 +75,7 @@ const WITH_REDIS: [Page; 9] = [
         heading: "Splitting the limit hurts the user",
         lesson: &[
             "Each server allows half the limit. That stops the attacker, but five typos on one \
-                   server now lock the user out (the cross).",
+             server now lock the user out (the cross).",
         ],
         scene: Scene { mode: Mode::SHARE, steps: &[KILL, ATTACK, USER], ..SIGN_IN },
     },
@@ -83,7 +83,7 @@ const WITH_REDIS: [Page; 9] = [
         heading: "Email's default is to send everything",
         lesson: &[
             "No mail is counted, so one mailbox gets all the spam. But the user's reset link \
-                   arrives at once, and that matters more.",
+             arrives at once, and that matters more.",
         ],
         scene: Scene { surface: Surface::Email, mode: Mode::ALLOW, steps: &[KILL, ATTACK, USER] },
     },
@@ -108,7 +108,7 @@ const WITH_REDIS: [Page; 9] = [
 const WITHOUT_REDIS: [Page; 2] = [
     Page { heading: "Take the tour, or try it yourself", lesson: &[NO_REDIS], scene: SIGN_IN },
     Page {
-        heading: "With no Redis, each server counts alone",
+        heading: "In memory, each server counts alone",
         lesson: &[
             "Each server allows the whole limit, so together they serve too many guesses (triangles).",
         ],

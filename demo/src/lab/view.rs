@@ -162,9 +162,13 @@ impl View {
     }
 
     fn database(&self) -> Part {
-        let counts = if self.record.mode == Mode::Database { "the counts, and " } else { "" };
-        let locks = counted(self.record.locks_in_database, "sign-in lock");
-        Part { name: "Database".into(), state: format!("keeps {counts}{locks}"), ..Part::default() }
+        let counts = if self.record.mode == Mode::Database { "keeps the counts, and " } else { "" };
+        let locks = counted(self.record.locks_in_database, "lock");
+        Part {
+            name: "Database".into(),
+            state: format!("{counts}has recorded {locks}"),
+            ..Part::default()
+        }
     }
 
     fn client(&self, sender: Sender, label: &str, path: &str) -> Part {

@@ -24,7 +24,7 @@ pub enum Entry {
         server: usize,
         seconds: u64,
     },
-    /// The server raised the alert that Redis is down.
+    /// The server reported that Redis is down, which sets off an alert.
     Alert {
         server: usize,
     },

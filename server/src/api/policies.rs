@@ -74,10 +74,10 @@ pub(super) async fn list(
     let email = user.as_ref().map(|user| user.email.clone());
     let person = Person { ip: Some(client), email, user, ..Person::default() };
 
-    let table = &services.limits.table;
-    let policies = table.rows().iter().map(|row| match table.counters(row, &person).pop() {
+    let rows = services.limits.table.rows().iter();
+    let policies = rows.map(|row| match row.counters(&person).pop() {
         Some(KeyCounter { enforcer, key }) => describe(row, &enforcer, key.is_exempt()),
-        None => describe(row, &table.of_everyone(row), false),
+        None => describe(row, &row.of_everyone(), false),
     });
     Json(Policies { policies: policies.collect() }).into_response()
 }

@@ -14,7 +14,7 @@ use crate::{
     db::Id,
     error::Fault,
     mail::{self, Notice},
-    policies::BY_EMAIL,
+    policies::BY_ACCOUNT,
     services::Services,
 };
 
@@ -72,7 +72,7 @@ pub(super) async fn check_password(
     let account = verify(services, priority, email, password).await;
     if matches!(account, Ok(None)) && is_a_new_guess.await {
         // With the account as the target, support can find the locks that guesses at it have started.
-        let target = (BY_EMAIL.key)(email);
+        let target = (BY_ACCOUNT.key)(email);
         let lockouts = points.fail(&target).await;
         // A known browser reserved no point on its IP address, but its failure counts there too.
         if browser.is_some() {

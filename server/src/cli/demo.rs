@@ -32,7 +32,7 @@ use crate::{
 };
 
 const ADDITIONS: Additions = Additions {
-    links: demo::LINKS,
+    more_links: demo::LINKS,
     featured_link: Some(demo::FEATURED_LINK),
     example_account: Some((ACCOUNTS[0], PASSWORD)),
 };

@@ -19,7 +19,7 @@ pub struct Overrides(Arc<RwLock<Index>>);
 pub struct Scope {
     /// As in [`Subject::Account`].
     pub account: Option<String>,
-    /// Stands for each range that has this address in it.
+    /// The overrides of any range that contains this address apply.
     pub ip: Option<ClientIp>,
 }
 

@@ -70,7 +70,7 @@ fn outages(limits: &Limits) -> [&'static str; 3] {
         ),
         say(
             limits.email.policy(),
-            "mail is sent and an alert is raised. Reset links still arrive.",
+            "mail is sent and an alert is raised. No reset link has to wait.",
             "notes are refused, and links and notices wait.",
         ),
         say(

@@ -72,7 +72,7 @@ impl PageContext {
         let site = SiteInfo {
             assets: assets::FOLDER,
             sends_mail: site.sends_mail,
-            more_links: site.additions.links,
+            more_links: site.additions.more_links,
             featured_link: site.additions.featured_link,
         };
         let visit = Visit {
@@ -127,7 +127,8 @@ impl PageContext {
         *request.uri_mut() = self.uri.clone();
         let (parts, stream) =
             render_app_async_with_context(provide, document)(request).await.into_parts();
-        // Leptos frees a page's state at the end of the stream, which a client that hangs up would never reach.
+        // Buffer the page, because Leptos frees its state only at the end of the stream, and a client may hang up
+        // before that.
         let html = Body::from(to_bytes(stream, usize::MAX).await.unwrap_or_default());
         (parts, SECURITY_HEADERS, self.new_cookie.clone(), html).into_response()
     }

@@ -70,7 +70,7 @@ async fn the_supporting_policies_follow_auth_and_a_store_that_is_missing_is_name
     assert_eq!(stores(&server).await, expected);
     assert!(server.log().contains("count in this process alone"));
     let home = server.stranger().get("/").await;
-    for words in ["counts in the database", "Reset links still arrive", "counts in its own memory"]
+    for words in ["counts in the database", "No reset link has to wait", "counts in its own memory"]
     {
         home.assert(200, words);
     }

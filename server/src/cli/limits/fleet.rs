@@ -20,7 +20,7 @@ use crate::{
     db::{self, Db, Location, Route},
     limit::KeyCounter,
     overrides::{Override, Range},
-    policies::{BY_EMAIL, Limits},
+    policies::{BY_ACCOUNT, Limits},
     support::Change,
 };
 
@@ -123,7 +123,7 @@ impl Fleet {
         if self.database_error.is_some() {
             return Ok(Vec::new());
         }
-        let locks = self.limiter.locks_against(&(BY_EMAIL.key)(email)).await;
+        let locks = self.limiter.locks_against(&(BY_ACCOUNT.key)(email)).await;
         let mut locks = locks.context("DATABASE_URL")?;
         locks.retain(|record| record.policy() == self.limits.auth.policy().name());
         Ok(oldest_first(locks))
