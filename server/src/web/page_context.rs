@@ -41,7 +41,6 @@ const SECURITY_HEADERS: [(&str, &str); 4] = [
 
 /// An extractor that looks up the visitor's session, and renders pages for that visitor.
 pub struct PageContext {
-    uri: Uri,
     site: SiteInfo,
     visit: Visit,
     /// The WebAssembly bundle that has the page's islands.
@@ -81,7 +80,7 @@ impl PageContext {
             next: ReturnTo::in_query(uri).map(ReturnTo::into_string),
             once: Id::generate().to_string(),
         };
-        Self { uri: uri.clone(), site, visit, bundle: "islands", session, new_cookie: None }
+        Self { site, visit, bundle: "islands", session, new_cookie: None }
     }
 
     /// Sets the page to return to after signing in, unless there is one already.
@@ -123,10 +122,9 @@ impl PageContext {
             let page = std::mem::take(&mut *page.lock());
             view! { <Shell bundle>{page.run()}</Shell> }
         };
-        let mut request = Request::default();
-        *request.uri_mut() = self.uri.clone();
-        let (parts, stream) =
-            render_app_async_with_context(provide, document)(request).await.into_parts();
+        // axum has already chosen the page, so Leptos gets a blank request. It would panic on one that has no path.
+        let render = render_app_async_with_context(provide, document);
+        let (parts, stream) = render(Request::default()).await.into_parts();
         // Buffer the page, because Leptos frees its state only at the end of the stream, and a client may hang up
         // before that.
         let html = Body::from(to_bytes(stream, usize::MAX).await.unwrap_or_default());

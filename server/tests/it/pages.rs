@@ -98,6 +98,16 @@ async fn pages_and_error_pages_carry_a_strict_policy() {
 }
 
 #[tokio::test]
+async fn a_request_that_has_no_path_gets_an_error_page() {
+    let (_world, server) = World::with_server(&[]).await;
+    for line in ["CONNECT localhost:80", "OPTIONS *"] {
+        let mut socket = server.connect().await;
+        socket.write_all(raw_request(line, HOME, "").as_bytes()).await.unwrap();
+        assert_eq!(read_status(socket).await, Some(404), "{line}");
+    }
+}
+
+#[tokio::test]
 async fn the_islands_are_compressed_cached_by_hash_and_under_200_kb() {
     let (_world, server) = World::with_server(&[]).await;
     let client = server.stranger();
