@@ -86,8 +86,8 @@ pub struct DatabaseSettings {
     /// A remote PostgreSQL must have verified TLS, unless the URL's sslmode says otherwise
     #[arg(long, env, hide_env_values = true, default_value = "sqlite://catraca.db")]
     pub database_url: String,
-    /// The most connections that this instance opens to the database, at least 5. Three are the
-    /// limiter's. All instances together must stay within PostgreSQL's limits
+    /// The most connections that this instance opens to the database, from 5 to 1000. Three are
+    /// the limiter's. All instances together must stay within PostgreSQL's limits
     #[arg(long, env, default_value_t = DATABASE_CONNECTIONS, value_parser = value_parser!(u32).range(5..=1000))]
     pub database_connections: u32,
     /// The longest that the database may take over one call of the limiter. After that, a limit that counts
