@@ -3,6 +3,7 @@
 use app::{Budget, api_call::Caller, pages::Home};
 use axum::{
     extract::{Request, State},
+    http::StatusCode,
     response::{IntoResponse, Response},
 };
 use leptos::prelude::*;
@@ -43,11 +44,17 @@ pub(super) async fn make_a_call(
     context: PageContext,
     visitor: Visitor,
     request: Request,
-) -> impl IntoResponse {
+) -> Response {
     let user = context.session.as_ref().map(|session| &session.actor.user);
     let (quota, key) = services.limits.api.of(&UserOrIp::new(user, visitor.ip));
     let caller = Caller { user: user.map(|user| user.id.to_string()), quota, key };
-    handle_server_fns_with_context(move || provide_context(caller.clone()), request).await
+    let provide = move || provide_context(caller.clone());
+    let mut response = handle_server_fns_with_context(provide, request).await.into_response();
+    // The function sets the status of its own errors. So a 500 means that Leptos could not decode the arguments.
+    if response.status() == StatusCode::INTERNAL_SERVER_ERROR {
+        *response.status_mut() = StatusCode::BAD_REQUEST;
+    }
+    response
 }
 
 /// What happens to sign-ins, mail and API calls without Redis, under the stores and modes in force.

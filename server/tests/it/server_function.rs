@@ -38,6 +38,14 @@ async fn a_page_of_another_user_spends_nothing() {
 }
 
 #[tokio::test]
+async fn malformed_arguments_get_a_400_and_spend_nothing() {
+    let (_world, server) = World::with_server(&[("API_LIMIT", "3/1h")]).await;
+    let guest = server.client(HOME);
+    guest.post(PATH, &[("expected_user[id]", "1")]).await.assert(400, "expected a string");
+    assert_eq!(guest.post(PATH, &[]).await.json()["remaining"], 2);
+}
+
+#[tokio::test]
 async fn in_the_mode_refuse_an_outage_is_a_503() {
     let (mut world, server) = World::with_server(&[("API_OUTAGE", "refuse")]).await;
     world.redis.kill();
