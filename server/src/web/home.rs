@@ -50,7 +50,8 @@ pub(super) async fn make_a_call(
     let caller = Caller { user: user.map(|user| user.id.to_string()), quota, key };
     let provide = move || provide_context(caller.clone());
     let mut response = handle_server_fns_with_context(provide, request).await.into_response();
-    // The function sets the status of its own errors. So a 500 means that Leptos could not decode the arguments.
+    // The server function gives its refusals other statuses, so a 500 means that Leptos could not decode the
+    // arguments. That is the client's fault.
     if response.status() == StatusCode::INTERNAL_SERVER_ERROR {
         *response.status_mut() = StatusCode::BAD_REQUEST;
     }

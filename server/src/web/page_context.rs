@@ -122,11 +122,12 @@ impl PageContext {
             let page = std::mem::take(&mut *page.lock());
             view! { <Shell bundle>{page.run()}</Shell> }
         };
-        // axum has already chosen the page, so Leptos gets a blank request. It would panic on one that has no path.
+        // axum has already chosen the page, so Leptos gets a request for `/`. The real request may have no path,
+        // as with `CONNECT`, and Leptos would panic on that.
         let render = render_app_async_with_context(provide, document);
         let (parts, stream) = render(Request::default()).await.into_parts();
         // Buffer the page, because Leptos frees its state only at the end of the stream, and a client may hang up
-        // before that.
+        // before that. The stream yields no errors.
         let html = Body::from(to_bytes(stream, usize::MAX).await.unwrap_or_default());
         (parts, SECURITY_HEADERS, self.new_cookie.clone(), html).into_response()
     }
