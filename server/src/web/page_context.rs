@@ -41,6 +41,8 @@ const SECURITY_HEADERS: [(&str, &str); 4] = [
 
 /// An extractor that looks up the visitor's session, and renders pages for that visitor.
 pub struct PageContext {
+    /// The path and query of the request. Some forms post back to this path.
+    uri: Uri,
     site: SiteInfo,
     visit: Visit,
     /// The WebAssembly bundle that has the page's islands.
@@ -80,7 +82,9 @@ impl PageContext {
             next: ReturnTo::in_query(uri).map(ReturnTo::into_string),
             once: Id::generate().to_string(),
         };
-        Self { site, visit, bundle: "islands", session, new_cookie: None }
+        // A request such as `CONNECT host:80` has no path, and Leptos would panic on that. It counts as `/`.
+        let uri = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
+        Self { uri, site, visit, bundle: "islands", session, new_cookie: None }
     }
 
     /// Sets the page to return to after signing in, unless there is one already.
@@ -122,10 +126,10 @@ impl PageContext {
             let page = std::mem::take(&mut *page.lock());
             view! { <Shell bundle>{page.run()}</Shell> }
         };
-        // axum has already chosen the page, so Leptos gets a request for `/`. The real request may have no path,
-        // as with `CONNECT`, and Leptos would panic on that.
+        let mut request = Request::default();
+        *request.uri_mut() = self.uri.clone();
         let render = render_app_async_with_context(provide, document);
-        let (parts, stream) = render(Request::default()).await.into_parts();
+        let (parts, stream) = render(request).await.into_parts();
         // Buffer the page, because Leptos frees its state only at the end of the stream, and a client may hang up
         // before that. The stream yields no errors.
         let html = Body::from(to_bytes(stream, usize::MAX).await.unwrap_or_default());

@@ -98,6 +98,15 @@ async fn pages_and_error_pages_carry_a_strict_policy() {
 }
 
 #[tokio::test]
+async fn the_form_of_an_emailed_link_posts_to_that_link() {
+    let (world, server) = World::with_server(&[]).await;
+    let ana = server.stranger();
+    ana.ask_for("/reset", ANA).await;
+    let link = link_in(&world.mail("Reset your", 1).await);
+    ana.get(&link).await.assert(200, &format!(r#"action="{link}""#));
+}
+
+#[tokio::test]
 async fn a_request_that_has_no_path_gets_an_error_page() {
     let (_world, server) = World::with_server(&[]).await;
     for line in ["CONNECT localhost:80", "OPTIONS *"] {
