@@ -50,8 +50,8 @@ pub(super) async fn make_a_call(
     let caller = Caller { user: user.map(|user| user.id.to_string()), quota, key };
     let provide = move || provide_context(caller.clone());
     let mut response = handle_server_fns_with_context(provide, request).await.into_response();
-    // The server function gives its refusals other statuses, so a 500 means that Leptos could not decode the
-    // arguments. That is the client's fault.
+    // A 500 here means that Leptos could not decode the arguments, which is the client's fault. The server
+    // function's refusals have statuses of their own.
     if response.status() == StatusCode::INTERNAL_SERVER_ERROR {
         *response.status_mut() = StatusCode::BAD_REQUEST;
     }

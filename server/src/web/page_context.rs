@@ -82,7 +82,7 @@ impl PageContext {
             next: ReturnTo::in_query(uri).map(ReturnTo::into_string),
             once: Id::generate().to_string(),
         };
-        // A request such as `CONNECT host:80` has no path, and Leptos would panic on that. It counts as `/`.
+        // Leptos panics on a request without a path, such as `CONNECT host:80`, so give it `/` in that case.
         let uri = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
         Self { uri, site, visit, bundle: "islands", session, new_cookie: None }
     }
